@@ -1,0 +1,151 @@
+// What the service answers. The routes document these schemas; all else uses only their types.
+import * as z from "zod";
+
+export const protocolSchema = z.enum(["TCP", "UDP", "SCTP"]);
+
+const stateSchema = z.enum(["Waiting", "Refused", "Granted", "Running", "Terminating", "Ended"]);
+
+const claimSchema = z.object({
+  protocol: protocolSchema,
+  hostIP: z.string(),
+  hostPort: z.int().describe("The first port; 0 while a pick has not been made"),
+  count: z.int(),
+  name: z.string().optional(),
+  dynamic: z.literal(true).optional(),
+});
+
+const holderSchema = z.object({
+  kind: z.enum(["Pod", "Reservation"]),
+  namespace: z.string().optional(),
+  name: z.string(),
+  uid: z.string().optional(),
+  source: z.string().optional(),
+  state: stateSchema.optional(),
+  since: z.string().optional(),
+  expiresAt: z.string().optional(),
+});
+
+const heldPortSchema = claimSchema.extend({ holder: holderSchema }).meta({ id: "HeldPort" });
+
+const conflictSchema = heldPortSchema.extend({
+  freePort: z.int().optional().describe("Where the clashing claim would fit instead"),
+});
+
+const resultSchema = z.object({
+  namespace: z.string(),
+  name: z.string(),
+  uid: z.string().optional().describe("Absent when the pod was not stored"),
+  node: z.string().optional(),
+  address: z.string().optional(),
+  revision: z.int().optional(),
+  admitted: z.boolean(),
+  state: stateSchema,
+  reason: z.string().optional(),
+  reasons: z.array(z.string()),
+  message: z.string().optional(),
+  expiresAt: z.string().optional(),
+  ports: z.array(claimSchema),
+  conflicts: z.array(conflictSchema),
+  warnings: z.array(z.string()),
+});
+
+export const decisionSchema = z
+  .object({
+    kind: z.literal("Decision"),
+    admitted: z.boolean(),
+    warnings: z.array(z.string()),
+    results: z.array(resultSchema),
+  })
+  .meta({ id: "Decision" });
+
+const eventSchema = z.object({
+  revision: z.int(),
+  type: z.enum(["Normal", "Warning"]),
+  reason: z.string(),
+  message: z.string(),
+  involvedObject: z.object({
+    kind: z.enum(["Pod", "Node"]),
+    namespace: z.string().optional(),
+    name: z.string(),
+    uid: z.string().optional(),
+  }),
+  ports: z.array(claimSchema),
+  count: z.int(),
+  firstTimestamp: z.string(),
+  lastTimestamp: z.string(),
+});
+
+const storedMetadata = z.looseObject({
+  name: z.string(),
+  uid: z.string(),
+  resourceVersion: z.string(),
+  creationTimestamp: z.string(),
+});
+
+export const storedPodSchema = z
+  .looseObject({
+    apiVersion: z.literal("v1"),
+    kind: z.literal("Pod"),
+    metadata: storedMetadata.extend({ namespace: z.string() }),
+    spec: z.looseObject({ nodeName: z.string().optional() }),
+    status: z.looseObject({
+      phase: z.string(),
+      reason: z.string().optional(),
+      message: z.string().optional(),
+      state: stateSchema,
+      source: z.string(),
+      ports: z.array(claimSchema),
+      expiresAt: z.string().optional(),
+    }),
+  })
+  .meta({ id: "StoredPod" });
+
+export const storedNodeSchema = z
+  .looseObject({
+    apiVersion: z.literal("v1"),
+    kind: z.literal("Node"),
+    metadata: storedMetadata,
+    spec: z.looseObject({}),
+    status: z.looseObject({ warnings: z.array(z.string()).optional() }),
+  })
+  .meta({ id: "StoredNode" });
+
+const listSchema = z.object({
+  apiVersion: z.literal("v1"),
+  kind: z.string(),
+  metadata: z.object({ resourceVersion: z.string(), continue: z.string().optional() }),
+});
+
+export const podListSchema = listSchema.extend({ items: z.array(storedPodSchema) });
+export const portListSchema = listSchema.extend({ items: z.array(heldPortSchema) });
+export const eventListSchema = listSchema.extend({ items: z.array(eventSchema) });
+
+const causeSchema = z.object({ reason: z.string(), field: z.string(), message: z.string() });
+
+export const statusSchema = z
+  .object({
+    kind: z.literal("Status"),
+    apiVersion: z.literal("v1"),
+    metadata: z.object({}),
+    status: z.literal("Failure"),
+    message: z.string(),
+    reason: z.string(),
+    details: z.object({ causes: z.array(causeSchema) }).optional(),
+    code: z.int(),
+  })
+  .meta({ id: "Status" });
+
+export type Protocol = z.infer<typeof protocolSchema>;
+export type PodState = z.infer<typeof stateSchema>;
+export type Claim = z.infer<typeof claimSchema>;
+export type Holder = z.infer<typeof holderSchema>;
+export type HeldPort = z.infer<typeof heldPortSchema>;
+export type Conflict = z.infer<typeof conflictSchema>;
+export type Result = z.infer<typeof resultSchema>;
+export type Decision = z.infer<typeof decisionSchema>;
+export type LedgerEvent = z.infer<typeof eventSchema>;
+export type StoredPod = z.infer<typeof storedPodSchema>;
+export type StoredNode = z.infer<typeof storedNodeSchema>;
+export type List<Item> = z.infer<typeof listSchema> & { items: Item[] };
+export type Cause = z.infer<typeof causeSchema>;
+export type Status = z.infer<typeof statusSchema>;

@@ -1,0 +1,50 @@
+import type { Cause, Status } from "./answers";
+
+const CODES = {
+  BadRequest: 400,
+  Unauthorized: 401,
+  NotFound: 404,
+  MethodNotAllowed: 405,
+  Conflict: 409,
+  RequestEntityTooLarge: 413,
+  Invalid: 422,
+  InternalError: 500,
+  ServiceUnavailable: 503,
+} as const;
+
+export type StatusReason = keyof typeof CODES;
+
+/** A request that cannot be carried out. A refused pod is no error: it is a `Decision`. */
+export class StatusError extends Error {
+  constructor(
+    readonly reason: StatusReason,
+    message: string,
+    readonly causes: Cause[] = [],
+  ) {
+    super(message);
+  }
+
+  toStatus(): Status {
+    return {
+      kind: "Status",
+      apiVersion: "v1",
+      metadata: {},
+      status: "Failure",
+      message: this.message,
+      reason: this.reason,
+      ...(this.causes.length > 0 && { details: { causes: this.causes } }),
+      code: CODES[this.reason],
+    };
+  }
+}
+
+export function invalid(field: string, message: string, place?: string): StatusError {
+  return new StatusError("Invalid", `${place ? `${place}: ` : ""}${field}: ${message}`, [
+    { reason: "FieldValueInvalid", field, message },
+  ]);
+}
+
+export function requireWithin(what: string, value: number, limit: number): void {
+  if (value <= limit) return;
+  throw new StatusError("RequestEntityTooLarge", `${what}: ${value}; the limit is ${limit}`);
+}

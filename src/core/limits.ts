@@ -1,0 +1,39 @@
+const KiB = 1024;
+const MiB = 1024 * KiB;
+
+/** Every limit of the service. docs/api.md has the same table. */
+export const LIMITS = {
+  bodyBytes: 4 * MiB,
+  nestingLevels: 100,
+  podsPerRequest: 5_000,
+  claimsPerRequest: 100_000,
+  expandedBytesPerRequest: 12 * MiB,
+  conflictsPerAnswer: 20_000,
+
+  // A pod, its demand and its status share one row, and Cloudflare's rows end at 2 MB.
+  podBytes: 1 * MiB,
+  demandBytes: 384 * KiB,
+  statusBytes: 256 * KiB,
+  claimsPerPod: 1_024,
+  leaseSeconds: 365 * 24 * 3600,
+
+  nodeBytes: 512 * KiB,
+  reservationsPerNode: 1_024,
+  podsPerNode: 20_000,
+  claimsPerNode: 100_000,
+  servedBytesPerNode: 8 * MiB,
+  storedBytesPerNode: 64 * MiB,
+  sourcesPerNode: 64,
+  releasesRemembered: 1_024,
+
+  pastPods: 10_000,
+  pastPodBytes: 224 * MiB,
+  events: 10_000,
+  eventBytes: 32 * MiB,
+
+  pageItems: 20_000,
+  pageBytes: 8 * MiB,
+
+  offlineBytes: 256 * MiB,
+  offlinePods: 500_000,
+} as const;

@@ -1,0 +1,56 @@
+import type { Claim, Protocol } from "../answers";
+import { abridge } from "../text";
+
+export const LAST_PORT = 65_535;
+export const ANY_ADDRESS = "0.0.0.0";
+export const PROTOCOLS: readonly Protocol[] = ["TCP", "UDP", "SCTP"];
+
+export interface PortRange {
+  first: number;
+  last: number;
+}
+
+export function isWildcard(hostIP: string): boolean {
+  return hostIP === ANY_ADDRESS || hostIP === "::";
+}
+
+export function rangeOf({ hostPort, count }: Claim): PortRange {
+  return { first: hostPort, last: hostPort + count - 1 };
+}
+
+export function widthOf({ first, last }: PortRange): number {
+  return last - first + 1;
+}
+
+/** The part of `held` that `asked` also wants, if they conflict. Addresses must be canonical. */
+export function overlap(held: Claim, asked: Claim): Claim | undefined {
+  const hostPort = Math.max(held.hostPort, asked.hostPort);
+  const count = Math.min(held.hostPort + held.count, asked.hostPort + asked.count) - hostPort;
+  const meet = held.hostIP === asked.hostIP || isWildcard(held.hostIP) || isWildcard(asked.hostIP);
+  if (count < 1 || held.protocol !== asked.protocol || !meet) return undefined;
+  return { protocol: held.protocol, hostIP: held.hostIP, hostPort, count };
+}
+
+/** Reads `80` or `7000-7999`. */
+export function parseRange(text: string): PortRange | undefined {
+  const match = /^\s*(\d{1,5})(?:\s*-\s*(\d{1,5}))?\s*$/.exec(text);
+  if (!match) return undefined;
+  const first = Number(match[1]);
+  const last = Number(match[2] ?? first);
+  return first >= 1 && first <= last && last <= LAST_PORT ? { first, last } : undefined;
+}
+
+export function describeRange({ first, last }: PortRange): string {
+  return first === last ? `${first}` : `${first}-${last}`;
+}
+
+/** `80/TCP`, `7000-7009/UDP` or `[::1]:80/TCP`. */
+export function describeClaim(claim: Claim): string {
+  const address = claim.hostIP.includes(":") ? `[${claim.hostIP}]:` : `${claim.hostIP}:`;
+  const ports = describeRange(rangeOf(claim));
+  return `${isWildcard(claim.hostIP) ? "" : address}${ports}/${claim.protocol}`;
+}
+
+export function describeClaims(claims: readonly Claim[]): string {
+  return claims.length === 0 ? "no host port" : abridge(claims.map(describeClaim), 5);
+}
