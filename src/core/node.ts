@@ -1,0 +1,55 @@
+import type { Claim } from "./answers";
+import type { PoolUse } from "./demand";
+import { invalid } from "./errors";
+import { own } from "./json";
+import type { PortRange } from "./ports/claim";
+import type { PortPick } from "./ports/pick";
+import type { Amounts } from "./quantity";
+import type { Labels } from "./selectors";
+import { abridge, quote } from "./text";
+
+export const DEFAULT_POOL = "default";
+
+/** Below Kubernetes' NodePort range and Linux's ephemeral one. */
+const DEFAULT_RANGE: PortRange = { first: 20_000, last: 29_999 };
+
+export interface Taint {
+  key: string;
+  value: string;
+  effect: string;
+}
+
+export interface Reservation {
+  name: string;
+  claims: Claim[];
+}
+
+/** All that the rules know of a node. What is absent was never stated, and is not judged. */
+export interface NodeSettings {
+  /** Absent for the stand-in nodes of a check. */
+  name?: string;
+  address?: string;
+  labels?: Labels;
+  allocatable?: Amounts;
+  unschedulable?: boolean;
+  taints?: Taint[];
+  reservations?: Reservation[];
+  pools?: Record<string, PortRange>;
+}
+
+export function poolRange(node: NodeSettings, pool: PortPick["pool"]): PortRange | undefined {
+  if (typeof pool !== "string") return pool;
+  return own(node.pools ?? {}, pool) ?? (pool === DEFAULT_POOL ? DEFAULT_RANGE : undefined);
+}
+
+export function requirePools(uses: readonly PoolUse[], nodes: readonly NodeSettings[]): void {
+  const unknown = uses.find(({ pool }) => !nodes.some((node) => poolRange(node, pool)));
+  if (!unknown) return;
+  const known = new Set([DEFAULT_POOL, ...nodes.flatMap((node) => Object.keys(node.pools ?? {}))]);
+  const message = `unknown pool ${quote(unknown.pool)}; spec.portPools has ${abridge([...known], 10)}`;
+  throw invalid(unknown.field, message, unknown.place);
+}
+
+export function describeNode(node: NodeSettings): string {
+  return node.name ?? "the node";
+}

@@ -1,0 +1,54 @@
+import type { Claim, Conflict, Holder } from "../answers";
+import { holderOf } from "../pod";
+import { describeClaim, describeRange, LAST_PORT, overlap, rangeOf } from "../ports/claim";
+import { freeRuns, PortIndex } from "../ports/port-index";
+import { abridge } from "../text";
+import type { Rule } from "./rule";
+
+const FIRST_UNPRIVILEGED_PORT = 1024;
+
+export const hostPorts: Rule = ({ demand, effort, mayOverlap, asked }, { node, held }) => {
+  const conflicts: Conflict[] = [];
+  const sentences: string[] = [];
+  const listed = new Set<string>();
+  // Suggestions join the ports asked for, so that two clashes are not sent to one free port.
+  let spokenFor: PortIndex<unknown> = asked ?? new PortIndex();
+  for (const [position, claim] of demand.claims.entries()) {
+    const found = held.conflicting(claim, effort - conflicts.length, (by) => !mayOverlap?.(by));
+    if (found.length === 0) continue;
+    const freePort = suggest(claim, [held, spokenFor]);
+    const instead = freePort === undefined ? undefined : { ...claim, hostPort: freePort };
+    if (instead) spokenFor = spokenFor.with(-1 - position, [instead], null);
+
+    for (const entry of found) {
+      const shared = overlap(entry.claim, claim);
+      const identity = `${entry.id} ${shared?.hostPort} ${shared?.count}`;
+      if (!shared || listed.has(identity)) continue;
+      listed.add(identity);
+      const holder = holderOf(entry.owner);
+      conflicts.push({ ...shared, holder, freePort });
+      const where = node.name ? ` on ${node.name}` : "";
+      const hint =
+        instead && entry === found[0] ? `; ${describeRange(rangeOf(instead))} is free` : "";
+      sentences.push(
+        `host port ${describeClaim(shared)}${where} is ${describeHold(holder)}${hint}`,
+      );
+    }
+  }
+  if (conflicts.length === 0) return [];
+  const cut = conflicts.length >= effort ? "; there may be more conflicts than are listed" : "";
+  return [{ reason: "HostPortConflict", message: abridge(sentences, 5, "; ") + cut, conflicts }];
+};
+
+function suggest(claim: Claim, taken: readonly PortIndex<unknown>[]): number | undefined {
+  const block = { protocols: [claim.protocol], hostIP: claim.hostIP, count: claim.count };
+  const firstFrom = (first: number): number | undefined =>
+    freeRuns(taken, block, { first, last: LAST_PORT }).next().value?.first;
+  return firstFrom(claim.hostPort) ?? firstFrom(FIRST_UNPRIVILEGED_PORT);
+}
+
+function describeHold({ kind, namespace, name, source, state }: Holder): string {
+  if (kind === "Reservation") return `reserved as ${name}`;
+  const stopping = state === "Terminating" ? ", which is still stopping" : "";
+  return `held by pod ${namespace}/${name} (source ${source})${stopping}`;
+}

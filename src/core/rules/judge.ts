@@ -1,0 +1,52 @@
+import type { Claim, Result } from "../answers";
+import type { Occupancy } from "../occupancy";
+import { abridge } from "../text";
+import { affinity } from "./affinity";
+import { cordon } from "./cordon";
+import { hostPorts } from "./host-ports";
+import { ledgerLimits } from "./ledger-limits";
+import { nodeName } from "./node-name";
+import { assignPicks } from "./picks";
+import { resources } from "./resources";
+import type { Candidate, Objection, Rule } from "./rule";
+import { taints } from "./taints";
+
+const BEFORE_PICKS: readonly Rule[] = [cordon, taints, affinity, nodeName, hostPorts];
+const AFTER_PICKS: readonly Rule[] = [ledgerLimits, resources];
+
+export interface Verdict {
+  /** Every one that applies, in reporting order. None means that the pod fits. */
+  objections: Objection[];
+  picked: Claim[];
+}
+
+export function judge(pod: Candidate, on: Occupancy): Verdict {
+  const picked = assignPicks(pod, on);
+  const objections = [
+    ...BEFORE_PICKS.flatMap((rule) => rule(pod, on)),
+    ...(Array.isArray(picked) ? [] : [picked]),
+    ...AFTER_PICKS.flatMap((rule) => rule(pod, on)),
+  ];
+  return { objections, picked: Array.isArray(picked) && objections.length === 0 ? picked : [] };
+}
+
+/** Whether `judge` would find no objection, without collecting them all. */
+export function fits(pod: Candidate, on: Occupancy): boolean {
+  const passes = (rule: Rule): boolean => rule(pod, on).length === 0;
+  return (
+    AFTER_PICKS.every(passes) && BEFORE_PICKS.every(passes) && Array.isArray(assignPicks(pod, on))
+  );
+}
+
+export type Explanation = Pick<Result, "reason" | "reasons" | "message" | "conflicts">;
+
+export function explain(objections: readonly Objection[]): Explanation {
+  const reasons = [...new Set(objections.map(({ reason }) => reason))];
+  const messages = objections.map(({ message }) => message);
+  return {
+    reason: reasons[0],
+    reasons,
+    message: abridge(messages, 10, "; ") || undefined,
+    conflicts: objections.flatMap(({ conflicts = [] }) => conflicts),
+  };
+}

@@ -1,0 +1,32 @@
+import type { Claim, Conflict } from "../answers";
+import type { Demand } from "../demand";
+import type { Footprint, Occupancy } from "../occupancy";
+import type { Owner } from "../pod";
+import type { PortIndex } from "../ports/port-index";
+
+/** A pod, and the terms on which it is judged. */
+export interface Candidate {
+  demand: Demand;
+  /** Bounds the conflicts listed, and the search for a packing of its picks. */
+  effort: number;
+  /** Set where a scheduler would decide; posted straight to a node, a pod passes cordons. */
+  scheduled?: boolean;
+  /** What it would add to the ledger. Absent where nothing new is stored. */
+  footprint?: Footprint;
+  /** Holders that it may overlap. */
+  mayOverlap?: (owner: Owner) => boolean;
+  /** The fixed ports of its whole request, which picks and suggestions stay clear of. */
+  asked?: PortIndex<unknown>;
+  /** The numbers that its predecessor had for picks that are unchanged. */
+  inherited?: Claim[];
+}
+
+export interface Objection {
+  reason: string;
+  message: string;
+  conflicts?: Conflict[];
+  /** No change to the node would help, so queueing would not either. */
+  final?: boolean;
+}
+
+export type Rule = (pod: Candidate, on: Occupancy) => Objection[];

@@ -1,0 +1,28 @@
+import type { Demand, Toleration } from "../demand";
+import { describeNode, type Taint } from "../node";
+import { abridge } from "../text";
+import type { Rule } from "./rule";
+
+/** The API server gives these to every pod. */
+const IMPLIED: readonly Toleration[] = [
+  { key: "node.kubernetes.io/not-ready", effect: "NoExecute" },
+  { key: "node.kubernetes.io/unreachable", effect: "NoExecute" },
+];
+
+export function tolerates(demand: Demand, taint: Taint): boolean {
+  const covers = ({ key, value, effect }: Toleration): boolean =>
+    (key === "" || key === taint.key) &&
+    (effect === "" || effect === taint.effect) &&
+    (value === undefined || value === taint.value);
+  return demand.tolerations?.some(covers) || IMPLIED.some(covers);
+}
+
+export const taints: Rule = ({ demand, scheduled }, { node }) => {
+  const barring = (node.taints ?? [])
+    .filter(({ effect }) => effect === "NoExecute" || (scheduled && effect === "NoSchedule"))
+    .filter((taint) => !tolerates(demand, taint))
+    .map(({ key, value, effect }) => `${key}${value && `=${value}`}:${effect}`);
+  if (barring.length === 0) return [];
+  const message = `the pod does not tolerate taint ${abridge(barring, 3)} of ${describeNode(node)}`;
+  return [{ reason: "TaintToleration", message }];
+};

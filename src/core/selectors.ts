@@ -1,0 +1,71 @@
+import { own } from "./json";
+
+export type Labels = Record<string, string>;
+
+export interface Requirement {
+  key: string;
+  operator: "In" | "NotIn" | "Exists" | "DoesNotExist" | "Gt" | "Lt";
+  values: string[];
+}
+
+/** One way for a node to qualify: all of `labels` hold, and all of `fields` hold for its name. */
+export interface NodeTerm {
+  labels: Requirement[];
+  fields: Requirement[];
+}
+
+export function requirementsOf(labels: Labels): Requirement[] {
+  return Object.entries(labels).map(([key, value]) => ({ key, operator: "In", values: [value] }));
+}
+
+export function matchesLabels(requirements: readonly Requirement[], labels: Labels): boolean {
+  return requirements.every((requirement) => accepts(requirement, own(labels, requirement.key)));
+}
+
+export function accepts({ operator, values }: Requirement, value: string | undefined): boolean {
+  switch (operator) {
+    case "In":
+      return value !== undefined && values.includes(value);
+    case "NotIn":
+      return value === undefined || !values.includes(value);
+    case "Exists":
+      return value !== undefined;
+    case "DoesNotExist":
+      return value === undefined;
+    default: {
+      const [actual, bound] = [int64(value), int64(values[0])];
+      if (actual === undefined || bound === undefined) return false;
+      return operator === "Gt" ? actual > bound : actual < bound;
+    }
+  }
+}
+
+/** Whether any labels at all could meet every requirement. */
+export function satisfiable(requirements: readonly Requirement[]): boolean {
+  const byKey = new Map<string, Requirement[]>();
+  for (const requirement of requirements) {
+    const group = byKey.get(requirement.key);
+    if (group) group.push(requirement);
+    else byKey.set(requirement.key, [requirement]);
+  }
+  return [...byKey.values()].every((group) =>
+    valuesWorthTrying(group).some((value) => group.every((each) => accepts(each, value))),
+  );
+}
+
+function valuesWorthTrying(group: readonly Requirement[]): (string | undefined)[] {
+  const listed = group.find(({ operator }) => operator === "In");
+  if (listed) return listed.values;
+  // A leading zero keeps a number out of any NotIn list that a person would write.
+  const besideBounds = group.flatMap(({ operator, values }) => {
+    const bound = operator === "Gt" || operator === "Lt" ? int64(values[0]) : undefined;
+    return bound === undefined ? [] : [`${bound + 1n}`, `0${bound + 1n}`, `${bound - 1n}`];
+  });
+  return [undefined, "any other value", ...besideBounds];
+}
+
+function int64(text: string | undefined): bigint | undefined {
+  if (text === undefined || !/^[+-]?\d{1,63}$/.test(text)) return undefined;
+  const value = BigInt(text);
+  return BigInt.asIntN(64, value) === value ? value : undefined;
+}
