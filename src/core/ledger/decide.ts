@@ -1,0 +1,22 @@
+import { type Change, Draft, type Moment } from "./draft";
+import { serveQueue } from "./serve-queue";
+import type { Ledger } from "./state";
+
+export interface Decided<Answer> {
+  answer: Answer;
+  /** To be adopted only once `changes` are stored. */
+  ledger: Ledger;
+  changes: readonly Change[];
+}
+
+/** Runs one command. What it frees goes to the queue in the same step, so nobody can slip in. */
+export function decide<Answer>(
+  ledger: Ledger,
+  moment: Moment,
+  command: (draft: Draft) => Answer,
+): Decided<Answer> {
+  const draft = new Draft(ledger, moment);
+  const answer = command(draft);
+  if (draft.changes.length > 0) serveQueue(draft);
+  return { answer, ledger: draft.ledger, changes: draft.changes };
+}

@@ -1,0 +1,159 @@
+import type { Claim, LedgerEvent } from "../answers";
+import { digest } from "../digest";
+import type { NodeSettings } from "../node";
+import { claimsOf, holdsPorts, type PodName, type PodRecord } from "../pod";
+import { rangeOf } from "../ports/claim";
+import { noteRelease } from "../ports/releases";
+import { byteLength, timestamp } from "../text";
+import { buildLedger, file, type Ledger, livePods } from "./state";
+
+/** What the core may not fetch for itself. */
+export interface Moment {
+  now: number;
+  newUid: () => string;
+}
+
+/** The parts of a pod that only storage keeps, as JSON. Absent means unchanged. */
+export interface PodBody {
+  manifest?: string;
+  status?: string | null;
+}
+
+export interface NodeRecord {
+  uid: string;
+  revision: number;
+  createdAt: number;
+  settings: NodeSettings;
+  /** The Node as it was sent, as JSON. */
+  manifest: string;
+}
+
+export type Change =
+  | { kind: "pod"; before?: PodRecord; after: PodRecord; body: PodBody }
+  | { kind: "podRemoved"; before: PodRecord }
+  | { kind: "event"; event: LedgerEvent; foldKey?: string }
+  | { kind: "node"; node: NodeRecord }
+  | { kind: "nodeRemoved" };
+
+export interface Notice {
+  type?: LedgerEvent["type"];
+  reason: string;
+  message: string;
+  ports?: Claim[];
+  /** Events with one key fold into one. */
+  foldKey?: string;
+}
+
+/**
+ * A command's work in progress: the ledger as it would be, and the changes that storage must make
+ * for that. The ledger it began with is never touched, so dropping a draft undoes everything.
+ * Each change takes one revision, which the event about it shares.
+ */
+export class Draft {
+  ledger: Ledger;
+  readonly changes: Change[] = [];
+  /** Ports given up since the queue was last served. */
+  freed: Claim[] = [];
+  private notedAt: number;
+
+  constructor(
+    readonly base: Ledger,
+    readonly moment: Moment,
+  ) {
+    this.ledger = base;
+    this.notedAt = base.revision;
+  }
+
+  add(pod: Omit<PodRecord, "serial" | "revision">, body: PodBody): PodRecord {
+    const revision = this.revise();
+    const after = { ...pod, ...aboutStatus(body), serial: revision, revision };
+    this.ledger = file(this.ledger, after, 1);
+    this.changes.push({ kind: "pod", after, body });
+    return after;
+  }
+
+  update(before: PodRecord, fields: Partial<PodRecord>, body: PodBody = {}): PodRecord {
+    const after = { ...before, ...fields, ...aboutStatus(body), revision: this.revise() };
+    this.ledger = file(file(this.ledger, before, -1), after, 1);
+    if (!holdsPorts(after)) this.free(before);
+    this.changes.push({ kind: "pod", before, after, body });
+    return after;
+  }
+
+  /** Returns the pod as it was last seen. */
+  remove(before: PodRecord): PodRecord {
+    const revision = this.revise();
+    this.ledger = file(this.ledger, before, -1);
+    this.free(before);
+    this.changes.push({ kind: "podRemoved", before });
+    const deletedAt = before.deletedAt ?? this.moment.now;
+    return { ...before, state: "Ended", revision, deletedAt, expiresAt: undefined };
+  }
+
+  setNode(node: Omit<NodeRecord, "revision">): NodeRecord {
+    const revision = this.revise();
+    const { releases } = this.ledger.occupancy;
+    this.ledger = buildLedger(node.settings, revision, releases, livePods(this.ledger));
+    this.changes.push({ kind: "node", node: { ...node, revision } });
+    return { ...node, revision };
+  }
+
+  /** The revision carries on, so that no precondition from before can match again. */
+  removeNode(): void {
+    const { name } = this.ledger.occupancy.node;
+    this.ledger = buildLedger({ name }, this.revise(), [], []);
+    this.changes.push({ kind: "nodeRemoved" });
+  }
+
+  /** Records an event about a pod or, without one, about the node. */
+  note(about: (PodName & { uid?: string }) | undefined, notice: Notice): void {
+    const { type = "Normal", reason, message, ports = [], foldKey } = notice;
+    const revision = this.notedAt < this.ledger.revision ? this.ledger.revision : this.revise();
+    this.notedAt = revision;
+    const time = timestamp(this.moment.now);
+    const involvedObject: LedgerEvent["involvedObject"] = about
+      ? { kind: "Pod", namespace: about.namespace, name: about.name, uid: about.uid }
+      : { kind: "Node", name: this.ledger.occupancy.node.name ?? "" };
+    const event = { revision, type, reason, message, involvedObject, ports };
+    this.changes.push({
+      kind: "event",
+      event: { ...event, count: 1, firstTimestamp: time, lastTimestamp: time },
+      foldKey,
+    });
+  }
+
+  /** Returns a function that takes the draft back to this point. */
+  savepoint(): () => void {
+    const { ledger, notedAt } = this;
+    const [changes, freed] = [this.changes.length, this.freed.length];
+    return () => {
+      this.ledger = ledger;
+      this.notedAt = notedAt;
+      this.changes.length = changes;
+      this.freed.length = freed;
+    };
+  }
+
+  private revise(): number {
+    this.ledger = { ...this.ledger, revision: this.ledger.revision + 1 };
+    return this.ledger.revision;
+  }
+
+  private free(pod: PodRecord): void {
+    if (!holdsPorts(pod)) return;
+    const { occupancy, revision } = this.ledger;
+    const claims = claimsOf(pod);
+    const releases = claims.reduce(
+      (noted, claim) => noteRelease(noted, rangeOf(claim), revision),
+      occupancy.releases,
+    );
+    this.ledger = { ...this.ledger, occupancy: { ...occupancy, releases } };
+    this.freed.push(...claims);
+  }
+}
+
+function aboutStatus({ status }: PodBody): Pick<PodRecord, "statusDigest" | "statusBytes"> {
+  if (status === undefined) return {};
+  if (status === null) return { statusDigest: undefined, statusBytes: undefined };
+  return { statusDigest: digest(status), statusBytes: byteLength(status) };
+}

@@ -1,0 +1,34 @@
+import type { HeldPort } from "../answers";
+import { holderOf } from "../pod";
+import { ANY_ADDRESS, LAST_PORT, PROTOCOLS } from "../ports/claim";
+import type { Ledger } from "./state";
+
+/** A place in the order of `heldPorts`: first port, protocol, entry. */
+export type PortCursor = [number, number, number];
+
+/** Who holds what, by port. Also returns where to go on, if `limit` cut the list short. */
+export function heldPorts(
+  ledger: Ledger,
+  query: { port?: number; after?: PortCursor; limit: number },
+): { items: HeldPort[]; next?: PortCursor } {
+  const { port, after, limit } = query;
+  const hostPort = port ?? after?.[0] ?? 1;
+  const span = { hostIP: ANY_ADDRESS, hostPort, count: port ? 1 : LAST_PORT };
+  const found = PROTOCOLS.flatMap((protocol, rank) =>
+    ledger.occupancy.held
+      .conflicting({ ...span, protocol })
+      .map((entry) => ({ entry, cursor: [entry.first, rank, entry.id] as PortCursor })),
+  )
+    .filter(({ cursor }) => !after || compare(cursor, after) > 0)
+    .sort((a, b) => compare(a.cursor, b.cursor));
+  return {
+    items: found
+      .slice(0, limit)
+      .map(({ entry }) => ({ ...entry.claim, holder: holderOf(entry.owner) })),
+    next: found.length > limit ? found[limit - 1]?.cursor : undefined,
+  };
+}
+
+function compare(a: PortCursor, b: PortCursor): number {
+  return a[0] - b[0] || a[1] - b[1] || a[2] - b[2];
+}

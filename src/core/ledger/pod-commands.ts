@@ -1,0 +1,123 @@
+// Commands about one pod. `past` is its refused or ended record, which only storage has.
+import { digest } from "../digest";
+import { StatusError } from "../errors";
+import {
+  claimsOf,
+  holdsPorts,
+  isFinished,
+  keyOf,
+  ownsName,
+  type PodName,
+  type PodRecord,
+} from "../pod";
+import { describeClaims } from "../ports/claim";
+import { find } from "../ports/interval-tree";
+import { quote } from "../text";
+import type { Draft } from "./draft";
+import { withdraw } from "./life";
+import { type Ledger, versionsOf } from "./state";
+import type { StatusUpdate } from "./submission";
+
+export interface Preconditions {
+  uid?: string;
+  resourceVersion?: string;
+}
+
+export type Target = PodName & Preconditions;
+
+/** The version with the target's uid; without one, the version that the name stands for now. */
+export function findPod(ledger: Ledger, target: Target, past: PodRecord | undefined): PodRecord {
+  const versions = [...versionsOf(ledger, target), ...(past ? [past] : [])];
+  const pod =
+    versions.find(({ uid }) => uid === target.uid) ??
+    versions.find(ownsName) ??
+    versions.sort((a, b) => b.serial - a.serial)[0];
+  if (!pod) {
+    throw new StatusError(
+      "NotFound",
+      `pod ${keyOf(target)} not found on ${ledger.occupancy.node.name}`,
+    );
+  }
+  requirePreconditions(`pod ${keyOf(target)}`, target, pod);
+  return pod;
+}
+
+export function requirePreconditions(
+  what: string,
+  expected: Preconditions,
+  actual: { uid: string; revision: number } | undefined,
+): void {
+  const found = { uid: actual?.uid, resourceVersion: actual?.revision.toString() };
+  for (const field of ["uid", "resourceVersion"] as const) {
+    if (expected[field] === undefined || expected[field] === found[field]) continue;
+    const now = actual ? `has ${field} ${quote(found[field])}` : "does not exist";
+    throw new StatusError(
+      "Conflict",
+      `precondition failed: ${what} ${now}, but ${field} ${quote(expected[field])} was given`,
+    );
+  }
+}
+
+/** A `PUT` changes the pod that has the name now, never an earlier version. */
+export function requirePuttable(
+  ledger: Ledger,
+  target: Target,
+  past: PodRecord | undefined,
+  create: boolean,
+): void {
+  const exists = past !== undefined || versionsOf(ledger, target).length > 0;
+  const name = { namespace: target.namespace, name: target.name };
+  requirePreconditions(
+    `pod ${keyOf(target)}`,
+    target,
+    exists || !create ? findPod(ledger, name, past) : undefined,
+  );
+}
+
+export function deletePod(draft: Draft, pod: PodRecord, force: boolean): PodRecord {
+  return withdraw(draft, pod, { because: force ? "was deleted by force" : "was deleted", force });
+}
+
+/** A status write is a report about one pod: that its host has it, or that it has ended. */
+export function writeStatus(draft: Draft, pod: PodRecord, status: StatusUpdate): PodRecord {
+  const finished = isFinished(status.phase);
+  if (!holdsPorts(pod) && !(pod.state === "Ended" && finished)) {
+    const message = `pod ${keyOf(pod)} is ${pod.state}, and a status write cannot give it ports`;
+    throw new StatusError("Conflict", message);
+  }
+  if (digest(status.json) === pod.statusDigest) return pod;
+  const body = { status: status.json };
+  if (!finished || pod.state === "Ended") {
+    return draft.update(pod, { state: pod.state === "Granted" ? "Running" : pod.state }, body);
+  }
+  if (pod.state === "Terminating")
+    return withdraw(draft, pod, { because: "has stopped", force: true });
+
+  const ended = draft.update(pod, { state: "Ended", expiresAt: undefined }, body);
+  const ports = claimsOf(pod);
+  const why = status.summary ? ` (${status.summary})` : "";
+  draft.note(pod, {
+    type: status.phase === "Failed" ? "Warning" : "Normal",
+    reason: status.phase,
+    message: `pod ${keyOf(pod)} ${status.phase.toLowerCase()}${why}, and released ${describeClaims(ports)}`,
+    ports,
+  });
+  return ended;
+}
+
+export function renewLease(draft: Draft, pod: PodRecord, ttlSeconds = pod.ttlSeconds): PodRecord {
+  if (pod.expiresAt === undefined || ttlSeconds === undefined) {
+    throw new StatusError(
+      "Conflict",
+      `pod ${keyOf(pod)} is ${pod.state} and has no lease to renew`,
+    );
+  }
+  return draft.update(pod, { ttlSeconds, expiresAt: draft.moment.now + ttlSeconds * 1000 });
+}
+
+export function lapseLeases(draft: Draft): void {
+  find(draft.ledger.leases, 0, draft.moment.now, ({ pod }) => {
+    withdraw(draft, pod, { because: "let its lease lapse", reason: "LeaseExpired" });
+    return false;
+  });
+}

@@ -1,0 +1,121 @@
+// Stored records as the Kubernetes objects that callers see.
+import type { Claim, StoredNode, StoredPod } from "../answers";
+import { isObject, type JsonObject } from "../json";
+import { holdsPorts, isFinished, leaseEnd, type PodRecord, portsOf } from "../pod";
+import { isWildcard } from "../ports/claim";
+import { timestamp } from "../text";
+import type { NodeRecord } from "./draft";
+
+export interface PodRow {
+  record: PodRecord;
+  manifest: string;
+  status: string | null;
+}
+
+interface Manifest {
+  metadata?: JsonObject;
+  spec?: JsonObject & { nodeName?: string };
+  status?: JsonObject;
+}
+
+export function portVariable(requestName: string): string {
+  return `PORTLEDGER_PORT_${requestName.toUpperCase().replaceAll("-", "_")}`;
+}
+
+export function renderPod({ record, manifest, status }: PodRow, node: string): StoredPod {
+  const { metadata, spec = {}, ...rest }: Manifest = JSON.parse(manifest);
+  const { name, namespace, uid, state, source, deletedAt } = record;
+  const reported: JsonObject & { phase: string } = status ? JSON.parse(status) : scheduled(record);
+  const granted = state !== "Refused" && state !== "Waiting";
+  return {
+    ...rest,
+    apiVersion: "v1",
+    kind: "Pod",
+    metadata: {
+      name,
+      namespace,
+      uid,
+      resourceVersion: `${record.revision}`,
+      creationTimestamp: timestamp(record.createdAt),
+      deletionTimestamp: deletedAt === undefined ? undefined : timestamp(deletedAt),
+      ...metadata,
+    },
+    spec: {
+      ...(granted ? withPorts(spec, record) : spec),
+      nodeName: record.unassigned ? undefined : spec.nodeName || node,
+    },
+    status: {
+      ...reported,
+      phase:
+        granted && !holdsPorts(record) && !isFinished(reported.phase)
+          ? "Succeeded"
+          : reported.phase,
+      state,
+      source,
+      ports: portsOf(record),
+      expiresAt: leaseEnd(record),
+    },
+  };
+}
+
+function scheduled({ since }: PodRecord): JsonObject & { phase: string } {
+  const condition = { type: "PodScheduled", status: "True", lastTransitionTime: timestamp(since) };
+  return { phase: "Pending", conditions: [condition] };
+}
+
+/** Tells the workload the numbers of its port requests. */
+function withPorts(spec: JsonObject, record: PodRecord): JsonObject {
+  const names = new Set(record.demand.requests);
+  const given = new Map<unknown, Claim>();
+  for (const claim of portsOf(record)) {
+    if (claim.name && claim.hostPort > 0 && names.has(claim.name)) given.set(claim.name, claim);
+  }
+  if (given.size === 0) return spec;
+  const variables = [...given.values()].map(({ name = "", hostPort }) => ({
+    name: portVariable(name),
+    value: `${hostPort}`,
+  }));
+  const fillPort = (port: JsonObject): JsonObject => {
+    const claim = given.get(port.name);
+    if (!claim) return port;
+    return {
+      ...port,
+      hostPort: claim.hostPort,
+      ...(spec.hostNetwork === true && { containerPort: claim.hostPort }),
+      ...(!isWildcard(claim.hostIP) && { hostIP: claim.hostIP }),
+    };
+  };
+  const fill = (container: JsonObject): JsonObject => ({
+    ...container,
+    // First, so that the container's own variables can refer to them.
+    env: [...variables, ...(Array.isArray(container.env) ? container.env : [])],
+    ports: mapObjects(container.ports, fillPort),
+  });
+  return {
+    ...spec,
+    containers: mapObjects(spec.containers, fill),
+    initContainers: mapObjects(spec.initContainers, fill),
+  };
+}
+
+function mapObjects(list: unknown, change: (item: JsonObject) => JsonObject): unknown {
+  return Array.isArray(list) ? list.map((item) => (isObject(item) ? change(item) : item)) : list;
+}
+
+export function renderNode(record: NodeRecord, warnings: readonly string[]): StoredNode {
+  const { metadata, spec = {}, status, ...rest }: Manifest = JSON.parse(record.manifest);
+  return {
+    ...rest,
+    apiVersion: "v1",
+    kind: "Node",
+    metadata: {
+      name: record.settings.name ?? "",
+      uid: record.uid,
+      resourceVersion: `${record.revision}`,
+      creationTimestamp: timestamp(record.createdAt),
+      ...metadata,
+    },
+    spec,
+    status: { ...status, warnings: warnings.length > 0 ? [...warnings] : undefined },
+  };
+}

@@ -1,0 +1,71 @@
+import type { Claim } from "../answers";
+import { effortPerPod } from "../demand";
+import type { Occupancy } from "../occupancy";
+import type { PodRecord } from "../pod";
+import { isWildcard, rangeOf } from "../ports/claim";
+import { freeRuns } from "../ports/port-index";
+import { judge } from "../rules/judge";
+import { resources } from "../rules/resources";
+import type { Draft } from "./draft";
+import { afterHandover, grantFields, noteGrant, predecessorsOf } from "./life";
+
+/**
+ * Grants, oldest first, the waiters that the draft's changes made room for.
+ *
+ * No waiter fitted when the command began. So only those can fit now that want a freed port, or
+ * that were short of resources then and are not now; and once all that is taken again, none can.
+ */
+export function serveQueue(draft: Draft): void {
+  const { queue } = draft.ledger;
+  const freed = draft.freed.splice(0);
+  if (queue.byResources.size === 0) return;
+  const now = (): Occupancy => draft.ledger.occupancy;
+  const nodeChanged = draft.base.occupancy.node !== now().node;
+  const groups = [...queue.byResources.values()].filter((group) => {
+    const sample = group.first();
+    return nodeChanged || (isShort(sample, draft.base.occupancy) && !isShort(sample, now()));
+  });
+  const stillOpen = (): boolean =>
+    nodeChanged ||
+    freed.some((claim) => !isRetaken(claim, now())) ||
+    groups.some((group) => !isShort(group.first(), now()));
+  if (!stillOpen()) return;
+
+  const waiters = new Set<PodRecord>(groups.flatMap((group) => [...group.values()]));
+  for (const claim of freed) {
+    for (const { owner } of queue.byPort.conflicting(claim)) waiters.add(owner);
+  }
+  const hopeless = new Set<string>();
+  for (const waiter of [...waiters].sort((a, b) => a.serial - b.serial)) {
+    if (tryToGrant(draft, waiter, hopeless, effortPerPod(waiters.size)) && !stillOpen()) return;
+  }
+}
+
+/** `hopeless` collects demands that did not fit: the node only fills up, so they never will. */
+function tryToGrant(draft: Draft, pod: PodRecord, hopeless: Set<string>, effort: number): boolean {
+  const earlier = predecessorsOf(draft.ledger, pod);
+  const shape = earlier.length > 0 ? pod.uid : JSON.stringify(pod.demand);
+  if (hopeless.has(shape)) return false;
+  const { objections, picked } = judge(
+    { demand: pod.demand, effort, mayOverlap: (owner) => earlier.some((each) => each === owner) },
+    afterHandover(draft.ledger.occupancy, earlier),
+  );
+  if (objections.length > 0) {
+    hopeless.add(shape);
+    return false;
+  }
+  const grant = grantFields(draft.moment.now, picked, pod.ttlSeconds);
+  noteGrant(draft, draft.update(pod, grant, { status: null }));
+  return true;
+}
+
+function isShort(pod: PodRecord | undefined, occupancy: Occupancy): boolean {
+  return pod !== undefined && resources({ demand: pod.demand, effort: 1 }, occupancy).length > 0;
+}
+
+function isRetaken(claim: Claim, { held }: Occupancy): boolean {
+  // A port freed on every address is only gone again if it is taken on every address.
+  const hostIP = isWildcard(claim.hostIP) ? "*" : claim.hostIP;
+  const block = { protocols: [claim.protocol], hostIP, count: 1 };
+  return freeRuns([held], block, rangeOf(claim)).next().done === true;
+}

@@ -1,0 +1,76 @@
+import { Map as PersistentMap } from "immutable";
+import type { NodeSettings } from "../node";
+import { emptyNode, type Occupancy, tally } from "../occupancy";
+import { isLive, keyOf, type PodName, type PodRecord } from "../pod";
+import { type Interval, type IntervalTree, insert, remove } from "../ports/interval-tree";
+import type { Releases } from "../ports/releases";
+import { dequeue, EMPTY_QUEUE, enqueue, type Queue } from "./queue";
+
+/** One node's live pods. Immutable, and all but `revision` and the releases derives from them. */
+export interface Ledger {
+  revision: number;
+  occupancy: Occupancy;
+  /** By name, newest first: earlier versions stay while their host still runs them. */
+  pods: PersistentMap<string, readonly PodRecord[]>;
+  podsBySource: PersistentMap<string, number>;
+  leases: IntervalTree<Lease>;
+  queue: Queue;
+}
+
+export interface Lease extends Interval {
+  pod: PodRecord;
+}
+
+export function buildLedger(
+  node: NodeSettings,
+  revision: number,
+  releases: Releases,
+  pods: Iterable<PodRecord>,
+): Ledger {
+  let ledger: Ledger = {
+    revision,
+    occupancy: emptyNode(node, releases),
+    pods: PersistentMap(),
+    podsBySource: PersistentMap(),
+    leases: undefined,
+    queue: EMPTY_QUEUE,
+  };
+  for (const pod of pods) ledger = file(ledger, pod, 1);
+  return ledger;
+}
+
+export function versionsOf(ledger: Ledger, pod: PodName): readonly PodRecord[] {
+  return ledger.pods.get(keyOf(pod)) ?? [];
+}
+
+export function livePods(ledger: Ledger): PodRecord[] {
+  return [...ledger.pods.values()].flat().sort((a, b) => a.serial - b.serial);
+}
+
+/** Files a pod in every index (+1), or takes it out of them (-1). */
+export function file(ledger: Ledger, pod: PodRecord, sign: 1 | -1): Ledger {
+  if (!isLive(pod)) return ledger;
+  const adding = sign > 0;
+  const others = versionsOf(ledger, pod).filter(({ uid }) => uid !== pod.uid);
+  const versions = adding ? [pod, ...others].sort((a, b) => b.serial - a.serial) : others;
+  const ofSource = ledger.podsBySource.get(pod.source, 0) + sign;
+  let { leases, queue } = ledger;
+  if (pod.expiresAt !== undefined) {
+    const lease = { first: pod.expiresAt, last: pod.expiresAt, id: pod.serial, pod };
+    leases = adding ? insert(leases, lease) : remove(leases, lease);
+  }
+  if (pod.state === "Waiting")
+    queue = (adding ? enqueue : dequeue)(queue, pod, ledger.occupancy.node);
+  return {
+    revision: ledger.revision,
+    occupancy: tally(ledger.occupancy, pod, sign),
+    pods:
+      versions.length > 0 ? ledger.pods.set(keyOf(pod), versions) : ledger.pods.delete(keyOf(pod)),
+    podsBySource:
+      ofSource > 0
+        ? ledger.podsBySource.set(pod.source, ofSource)
+        : ledger.podsBySource.delete(pod.source),
+    leases,
+    queue,
+  };
+}

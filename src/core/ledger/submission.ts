@@ -1,0 +1,132 @@
+import type { Demand, PoolUse } from "../demand";
+import { digest } from "../digest";
+import { keyOf, ownsName, type PodName, type PodRecord } from "../pod";
+import type { Objection } from "../rules/rule";
+import type { Draft } from "./draft";
+import { versionsOf } from "./state";
+
+export interface StatusUpdate {
+  phase: string;
+  /** The whole status, as JSON. */
+  json: string;
+  /** Why the pod ended, for its event. */
+  summary?: string;
+}
+
+/** A pod as the edge hands it to a ledger: read, validated and measured. */
+export interface Submission extends PodName {
+  /** If set, `name` is only a prefix. */
+  generateName?: boolean;
+  /** Its controller or name prefix: refusals of one owner fold into one event. */
+  owner: string;
+  createdAt?: number;
+  demand: Demand;
+  pools: PoolUse[];
+  /** Without name, namespace and status, as JSON. */
+  manifest: string;
+  specDigest: string;
+  metadataDigest: string;
+  bytes: number;
+  served: boolean;
+  /** Present if it was posted as Succeeded or Failed. */
+  finished?: StatusUpdate;
+  warnings: string[];
+}
+
+/** What a submission means, given the pod that has its name. */
+export type Intent =
+  | { kind: "create" }
+  | { kind: "unchanged" | "relabel" | "replace"; namesake: PodRecord }
+  | { kind: "nameTaken"; message: string };
+
+export interface AdmitOptions {
+  source: string;
+  onReject: "fail" | "unassign" | "wait";
+  dryRun?: boolean;
+  atomic?: boolean;
+  replace?: boolean;
+  ttlSeconds?: number;
+}
+
+export interface Entry {
+  pod: Submission;
+  intent: Intent;
+}
+
+export interface Outcome {
+  /** Absent if it was refused while a namesake lives on. */
+  record?: PodRecord;
+  objections: Objection[];
+}
+
+export function intentOf(
+  draft: Draft,
+  pod: Submission,
+  options: AdmitOptions,
+  past: PodRecord | undefined,
+): Intent {
+  const namesake = versionsOf(draft.ledger, pod).find(ownsName);
+  if (!namesake) {
+    const repeated =
+      past?.state === "Ended" &&
+      pod.finished &&
+      past.source === options.source &&
+      past.specDigest === pod.specDigest &&
+      past.metadataDigest === pod.metadataDigest &&
+      past.statusDigest === digest(pod.finished.json);
+    return repeated ? { kind: "unchanged", namesake: past } : { kind: "create" };
+  }
+  const taken = (why: string): Intent => ({
+    kind: "nameTaken",
+    message: `pod ${keyOf(pod)} already exists on ${draft.ledger.occupancy.node.name}${why}`,
+  });
+  if (namesake.source !== options.source) return taken(` and belongs to source ${namesake.source}`);
+  if (pod.finished) return taken(", and a finished pod never replaces a live one");
+
+  const { nodeName = draft.ledger.occupancy.node.name } = pod.demand;
+  const sameSpec =
+    namesake.specDigest === pod.specDigest && nodeName === draft.ledger.occupancy.node.name;
+  if (sameSpec && namesake.metadataDigest === pod.metadataDigest)
+    return { kind: "unchanged", namesake };
+  if (!options.replace) {
+    return taken(
+      ` with ${sameSpec ? "other metadata" : "another spec"}; replace=true would replace it`,
+    );
+  }
+  return { kind: sameSpec ? "relabel" : "replace", namesake };
+}
+
+export function newRecord(
+  { moment }: Draft,
+  pod: Submission,
+  { source }: AdmitOptions,
+): Omit<PodRecord, "serial" | "revision" | "state"> {
+  const { namespace, name, demand, specDigest, metadataDigest, bytes, served } = pod;
+  const times = { createdAt: pod.createdAt ?? moment.now, since: moment.now };
+  const content = { demand, picked: [], specDigest, metadataDigest, bytes, served };
+  return { namespace, name, uid: moment.newUid(), source, ...times, ...content };
+}
+
+/** No vowels, so that no words come up. */
+const SUFFIX_LETTERS = "bcdfghjklmnpqrstvwxz2456789";
+
+/** Completes `generateName` prefixes as Kubernetes does, to names that no live pod has. */
+export function withNames<Pod extends Pick<Submission, "namespace" | "name" | "generateName">>(
+  pods: readonly Pod[],
+  newSeed: () => string,
+  isTaken: (pod: PodName) => boolean,
+): Pod[] {
+  const used = new Set(pods.filter((pod) => !pod.generateName).map(keyOf));
+  return pods.map((pod) => {
+    if (!pod.generateName) return pod;
+    for (;;) {
+      const suffix = (digest(newSeed()).match(/..../g) ?? [])
+        .slice(0, 5)
+        .map((hex) => SUFFIX_LETTERS[Number.parseInt(hex, 16) % SUFFIX_LETTERS.length]);
+      const named = { ...pod, name: pod.name.slice(0, 58) + suffix.join("") };
+      if (used.has(keyOf(named)) || isTaken(named)) continue;
+      used.add(keyOf(named));
+      return named;
+    }
+  });
+}
