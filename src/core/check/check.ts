@@ -1,0 +1,181 @@
+import type { Decision, Result } from "../answers";
+import { askedPorts, type Demand, effortPerPod, oldestFirst } from "../demand";
+import { DEFAULT_POOL, type NodeSettings, poolRange, requirePools } from "../node";
+import { DEFAULT_SOURCE, isFinished, type PodRecord, portsOf } from "../pod";
+import { PortIndex } from "../ports/port-index";
+import { explain } from "../rules/judge";
+import { nodesNeeded, stallingRollout } from "./advice";
+import { Cluster } from "./cluster";
+import { isPinned } from "./placement";
+import { chooseHosts, judgedOnce, type Planned, plan } from "./plan";
+import { isFact, withoutSuperseded } from "./supersede";
+import type { Workload } from "./workload";
+
+export interface CheckInput<W extends Workload> {
+  workloads: readonly W[];
+  nodes: readonly NodeSettings[];
+  warnings: readonly string[];
+}
+
+export interface CheckOptions {
+  now: number;
+  /** Nodes with nothing stated, beside any that the input describes. */
+  blankNodes?: number;
+  /** Lifts the limits on one request. */
+  offline?: boolean;
+}
+
+export interface Checked<W extends Workload> {
+  decision: Decision;
+  /** The workload behind each result. */
+  workloads: W[];
+}
+
+/** Judges manifests against each other, with the ledger's own rules and nothing stored. */
+export function check<W extends Workload>(input: CheckInput<W>, options: CheckOptions): Checked<W> {
+  const workloads = withoutSuperseded(input.workloads);
+  const warnings = [...input.warnings];
+  const { hosts, sizeKnown } = chooseHosts(
+    input.nodes,
+    workloads,
+    options.blankNodes ?? 0,
+    warnings,
+  );
+  if (input.nodes.length > 0)
+    requirePools(
+      workloads.flatMap(({ pools }) => pools),
+      input.nodes,
+    );
+
+  const pods = plan(workloads, hosts, sizeKnown, options.offline ?? false, warnings);
+  const asked = workloads.reduce(
+    (index, { demand, phase }, position) =>
+      isFinished(phase) ? index : index.with(position, demand.claims, null),
+    new PortIndex<null>(),
+  );
+  const cluster = new Cluster(hosts, asked, effortPerPod(pods.length));
+  const older = oldestFirst(options.now);
+  const results = new Map(
+    pods
+      .toSorted((a, b) => Number(isFact(b.workload)) - Number(isFact(a.workload)) || older(a, b))
+      .map((pod, serial) => [
+        pod,
+        place(cluster, pod, serial, options.now, input.nodes.length > 0),
+      ]),
+  );
+  const ordered = pods.flatMap((pod) => {
+    const result = results.get(pod);
+    if (result && pod.first)
+      result.warnings.push(...pod.workload.warnings, ...advise(cluster, pod.workload, sizeKnown));
+    return result ?? [];
+  });
+  warnings.push(...splitProjects(pods, ordered));
+  return {
+    decision: {
+      kind: "Decision",
+      admitted: ordered.every((each) => each.admitted),
+      warnings,
+      results: ordered,
+    },
+    workloads: pods.map(({ workload }) => workload),
+  };
+}
+
+function place(
+  cluster: Cluster,
+  pod: Planned<Workload>,
+  serial: number,
+  now: number,
+  poolsKnown: boolean,
+): Result {
+  const { workload, namespace, name } = pod;
+  const warnings: string[] = [];
+  const demand = poolsKnown ? workload.demand : withDefaultPools(workload.demand, warnings);
+  const fact = isFact(workload);
+  const only = fact || cluster.open.length === 1 ? cluster.open[0] : undefined;
+  const host =
+    pod.host ??
+    (demand.nodeName === undefined
+      ? (only ?? cluster.firstFit(demand))
+      : cluster.host(demand.nodeName));
+  const about = {
+    namespace,
+    name,
+    node: host?.occupancy.node.name,
+    address: host?.occupancy.node.address,
+  };
+  const unplaced = { ports: askedPorts(demand), warnings };
+  if (isFinished(workload.phase))
+    return { ...about, admitted: true, state: "Ended", ...explain([]), ...unplaced };
+
+  const { objections, picked } = host
+    ? cluster.judge(demand, host)
+    : { objections: cluster.whyNowhere(demand), picked: [] };
+  if (!host || (objections.length > 0 && !fact)) {
+    return { ...about, admitted: false, state: "Refused", ...explain(objections), ...unplaced };
+  }
+  const state = fact ? "Running" : "Granted";
+  const since = (fact && workload.createdAt) || now;
+  const record: PodRecord = { ...UNSTORED, namespace, name, serial, state, since, demand, picked };
+  cluster.hold(record, host);
+  const { message, conflicts } = explain(objections.filter((each) => each.conflicts));
+  if (message) warnings.push(`pod ${namespace}/${name} is running, yet ${message}`);
+  return {
+    ...about,
+    admitted: true,
+    state,
+    reasons: [],
+    message,
+    conflicts,
+    ports: portsOf(record),
+    warnings,
+  };
+}
+
+const UNSTORED = {
+  uid: "",
+  revision: 0,
+  source: DEFAULT_SOURCE,
+  createdAt: 0,
+  specDigest: "",
+  metadataDigest: "",
+  bytes: 0,
+  served: false,
+};
+
+/** With no node described, nobody has said what a named pool is. */
+function withDefaultPools(demand: Demand, warnings: string[]): Demand {
+  if (demand.picks.length === 0) return demand;
+  const picks = demand.picks.map((pick) => {
+    if (poolRange({}, pick.pool)) return pick;
+    warnings.push(
+      `no Node in the input defines pool ${pick.pool}, so ${pick.name} is picked from the default pool`,
+    );
+    return { ...pick, pool: DEFAULT_POOL };
+  });
+  return { ...demand, picks };
+}
+
+function advise(cluster: Cluster, workload: Workload, sizeKnown: boolean): string[] {
+  if (judgedOnce(workload, sizeKnown))
+    return [...nodesNeeded(workload), ...stallingRollout(workload, undefined)];
+  const mayMove =
+    workload.surgesFirst && workload.replication === "spread" && !isPinned(workload.demand);
+  return stallingRollout(workload, Boolean(mayMove && cluster.firstFit(workload.demand)));
+}
+
+/** Compose starts a whole project on one host, so fitting it over several proves little. */
+function splitProjects(pods: readonly Planned<Workload>[], results: readonly Result[]): string[] {
+  const nodesByProject = new Map<string, Set<string>>();
+  pods.forEach(({ workload, namespace }, index) => {
+    const node = results[index]?.node;
+    if (workload.replication !== "compose" || node === undefined) return;
+    nodesByProject.set(namespace, (nodesByProject.get(namespace) ?? new Set<string>()).add(node));
+  });
+  return [...nodesByProject]
+    .filter(([, nodes]) => nodes.size > 1)
+    .map(
+      ([project, nodes]) =>
+        `Compose project ${project} fits only across ${nodes.size} nodes, not on one host`,
+    );
+}

@@ -1,0 +1,122 @@
+// Which nodes a check has, and which pods its workloads make on them.
+import { claimCount } from "../demand";
+import { requireWithin } from "../errors";
+import { withNames } from "../ledger/submission";
+import { LIMITS } from "../limits";
+import type { NodeSettings } from "../node";
+import { isFinished, type PodName } from "../pod";
+import { affinity } from "../rules/affinity";
+import { cordon } from "../rules/cordon";
+import { STANDARD_RESOURCES } from "../rules/resources";
+import { taints } from "../rules/taints";
+import { type Host, newHost } from "./cluster";
+import { isPinned } from "./placement";
+import { describeWorkload, replicaNames, suffixed, type Workload } from "./workload";
+
+export interface Planned<W extends Workload> extends PodName {
+  workload: W;
+  generateName?: boolean;
+  createdAt?: number;
+  host?: Host;
+  /** Set on a workload's first pod, which carries its warnings. */
+  first: boolean;
+}
+
+export function chooseHosts(
+  described: readonly NodeSettings[],
+  workloads: readonly Workload[],
+  blankNodes: number,
+  warnings: string[],
+): { hosts: Host[]; sizeKnown: boolean } {
+  const named = new Set(
+    workloads.flatMap(({ demand, phase }) => (isFinished(phase) ? [] : (demand.nodeName ?? []))),
+  );
+  const hosts = [
+    ...described.map((node) => newHost(asTheSchedulerReads(node))),
+    ...Array.from({ length: blankNodes }, (_, index) =>
+      newHost({ name: `blank-${index + 1}` }, true),
+    ),
+  ];
+  if (hosts.length === 0 && named.size === 0)
+    return { hosts: [newHost({}, true)], sizeKnown: false };
+  for (const { name = "" } of described) named.delete(name);
+  if (described.length === 0)
+    return { hosts: [...[...named].map((name) => newHost({ name })), ...hosts], sizeKnown: true };
+  for (const name of named)
+    warnings.push(`node ${name} is named but not described, so only its ports are judged`);
+  return { hosts, sizeKnown: true };
+}
+
+/**
+ * A kubelet can leave out one standard resource, and the scheduler then takes it for zero. So a
+ * Node that lists all but one is read that way too; one that lists fewer is a sketch.
+ */
+function asTheSchedulerReads(node: NodeSettings): NodeSettings {
+  const { allocatable = {} } = node;
+  const [missing, ...others] = STANDARD_RESOURCES.filter(
+    (name) => !Object.hasOwn(allocatable, name),
+  );
+  return missing && others.length === 0
+    ? { ...node, allocatable: { ...allocatable, [missing]: "0" } }
+    : node;
+}
+
+export function plan<W extends Workload>(
+  workloads: readonly W[],
+  hosts: readonly Host[],
+  sizeKnown: boolean,
+  offline: boolean,
+  warnings: string[],
+): Planned<W>[] {
+  const pods: Planned<W>[] = [];
+  let claims = 0;
+  for (const workload of workloads) {
+    const { namespace, createdAt, generateName, demand } = workload;
+    const copies = copiesOf(workload, hosts, sizeKnown);
+    claims += copies.length * claimCount(demand);
+    const mostPods = offline ? LIMITS.offlinePods : LIMITS.podsPerRequest;
+    requireWithin("pods in one request, replicas expanded", pods.length + copies.length, mostPods);
+    requireWithin(
+      "claims in one request",
+      claims,
+      offline ? LIMITS.offlinePods : LIMITS.claimsPerRequest,
+    );
+    copies.forEach((copy, index) => {
+      pods.push({ workload, namespace, createdAt, generateName, first: index === 0, ...copy });
+    });
+    if (copies.length > 0) continue;
+    warnings.push(
+      ...workload.warnings.map((warning) => `${describeWorkload(workload)}: ${warning}`),
+    );
+    if (workload.replication === "everyNode")
+      warnings.push(`${describeWorkload(workload)} matches no node`);
+  }
+  let seed = 0;
+  return withNames(
+    pods,
+    () => `${seed++}`,
+    () => false,
+  );
+}
+
+function copiesOf(
+  workload: Workload,
+  hosts: readonly Host[],
+  sizeKnown: boolean,
+): { name: string; host?: Host }[] {
+  const { replication, podName, demand, replicas } = workload;
+  if (replication === "everyNode" && sizeKnown && demand.nodeName === undefined) {
+    const candidate = { demand, effort: 1, scheduled: true };
+    return hosts
+      .filter(({ occupancy }) =>
+        [cordon, taints, affinity].every((rule) => rule(candidate, occupancy).length === 0),
+      )
+      .map((host) => ({ name: suffixed(podName, host.occupancy.node.name ?? ""), host }));
+  }
+  if (judgedOnce(workload, sizeKnown)) return replicas > 0 ? [{ name: podName }] : [];
+  return replicaNames(workload).map((name) => ({ name }));
+}
+
+export function judgedOnce({ replication, demand }: Workload, sizeKnown: boolean): boolean {
+  return replication === "spread" && !sizeKnown && !isPinned(demand);
+}

@@ -1,0 +1,50 @@
+import type { Demand, PoolUse } from "../demand";
+import { requireWithin } from "../errors";
+import { LIMITS } from "../limits";
+import type { PodName } from "../pod";
+import type { Labels, Requirement } from "../selectors";
+
+/** A pod, or a template and how many pods it makes. Every reader produces these. */
+export interface Workload extends PodName {
+  /** As written: `Pod`, `Deployment`, `Service` for Compose, ... */
+  kind: string;
+  generateName?: boolean;
+  createdAt?: number;
+  phase?: string;
+  labels: Labels;
+  controller?: { kind: string; name: string };
+  demand: Demand;
+  pools: PoolUse[];
+  /** `spread`: a scheduler finds nodes for the replicas. `compose`: they start on one host. */
+  replication: "none" | "spread" | "everyNode" | "compose";
+  replicas: number;
+  /** The stem of its pods' names: its own name, unless another kind in the input has that too. */
+  podName: string;
+  firstOrdinal?: number;
+  /** The running pods that it takes over. */
+  selector?: Requirement[];
+  /** Set if an update starts new pods before it stops any old one. */
+  surgesFirst?: boolean;
+  warnings: string[];
+}
+
+const LONGEST_NAME = 253;
+
+export function suffixed(stem: string, suffix: string): string {
+  return `${stem.slice(0, LONGEST_NAME - suffix.length - 1).replace(/[.-]+$/, "")}-${suffix}`;
+}
+
+/** Scaling up or down renames none of the pods that stay. */
+export function replicaNames(workload: Workload): string[] {
+  const { replication, replicas, podName, firstOrdinal = 0 } = workload;
+  requireWithin(`replicas of ${describeWorkload(workload)}`, replicas, LIMITS.podsPerRequest);
+  return Array.from({ length: replicas }, (_, index) => {
+    if (replication === "spread" && !workload.generateName)
+      return suffixed(podName, `${firstOrdinal + index}`);
+    return index === 0 || workload.generateName ? podName : suffixed(podName, `${index + 1}`);
+  });
+}
+
+export function describeWorkload({ kind, namespace, name }: Workload): string {
+  return `${kind} ${namespace}/${name}`;
+}
