@@ -1,0 +1,253 @@
+import * as z from "zod";
+import { digest } from "../../core/digest";
+import { StatusError } from "../../core/errors";
+import type { JsonObject } from "../../core/json";
+import { LIMITS } from "../../core/limits";
+import { ANY_ADDRESS, describeRange, widthOf } from "../../core/ports/claim";
+import { quote } from "../../core/text";
+import { mapping, text } from "../fields";
+import { readTemplate } from "../kubernetes/pod";
+import {
+  type ContainerPort,
+  KIND_ANNOTATION,
+  type Metadata,
+  PORTS_ANNOTATION,
+} from "../kubernetes/pod-schema";
+import { replicaCount } from "../kubernetes/workloads";
+import type { Place } from "../place";
+import type { ReadContext, ReadWorkload } from "../reading";
+import { interpolate, type Variables } from "./interpolate";
+import { descend, itemsOf, keysOf, type Layer } from "./layers";
+import { isPick, type PortMapping, readPort, withoutRepeats } from "./ports";
+
+export interface ComposeOptions {
+  /** The project's name where its files give none. */
+  project?: string;
+  variables?: Variables;
+  profiles?: readonly string[];
+}
+
+const serviceKeys = mapping(
+  {},
+  ["ports", "network_mode", "deploy", "scale", "profiles", "extends"],
+  { replicas: "under deploy" },
+);
+const deployKeys = mapping({}, ["replicas"], { ports: "in the service itself" });
+
+/** Compose allows capitals, dots and underscores, which a pod's name and namespace do not. */
+export function toLabel(name: string): string {
+  return name
+    .toLowerCase()
+    .replace(/[^a-z0-9]+/g, "-")
+    .slice(0, 56)
+    .replace(/^-|-$/g, "");
+}
+
+/** Reads fields through the project's variables, and only the fields that it is asked for. */
+class Fields {
+  readonly warnings: string[] = [];
+  unset: string[] = [];
+
+  constructor(private readonly variables: Variables = () => undefined) {}
+
+  readonly fill = (written: string, place: Place): string =>
+    interpolate(written, this.variables, place, (name) => this.unset.push(name));
+
+  value<T>(layer: Layer | undefined, schema: z.ZodType<T>): T | undefined {
+    if (!layer) return undefined;
+    const value =
+      typeof layer.value === "string" ? this.fill(layer.value, layer.place) : layer.value;
+    this.warnOfUnset(layer.place, "");
+    return layer.place.parse(schema, value);
+  }
+
+  warnOfUnset(place: Place, consequence: string): void {
+    const names = this.unset
+      .splice(0)
+      .slice(0, 5)
+      .map((name) => name.slice(0, 80));
+    if (names.length > 0)
+      this.warnings.push(place.remark(`variable ${names.join(", ")} is not set${consequence}`));
+  }
+}
+
+export function readCompose(
+  files: readonly Layer[],
+  options: ComposeOptions,
+  context: ReadContext,
+): ReadWorkload[] {
+  const top = new Fields(options.variables);
+  const named = top.value(descend(files, "name").at(-1), text);
+  const namespace = toLabel(named || options.project || "") || context.namespace;
+  for (const { place } of descend(files, "include")) {
+    top.warnings.push(
+      place.remark("is not followed, so the ports of included files are not checked"),
+    );
+  }
+  context.warnings.push(
+    ...top.warnings.map((warning) => `${files[0]?.place.describe(false)}: ${warning}`),
+  );
+
+  const services = descend(files, "services");
+  const podNames = new Set<string>();
+  return keysOf(services).flatMap((name) => {
+    const service = descend(services, name).map(({ value, place }) => ({
+      value,
+      place: place.about("Service", name),
+    }));
+    const [first] = service;
+    if (!first) return [];
+    let podName = toLabel(name) || "service";
+    if (podNames.has(podName)) podName = `${podName}-${digest(name).slice(0, 6)}`;
+    podNames.add(podName);
+    const workload = readService(service, first.place, podName, services, options);
+    return { ...workload, kind: "Service", namespace, name: podName, podName };
+  });
+}
+
+function readService(
+  service: readonly Layer[],
+  place: Place,
+  podName: string,
+  services: readonly Layer[],
+  options: ComposeOptions,
+): ReturnType<typeof readTemplate> {
+  for (const layer of service) layer.place.parse(serviceKeys, layer.value);
+  const fields = new Fields(options.variables);
+  const profiles = itemsOf(descend(service, "profiles")).map((profile) =>
+    fields.value(profile, text),
+  );
+  const active =
+    profiles.length === 0 ||
+    options.profiles?.some((each) => each === "*" || profiles.includes(each));
+  const hostNetwork =
+    active && fields.value(descend(service, "network_mode").at(-1), z.string()) === "host";
+  const mappings = active ? readPorts(service, place, fields, hostNetwork ?? false) : [];
+  const base = descend(service, "extends").at(-1);
+  if (active && base && !extendsPlainService(base, services)) {
+    fields.warnings.push(
+      base.place.remark("is not followed, so ports that the service inherits are not checked"),
+    );
+  }
+  const image = descend(service, "image").at(-1)?.value;
+  const { ports, requests } = toPodPorts(mappings);
+  const metadata: Metadata = {
+    annotations: {
+      [KIND_ANNOTATION]: "ComposeService",
+      [PORTS_ANNOTATION]: requests.length > 0 ? requests : undefined,
+    },
+  };
+  const container = {
+    name: podName,
+    image: typeof image === "string" && image ? image : podName,
+    ports,
+  };
+  const template = readTemplate(
+    { metadata, spec: { containers: [container] } },
+    { pod: place, spec: place, metadata: place },
+    [],
+  );
+  const claimPlaces = mappings.flatMap(({ protocol, hostIP, published, place }) =>
+    published
+      ? { claim: { protocol, hostIP, hostPort: published.first, count: widthOf(published) }, place }
+      : [],
+  );
+  const replicas = active ? readReplicas(service, fields) : 0;
+  return { ...template, replication: "compose", replicas, warnings: fields.warnings, claimPlaces };
+}
+
+function readPorts(
+  service: readonly Layer[],
+  place: Place,
+  fields: Fields,
+  hostNetwork: boolean,
+): PortMapping[] {
+  const entries = itemsOf(descend(service, "ports"));
+  if (entries.length > LIMITS.claimsPerPod) {
+    throw place
+      .at("ports")
+      .invalid(`makes ${entries.length} claims; the limit is ${LIMITS.claimsPerPod}`);
+  }
+  const mappings = entries.map(({ value, place: at }) => {
+    let port: PortMapping;
+    try {
+      port = readPort(value, at, fields.fill);
+    } catch (error) {
+      if (error instanceof StatusError && fields.unset.length > 0)
+        error.message += ` (variable ${quote(fields.unset[0])} is not set)`;
+      throw error;
+    }
+    fields.warnOfUnset(at, port.published ? "" : ", so Compose would pick a random host port");
+    // On the host's network nothing is mapped: the process binds its own port.
+    return hostNetwork ? { ...port, hostIP: ANY_ADDRESS, published: port.target } : port;
+  });
+  if (hostNetwork) {
+    const claimed =
+      mappings.length > 0
+        ? "only the container side of its ports is claimed"
+        : "no port is declared";
+    fields.warnings.push(
+      place
+        .at("network_mode")
+        .remark(`on the host network ${claimed}, so whatever else it binds is not guarded`),
+    );
+  }
+  return withoutRepeats(mappings);
+}
+
+function readReplicas(service: readonly Layer[], fields: Fields): number {
+  const deploy = descend(service, "deploy");
+  for (const layer of deploy) layer.place.parse(deployKeys, layer.value);
+  if (fields.value(descend(deploy, "mode").at(-1), z.string()) === "global") return 1;
+  const scaleLayer = descend(service, "scale").at(-1);
+  const [scale, replicas] = [scaleLayer, descend(deploy, "replicas").at(-1)].map((layer) =>
+    fields.value(layer, replicaCount),
+  );
+  if (scaleLayer && replicas !== undefined && scale !== replicas) {
+    throw scaleLayer.place.invalid(`is ${scale}, but deploy.replicas is ${replicas}`);
+  }
+  return replicas ?? scale ?? 1;
+}
+
+/** Whether the base is a service of this project that passes on nothing that bears on ports. */
+function extendsPlainService(base: Layer, services: readonly Layer[]): boolean {
+  const name =
+    typeof base.value === "string" ? base.value : descend([base], "service").at(-1)?.value;
+  if (typeof name !== "string" || descend([base], "file").length > 0) return false;
+  const parent = descend(services, name);
+  return (
+    parent.length > 0 &&
+    ["ports", "network_mode", "extends", "scale", "deploy"].every(
+      (key) => descend(parent, key).length === 0,
+    )
+  );
+}
+
+/** Single ports become container ports; ranges and picks become port requests. */
+function toPodPorts(mappings: readonly PortMapping[]): {
+  ports: ContainerPort[];
+  requests: JsonObject[];
+} {
+  const ports: ContainerPort[] = [];
+  const requests: JsonObject[] = [];
+  const names = new Set<string>();
+  for (const entry of mappings) {
+    const { protocol, published, target } = entry;
+    if (!published) continue;
+    const hostIP = entry.hostIP === ANY_ADDRESS ? undefined : entry.hostIP;
+    if (widthOf(published) === 1) {
+      ports.push({ containerPort: target.first, hostPort: published.first, protocol, hostIP });
+      continue;
+    }
+    // Named for the container port, so that a pick keeps its number when other entries change.
+    const stem = `${protocol.toLowerCase()}-${target.first}`;
+    const name = names.has(stem) ? `${stem}-${names.size}` : stem;
+    names.add(name);
+    const numbers = isPick(entry)
+      ? { pool: describeRange(published) }
+      : { hostPort: published.first, count: widthOf(published) };
+    requests.push({ name, protocols: [protocol], hostIP, ...numbers });
+    if (isPick(entry)) ports.push({ name, containerPort: target.first, protocol });
+  }
+  return { ports, requests };
+}

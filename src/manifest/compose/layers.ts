@@ -1,0 +1,38 @@
+import { isObject, own } from "../../core/json";
+import { Override } from "../parse/yaml-schema";
+import type { Place } from "../place";
+
+/** A value as one file has it. A project's files are layers, each over the one before. */
+export interface Layer {
+  value: unknown;
+  place: Place;
+}
+
+/** The layers' values for `key`. Mappings and lists merge, unless `!reset` or `!override` cuts in. */
+export function descend(layers: readonly Layer[], key: string): Layer[] {
+  let found: Layer[] = [];
+  for (const layer of layers) {
+    let value = isObject(layer.value) ? own(layer.value, key) : undefined;
+    if (value instanceof Override) {
+      found = [];
+      value = value.value;
+    }
+    if (value != null) found.push({ value, place: layer.place.at(key) });
+  }
+  return found;
+}
+
+export function keysOf(layers: readonly Layer[]): string[] {
+  const keys = layers.flatMap(({ value, place }) => {
+    if (!isObject(value)) throw place.invalid("must be a mapping");
+    return Object.keys(value);
+  });
+  return [...new Set(keys)];
+}
+
+export function itemsOf(layers: readonly Layer[]): Layer[] {
+  return layers.flatMap(({ value, place }) => {
+    if (!Array.isArray(value)) throw place.invalid("must be a list");
+    return value.map((item, index) => ({ value: item, place: place.at(index) }));
+  });
+}

@@ -1,0 +1,121 @@
+import * as z from "zod";
+import type { Protocol } from "../../core/answers";
+import { LAST_PORT, type PortRange, parseRange, widthOf } from "../../core/ports/claim";
+import { quote } from "../../core/text";
+import { canonicalAddress, mapping, protocol } from "../fields";
+import type { Place } from "../place";
+
+export interface PortMapping {
+  protocol: Protocol;
+  hostIP: string;
+  /** Absent where the runtime picks any port. Wider than `target`: one port out of this range. */
+  published?: PortRange;
+  target: PortRange;
+  place: Place;
+}
+
+const scalar = z.union([z.string(), z.number()], "must be a number or text");
+
+const longSyntax = mapping(
+  {
+    target: scalar,
+    published: scalar.nullish(),
+    host_ip: z.string().nullish(),
+    protocol: z.string().nullish(),
+  },
+  ["target", "published", "host_ip", "protocol"],
+  {
+    hostPort: "in Kubernetes; Compose calls it published",
+    publish: "on the command line; here it is published",
+  },
+);
+
+export function readPort(
+  entry: unknown,
+  place: Place,
+  fill: (text: string, place: Place) => string,
+): PortMapping {
+  if (typeof entry === "string" || typeof entry === "number") {
+    // [[IP:]HOST:]CONTAINER[/PROTOCOL], split from the right since an IPv6 address has colons.
+    const [numbers = "", ...protocols] = fill(`${entry}`, place).trim().split("/");
+    const parts = numbers.split(":");
+    const [target = "", published = ""] = [parts.pop(), parts.pop()];
+    return toMapping(
+      { target, published, host_ip: parts.join(":"), protocol: protocols.join("/") },
+      () => place,
+      place,
+    );
+  }
+  const long = place.parse(longSyntax, entry);
+  const at = (key: keyof Parts): Place => place.at(key);
+  const read = (key: keyof Parts): string => fill(`${long[key] ?? ""}`, at(key));
+  const parts = {
+    target: read("target"),
+    published: read("published"),
+    host_ip: read("host_ip"),
+    protocol: read("protocol"),
+  };
+  return toMapping(parts, at, at("published"));
+}
+
+type Parts = Record<"target" | "published" | "host_ip" | "protocol", string>;
+
+function toMapping(parts: Parts, at: (key: keyof Parts) => Place, place: Place): PortMapping {
+  const range = (key: "target" | "published"): PortRange => {
+    const parsed = parseRange(parts[key]);
+    if (parsed) return parsed;
+    const template = parts[key].includes("{{") ? " (an unrendered template?)" : "";
+    throw at(key).invalid(
+      `${quote(parts[key])} is not a port or a range within 1 to ${LAST_PORT}${template}`,
+    );
+  };
+  const hostIP = canonicalAddress(parts.host_ip);
+  if (!hostIP)
+    throw at("host_ip").invalid(`${quote(parts.host_ip)} is not an IPv4 or IPv6 address`);
+  const target = range("target");
+  const published =
+    parts.published === "" || parts.published === "0" ? undefined : range("published");
+  if (published && widthOf(target) > 1 && widthOf(published) !== widthOf(target)) {
+    throw at("published").invalid(
+      `maps ${widthOf(published)} host ports to ${widthOf(target)} container ports`,
+    );
+  }
+  return {
+    protocol: at("protocol").parse(protocol, parts.protocol || "tcp"),
+    hostIP,
+    published,
+    target,
+    place,
+  };
+}
+
+export function isPick({ published, target }: PortMapping): boolean {
+  return published !== undefined && widthOf(published) > widthOf(target);
+}
+
+/** Drops repeated entries, as Compose does, and refuses one host port sent to two places. */
+export function withoutRepeats(mappings: readonly PortMapping[]): PortMapping[] {
+  const kept: PortMapping[] = [];
+  for (const entry of mappings) {
+    const { published: ours, target } = entry;
+    if (!ours) continue;
+    let repeated = false;
+    for (const other of kept) {
+      const theirs = other.published;
+      if (!theirs || other.protocol !== entry.protocol || other.hostIP !== entry.hostIP) continue;
+      if (theirs.first > ours.last || theirs.last < ours.first || isPick(other) !== isPick(entry))
+        continue;
+      if (theirs.first - other.target.first === ours.first - target.first) {
+        repeated ||= theirs.first === ours.first && theirs.last === ours.last;
+      } else if (!isPick(entry)) {
+        const port = `${Math.max(ours.first, theirs.first)}/${entry.protocol}`;
+        throw entry.place.invalid(
+          `repeats host port ${port} of ${other.place.field}`,
+          "FieldValueDuplicate",
+        );
+      }
+    }
+    if (!repeated) kept.push(entry);
+  }
+  return kept;
+}

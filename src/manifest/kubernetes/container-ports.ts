@@ -1,0 +1,141 @@
+import type { Claim } from "../../core/answers";
+import { isObject } from "../../core/json";
+import { portVariable } from "../../core/ledger/render";
+import { ANY_ADDRESS, isWildcard } from "../../core/ports/claim";
+import { canonicalAddress } from "../fields";
+import type { Place } from "../place";
+import type { ReadWorkload } from "../reading";
+import type { Container, ContainerPort, PodSpec } from "./pod-schema";
+import type { PortRequest } from "./port-requests";
+
+interface Scope {
+  hostNetwork: boolean;
+  requests: ReadonlyMap<string | null | undefined, PortRequest>;
+  warnings: string[];
+}
+
+/**
+ * The host ports that a pod's containers claim, validated as the API server does. Also takes out
+ * of `spec` what the ledger fills in for port requests, so that a stored pod reads back unchanged.
+ */
+export function readContainerPorts(
+  spec: PodSpec,
+  requests: readonly PortRequest[],
+  place: Place,
+  warnings: string[],
+): ReadWorkload["claimPlaces"] {
+  const byName = new Map(requests.map((request) => [request.name, request]));
+  const scope = { hostNetwork: spec.hostNetwork === true, requests: byName, warnings };
+  const variables = new Set<unknown>(requests.map(({ name }) => portVariable(name)));
+  const claims: ReadWorkload["claimPlaces"] = [];
+  const names = new Set<string>();
+  const sharedByContainers = new Set<string>();
+  for (const list of ["containers", "initContainers"] as const) {
+    for (const [index, container] of (spec[list] ?? []).entries()) {
+      const at = place.at(list, index);
+      if (names.has(container.name))
+        throw at.at("name").invalid(`repeats the name ${container.name}`, "FieldValueDuplicate");
+      names.add(container.name);
+      const init = list === "initContainers";
+      const own = readPorts(container, at, scope, init, init ? new Set() : sharedByContainers);
+      if (!init || container.restartPolicy === "Always")
+        for (const claim of own) claims.push(claim);
+      if (variables.size === 0) continue;
+      const env = container.env?.filter((entry) => !(isObject(entry) && variables.has(entry.name)));
+      container.env = env?.length ? env : undefined;
+    }
+  }
+  return claims;
+}
+
+function readPorts(
+  container: Container,
+  containerPlace: Place,
+  scope: Scope,
+  init: boolean,
+  taken: Set<string>,
+): ReadWorkload["claimPlaces"] {
+  const names = new Set<string>();
+  return (container.ports ?? []).flatMap((port, index) => {
+    const place = containerPlace.at("ports", index);
+    const name = port.name || undefined;
+    const protocol = port.protocol || "TCP";
+    if (name && names.has(name))
+      throw place.at("name").invalid(`repeats the name ${name}`, "FieldValueDuplicate");
+    if (name) names.add(name);
+    const request = scope.requests.get(name);
+    if (!port.containerPort && !(request && scope.hostNetwork)) {
+      throw place.at("containerPort").invalid("is required", "FieldValueRequired");
+    }
+    const own = (scope.hostNetwork && port.containerPort) || 0;
+    const hostPort = port.hostPort || own;
+    const identity = `${protocol}/${port.hostIP ?? ""}/${request ? name : hostPort}`;
+    if ((request || hostPort > 0) && taken.has(identity)) {
+      throw place
+        .at("hostPort")
+        .invalid(
+          `repeats host port ${request ? name : hostPort}/${protocol}`,
+          "FieldValueDuplicate",
+        );
+    }
+    taken.add(identity);
+    if (request) {
+      yieldToRequest(container, port, request, place, scope);
+      return [];
+    }
+    if (own > 0 && hostPort !== own && !init) {
+      throw place.at("hostPort").invalid("must match containerPort when hostNetwork is true");
+    }
+    const hostIP = canonicalAddress(port.hostIP) ?? ANY_ADDRESS;
+    // The API server lets a sidecar's two numbers differ: one is reserved, the other is bound.
+    return [...new Set([hostPort, own])]
+      .filter((number) => number > 0)
+      .map((number) => {
+        const claim: Claim = {
+          protocol,
+          hostIP,
+          hostPort: number,
+          count: 1,
+          ...(name && { name }),
+        };
+        return { claim, place: place.at(number === port.hostPort ? "hostPort" : "containerPort") };
+      });
+  });
+}
+
+/** A container port with a request's name gets its number from the request. */
+function yieldToRequest(
+  container: Container,
+  port: ContainerPort,
+  request: PortRequest,
+  place: Place,
+  scope: Scope,
+): void {
+  const { name, protocols, count } = request;
+  if (!protocols.includes(port.protocol || "TCP")) {
+    throw place
+      .at("protocol")
+      .invalid(`must be one that port request ${name} asks for: ${protocols.join(", ")}`);
+  }
+  const echoed = container.env?.some(
+    (entry) =>
+      isObject(entry) && entry.name === portVariable(name) && entry.value === `${port.hostPort}`,
+  );
+  if (port.hostPort && port.hostPort !== request.hostPort && !echoed) {
+    throw place
+      .at("hostPort")
+      .invalid(`cannot be set, since port request ${name} gives it its number`);
+  }
+  if (!isWildcard(request.hostIP)) {
+    if (port.hostIP && canonicalAddress(port.hostIP) !== request.hostIP) {
+      throw place.at("hostIP").invalid(`must be ${request.hostIP}, as in port request ${name}`);
+    }
+    port.hostIP = undefined;
+  }
+  port.hostPort = undefined;
+  if (scope.hostNetwork) port.containerPort = undefined;
+  else if (count > 1 || protocols.length > 1) {
+    const message = `forwards only one port and protocol of request ${name}; the rest needs hostNetwork`;
+    scope.warnings.push(place.remark(message));
+  }
+}

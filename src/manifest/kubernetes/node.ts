@@ -1,0 +1,162 @@
+import * as z from "zod";
+import { requireWithin, StatusError } from "../../core/errors";
+import { canonicalJson, mergePatch } from "../../core/json";
+import type { NodeSubmission } from "../../core/ledger/node-commands";
+import { LIMITS } from "../../core/limits";
+import type { NodeSettings, Reservation } from "../../core/node";
+import { ANY_ADDRESS, PROTOCOLS, parseRange, widthOf } from "../../core/ports/claim";
+import { toAmounts } from "../../core/quantity";
+import { byteLength } from "../../core/text";
+import {
+  canonicalAddress,
+  dnsSubdomain,
+  flag,
+  hostIP,
+  labels,
+  mapping,
+  portRange,
+  text,
+} from "../fields";
+import { Place } from "../place";
+import { preconditionsOf, withoutLedgerMetadata } from "./pod";
+import { quantities, taintEffect } from "./pod-schema";
+import { inOrder, poolName, protocolList } from "./port-requests";
+import { toMilli } from "./resources";
+
+export const nodeName = z.string().toLowerCase().pipe(dnsSubdomain);
+
+const reservation = z.strictObject({
+  name: z.string().min(1, "must not be empty").max(253).nullish(),
+  ports: portRange,
+  protocols: protocolList.nullish(),
+  hostIP: hostIP.nullish(),
+});
+
+const IN_SPEC = {
+  reservedPorts: "in spec",
+  portPools: "in spec",
+  taints: "in spec",
+  unschedulable: "in spec",
+};
+
+export const nodeSchema = mapping(
+  {
+    kind: z.literal("Node").optional(),
+    metadata: mapping(
+      {
+        name: nodeName.nullish(),
+        uid: z.string().nullish(),
+        resourceVersion: z.union([z.string(), z.int()], "must be text").nullish(),
+        labels: labels.nullish(),
+      },
+      ["labels"],
+    ).nullish(),
+    spec: mapping(
+      {
+        unschedulable: flag.nullish(),
+        taints: z
+          .array(
+            z.looseObject({
+              key: z.string().min(1).max(317),
+              value: text.nullish(),
+              effect: taintEffect,
+            }),
+          )
+          .nullish(),
+        reservedPorts: z
+          .array(reservation)
+          .max(
+            LIMITS.reservationsPerNode,
+            `has more entries than the limit of ${LIMITS.reservationsPerNode}`,
+          )
+          .nullish(),
+        portPools: z.record(poolName, portRange).nullish(),
+      },
+      Object.keys(IN_SPEC),
+      { allocatable: "in status" },
+    ).nullish(),
+    status: mapping(
+      {
+        allocatable: quantities.nullish(),
+        addresses: z
+          .array(z.looseObject({ type: z.string(), address: z.string().max(253) }))
+          .nullish(),
+      },
+      ["allocatable", "addresses"],
+    ).nullish(),
+  },
+  ["metadata", "spec", "status"],
+  { ...IN_SPEC, allocatable: "in status", labels: "in metadata" },
+);
+
+/** Those that a client outside the fleet can reach come first. */
+const ADDRESS_TYPES = ["ExternalIP", "ExternalDNS", "InternalIP", "InternalDNS", "Hostname"];
+
+export function readNode(value: unknown, place: Place, nameInUrl?: string): NodeSubmission {
+  const {
+    apiVersion: _version,
+    kind: _kind,
+    metadata,
+    spec,
+    status,
+    ...rest
+  } = place.parse(nodeSchema, value);
+  const name = metadata?.name ?? nameInUrl;
+  if (!name) throw place.at("metadata", "name").invalid("is required", "FieldValueRequired");
+  if (nameInUrl && name !== nameInUrl)
+    throw new StatusError(
+      "BadRequest",
+      `the body is about node ${name}, but the URL names ${nameInUrl}`,
+    );
+  const addresses = status?.addresses ?? [];
+  const preferred = ADDRESS_TYPES.flatMap((type) => addresses.filter((each) => each.type === type));
+  const pools = Object.entries(spec?.portPools ?? {}).flatMap(([pool, written]) => {
+    const range = parseRange(written);
+    return range ? [[pool, range] as const] : [];
+  });
+  const settings: NodeSettings = {
+    name,
+    address: (preferred[0] ?? addresses[0])?.address,
+    labels: metadata?.labels ?? undefined,
+    allocatable: status?.allocatable ? toAmounts(toMilli(status.allocatable)) : undefined,
+    unschedulable: spec?.unschedulable ?? undefined,
+    taints: spec?.taints?.map(({ key, value, effect }) => ({ key, value: value ?? "", effect })),
+    reservations: spec?.reservedPorts?.map(toReservation),
+    pools: Object.fromEntries(pools),
+  };
+  const manifest = canonicalJson({
+    ...rest,
+    metadata: withoutLedgerMetadata(metadata ?? {}),
+    spec: spec ?? {},
+    status: { ...status, warnings: undefined },
+  });
+  requireWithin(
+    `${place.describe(false)}: bytes in one node`,
+    byteLength(manifest),
+    LIMITS.nodeBytes,
+  );
+  return { settings, manifest, ...preconditionsOf(metadata ?? {}) };
+}
+
+export function readPatchedNode(name: string, manifest: string, patch: string): NodeSubmission {
+  const value = mergePatch(JSON.parse(manifest), JSON.parse(patch));
+  return readNode(
+    value,
+    new Place({ value, file: "the patched node", number: 1, lineOf: () => undefined }),
+    name,
+  );
+}
+
+function toReservation({
+  name,
+  ports,
+  protocols,
+  hostIP,
+}: z.output<typeof reservation>): Reservation {
+  const range = parseRange(ports);
+  const address = canonicalAddress(hostIP) ?? ANY_ADDRESS;
+  const claims = inOrder(protocols ?? PROTOCOLS).flatMap((protocol) =>
+    range ? { protocol, hostIP: address, hostPort: range.first, count: widthOf(range) } : [],
+  );
+  return { name: name ?? ports, claims };
+}

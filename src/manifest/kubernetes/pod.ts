@@ -1,0 +1,251 @@
+import type { Claim } from "../../core/answers";
+import { claimCount, type Demand } from "../../core/demand";
+import { requireWithin } from "../../core/errors";
+import { canonicalJson, isObject, type JsonObject } from "../../core/json";
+import { LIMITS } from "../../core/limits";
+import { DEFAULT_POOL } from "../../core/node";
+import { type Requirement, requirementsOf } from "../../core/selectors";
+import { byteLength } from "../../core/text";
+import type { Place } from "../place";
+import type { ReadContext, ReadWorkload } from "../reading";
+import { readContainerPorts } from "./container-ports";
+import {
+  KIND_ANNOTATION,
+  type Metadata,
+  PORTS_ANNOTATION,
+  type PodSpec,
+  podSchema,
+} from "./pod-schema";
+import { type PortRequest, parseAnnotation, readPortRequests } from "./port-requests";
+import { readResources, runningStatusSchema } from "./resources";
+
+/** What the ledger adds when it serves a pod: field names, uid and times; and each variable. */
+const SERVED_OVERHEAD_BYTES = 100;
+const VARIABLE_BYTES = 120;
+
+export function readPod(value: unknown, place: Place, context: ReadContext): ReadWorkload {
+  const warnings: string[] = [];
+  const {
+    apiVersion: _version,
+    kind: _kind,
+    metadata,
+    spec,
+    status,
+    ...rest
+  } = place.parse(podSchema, value, warnings);
+  const phase = isObject(status) && typeof status.phase === "string" ? status.phase : undefined;
+  const running = context.facts && phase === "Running" ? status : undefined;
+  const places = { pod: place, spec: place.at("spec"), metadata: place.at("metadata") };
+  return {
+    ...readTemplate({ rest, metadata: metadata ?? {}, spec, running }, places, warnings),
+    ...readIdentity(metadata ?? {}, places.metadata, context),
+    kind: "Pod",
+    phase,
+    status,
+  };
+}
+
+type Identity = Pick<
+  ReadWorkload,
+  | "namespace"
+  | "name"
+  | "podName"
+  | "generateName"
+  | "createdAt"
+  | "controller"
+  | "uid"
+  | "resourceVersion"
+>;
+
+export function readIdentity(metadata: Metadata, place: Place, context: ReadContext): Identity {
+  const name = metadata.name || metadata.generateName;
+  if (!name)
+    throw place
+      .at("name")
+      .invalid("is required, unless there is a generateName", "FieldValueRequired");
+  const controller = metadata.ownerReferences?.find((owner) => owner.controller);
+  return {
+    namespace: metadata.namespace || context.namespace,
+    name,
+    podName: name,
+    generateName: !metadata.name,
+    createdAt: metadata.creationTimestamp ? Date.parse(metadata.creationTimestamp) : undefined,
+    controller: controller && { kind: controller.kind, name: controller.name },
+    ...preconditionsOf(metadata),
+  };
+}
+
+export function preconditionsOf({
+  uid,
+  resourceVersion,
+}: Pick<Metadata, "uid" | "resourceVersion">): {
+  uid?: string;
+  resourceVersion?: string;
+} {
+  return { uid: uid || undefined, resourceVersion: `${resourceVersion ?? ""}` || undefined };
+}
+
+const LEDGER_METADATA = new Set([
+  "name",
+  "namespace",
+  "uid",
+  "resourceVersion",
+  "creationTimestamp",
+  "deletionTimestamp",
+  "deletionGracePeriodSeconds",
+]);
+
+export function withoutLedgerMetadata(metadata: JsonObject): JsonObject {
+  return Object.fromEntries(Object.entries(metadata).filter(([key]) => !LEDGER_METADATA.has(key)));
+}
+
+interface Template {
+  rest?: JsonObject;
+  metadata: Metadata;
+  spec: PodSpec;
+  /** The status of a pod that is known to run. */
+  running?: unknown;
+}
+
+interface TemplatePlaces {
+  pod: Place;
+  spec: Place;
+  metadata: Place;
+  /** Where the port requests were written, if not in the annotation. */
+  requests?: Place;
+}
+
+/** Everything about a validated pod but who it is. Every format ends up here. */
+export function readTemplate(
+  { rest, metadata, spec, running }: Template,
+  places: TemplatePlaces,
+  warnings: string[],
+): Omit<ReadWorkload, keyof Identity | "kind"> {
+  const standsFor = metadata.annotations?.[KIND_ANNOTATION];
+  if (spec.containers.length === 0 && standsFor !== "PortClaim") {
+    throw places.spec.at("containers").invalid("must list a container", "FieldValueRequired");
+  }
+  const requests = requestsOf(metadata, places);
+  const claimPlaces = [
+    ...readContainerPorts(spec, requests, places.spec, warnings),
+    ...requests.flatMap(fixedClaims),
+  ];
+  const picks = requests.filter(({ hostPort }) => hostPort === undefined);
+  const status = running ? places.pod.at("status").parse(runningStatusSchema, running) : undefined;
+  const demand: Demand = {
+    claims: distinct(claimPlaces.map(({ claim }) => claim)),
+    picks: picks.map(({ name, protocols, hostIP, count, pool }) => ({
+      name,
+      protocols,
+      hostIP,
+      count,
+      pool,
+    })),
+    requests: requests.length > 0 ? requests.map(({ name }) => name) : undefined,
+    resources: {
+      ...readResources(spec, places.spec, status),
+      ...(standsFor !== "PortClaim" && { pods: "1" }),
+    },
+    ...schedulingOf(spec),
+  };
+  const claims = claimCount(demand);
+  if (claims > LIMITS.claimsPerPod)
+    throw places.spec.invalid(`makes ${claims} claims; the limit is ${LIMITS.claimsPerPod}`);
+  if (spec.hostNetwork && claims === 0) {
+    warnings.push(
+      places.spec
+        .at("hostNetwork")
+        .remark("no port is declared, so whatever the pod binds is not guarded"),
+    );
+  }
+
+  const manifest = { ...rest, metadata: withoutLedgerMetadata(metadata), spec };
+  const containers = spec.containers.length + (spec.initContainers?.length ?? 0);
+  const bytes =
+    byteLength(JSON.stringify(manifest)) +
+    SERVED_OVERHEAD_BYTES +
+    VARIABLE_BYTES * requests.length * containers;
+  requireWithin(`${places.pod.describe(false)}: bytes in one pod`, bytes, LIMITS.podBytes);
+  const pools = picks.flatMap(({ pool, place }) =>
+    typeof pool === "string" && pool !== DEFAULT_POOL
+      ? { pool, field: place.at("pool").field, place: place.describe(false) }
+      : [],
+  );
+  return {
+    labels: metadata.labels ?? {},
+    demand,
+    pools,
+    replication: "none",
+    replicas: 1,
+    warnings,
+    manifest,
+    bytes,
+    served: !standsFor,
+    place: places.pod,
+    claimPlaces,
+  };
+}
+
+function requestsOf({ annotations }: Metadata, places: TemplatePlaces): PortRequest[] {
+  const written = annotations?.[PORTS_ANNOTATION];
+  if (!annotations || written == null) return [];
+  const place = places.requests ?? places.metadata.at("annotations", PORTS_ANNOTATION);
+  const requests = readPortRequests(parseAnnotation(written, place), place);
+  // A kubelet takes only text for an annotation.
+  if (typeof written !== "string") annotations[PORTS_ANNOTATION] = canonicalJson(written);
+  return requests;
+}
+
+function fixedClaims({
+  name,
+  protocols,
+  hostIP,
+  hostPort,
+  count,
+  place,
+}: PortRequest): ReadWorkload["claimPlaces"] {
+  if (hostPort === undefined) return [];
+  return protocols.map((protocol) => ({
+    claim: { protocol, hostIP, hostPort, count, name },
+    place: place.at("hostPort"),
+  }));
+}
+
+/** A sidecar may repeat a container's port. Named claims stay: their names are looked up. */
+function distinct(claims: Claim[]): Claim[] {
+  return claims.length < 2
+    ? claims
+    : [...new Map(claims.map((claim) => [JSON.stringify(claim), claim])).values()];
+}
+
+export function toRequirement({
+  key,
+  operator,
+  values,
+}: Omit<Requirement, "values"> & { values?: string[] | null }): Requirement {
+  return { key, operator, values: values ?? [] };
+}
+
+function schedulingOf(
+  spec: PodSpec,
+): Pick<Demand, "nodeName" | "nodeSelector" | "nodeTerms" | "tolerations"> {
+  const nodeSelector = requirementsOf(spec.nodeSelector ?? {});
+  const terms =
+    spec.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms;
+  return {
+    nodeName: spec.nodeName || undefined,
+    nodeSelector: nodeSelector.length > 0 ? nodeSelector : undefined,
+    nodeTerms: terms
+      ?.map((term) => ({
+        labels: (term.matchExpressions ?? []).map(toRequirement),
+        fields: (term.matchFields ?? []).map(toRequirement),
+      }))
+      // An empty term matches no node.
+      .filter(({ labels, fields }) => labels.length + fields.length > 0),
+    tolerations: spec.tolerations?.map(({ key, operator, value, effect }) => ({
+      key: key ?? "",
+      value: operator === "Exists" ? undefined : (value ?? ""),
+      effect: effect ?? "",
+    })),
+  };
+}

@@ -1,0 +1,162 @@
+// Controllers: a pod template, and how many pods it makes.
+import * as z from "zod";
+import type { Toleration } from "../../core/demand";
+import { isObject, type JsonObject } from "../../core/json";
+import { type Requirement, requirementsOf } from "../../core/selectors";
+import { flag, labels, mapping, wholeNumber } from "../fields";
+import type { Place } from "../place";
+import type { ReadContext, ReadWorkload } from "../reading";
+import { readIdentity, readTemplate, toRequirement } from "./pod";
+import {
+  ABOVE_POD_SPEC,
+  metadataSchema,
+  PORTS_ANNOTATION,
+  podSchema,
+  requirement,
+} from "./pod-schema";
+
+export const replicaCount = wholeNumber(0, 2 ** 31 - 1);
+
+const countOrPercent = z.union(
+  [replicaCount, z.string().regex(/^\d{1,9}%$/)],
+  "must be a whole number or a percentage",
+);
+
+const strategy = z.looseObject({
+  type: z.string().nullish(),
+  rollingUpdate: mapping(
+    { maxSurge: countOrPercent.nullish(), maxUnavailable: countOrPercent.nullish() },
+    ["maxSurge", "maxUnavailable"],
+  ).nullish(),
+});
+
+const labelSelector = z.looseObject({
+  matchLabels: labels.nullish(),
+  matchExpressions: z.array(requirement).nullish(),
+});
+
+const specSchema = mapping(
+  {
+    template: podSchema,
+    selector: z.unknown().optional(),
+    replicas: replicaCount.nullish(),
+    parallelism: replicaCount.nullish(),
+    completions: replicaCount.nullish(),
+    suspend: flag.nullish(),
+    ordinals: z.looseObject({ start: replicaCount.nullish() }).nullish(),
+    strategy: strategy.nullish(),
+    updateStrategy: strategy.nullish(),
+  },
+  ["template", "replicas", "parallelism"],
+  ABOVE_POD_SPEC,
+);
+
+type Spec = z.output<typeof specSchema>;
+
+const headSchema = mapping(
+  { metadata: metadataSchema, spec: z.unknown().optional() },
+  ["metadata", "spec"],
+  {
+    ...ABOVE_POD_SPEC,
+    replicas: "in spec",
+  },
+);
+
+const cronSpecSchema = mapping(
+  { jobTemplate: z.looseObject({ spec: z.unknown().optional() }) },
+  ["jobTemplate"],
+  ABOVE_POD_SPEC,
+);
+
+export function readWorkload(
+  kind: string,
+  value: JsonObject,
+  place: Place,
+  context: ReadContext,
+): ReadWorkload {
+  const warnings: string[] = [];
+  const head = place.parse(headSchema, value);
+  if (head.metadata.annotations?.[PORTS_ANNOTATION] != null) {
+    throw place
+      .at("metadata", "annotations", PORTS_ANNOTATION)
+      .invalid("has no effect here; it belongs in the pod template");
+  }
+  const cron = kind === "CronJob";
+  const specPlace = cron ? place.at("spec", "jobTemplate", "spec") : place.at("spec");
+  const written = cron
+    ? place.at("spec").parse(cronSpecSchema, head.spec).jobTemplate.spec
+    : head.spec;
+  const spec = specPlace.parse(specSchema, written, warnings);
+  const at = specPlace.at("template");
+  const places = { pod: place, spec: at.at("spec"), metadata: at.at("metadata") };
+  const template = readTemplate(
+    { metadata: spec.template.metadata ?? {}, spec: spec.template.spec },
+    places,
+    warnings,
+  );
+  const replicas = replicasOf(kind, spec, value.status);
+  if (kind === "DaemonSet") {
+    template.demand.tolerations = [
+      ...(template.demand.tolerations ?? []),
+      ...daemonTolerations(spec),
+    ];
+  }
+  return {
+    ...template,
+    ...readIdentity(head.metadata, place.at("metadata"), context),
+    kind,
+    replication: kind === "DaemonSet" ? "everyNode" : "spread",
+    replicas,
+    firstOrdinal: spec.ordinals?.start ?? 0,
+    selector: selectorOf(kind, spec, specPlace.at("selector")),
+    surgesFirst: surgesFirst(kind, spec, replicas),
+  };
+}
+
+function replicasOf(kind: string, spec: Spec, status: unknown): number {
+  if (kind === "DaemonSet") return 1;
+  if (!kind.endsWith("Job")) return spec.replicas ?? 1;
+  const conditions = isObject(status) && Array.isArray(status.conditions) ? status.conditions : [];
+  const over = conditions.some(
+    (each) =>
+      isObject(each) &&
+      (each.type === "Complete" || each.type === "Failed") &&
+      each.status === "True",
+  );
+  return over ? 0 : Math.min(spec.parallelism ?? 1, spec.completions ?? Number.POSITIVE_INFINITY);
+}
+
+function selectorOf(kind: string, spec: Spec, place: Place): Requirement[] {
+  if (spec.selector == null) {
+    // A Job's selector is generated; the others once defaulted to the template's labels.
+    return kind.endsWith("Job") ? [] : requirementsOf(spec.template.metadata?.labels ?? {});
+  }
+  if (kind === "ReplicationController") return requirementsOf(place.parse(labels, spec.selector));
+  const { matchLabels, matchExpressions } = place.parse(labelSelector, spec.selector);
+  return [...requirementsOf(matchLabels ?? {}), ...(matchExpressions ?? []).map(toRequirement)];
+}
+
+/** A Deployment's default of 25% unavailable rounds down: to none, below four replicas. */
+function surgesFirst(kind: string, spec: Spec, replicas: number): boolean {
+  const { type, rollingUpdate } =
+    (kind === "DaemonSet" ? spec.updateStrategy : spec.strategy) ?? {};
+  if (type && type !== "RollingUpdate") return false;
+  const amount = (value: number | string): number =>
+    typeof value === "number" ? value : (Number.parseInt(value, 10) * replicas) / 100;
+  if (kind === "DaemonSet") return amount(rollingUpdate?.maxSurge ?? 0) > 0;
+  return (
+    kind === "Deployment" &&
+    amount(rollingUpdate?.maxSurge ?? "25%") > 0 &&
+    amount(rollingUpdate?.maxUnavailable ?? "25%") < 1
+  );
+}
+
+/** The DaemonSet controller adds these. */
+function daemonTolerations(spec: Spec): Toleration[] {
+  const conditions = ["disk-pressure", "memory-pressure", "pid-pressure", "unschedulable"];
+  if (spec.template.spec.hostNetwork) conditions.push("network-unavailable");
+  return conditions.map((condition) => ({
+    key: `node.kubernetes.io/${condition}`,
+    effect: "NoSchedule",
+  }));
+}

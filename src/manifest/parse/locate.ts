@@ -1,0 +1,69 @@
+import { EVENT_ID, type Event, getScalarValue, parseEvents } from "js-yaml";
+
+export type Path = readonly PropertyKey[];
+
+/** Where a value is written, and where its keys or items are. */
+export interface Position {
+  offset: number;
+  children?: Map<PropertyKey, Position>;
+  /** For a mapping: the anchors that `<<` merges into it. */
+  merged?: Position;
+}
+
+/** One tree for each document. Lines are only wanted for messages, so this is a second parse. */
+export function positionsOf(text: string, maxDepth: number): Position[] {
+  const events = parseEvents(text, { maxDepth })[Symbol.iterator]();
+  const anchors = new Map<string, Position>();
+  const next = (): Event | undefined => {
+    const event: Event | undefined = events.next().value;
+    return event?.type === EVENT_ID.POP ? undefined : event;
+  };
+  const read = (event: Event): Position => {
+    if (event.type === EVENT_ID.DOCUMENT || event.type === EVENT_ID.POP) return { offset: -1 };
+    const anchor = text.slice(event.anchorStart, event.anchorEnd);
+    if (event.type === EVENT_ID.ALIAS) return { ...anchors.get(anchor), offset: event.anchorStart };
+    const position: Position = {
+      offset: event.type === EVENT_ID.SCALAR ? event.valueStart : event.start,
+    };
+    if (event.type !== EVENT_ID.SCALAR) position.children = new Map();
+    for (let child = position.children && next(); child; child = next()) {
+      const first = read(child);
+      const value = event.type === EVENT_ID.MAPPING ? next() : undefined;
+      const key =
+        value && child.type === EVENT_ID.SCALAR
+          ? getScalarValue(text, child)
+          : position.children?.size;
+      const entry = value ? { ...read(value), offset: first.offset } : first;
+      if (key === "<<") position.merged = entry;
+      else position.children?.set(key ?? 0, entry);
+    }
+    if (anchor) anchors.set(anchor, position);
+    return position;
+  };
+  const documents: Position[] = [];
+  while (next()) {
+    for (let root = next(); root; root = next()) documents.push(read(root));
+  }
+  return documents;
+}
+
+/** The offset of `path`, or of as much of it as is written. */
+export function offsetOf(root: Position, path: Path): number {
+  let position = root;
+  for (const key of path) {
+    const child = childOf(position, key);
+    if (!child || child.offset < 0) break;
+    position = child;
+  }
+  return position.offset;
+}
+
+function childOf(position: Position, key: PropertyKey): Position | undefined {
+  const { children, merged } = position;
+  if (children?.has(key) || !merged) return children?.get(key);
+  for (const source of merged.children?.has(0) ? merged.children.values() : [merged]) {
+    const child = childOf(source, key);
+    if (child) return child;
+  }
+  return undefined;
+}

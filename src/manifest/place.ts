@@ -1,0 +1,157 @@
+import type * as z from "zod";
+import type { Cause } from "../core/answers";
+import { StatusError } from "../core/errors";
+import { isObject } from "../core/json";
+import { abridge, quote } from "../core/text";
+import type { Path } from "./parse/locate";
+
+export interface Document {
+  value: unknown;
+  file?: string;
+  /** Within its file, from 1. */
+  number: number;
+  lineOf: (path: Path) => number | undefined;
+}
+
+const MOST_CAUSES = 20;
+
+/** Kubernetes writes the keys of these in brackets. */
+const MAPS = new Set<unknown>([
+  "requests",
+  "limits",
+  "overhead",
+  "allocatable",
+  "labels",
+  "annotations",
+]);
+
+/** A spot in the input. Every complaint about the input is made through one. */
+export class Place {
+  constructor(
+    readonly document: Document,
+    readonly path: Path = [],
+    private readonly subject?: string,
+  ) {}
+
+  at(...path: Path): Place {
+    return new Place(this.document, [...this.path, ...path], this.subject);
+  }
+
+  about(kind: string, name: unknown): Place {
+    return new Place(
+      this.document,
+      this.path,
+      typeof name === "string" ? `${kind} ${quote(name)}` : kind,
+    );
+  }
+
+  get field(): string {
+    return this.path
+      .map((key, index) => {
+        if (typeof key !== "string") return `[${String(key)}]`;
+        if (MAPS.has(this.path[index - 1]) || !/^[\w-]{1,80}$/.test(key))
+          return `[${quote(key).replace(/^"|"$/g, "")}]`;
+        return index === 0 ? key : `.${key}`;
+      })
+      .join("");
+  }
+
+  get line(): number | undefined {
+    return this.document.lineOf(this.path);
+  }
+
+  /** Finding the line takes a second parse, so text that may never be shown goes without. */
+  describe(withLine = true): string {
+    const { file, number } = this.document;
+    const line = withLine ? this.line : undefined;
+    const where = file
+      ? `${file}${line ? `:${line}` : ""}`
+      : `document ${number}${line ? `, line ${line}` : ""}`;
+    return this.subject ? `${where} (${this.subject})` : where;
+  }
+
+  /** A warning's text. */
+  remark(message: string): string {
+    return this.path.length > 0 ? `${this.field}: ${message}` : message;
+  }
+
+  invalid(message: string, reason = "FieldValueInvalid"): StatusError {
+    const cause = { reason, field: this.field, message };
+    return new StatusError("Invalid", `${this.describe()}: ${this.remark(message)}`, [cause]);
+  }
+
+  /** Validates the value here. With `warnings`, tells of each scalar that the schema respelt. */
+  parse<T>(schema: z.ZodType<T>, value: unknown, warnings?: string[]): T {
+    const quick = schema.safeParse(value);
+    if (quick.success) {
+      if (warnings) this.noteRespelt(value, quick.data, [], warnings);
+      return quick.data;
+    }
+    const issues =
+      schema.safeParse(value, { reportInput: true, error: plainWords }).error?.issues ?? [];
+    const causes = issues.slice(0, MOST_CAUSES).map((issue) => this.causeOf(issue));
+    const text = abridge(
+      causes.map(({ field, message }) => (field ? `${field}: ${message}` : message)),
+      5,
+      "; ",
+    );
+    throw new StatusError(
+      "Invalid",
+      `${this.at(...(issues[0]?.path ?? [])).describe()}: ${text}`,
+      causes,
+    );
+  }
+
+  private causeOf(issue: z.core.$ZodIssue): Cause {
+    const { input } = issue;
+    const unknownKey = issue.code === "unrecognized_keys" ? issue.keys.slice(0, 1) : [];
+    const { field } = this.at(...issue.path, ...unknownKey);
+    if (input == null && issue.code !== "custom")
+      return { reason: "FieldValueRequired", field, message: "is required" };
+    const shown = input === undefined || typeof input === "object" ? "" : `, not ${quote(input)}`;
+    const template =
+      typeof input === "string" && input.includes("{{") ? " (an unrendered template?)" : "";
+    return { reason: "FieldValueInvalid", field, message: issue.message + shown + template };
+  }
+
+  private noteRespelt(
+    written: unknown,
+    read: unknown,
+    path: PropertyKey[],
+    warnings: string[],
+  ): void {
+    if (written === read || written == null || warnings.length >= MOST_CAUSES) return;
+    if (typeof written !== "object") {
+      warnings.push(
+        this.at(...path).remark(
+          `read ${quote(written)} as ${quote(read)}, but Kubernetes refuses it`,
+        ),
+      );
+    } else if (Array.isArray(written) && Array.isArray(read)) {
+      for (const [index, item] of written.entries())
+        this.noteRespelt(item, read[index], [...path, index], warnings);
+    } else if (isObject(written) && isObject(read)) {
+      for (const key of Object.keys(read)) {
+        if (written[key] !== read[key])
+          this.noteRespelt(written[key], read[key], [...path, key], warnings);
+      }
+    }
+  }
+}
+
+const TYPE_NAMES: Record<string, string> = {
+  object: "a mapping",
+  record: "a mapping",
+  array: "a list",
+  string: "text",
+  number: "a number",
+  int: "a whole number",
+};
+
+function plainWords(issue: z.core.$ZodRawIssue): string | undefined {
+  if (issue.code === "invalid_type")
+    return `must be ${TYPE_NAMES[issue.expected] ?? issue.expected}`;
+  if (issue.code === "invalid_value") return `must be ${issue.values.filter(Boolean).join(" or ")}`;
+  if (issue.code === "unrecognized_keys") return "is not a known key";
+  return undefined;
+}

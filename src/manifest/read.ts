@@ -1,0 +1,276 @@
+// Tells formats apart by their content, and hands each document to its reader.
+import { suffixed } from "../core/check/workload";
+import { StatusError } from "../core/errors";
+import { isObject, type JsonObject, own } from "../core/json";
+import type { NodeSettings } from "../core/node";
+import { isFinished, keyOf } from "../core/pod";
+import { abridge, quote } from "../core/text";
+import { type ComposeOptions, readCompose } from "./compose/compose";
+import { readContainerVm, readWrapper } from "./container-vm";
+import { isNearMiss } from "./fields";
+import { readNode } from "./kubernetes/node";
+import { readPod } from "./kubernetes/pod";
+import { readPortClaim } from "./kubernetes/port-claim";
+import { readWorkload } from "./kubernetes/workloads";
+import { type Document, Place } from "./place";
+import type { ReadContext, ReadWorkload } from "./reading";
+
+export interface Source {
+  documents: readonly Document[];
+  compose?: ComposeOptions & { overrides?: readonly Document[] };
+  /** Found in a folder, where YAML that is no manifest is to be expected. */
+  discovered?: boolean;
+}
+
+export interface ReadOptions {
+  namespace?: string;
+  /** For a check: Nodes are read, and a running pod may share a name with its new version. */
+  facts?: boolean;
+  allowEmpty?: boolean;
+}
+
+export interface Manifests {
+  workloads: ReadWorkload[];
+  nodes: NodeSettings[];
+  warnings: string[];
+}
+
+/** The API groups in which each kind is the one we know; others reuse names such as `Job`. */
+const GROUPS: Record<string, readonly string[] | undefined> = {
+  Pod: [""],
+  Node: [""],
+  ReplicationController: [""],
+  Deployment: ["apps", "extensions"],
+  ReplicaSet: ["apps", "extensions"],
+  DaemonSet: ["apps", "extensions"],
+  StatefulSet: ["apps"],
+  Job: ["batch", "extensions"],
+  CronJob: ["batch"],
+  PortClaim: undefined,
+};
+
+const MOST_WARNINGS = 200;
+
+export function readManifests(sources: readonly Source[], options: ReadOptions = {}): Manifests {
+  const reader = new Reader({
+    namespace: options.namespace ?? "default",
+    facts: options.facts ?? false,
+    warnings: [],
+  });
+  for (const source of sources) {
+    for (const document of source.documents)
+      reader.read(document.value, new Place(document), source);
+  }
+  const { workloads, nodes, skipped, context } = reader;
+  if (workloads.length + nodes.size === 0 && !options.allowEmpty) {
+    const seen = skipped.size > 0 ? `only ${abridge([...skipped], 20)}` : "it is empty";
+    const message = `the input has no workload${options.facts ? " or node" : ""}: ${seen}`;
+    throw new StatusError("Invalid", message, [
+      { reason: "FieldValueNotSupported", field: "kind", message },
+    ]);
+  }
+  const more = context.warnings.splice(MOST_WARNINGS).length;
+  if (more > 0) context.warnings.push(`and ${more} more warnings`);
+  return {
+    workloads: withDistinctNames(workloads, context.facts),
+    nodes: [...nodes.values()],
+    warnings: context.warnings,
+  };
+}
+
+class Reader {
+  readonly workloads: ReadWorkload[] = [];
+  readonly nodes = new Map<string | undefined, NodeSettings>();
+  readonly skipped = new Set<string>();
+
+  constructor(readonly context: ReadContext) {}
+
+  read(value: unknown, place: Place, source: Source, impliedKind?: string): void {
+    if (Array.isArray(value)) {
+      for (const [index, item] of value.entries())
+        this.read(item, place.at(index), source, impliedKind);
+    } else if (!isObject(value)) {
+      if (!source.discovered) throw place.invalid(`must be a manifest, not ${quote(value)}`);
+    } else if (
+      typeof (value.kind ?? impliedKind) === "string" &&
+      value.kind !== "ContainerManifest"
+    ) {
+      this.readKind(`${value.kind ?? impliedKind}`, value, place, source);
+    } else if ("containers" in value && "version" in value) {
+      this.workloads.push(readContainerVm(value, place, this.context));
+    } else if (isCompose(value, source.discovered)) {
+      const overrides = (source.compose?.overrides ?? []).map((each) => ({
+        value: each.value,
+        place: new Place(each),
+      }));
+      for (const service of readCompose(
+        [{ value, place }, ...overrides],
+        source.compose ?? {},
+        this.context,
+      )) {
+        this.workloads.push(service);
+      }
+    } else {
+      this.readUnknown(value, place, source);
+    }
+  }
+
+  private readKind(kind: string, value: JsonObject, at: Place, source: Source): void {
+    const place = at.about(
+      kind.slice(0, 80).replace(/\W/g, "?"),
+      isObject(value.metadata) ? value.metadata.name : value.id,
+    );
+    const group =
+      typeof value.apiVersion === "string" && value.apiVersion.includes("/")
+        ? value.apiVersion.split("/")[0]
+        : undefined;
+    const inGroup = (known: string): boolean =>
+      group === undefined || (own(GROUPS, known)?.includes(group) ?? true) || !group.includes(".");
+    const itemKind = kind.replace(/List$/, "");
+    if (
+      itemKind !== kind &&
+      (Array.isArray(value.items) || itemKind === "" || Object.hasOwn(GROUPS, itemKind))
+    ) {
+      // Go writes an empty list as null, but a list with no `items` at all has lost them.
+      if (!Array.isArray(value.items) && value.items !== null)
+        throw place.at("items").invalid("must be a list", "FieldValueRequired");
+      this.read(
+        value.items ?? [],
+        at.at("items"),
+        { ...source, discovered: false },
+        itemKind || undefined,
+      );
+    } else if (!Object.hasOwn(GROUPS, kind) || !inGroup(kind)) {
+      const meant = Object.keys(GROUPS).find((known) => inGroup(known) && isNearMiss(kind, known));
+      if (
+        meant &&
+        (meant.length > 4 ||
+          hasKey(value, /^containers$/) ||
+          meant.toLowerCase() === kind.toLowerCase())
+      ) {
+        throw place
+          .at("kind")
+          .invalid(`${quote(kind)} is not a known kind; did you mean ${meant}?`);
+      }
+      this.skip(kind, value, place);
+    } else if (kind === "Node") {
+      this.addNode(value, place);
+    } else {
+      this.workloads.push(readByKind(kind, value, place, this.context));
+    }
+  }
+
+  private addNode(value: JsonObject, place: Place): void {
+    if (!this.context.facts) {
+      this.skipped.add("Node");
+      this.context.warnings.push(
+        `${place.describe(false)}: skipped; a node is set with PUT /v1/nodes/{node}`,
+      );
+      return;
+    }
+    const { settings } = readNode(value, place);
+    if (this.nodes.has(settings.name))
+      throw place.at("metadata", "name").invalid("is described twice", "FieldValueDuplicate");
+    this.nodes.set(settings.name, settings);
+  }
+
+  private readUnknown(value: JsonObject, place: Place, source: Source): void {
+    for (const known of ["kind", "services"]) {
+      const misspelt = Object.keys(value).find((key) => key !== known && isNearMiss(key, known));
+      // Helm values have `service`.
+      if (misspelt && (!source.discovered || misspelt.toLowerCase() === known)) {
+        throw place.at(misspelt).invalid(`is not a known key; did you mean ${known}?`);
+      }
+    }
+    if (source.discovered && !(value.apiVersion && value.spec)) {
+      this.skip("(no kind)", value, place);
+      return;
+    }
+    if ("containers" in value)
+      throw place
+        .at("version")
+        .invalid("is required in a ContainerVM manifest", "FieldValueRequired");
+    const message =
+      "is required, unless this is a Compose file (services) or a ContainerVM manifest (version, containers)";
+    throw place.at("kind").invalid(message, "FieldValueRequired");
+  }
+
+  private skip(kind: string, value: JsonObject, place: Place): void {
+    this.skipped.add(/^[\w ()]{1,80}$/.test(kind) ? kind : quote(kind));
+    // A definition only describes the field.
+    if (kind === "CustomResourceDefinition" || !/hostport/i.test(JSON.stringify(value))) return;
+    this.context.warnings.push(
+      `${place.describe(false)}: mentions hostPort, but is of a kind that is not read, so its ports are not checked`,
+    );
+  }
+}
+
+function readByKind(
+  kind: string,
+  value: JsonObject,
+  place: Place,
+  context: ReadContext,
+): ReadWorkload {
+  if (kind === "PortClaim") return readPortClaim(value, place, context);
+  if ("desiredState" in value && (kind === "Pod" || kind === "ReplicationController")) {
+    return readWrapper(kind, value, place, context);
+  }
+  return kind === "Pod"
+    ? readPod(value, place, context)
+    : readWorkload(kind, value, place, context);
+}
+
+/** CI pipelines and Helm values have `services` too, so a file that was only found must look the part. */
+function isCompose(value: JsonObject, discovered = false): boolean {
+  if (!discovered) return "services" in value || "include" in value;
+  const services = isObject(value.services) ? Object.values(value.services) : [];
+  return services.some(
+    (service) =>
+      isObject(service) &&
+      (typeof service.image === "string" ||
+        "build" in service ||
+        "extends" in service ||
+        Array.isArray(service.ports)),
+  );
+}
+
+function hasKey(value: unknown, pattern: RegExp): boolean {
+  if (typeof value !== "object" || value === null) return false;
+  return Object.entries(value).some(([key, child]) => pattern.test(key) || hasKey(child, pattern));
+}
+
+/** Refuses one name twice, but lets a Deployment and a DaemonSet share one, as Kubernetes does. */
+function withDistinctNames(workloads: ReadWorkload[], facts: boolean): ReadWorkload[] {
+  const seen = new Map<string, ReadWorkload>();
+  const kindsByName = new Map<string, Set<string>>();
+  for (const workload of workloads) {
+    if (workload.generateName || (facts && isFinished(workload.phase))) continue;
+    const kind = workload.replication === "none" ? "Pod" : workload.kind;
+    const key = `${facts && workload.phase === "Running" ? "running " : ""}${kind} ${keyOf(workload)}`;
+    const earlier = seen.get(key);
+    if (earlier) throw repeatedName(workload, keyOf(workload), earlier);
+    seen.set(key, workload);
+    kindsByName.set(
+      keyOf(workload),
+      (kindsByName.get(keyOf(workload)) ?? new Set<string>()).add(kind),
+    );
+  }
+  return workloads.map((workload) =>
+    workload.replication !== "none" && (kindsByName.get(keyOf(workload))?.size ?? 0) > 1
+      ? { ...workload, podName: suffixed(workload.name, workload.kind.toLowerCase()) }
+      : workload,
+  );
+}
+
+export function repeatedName(
+  workload: ReadWorkload,
+  name: string,
+  earlier: ReadWorkload,
+): StatusError {
+  const place =
+    workload.replication === "compose" ? workload.place : workload.place.at("metadata", "name");
+  return place.invalid(
+    `${name} is already in the input, at ${earlier.place.describe()}`,
+    "FieldValueDuplicate",
+  );
+}

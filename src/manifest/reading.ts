@@ -1,0 +1,26 @@
+import type { Claim } from "../core/answers";
+import type { Workload } from "../core/check/workload";
+import type { JsonObject } from "../core/json";
+import type { Place } from "./place";
+
+/** A workload, with what the edge needs beside: the pod to store, and where it was written. */
+export interface ReadWorkload extends Workload {
+  /** A Pod without its name, namespace, status and whatever else the ledger fills in. */
+  manifest: JsonObject & { metadata: JsonObject; spec: JsonObject };
+  bytes: number;
+  served: boolean;
+  status?: unknown;
+  uid?: string;
+  resourceVersion?: string;
+  place: Place;
+  claimPlaces: { claim: Claim; place: Place }[];
+}
+
+export interface ReadContext {
+  /** For documents that name none. */
+  namespace: string;
+  /** Whether a running pod's status counts, as it does in a check. */
+  facts: boolean;
+  /** About the input as a whole. */
+  warnings: string[];
+}

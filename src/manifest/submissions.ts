@@ -1,0 +1,89 @@
+import { replicaNames } from "../core/check/workload";
+import { claimCount } from "../core/demand";
+import { digest } from "../core/digest";
+import { requireWithin } from "../core/errors";
+import { canonicalJson } from "../core/json";
+import type { Submission } from "../core/ledger/submission";
+import { LIMITS } from "../core/limits";
+import { isFinished, keyOf } from "../core/pod";
+import { byteLength } from "../core/text";
+import { readStatus } from "./kubernetes/status";
+import { repeatedName } from "./read";
+import type { ReadWorkload } from "./reading";
+
+/** One submission for each replica. The limits are checked before any is made. */
+export function toSubmissions(workloads: readonly ReadWorkload[]): Submission[] {
+  const total = (each: (workload: ReadWorkload) => number): number =>
+    workloads.reduce((sum, workload) => sum + workload.replicas * each(workload), 0);
+  requireWithin(
+    "pods in one request, replicas expanded",
+    total(() => 1),
+    LIMITS.podsPerRequest,
+  );
+  requireWithin(
+    "claims in one request",
+    total(({ demand }) => claimCount(demand)),
+    LIMITS.claimsPerRequest,
+  );
+  requireWithin(
+    "bytes of pods in one request, replicas expanded",
+    total(({ bytes }) => bytes),
+    LIMITS.expandedBytesPerRequest,
+  );
+
+  const named = new Map<string, ReadWorkload>();
+  return workloads.flatMap((workload) => {
+    const shared = sharedByReplicas(workload);
+    return replicaNames(workload).map((name) => {
+      const pod = {
+        ...shared,
+        name,
+        bytes: workload.bytes + name.length + workload.namespace.length,
+      };
+      const earlier = named.get(keyOf(pod));
+      if (earlier && !pod.generateName) throw repeatedName(workload, keyOf(pod), earlier);
+      if (!pod.generateName) named.set(keyOf(pod), workload);
+      return pod;
+    });
+  });
+}
+
+function sharedByReplicas(workload: ReadWorkload): Omit<Submission, "name" | "bytes"> {
+  const { namespace, generateName, createdAt, demand, pools, served, warnings, place } = workload;
+  const { spec, ...aroundSpec } = workload.manifest;
+  requireWithin(
+    `${place.describe(false)}: bytes of ports, resources, selectors and tolerations`,
+    byteLength(JSON.stringify(demand)),
+    LIMITS.demandBytes,
+  );
+  // Naming the node that a pod is on changes nothing; its port requests are part of its spec.
+  const identity = [
+    { ...spec, nodeName: null },
+    demand.claims,
+    demand.picks,
+    demand.resources,
+    served,
+  ];
+  return {
+    namespace,
+    generateName,
+    owner: ownerOf(workload),
+    createdAt,
+    demand,
+    pools,
+    manifest: JSON.stringify(workload.manifest),
+    specDigest: digest(canonicalJson(identity)),
+    metadataDigest: digest(canonicalJson(aroundSpec)),
+    served,
+    finished: isFinished(workload.phase)
+      ? readStatus(workload.status, place.at("status"))
+      : undefined,
+    warnings,
+  };
+}
+
+function ownerOf({ controller, manifest, kind, name }: ReadWorkload): string {
+  if (controller) return `${controller.kind} ${controller.name}`;
+  const { generateName } = manifest.metadata;
+  return generateName ? `prefix ${generateName}` : `${kind} ${name}`;
+}
