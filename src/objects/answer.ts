@@ -1,0 +1,15 @@
+import type { Cause } from "../core/answers";
+import { StatusError, type StatusReason } from "../core/errors";
+
+/** Expected errors cross RPC as values, so that an exception always means a fault. */
+export type Answer<T> =
+  { ok: true; value: T } | { ok: false; reason: StatusReason; message: string; causes: Cause[] };
+
+export function answer<T>(work: () => T): Answer<T> {
+  try {
+    return { ok: true, value: work() };
+  } catch (error) {
+    if (!(error instanceof StatusError)) throw error;
+    return { ok: false, reason: error.reason, message: error.message, causes: error.causes };
+  }
+}

@@ -1,0 +1,36 @@
+import { StatusError } from "../core/errors";
+import type { Answer } from "./answer";
+
+const RETRY_DELAYS_MS = [50, 200];
+
+/**
+ * Calls an object. `invoke` must take a fresh stub, since one that has thrown may stay broken.
+ * A failed call may still have taken effect, so only a `repeatable` one is ever sent again.
+ */
+export async function call<T>(
+  what: string,
+  invoke: () => PromiseLike<Answer<T>>,
+  repeatable = false,
+): Promise<T> {
+  for (let attempt = 0; ; attempt++) {
+    let answer: Answer<T>;
+    try {
+      answer = await invoke();
+    } catch (error) {
+      const { retryable, overloaded } = Object(error);
+      const delayMs = RETRY_DELAYS_MS[attempt];
+      if (repeatable && retryable && !overloaded && delayMs !== undefined) {
+        await scheduler.wait(delayMs * (0.5 + Math.random()));
+        continue;
+      }
+      console.error(JSON.stringify({ level: "error", object: what, error: String(error) }));
+      const outcome = repeatable ? "" : "; the request may or may not have taken effect";
+      throw new StatusError(
+        "ServiceUnavailable",
+        `${what} is ${overloaded ? "overloaded" : "unavailable"}${outcome}`,
+      );
+    }
+    if (answer.ok) return answer.value;
+    throw new StatusError(answer.reason, answer.message, answer.causes);
+  }
+}

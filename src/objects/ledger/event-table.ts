@@ -1,0 +1,78 @@
+import type { LedgerEvent } from "../../core/answers";
+import { LIMITS } from "../../core/limits";
+import type { Page, Retained } from "./schema";
+
+type Row = { event: string };
+
+const COVERS_PORT = `EXISTS (
+  SELECT 1 FROM json_each(event, '$.ports')
+  WHERE value ->> 'hostPort' BETWEEN max(1, ?2 - (value ->> 'count') + 1) AND ?2)`;
+
+export class EventTable {
+  constructor(private readonly sql: SqlStorage) {}
+
+  /** Oldest first. A folded event has the revision of its latest repeat. */
+  page(since: number, port: number | undefined, limit: number): Page<LedgerEvent, number> {
+    const query = `SELECT event FROM events WHERE revision > ?1 AND (?2 IS NULL OR ${COVERS_PORT}) ORDER BY revision`;
+    const items: LedgerEvent[] = [];
+    let bytes = 0;
+    for (const { event } of this.sql.exec<Row>(query, since, port ?? null)) {
+      if (items.length >= limit || bytes >= LIMITS.pageBytes)
+        return { items, next: items.at(-1)?.revision };
+      items.push(JSON.parse(event));
+      bytes += event.length;
+    }
+    return { items };
+  }
+
+  /** Returns the events as stored, oldest first. Repeats within the batch cost no rows. */
+  append(
+    batch: readonly { event: LedgerEvent; foldKey?: string }[],
+    retained: Retained,
+  ): LedgerEvent[] {
+    const folded = new Map<string | number, LedgerEvent>();
+    for (const { event, foldKey = event.revision } of batch) {
+      const earlier = folded.get(foldKey);
+      folded.delete(foldKey);
+      folded.set(foldKey, fold(earlier, event));
+    }
+    return Array.from(folded, ([key, event]) =>
+      this.store(event, typeof key === "string" ? key : null, retained),
+    );
+  }
+
+  trim(retained: Retained): void {
+    while (retained.count > LIMITS.events || retained.bytes > LIMITS.eventBytes) {
+      const dropped = this.sql
+        .exec<Row>(
+          "DELETE FROM events WHERE revision IN (SELECT revision FROM events ORDER BY revision LIMIT ?) RETURNING event",
+          Math.max(1, retained.count - LIMITS.events),
+        )
+        .toArray();
+      if (dropped.length === 0)
+        throw new Error(`no events, but counted ${JSON.stringify(retained)}`);
+      retained.count -= dropped.length;
+      for (const { event } of dropped) retained.bytes -= event.length;
+    }
+  }
+
+  private store(event: LedgerEvent, foldKey: string | null, retained: Retained): LedgerEvent {
+    const [earlier] = foldKey
+      ? this.sql.exec<Row>("SELECT event FROM events WHERE fold_key = ?", foldKey).toArray()
+      : [];
+    const stored = fold(earlier && JSON.parse(earlier.event), event);
+    const text = JSON.stringify(stored);
+    const statement = earlier
+      ? "UPDATE events SET revision = ?1, event = ?3 WHERE fold_key = ?2"
+      : "INSERT INTO events VALUES (?1, ?2, ?3)";
+    this.sql.exec(statement, stored.revision, foldKey, text);
+    retained.count += earlier ? 0 : 1;
+    retained.bytes += text.length - (earlier?.event.length ?? 0);
+    return stored;
+  }
+}
+
+function fold(earlier: LedgerEvent | undefined, latest: LedgerEvent): LedgerEvent {
+  if (!earlier) return latest;
+  return { ...latest, count: earlier.count + latest.count, firstTimestamp: earlier.firstTimestamp };
+}

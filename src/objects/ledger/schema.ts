@@ -1,0 +1,34 @@
+import type { Migrations } from "../migrations";
+
+// Cloudflare bills each row written, index entries too. A grant writes three: its pod, its event
+// and the counters. That is why `live` leads the key, and why both indexes are partial.
+export const LEDGER_MIGRATIONS: Migrations = [
+  `CREATE TABLE state (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+
+   CREATE TABLE pods (
+     live INTEGER NOT NULL,
+     namespace TEXT NOT NULL,
+     name TEXT NOT NULL,
+     serial INTEGER NOT NULL,
+     revision INTEGER NOT NULL,
+     record TEXT NOT NULL,
+     status TEXT,
+     manifest TEXT NOT NULL,
+     PRIMARY KEY (live, namespace, name, serial DESC)
+   ) WITHOUT ROWID;
+   CREATE INDEX past_pods_by_age ON pods (revision) WHERE live = 0;
+
+   CREATE TABLE events (revision INTEGER PRIMARY KEY, fold_key TEXT, event TEXT NOT NULL);
+   CREATE UNIQUE INDEX events_by_fold_key ON events (fold_key) WHERE fold_key IS NOT NULL;`,
+];
+
+/** How much history a table has, kept up as it is written so that nothing needs counting. */
+export interface Retained {
+  count: number;
+  bytes: number;
+}
+
+export interface Page<Item, Cursor> {
+  items: Item[];
+  next?: Cursor;
+}

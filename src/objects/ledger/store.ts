@@ -1,0 +1,114 @@
+import type { LedgerEvent } from "../../core/answers";
+import type { Change, NodeRecord } from "../../core/ledger/draft";
+import { buildLedger, type Ledger } from "../../core/ledger/state";
+import type { Releases } from "../../core/ports/releases";
+import { migrate, schemaVersion } from "../migrations";
+import { EventTable } from "./event-table";
+import { PodTable } from "./pod-table";
+import { LEDGER_MIGRATIONS, type Retained } from "./schema";
+
+interface Counters {
+  revision: number;
+  pastPods: Retained;
+  events: Retained;
+}
+
+interface State {
+  counters: Counters;
+  node: NodeRecord;
+  releases: Releases;
+}
+
+/** What is stored, as of one commit. */
+export interface Snapshot {
+  ledger: Ledger;
+  /** Absent until the node's first write, and after its deletion. */
+  node?: NodeRecord;
+  counters: Counters;
+  hasTables: boolean;
+}
+
+function noHistory(revision: number): Counters {
+  return { revision, pastPods: { count: 0, bytes: 0 }, events: { count: 0, bytes: 0 } };
+}
+
+export class LedgerStore {
+  readonly pods: PodTable;
+  readonly events: EventTable;
+
+  constructor(private readonly storage: DurableObjectStorage) {
+    this.pods = new PodTable(storage.sql);
+    this.events = new EventTable(storage.sql);
+  }
+
+  /** Creates nothing, so that reading a mistyped name leaves nothing behind. */
+  load(name: string | undefined): Snapshot {
+    const { sql } = this.storage;
+    const version = schemaVersion(sql, LEDGER_MIGRATIONS);
+    if (version === 0)
+      return { ledger: buildLedger({ name }, 0, [], []), counters: noHistory(0), hasTables: false };
+    if (version < LEDGER_MIGRATIONS.length)
+      this.storage.transactionSync(() => migrate(sql, LEDGER_MIGRATIONS, version));
+
+    const rows = sql.exec<{ key: string; value: string }>("SELECT key, value FROM state");
+    const state: Partial<State> = Object.fromEntries(
+      Array.from(rows, (row) => [row.key, JSON.parse(row.value)]),
+    );
+    const { counters = noHistory(0), node, releases = [] } = state;
+    const ledger = buildLedger(
+      node?.settings ?? { name },
+      counters.revision,
+      releases,
+      this.pods.live(),
+    );
+    return { ledger, node, counters, hasTables: true };
+  }
+
+  /** All of `changes` or none. Returns the new snapshot, and the events as they were folded. */
+  commit(before: Snapshot, ledger: Ledger, changes: readonly Change[]): [Snapshot, LedgerEvent[]] {
+    const counters = { ...structuredClone(before.counters), revision: ledger.revision };
+    const after: Snapshot = { ledger, node: before.node, counters, hasTables: true };
+    return this.storage.transactionSync(() => {
+      if (!before.hasTables) migrate(this.storage.sql, LEDGER_MIGRATIONS, 0);
+      for (const change of changes) this.apply(change, after);
+      const events = this.events.append(
+        changes.filter((change) => change.kind === "event"),
+        after.counters.events,
+      );
+      this.pods.trim(after.counters.pastPods);
+      this.events.trim(after.counters.events);
+      const { releases } = ledger.occupancy;
+      if (releases !== before.ledger.occupancy.releases) this.put("releases", releases);
+      this.put("counters", after.counters);
+      return [after, events];
+    });
+  }
+
+  private apply(change: Change, after: Snapshot): void {
+    const { pastPods } = after.counters;
+    switch (change.kind) {
+      case "pod":
+        if (change.before) this.pods.update(change.before, change.after, change.body, pastPods);
+        else this.pods.insert(change.after, change.body, pastPods);
+        break;
+      case "podRemoved":
+        this.pods.remove(change.before, pastPods);
+        break;
+      case "node":
+        after.node = change.node;
+        this.put("node", change.node);
+        break;
+      case "nodeRemoved":
+        after.node = undefined;
+        after.counters = noHistory(after.counters.revision);
+        this.storage.sql.exec("DELETE FROM pods; DELETE FROM events; DELETE FROM state");
+        break;
+    }
+  }
+
+  private put<Key extends keyof State>(key: Key, value: State[Key]): void {
+    const upsert =
+      "INSERT INTO state VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET value = excluded.value";
+    this.storage.sql.exec(upsert, key, JSON.stringify(value));
+  }
+}
