@@ -1,0 +1,39 @@
+import { OpenAPIHono, z } from "@hono/zod-openapi";
+import { requireToken } from "./auth";
+import { badOptions, onError, onNotFound } from "./errors";
+import { addCheckRoute } from "./routes/check";
+import { addNodeRoutes } from "./routes/nodes";
+import { addPodRoutes } from "./routes/pods";
+import { type App, json } from "./shared";
+
+export function createApp(): App {
+  const app: App = new OpenAPIHono({ defaultHook: badOptions });
+  app.onError(onError);
+  app.notFound((c) => onNotFound(app, c));
+  app.use("/v1/*", requireToken);
+
+  app.openapi(
+    {
+      method: "get",
+      path: "/healthz",
+      summary: "Liveness",
+      security: [],
+      responses: { 200: json("The Worker is running", z.object({ status: z.literal("ok") })) },
+    },
+    (c) => c.json({ status: "ok" as const }, 200),
+  );
+  addCheckRoute(app);
+  addPodRoutes(app);
+  addNodeRoutes(app);
+
+  app.openAPIRegistry.registerComponent("securitySchemes", "token", {
+    type: "http",
+    scheme: "bearer",
+  });
+  app.doc31("/openapi.json", {
+    openapi: "3.1.0",
+    info: { title: "Portledger", version: "v1" },
+    security: [{ token: [] }],
+  });
+  return app;
+}
