@@ -1,0 +1,3 @@
+export type * from "../core/answers";
+export * from "./client";
+export { ApiError, type CallOptions, type ClientOptions, NoAnswerError } from "./transport";

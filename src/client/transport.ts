@@ -1,0 +1,132 @@
+import type { Status } from "../core/answers";
+
+export interface ClientOptions {
+  url: string;
+  token: string;
+  /** For each attempt. Default 10 s. */
+  timeoutMs?: number;
+  /** Further attempts, where one is safe. Default 3. */
+  retries?: number;
+  fetch?: (url: string, init: RequestInit) => Promise<Response>;
+}
+
+export interface CallOptions {
+  signal?: AbortSignal;
+}
+
+export type Query = Record<string, string | number | boolean | undefined>;
+
+export interface Call extends CallOptions {
+  method: string;
+  path: string;
+  query?: Query;
+  body?: string | object;
+  /** Whether it does no harm to send it again when the first may have arrived. */
+  repeatable: boolean;
+}
+
+/** The service answered with an error. */
+export class ApiError extends Error {
+  constructor(
+    readonly status: Status,
+    /** An earlier attempt went unanswered, and may have taken effect. */
+    readonly afterRetry = false,
+  ) {
+    super(status.message);
+  }
+}
+
+/** No usable answer came, so a write may or may not have taken effect. */
+export class NoAnswerError extends Error {}
+
+const FIRST_DELAY_MS = 200;
+const LONGEST_DELAY_MS = 5_000;
+
+export function sleep(ms: number, signal?: AbortSignal): Promise<void> {
+  return new Promise((resolve) => {
+    const wake = (): void => {
+      clearTimeout(timer);
+      signal?.removeEventListener("abort", wake);
+      resolve();
+    };
+    const timer = setTimeout(wake, signal?.aborted ? 0 : ms);
+    signal?.addEventListener("abort", wake);
+  });
+}
+
+export class Transport {
+  private readonly base: string;
+
+  constructor(private readonly options: ClientOptions) {
+    const url = /^https?:\/\/[^/]/i.test(options.url) ? new URL(options.url) : undefined;
+    if (!url || url.username || url.password) {
+      throw new TypeError("the URL must start with http:// or https://, and carry no password");
+    }
+    // `fetch` would print a token that it cannot send.
+    if (!/^[ -~]+$/.test(options.token.trim()))
+      throw new TypeError("the token is empty, or is not plain ASCII on one line");
+    this.base = url.origin + url.pathname.replace(/\/+$/, "");
+  }
+
+  urlOf(path: string, query: Query = {}): string {
+    const given = Object.entries(query).flatMap(([key, value]): [string, string][] =>
+      value === undefined ? [] : [[key, `${value}`]],
+    );
+    return `${this.base}${path}${given.length > 0 ? `?${new URLSearchParams(given)}` : ""}`;
+  }
+
+  /** A refusal is an answer like any other; only errors throw. */
+  async send<T>(call: Call): Promise<T> {
+    const { retries = 3 } = this.options;
+    for (let attempt = 0; ; attempt++) {
+      let waitMs = FIRST_DELAY_MS * 2 ** attempt;
+      try {
+        const response = await this.attempt(call);
+        waitMs = Math.max(waitMs, Number(response.headers.get("Retry-After")) * 1000 || 0);
+        return await this.read<T>(response, attempt > 0);
+      } catch (error) {
+        call.signal?.throwIfAborted();
+        const failure =
+          error instanceof ApiError || error instanceof NoAnswerError
+            ? error
+            : this.noAnswer(error);
+        const passing = failure instanceof NoAnswerError || failure.status.code === 503;
+        if (!passing || !call.repeatable || attempt >= retries) throw failure;
+      }
+      await sleep(Math.min(waitMs, LONGEST_DELAY_MS) * (1 + Math.random() / 2), call.signal);
+    }
+  }
+
+  private attempt({ method, path, query, body, signal }: Call): Promise<Response> {
+    const { token, timeoutMs = 10_000, fetch: send = fetch } = this.options;
+    const timeout = AbortSignal.timeout(timeoutMs);
+    return send(this.urlOf(path, query), {
+      method,
+      headers: { Authorization: `Bearer ${token.trim()}` },
+      body: typeof body === "object" ? JSON.stringify(body) : body,
+      // A redirect would turn a POST into a GET, whose answer would be misread.
+      redirect: "manual",
+      signal: signal ? AbortSignal.any([signal, timeout]) : timeout,
+    });
+  }
+
+  private async read<T>(response: Response, afterRetry: boolean): Promise<T> {
+    const text = await response.text();
+    let body: { kind?: unknown } | null = null;
+    try {
+      body = JSON.parse(text);
+    } catch {
+      // Reported below, with the status.
+    }
+    if (body?.kind === "Status" && !response.ok) throw new ApiError(body as Status, afterRetry);
+    if (typeof body?.kind === "string" && (response.ok || body.kind === "Decision"))
+      return body as T;
+    throw new NoAnswerError(`${this.base} answered ${response.status}, but not as Portledger does`);
+  }
+
+  private noAnswer(error: unknown): NoAnswerError {
+    const { name, message, cause } = Object(error);
+    const why = name === "TimeoutError" ? "timed out" : (cause?.code ?? cause?.message ?? message);
+    return new NoAnswerError(`no answer from ${this.base}: ${why}`, { cause: error });
+  }
+}
