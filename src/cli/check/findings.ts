@@ -1,0 +1,106 @@
+// A decision, tied back to the files and lines that it is about.
+import type { Conflict, Result } from "../../core/answers";
+import type { Checked } from "../../core/check/check";
+import { describeWorkload } from "../../core/check/workload";
+import { describeClaim, overlap } from "../../core/ports/claim";
+import type { Place } from "../../manifest/place";
+import type { ReadWorkload } from "../../manifest/reading";
+
+export interface Location {
+  file?: string;
+  line?: number;
+}
+
+export interface Finding extends Location {
+  level: "error" | "warning";
+  title: string;
+  details: string[];
+  /** Other pods of the same workload with the same finding. */
+  repeats: number;
+}
+
+export function describeLocation({ file, line }: Location): string {
+  return `${file}${line ? `:${line}` : ""}`;
+}
+
+/** Messages about the input begin with their place. */
+export function locationIn(message: string): Location {
+  const [, file, line] = /^(.+?\.(?:ya?ml|json|env))(?::(\d+))?[: ]/i.exec(message) ?? [];
+  return { file, line: line ? Number(line) : undefined };
+}
+
+export function findingsOf({ decision, workloads }: Checked<ReadWorkload>): Finding[] {
+  const holders = new Map<string, ReadWorkload>();
+  for (const [index, { namespace, name, node, admitted, state }] of decision.results.entries()) {
+    const workload = workloads[index];
+    if (workload && admitted && state !== "Ended")
+      holders.set(`${node} ${namespace}/${name}`, workload).set(`${namespace}/${name}`, workload);
+  }
+  const findings = new Map<string, Finding>();
+  const add = (finding: Omit<Finding, "repeats">, identity: string): void => {
+    const key = `${finding.file} ${finding.line} ${finding.level} ${identity}`;
+    const earlier = findings.get(key);
+    if (earlier) earlier.repeats++;
+    else findings.set(key, { ...finding, repeats: 0 });
+  };
+  for (const [index, result] of decision.results.entries()) {
+    const workload = workloads[index];
+    if (!workload) continue;
+    const subject = describeWorkload(workload);
+    const level = result.admitted ? "warning" : "error";
+    for (const conflict of result.conflicts) {
+      const key = `${conflict.holder.namespace}/${conflict.holder.name}`;
+      const holder = holders.get(`${result.node} ${key}`) ?? holders.get(key);
+      const finding = clash(result, conflict, workload, holder);
+      add(
+        { ...finding, level },
+        `${subject} ${describeClaim(conflict)} ${holder ? describeWorkload(holder) : key}`,
+      );
+    }
+    if (!result.admitted && (result.conflicts.length === 0 || result.reasons.length > 1)) {
+      const title = `${subject} does not fit: ${result.reasons.join(", ")}`;
+      add({ ...locate(workload.place), level, title, details: [result.message ?? ""] }, title);
+    }
+    // The warning that two running pods clash is already among the findings above.
+    for (const warning of result.warnings.filter(
+      (each) => !result.message || !each.endsWith(result.message),
+    )) {
+      const title = warning.includes(subject) ? warning : `${subject}: ${warning}`;
+      add({ ...locate(workload.place), level: "warning", title, details: [] }, title);
+    }
+  }
+  for (const title of decision.warnings)
+    add({ ...locationIn(title), level: "warning", title, details: [] }, title);
+  return [...findings.values()];
+}
+
+function clash(
+  result: Result,
+  conflict: Conflict,
+  workload: ReadWorkload,
+  holder: ReadWorkload | undefined,
+): Omit<Finding, "level" | "repeats"> {
+  const where = (of: ReadWorkload): Location =>
+    locate(of.claimPlaces.find(({ claim }) => overlap(claim, conflict))?.place ?? of.place);
+  const side = (of: ReadWorkload, pod: string): string =>
+    `${describeWorkload(of)}${pod === of.name ? "" : ` (pod ${pod})`} at ${describeLocation(where(of))}`;
+  const everyNode =
+    result.node === undefined && result.message?.startsWith("none of")
+      ? ", and no other node fits"
+      : "";
+  return {
+    ...where(workload),
+    title: `host port ${describeClaim(conflict)} is taken${result.node ? ` on ${result.node}` : everyNode}`,
+    details: [
+      `wanted by ${side(workload, result.name)}`,
+      holder
+        ? `held by   ${side(holder, conflict.holder.name)}`
+        : `reserved as ${conflict.holder.name}`,
+      ...(conflict.freePort ? [`${conflict.freePort} is free`] : []),
+    ],
+  };
+}
+
+function locate(place: Place): Location {
+  return { file: place.document.file, line: place.line };
+}

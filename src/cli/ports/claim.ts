@@ -1,0 +1,86 @@
+import { describeClaims, describeRange, rangeOf } from "../../core/ports/claim";
+import { connect } from "../connect";
+import { complain, EXIT, print, printJson, printTable, tell } from "../terminal";
+import { exitCodeOf } from "../tied-process";
+import {
+  type ClaimFlags,
+  interruption,
+  madeUpName,
+  portVariables,
+  postClaim,
+  untilGranted,
+} from "./request";
+
+export async function claim(
+  given: string | undefined,
+  flags: ClaimFlags & { output: string },
+): Promise<number> {
+  const client = connect();
+  const metadata = { name: given ?? madeUpName("claim") };
+  let posted = await postClaim(client, metadata, flags);
+  if (posted.pod && posted.result.state === "Waiting") {
+    const interrupted = interruption();
+    try {
+      await untilGranted(client, posted.pod, interrupted);
+    } catch (error) {
+      // Left in the queue, it would later take ports that nobody knows of.
+      await client
+        .deletePod(posted.pod)
+        .catch(() => complain("warning", `claim ${metadata.name} may still be queued`));
+      if (interrupted.aborted) return exitCodeOf(interrupted.reason);
+      throw error;
+    }
+    posted = await postClaim(client, metadata, flags);
+  }
+  const { decision, result, pod } = posted;
+  if (pod && flags.ttl && result.admitted) {
+    result.expiresAt = (await client.renew(pod, { ttlSeconds: flags.ttl })).status.expiresAt;
+  }
+  if (flags.output === "json") printJson(decision);
+  if (!result.admitted) return EXIT.refused;
+  if (flags.output === "env")
+    for (const [name, value] of Object.entries(portVariables(result.ports)))
+      print(`${name}=${value}`);
+  if (flags.output === "text") {
+    const until = result.expiresAt ? ` until ${result.expiresAt}` : "";
+    print(
+      `claimed ${result.namespace}/${result.name} on ${result.node}${until} (uid ${result.uid})`,
+    );
+    const rows = result.ports.map((port) => [
+      port.name ?? "",
+      port.protocol,
+      port.hostIP,
+      describeRange(rangeOf(port)),
+    ]);
+    printTable([["NAME", "PROTOCOL", "ADDRESS", "PORTS"], ...rows]);
+  }
+  return EXIT.fine;
+}
+
+interface ReleaseFlags {
+  node: string;
+  namespace: string;
+  uid?: string;
+  force?: boolean;
+  output: string;
+}
+
+export async function release(written: string, flags: ReleaseFlags): Promise<number> {
+  const client = connect();
+  const slash = written.indexOf("/");
+  const name = {
+    node: flags.node,
+    namespace: slash < 0 ? flags.namespace : written.slice(0, slash),
+    name: written.slice(slash + 1),
+  };
+  const uid = flags.uid ?? (await client.getPod(name)).metadata.uid;
+  const pod = await client.deletePod({ ...name, uid }, { force: flags.force });
+  if (flags.output === "json" && pod) printJson(pod);
+  else if (pod?.status.state !== "Terminating")
+    print(`released ${name.namespace}/${name.name} on ${name.node}`);
+  else
+    tell(
+      `${name.namespace}/${name.name} keeps ${describeClaims(pod.status.ports)} until its host has stopped it`,
+    );
+  return EXIT.fine;
+}

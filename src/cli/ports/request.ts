@@ -1,0 +1,114 @@
+import { randomBytes } from "node:crypto";
+import type { Claim, Client, Decision, PodVersion, Result } from "../../client";
+import { sleep } from "../../client/transport";
+import { portVariable } from "../../core/ledger/render";
+import { parseRange, widthOf } from "../../core/ports/claim";
+import { complain, tell, UsageError } from "../terminal";
+
+export interface ClaimFlags {
+  node: string;
+  namespace: string;
+  port: string[];
+  pool?: string;
+  ttl?: number;
+  wait?: boolean;
+}
+
+const POLL_MS = 500;
+const SYNTAX = "NAME[=PORT[-LAST]][/tcp+udp][,count=N][,pool=POOL][,ip=IP]";
+
+/** The service validates the values; this only takes the text apart. */
+function parseRequest(text: string, defaultPool: string | undefined): object {
+  const wrong = (): UsageError =>
+    new UsageError(`--port ${text}: expected ${SYNTAX}, with ports from 1 to 65535`);
+  const [head = "", ...settings] = text.split(",");
+  const [, name, numbers, protocols] = /^([^=/]+)(?:=([^/]+))?(?:\/(.+))?$/.exec(head) ?? [];
+  // A bare number asks for that port, and is its own name.
+  const fixed = numbers ?? (name && /^[\d-]+$/.test(name) ? name : undefined);
+  const range = fixed === undefined ? undefined : parseRange(fixed);
+  if (!name || (fixed !== undefined && !range)) throw wrong();
+  const { count, pool, ip, ...unknown }: Record<string, string | undefined> = Object.fromEntries(
+    settings.map((setting) => {
+      const [key, value, extra] = setting.split("=");
+      if (!value || extra !== undefined) throw wrong();
+      return [key, value];
+    }),
+  );
+  if (Object.keys(unknown).length > 0 || (count && range && widthOf(range) > 1)) throw wrong();
+  return {
+    name,
+    protocols: protocols?.split("+"),
+    hostIP: ip,
+    hostPort: range?.first,
+    count: count ?? (range && widthOf(range)),
+    pool: pool ?? (range ? undefined : defaultPool),
+  };
+}
+
+export function madeUpName(prefix: string): string {
+  return `${prefix}-${randomBytes(6).toString("hex")}`;
+}
+
+export interface Posted {
+  decision: Decision;
+  result: Result;
+  /** Absent if it was refused. */
+  pod?: PodVersion;
+}
+
+export async function postClaim(
+  client: Client,
+  metadata: { name: string; annotations?: object },
+  flags: ClaimFlags,
+): Promise<Posted> {
+  const { node, namespace } = flags;
+  const manifest = {
+    kind: "PortClaim",
+    metadata,
+    spec: { ports: flags.port.map((text) => parseRequest(text, flags.pool)) },
+  };
+  const decision = await client.admit(node, manifest, {
+    namespace,
+    ttlSeconds: flags.ttl,
+    onReject: flags.wait ? "wait" : "fail",
+  });
+  const [result] = decision.results;
+  if (!result) throw new Error("the service answered without a result");
+  if (result.state === "Refused") complain("refused", `${result.reason}: ${result.message}`);
+  if (result.state === "Waiting") tell(`waiting: ${result.message}`);
+  const { uid, name, state } = result;
+  return {
+    decision,
+    result,
+    pod: uid && state !== "Refused" ? { node, namespace, name, uid } : undefined,
+  };
+}
+
+/** Resolves once the queue has granted the claim; rejects when `signal` aborts. */
+export async function untilGranted(
+  client: Client,
+  pod: PodVersion,
+  signal: AbortSignal,
+): Promise<Claim[]> {
+  for (;;) {
+    const { metadata, status } = await client.getPod(pod, { signal });
+    if (metadata.uid !== pod.uid || status.state === "Ended")
+      throw new UsageError(`claim ${pod.name} was taken out of the queue`);
+    if (status.state !== "Waiting") return status.ports;
+    await sleep(POLL_MS, signal);
+  }
+}
+
+export function portVariables(ports: readonly Claim[]): Record<string, string> {
+  return Object.fromEntries(
+    ports.map(({ name = "", hostPort }) => [portVariable(name), `${hostPort}`]),
+  );
+}
+
+/** Aborts, with the signal's name as its reason, when the user asks this process to stop. */
+export function interruption(): AbortSignal {
+  const controller = new AbortController();
+  for (const name of ["SIGINT", "SIGTERM", "SIGHUP"])
+    process.on(name, () => controller.abort(name));
+  return controller.signal;
+}

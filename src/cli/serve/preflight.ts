@@ -1,0 +1,61 @@
+// What `serve` needs before workerd can start, each with an error that says what to do.
+import { execFileSync } from "node:child_process";
+import { randomBytes } from "node:crypto";
+import { once } from "node:events";
+import { chmodSync, existsSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { createServer, type Server } from "node:net";
+import { resolve } from "node:path";
+import { codeOf, complain, reasonOf, UsageError } from "../terminal";
+
+const DESCRIPTORS_PER_NODE = 3;
+const LEAST_DESCRIPTORS = 1024;
+const AMPLE_DESCRIPTORS = 4096;
+
+export function checkDescriptorLimit(): void {
+  const limit = Number(execFileSync("/bin/sh", ["-c", "ulimit -n"], { encoding: "utf8" }));
+  if (!(limit < AMPLE_DESCRIPTORS)) return;
+  const nodes = Math.max(0, Math.floor((limit - 64) / DESCRIPTORS_PER_NODE));
+  const message =
+    `the limit on open file descriptors is ${limit}, enough for about ${nodes} active nodes; ` +
+    "raise it with `ulimit -n 65536`, or LimitNOFILE=65536 under systemd";
+  if (limit < LEAST_DESCRIPTORS)
+    throw new UsageError(`${message} (${LEAST_DESCRIPTORS} is the least that serve accepts)`);
+  complain("warning", message);
+}
+
+export interface AdminToken {
+  value: string;
+  file?: string;
+}
+
+/** From the environment, or else from the working directory, where it is made on first use. */
+export function adminToken(): AdminToken {
+  const given = process.env.PORTLEDGER_ADMIN_TOKEN?.trim();
+  if (given) return { value: given };
+  const file = resolve("admin-token");
+  if (!existsSync(file)) {
+    writeFileSync(`${file}.new`, `${randomBytes(32).toString("hex")}\n`, {
+      mode: 0o600,
+      flush: true,
+    });
+    renameSync(`${file}.new`, file);
+  }
+  chmodSync(file, 0o600);
+  const value = readFileSync(file, "utf8").trim();
+  if (!value) throw new UsageError(`${file} is empty; delete it to get a new token`);
+  return { value, file };
+}
+
+/** Bound here and handed to workerd, so that a failure has a cause that can be told. */
+export async function listen(host: string, port: number): Promise<Server> {
+  if (!host.trim()) throw new UsageError("--host is empty; use 0.0.0.0 to listen on every address");
+  const server = createServer().listen({ host, port, backlog: 4096 });
+  try {
+    await once(server, "listening");
+    return server.unref();
+  } catch (error) {
+    if (codeOf(error) === "EADDRINUSE")
+      throw new UsageError(`port ${port} on ${host} is already in use; choose another with --port`);
+    throw new UsageError(`cannot listen on ${host} port ${port}: ${reasonOf(error)}`);
+  }
+}

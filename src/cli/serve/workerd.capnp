@@ -1,0 +1,27 @@
+# What wrangler.toml says, for bare workerd. `serve` supplies the socket and the data folder.
+using Workerd = import "/workerd/workerd.capnp";
+
+const config :Workerd.Config = (
+  services = [
+    (name = "portledger", worker = .worker),
+    (name = "data", disk = (writable = true)),
+    # The Worker calls nobody.
+    (name = "internet", network = (allow = [])),
+  ],
+  sockets = [(name = "http", http = (), service = "portledger")],
+);
+
+const worker :Workerd.Worker = (
+  modules = [(name = "worker.js", esModule = embed "worker.js")],
+  compatibilityDate = "2026-04-26",
+  bindings = [
+    (name = "NODE_LEDGER", durableObjectNamespace = "NodeLedger"),
+    (name = "PORTLEDGER_ADMIN_TOKEN", fromEnvironment = "PORTLEDGER_ADMIN_TOKEN"),
+    (name = "PORTLEDGER_PREVIOUS_ADMIN_TOKEN", fromEnvironment = "PORTLEDGER_PREVIOUS_ADMIN_TOKEN"),
+  ],
+  # A key names the class's folder and seeds its ids: changing one loses the data.
+  durableObjectNamespaces = [
+    (className = "NodeLedger", uniqueKey = "portledger-NodeLedger", enableSql = true),
+  ],
+  durableObjectStorage = (localDisk = "data"),
+);

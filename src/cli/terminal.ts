@@ -1,0 +1,67 @@
+import { styleText } from "node:util";
+
+export const EXIT = { fine: 0, refused: 1, failed: 2 } as const;
+
+/** A fault that the user can mend; its message is all they need to see. */
+export class UsageError extends Error {}
+
+/** Users' text must not move the cursor, recolour the screen or forge a line. */
+export function printable(text: string): string {
+  return text.replace(
+    /[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu,
+    (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
+}
+
+type Style = "red" | "yellow" | "green" | "bold" | "dim";
+
+export function paint(
+  style: Style,
+  text: string,
+  stream: NodeJS.WriteStream = process.stdout,
+): string {
+  const colours = stream.isTTY && !process.env.NO_COLOR && process.env.TERM !== "dumb";
+  return colours ? styleText(style, text, { validateStream: false }) : text;
+}
+
+export function print(line = ""): void {
+  process.stdout.write(`${line}\n`);
+}
+
+export function printJson(value: unknown): void {
+  print(JSON.stringify(value, null, 2));
+}
+
+export function tell(message: string): void {
+  process.stderr.write(`${printable(message)}\n`);
+}
+
+export function complain(label: "error" | "warning" | "refused", message: string): void {
+  const prefix = paint(label === "warning" ? "yellow" : "red", `${label}:`, process.stderr);
+  process.stderr.write(`${prefix} ${printable(message)}\n`);
+}
+
+export function printTable(rows: readonly (readonly string[])[]): void {
+  const cells = rows.map((row) => row.map(printable));
+  const widths =
+    cells[0]?.map((_, column) =>
+      cells.reduce((most, row) => Math.max(most, row[column]?.length ?? 0), 0),
+    ) ?? [];
+  for (const row of cells)
+    print(
+      row
+        .map((cell, column) => cell.padEnd(widths[column] ?? 0))
+        .join("   ")
+        .trimEnd(),
+    );
+}
+
+/** A system error in words, without its code and call. */
+export function reasonOf(error: unknown): string {
+  const message = error instanceof Error ? error.message : String(error);
+  return /^(?:\w+ )?E[A-Z]+: ([^,]+)/.exec(message)?.[1] ?? message;
+}
+
+export function codeOf(error: unknown): unknown {
+  return Object(error).code;
+}

@@ -1,0 +1,50 @@
+import { type ChildProcess, type StdioOptions, spawn } from "node:child_process";
+import { once } from "node:events";
+import { constants } from "node:os";
+import { UsageError } from "./terminal";
+
+export interface TiedProcess {
+  child: ChildProcess;
+  /** Signals the program and whatever it has started. */
+  signal: (name: NodeJS.Signals) => void;
+  /** Its exit code, or 128 plus the signal that ended it. Nothing of it is left by then. */
+  exited: Promise<number>;
+}
+
+/**
+ * Starts a program in a process group that cannot outlive this process, even if this one is
+ * killed: a watchdog in the group waits on a pipe from here, and kills the group when it closes.
+ */
+export function spawnTied(
+  command: readonly string[],
+  stdio: Exclude<StdioOptions, string>,
+  env: NodeJS.ProcessEnv,
+): TiedProcess {
+  if (process.platform === "win32")
+    throw new UsageError("this command needs Linux or macOS; on Windows, use WSL");
+  const pipe = stdio.length;
+  const script = `
+    ( trap '' HUP INT QUIT TERM USR1 USR2; (read _ <&${pipe}; kill -9 -$$) >/dev/null 2>&1 & )
+    exec "$@" ${pipe}<&-`;
+  const child = spawn("/bin/sh", ["-c", script, "portledger", ...command], {
+    stdio: [...stdio, "pipe"],
+    env,
+    detached: true,
+  });
+  const signal = (name: NodeJS.Signals): void => {
+    try {
+      if (child.pid) process.kill(-child.pid, name);
+    } catch {
+      // The group has already ended.
+    }
+  };
+  const exited = once(child, "exit").then(([code, by]) => {
+    signal("SIGKILL");
+    return code ?? exitCodeOf(by);
+  });
+  return { child, signal, exited };
+}
+
+export function exitCodeOf(signal: NodeJS.Signals): number {
+  return 128 + constants.signals[signal];
+}
