@@ -37,7 +37,7 @@ export function check<W extends Workload>(input: CheckInput<W>, options: CheckOp
   const warnings = [...input.warnings];
   const { hosts, sizeKnown } = chooseHosts(
     input.nodes,
-    workloads,
+    input.workloads,
     options.blankNodes ?? 0,
     warnings,
   );

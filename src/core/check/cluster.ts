@@ -50,11 +50,12 @@ export class Cluster {
   /** A node that has no room for a part of the demand has none for all of it. */
   firstFit(demand: Demand): Host | undefined {
     const bare = { ...demand, claims: [], picks: [], requests: undefined };
-    const parts = [
-      bare,
-      ...demand.claims.map((claim) => ({ ...bare, claims: [{ ...claim, name: undefined }] })),
-    ];
-    const from = this.open.length > 1 ? Math.max(...parts.map((part) => this.search(part, 0))) : 0;
+    const floor = this.search(bare, 0);
+    const parts = demand.claims.map((claim) => ({
+      ...bare,
+      claims: [{ ...claim, name: undefined }],
+    }));
+    const from = Math.max(floor, ...parts.map((part) => this.search(part, floor)));
     return this.open[this.search(demand, from)];
   }
 

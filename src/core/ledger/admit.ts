@@ -68,6 +68,12 @@ export function admit(
     undo();
     outcomes = runPass(draft, ordered, options, doomed);
   }
+  if (options.onReject === "wait" && entries.some(({ pod }) => pod.demand.picks.length > 0)) {
+    // Picks kept clear of what the others asked for, and some of those did not get it.
+    for (const [{ pod }, { objections }] of outcomes) {
+      if (objections.length > 0) draft.freed.push(...pod.demand.claims);
+    }
+  }
   serveQueue(draft);
   return entries.map((entry) => toResult(draft, entry, outcomes.get(entry), options));
 }

@@ -2,7 +2,7 @@ import type { Claim } from "../answers";
 import { effortPerPod } from "../demand";
 import type { Occupancy } from "../occupancy";
 import type { PodRecord } from "../pod";
-import { isWildcard, rangeOf } from "../ports/claim";
+import { describeClaim, isWildcard, rangeOf } from "../ports/claim";
 import { freeRuns } from "../ports/port-index";
 import { judge } from "../rules/judge";
 import { resources } from "../rules/resources";
@@ -17,8 +17,9 @@ import { afterHandover, grantFields, noteGrant, predecessorsOf } from "./life";
  */
 export function serveQueue(draft: Draft): void {
   const { queue } = draft.ledger;
-  const freed = draft.freed.splice(0);
+  const given = draft.freed.splice(0);
   if (queue.byResources.size === 0) return;
+  const freed = [...new Map(given.map((claim) => [describeClaim(claim), claim])).values()];
   const now = (): Occupancy => draft.ledger.occupancy;
   const nodeChanged = draft.base.occupancy.node !== now().node;
   const groups = [...queue.byResources.values()].filter((group) => {
@@ -31,13 +32,15 @@ export function serveQueue(draft: Draft): void {
     groups.some((group) => !isShort(group.first(), now()));
   if (!stillOpen()) return;
 
-  const waiters = new Set<PodRecord>(groups.flatMap((group) => [...group.values()]));
+  const waiters = groups.flatMap((group) => [...group.values()]);
   for (const claim of freed) {
-    for (const { owner } of queue.byPort.conflicting(claim)) waiters.add(owner);
+    for (const { owner } of queue.byPort.conflicting(claim)) waiters.push(owner);
   }
+  waiters.sort((a, b) => a.serial - b.serial);
   const hopeless = new Set<string>();
-  for (const waiter of [...waiters].sort((a, b) => a.serial - b.serial)) {
-    if (tryToGrant(draft, waiter, hopeless, effortPerPod(waiters.size)) && !stillOpen()) return;
+  for (const [index, waiter] of waiters.entries()) {
+    if (waiter === waiters[index - 1]) continue;
+    if (tryToGrant(draft, waiter, hopeless, effortPerPod(waiters.length)) && !stillOpen()) return;
   }
 }
 

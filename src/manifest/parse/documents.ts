@@ -77,7 +77,14 @@ function loadYaml(text: string, file: string | undefined, mostBytes: number): un
     const why = template
       ? `this looks like an unrendered template; render it first (helm template, for a chart). As YAML, line ${(error.mark?.line ?? 0) + 1}`
       : "not valid YAML or JSON";
-    throw new StatusError("BadRequest", `${place}: ${why}: ${error.reason.slice(0, 200)}`);
+    const hint = /[\u00a0\u2000-\u200b\u202f\u3000]/.exec(text);
+    const invisible = hint
+      ? ` (line ${lineFinder(text)(hint.index)} has a no-break or other special space)`
+      : "";
+    throw new StatusError(
+      "BadRequest",
+      `${place}: ${why}: ${error.reason.slice(0, 200)}${invisible}`,
+    );
   }
 }
 
