@@ -1,0 +1,134 @@
+import { execFileSync } from "node:child_process";
+import { readFileSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { Client } from "../../src/client";
+import { pod, times } from "../support/pods";
+import {
+  all,
+  CLI,
+  cli,
+  eventually,
+  folder,
+  ROOT,
+  serve,
+  shell,
+  startCli,
+  TOKEN,
+} from "../support/processes";
+
+const post = (url, body) =>
+  fetch(`${url}/v1/nodes/n1/pods`, {
+    method: "POST",
+    headers: { Authorization: `Bearer ${TOKEN}` },
+    body: JSON.stringify(body),
+  });
+
+test("the lines that it prints show a refusal, and the token stays in its file", async () => {
+  const service = await serve({ env: {}, data: join(folder(), "it's here") });
+  await eventually(() => expect(service.stdout).toContain('"second"'));
+  const { stdout } = await shell(service.stdout.match(/^curl .*/gm).join("\n"));
+  expect(
+    stdout
+      .trim()
+      .split("\n")
+      .map((line) => JSON.parse(line)),
+  ).toMatchObject([
+    { admitted: true },
+    {
+      admitted: false,
+      results: [{ message: expect.stringContaining("held by pod default/first") }],
+    },
+  ]);
+  const file = join(service.data, "admin-token");
+  expect(statSync(file).mode & 0o777).toBe(0o600);
+  expect(service.stdout + service.stderr).not.toContain(readFileSync(file, "utf8").trim());
+  expect(service.url).toMatch(/^http:\/\/127\.0\.0\.1:/);
+});
+
+test("of 200 concurrent requests for one port, one is granted", async () => {
+  const { url } = await serve();
+  const answers = await Promise.all(times(200, (i) => post(url, pod(`p${i}`, [8080]))));
+  expect(answers.map(({ status }) => status).sort()).toEqual([201, ...times(199, () => 409)]);
+});
+
+test.each(["serve", "workerd"])(
+  "after kill -9 of %s under load, every acknowledged grant is there",
+  async (victim) => {
+    const service = await serve();
+    const client = new Client({ url: service.url, token: TOKEN, retries: 0 });
+    const acknowledged = [];
+    let next = 0;
+    const load = times(8, async () => {
+      while (next < 5000) {
+        const i = next++;
+        const { results } = await client.admit(`n${i % 3}`, pod(`p${i}`, [1000 + i]));
+        acknowledged.push(results[0].uid);
+      }
+    });
+    const cut = Promise.allSettled(load);
+    await eventually(() => expect(acknowledged.length).toBeGreaterThan(150));
+    const workerd = Number(
+      execFileSync("pgrep", ["-P", `${service.child.pid}`], { encoding: "utf8" }),
+    );
+    process.kill(victim === "serve" ? service.child.pid : workerd, "SIGKILL");
+    expect((await cut).map(({ status }) => status)).toEqual(times(8, () => "rejected"));
+    expect(await service.exited).toBe(victim === "serve" ? null : 2);
+
+    const again = await serve({ data: service.data, port: new URL(service.url).port });
+    const held = (await Promise.all(times(3, (i) => all(again.client.ports(`n${i}`))))).flat();
+    expect(held.map(({ holder }) => holder.uid)).toEqual(expect.arrayContaining(acknowledged));
+  },
+);
+
+test.each(["SIGINT", "SIGTERM"])("%s stops it cleanly, and the token survives", async (signal) => {
+  const service = await serve({ env: {} });
+  const token = readFileSync(join(service.data, "admin-token"), "utf8");
+  await new Client({ url: service.url, token }).admit("n1", pod("a", [80]));
+  service.child.kill(signal);
+  expect(await service.done).toMatchObject({ code: 0, stderr: "" });
+  const { url } = await serve({ env: {}, data: service.data });
+  expect((await new Client({ url, token }).admit("n1", pod("b", [80]))).admitted).toBe(false);
+});
+
+test("of several that start at once on one folder, one runs", async () => {
+  const data = join(folder(), "a-path-longer-than-a-socket-may-have".repeat(4));
+  const racers = times(3, () => startCli(["serve", "--port", "0", "--data", data]));
+  await eventually(() => {
+    const outcomes = racers.map(({ stdout, stderr, child }) =>
+      stdout.includes("ready") ? "ready" : `${child.exitCode} ${/in use by another/.test(stderr)}`,
+    );
+    expect(outcomes.sort()).toEqual(["2 true", "2 true", "ready"]);
+  });
+});
+
+test("a busy port, a low descriptor limit and a bad folder each get one clear line", async () => {
+  const { port } = new URL((await serve()).url);
+  const failures = [
+    [
+      await cli(["serve", "--port", port, "--data", folder()]),
+      `port ${port} on 127.0.0.1 is already in use`,
+    ],
+    [await shell(`ulimit -n 256; exec node "${CLI}" serve --port 0`), "file descriptors is 256"],
+    [await cli(["serve", "--data", join(folder({ file: "" }), "file")]), "as the data folder"],
+  ];
+  for (const [{ code, stderr }, cause] of failures) {
+    expect([code, stderr.trim().split("\n")]).toEqual([2, [expect.stringContaining(cause)]]);
+  }
+});
+
+test("an oversized body gets its 413 over a real connection", async () => {
+  const { url } = await serve();
+  const answer = await post(url, "x".repeat(9 * 2 ** 20));
+  expect([answer.status, (await answer.json()).reason]).toEqual([413, "RequestEntityTooLarge"]);
+});
+
+test("bare workerd and Cloudflare get the same date and classes", () => {
+  const settings = (file, date, classes) => {
+    const text = readFileSync(join(ROOT, file), "utf8");
+    return [date.exec(text)[1], ...Array.from(text.matchAll(classes), (match) => match[1])];
+  };
+  expect(
+    settings("dist/workerd.capnp", /compatibilityDate = "(.+)"/, /className = "(\w+)"/g),
+  ).toEqual(settings("wrangler.toml", /compatibility_date = "(.+)"/, /class_name = "(\w+)"/g));
+});

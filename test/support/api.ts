@@ -1,0 +1,91 @@
+import { runInDurableObject } from "cloudflare:test";
+import { env } from "cloudflare:workers";
+import { onTestFinished, vi } from "vitest";
+import worker from "../../src/index";
+
+export async function api(method, path, body, { token = "test-token", bindings = env } = {}) {
+  const raw =
+    typeof body === "string" || body instanceof Uint8Array || body instanceof ReadableStream;
+  const headers = token ? { Authorization: `Bearer ${token}` } : {};
+  const request = new Request(`http://portledger${path}`, {
+    method,
+    headers,
+    body: raw ? body : JSON.stringify(body),
+  });
+  const response = await worker.fetch(request, bindings);
+  const text = await response.text();
+  const isJson = response.headers.get("Content-Type")?.includes("json");
+  return {
+    status: response.status,
+    headers: response.headers,
+    text,
+    body: isJson ? JSON.parse(text) : undefined,
+  };
+}
+
+export async function check(body, query = "") {
+  return (await api("POST", `/v1/check?${query}`, body)).body;
+}
+
+/** A node that no other test uses. */
+export function newNode(name = `node-${crypto.randomUUID()}`) {
+  const base = `/v1/nodes/${name}`;
+  const call = (method, path, body) => api(method, base + path, body);
+  const items = async (path) => (await call("GET", path)).body.items;
+  const inside = (action) => runInDurableObject(env.NODE_LEDGER.getByName(name), action);
+  return {
+    name,
+    base,
+    call,
+    inside,
+    async admit(body, query = "") {
+      const answer = await call("POST", `/pods?${query}`, body);
+      return { ...answer, results: answer.body.results, result: answer.body.results?.[0] };
+    },
+    set: (body) => call("PUT", "", body),
+    get: async (pod) => (await call("GET", `/pods/default/${pod}`)).body,
+    delete: (pod, query = "") => call("DELETE", `/pods/default/${pod}?${query}`),
+    setPhase: (pod, phase, uid) =>
+      call("PUT", `/pods/default/${pod}/status`, { metadata: { uid }, status: { phase } }),
+    pods: () => items("/pods"),
+    states: async () =>
+      (await items("/pods")).map(({ metadata, status }) => `${metadata.name} ${status.state}`),
+    holders: async () =>
+      (await items("/ports")).map(
+        (held) => `${held.hostPort}/${held.protocol} ${held.holder.name}`,
+      ),
+    events: (query = "") => items(`/events?${query}`),
+    revision: async () =>
+      Number((await call("GET", "/pods?limit=1")).body.metadata.resourceVersion),
+    /** Loses the object's memory, as hibernation or a restart does. */
+    restart: () => restart(env.NODE_LEDGER, name),
+    /** The rows that Cloudflare would bill for `action`. */
+    async rowsWritten(action) {
+      let spy;
+      await inside((_, state) => {
+        spy = vi.spyOn(state.storage.sql, "exec");
+      });
+      await action();
+      return inside(() => {
+        const rows = spy.mock.results.reduce((sum, { value }) => sum + value.rowsWritten, 0);
+        spy.mockRestore();
+        return rows;
+      });
+    },
+  };
+}
+
+export async function restart(namespace, name) {
+  await runInDurableObject(namespace.getByName(name), (_, state) => state.storage.sync());
+  await runInDurableObject(namespace.getByName(name), (_, state) => state.abort("restart")).catch(
+    () => {},
+  );
+}
+
+/** Stops the clock of the Worker and its objects; the function it returns moves it on. */
+export function stopClock() {
+  // Ahead of the real clock, so that no alarm rings by itself.
+  vi.useFakeTimers({ toFake: ["Date"], now: new Date("2100-01-01T00:00:00Z") });
+  onTestFinished(() => vi.useRealTimers());
+  return (seconds) => vi.setSystemTime(Date.now() + seconds * 1000);
+}

@@ -1,0 +1,97 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { afterAll, vi } from "vitest";
+import { Client } from "../../src/client";
+
+export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
+export const CLI = join(ROOT, "dist/cli.js");
+export const TOKEN = "test-token";
+
+const scratch = mkdtempSync(join(tmpdir(), "portledger-"));
+const started = new Set();
+
+afterAll(async () => {
+  for (const { child } of started) child.kill("SIGKILL");
+  await Promise.all([...started].map(({ exited }) => exited));
+  rmSync(scratch, { recursive: true, force: true, maxRetries: 10 });
+});
+
+export function folder(files = {}) {
+  const root = mkdtempSync(join(scratch, "t-"));
+  for (const [path, content] of Object.entries(files)) {
+    mkdirSync(dirname(join(root, path)), { recursive: true });
+    writeFileSync(
+      join(root, path),
+      typeof content === "string" ? content : JSON.stringify(content),
+    );
+  }
+  return root;
+}
+
+export function eventually(assertion, timeout = 20_000) {
+  return vi.waitFor(assertion, { timeout, interval: 25 });
+}
+
+/** Nothing of the developer's own environment or running services reaches the program. */
+export function start(command, args, { env, cwd = scratch, input = "" } = {}) {
+  const isolated = { PATH: process.env.PATH, HOME: scratch, XDG_STATE_HOME: scratch, ...env };
+  const child = spawn(command, args, { cwd, env: isolated });
+  const running = {
+    child,
+    stdout: "",
+    stderr: "",
+    exited: once(child, "exit").then(([code]) => code),
+  };
+  for (const stream of ["stdout", "stderr"]) {
+    child[stream].setEncoding("utf8").on("data", (text) => {
+      running[stream] += text;
+    });
+  }
+  child.stdin.on("error", () => {}).end(input);
+  running.done = once(child, "close").then(([code]) => ({
+    code,
+    stdout: running.stdout,
+    stderr: running.stderr,
+  }));
+  started.add(running);
+  return running;
+}
+
+export const startCli = (args, options) => start(process.execPath, [CLI, ...args], options);
+export const cli = (args, options) => startCli(args, options).done;
+export const shell = (script, options) => start("sh", ["-c", script], options).done;
+
+export async function whenReady(running) {
+  const url = await eventually(() => {
+    const found = /ready at (\S+)/.exec(running.stdout)?.[1];
+    if (!found) throw new Error(`not ready: ${running.stderr}`);
+    return found;
+  });
+  return Object.assign(running, {
+    url,
+    env: { PORTLEDGER_URL: url, PORTLEDGER_TOKEN: TOKEN },
+    client: new Client({ url, token: TOKEN }),
+  });
+}
+
+export async function serve({
+  data = folder(),
+  port = 0,
+  env = { PORTLEDGER_ADMIN_TOKEN: TOKEN },
+  args = [],
+} = {}) {
+  const running = await whenReady(
+    startCli(["serve", "--port", `${port}`, "--data", data, ...args], { env }),
+  );
+  return Object.assign(running, { data });
+}
+
+export async function all(items) {
+  const collected = [];
+  for await (const item of items) collected.push(item);
+  return collected;
+}

@@ -1,0 +1,22 @@
+import { describeClaim } from "../../src/core/ports/claim";
+import { parseDocuments } from "../../src/manifest/parse/documents";
+import { decodeText } from "../../src/manifest/parse/text";
+import { readManifests } from "../../src/manifest/read";
+
+export function read(input, compose) {
+  const bytes =
+    input instanceof Uint8Array
+      ? input
+      : new TextEncoder().encode(typeof input === "string" ? input : JSON.stringify(input));
+  const { workloads, warnings } = readManifests([
+    { documents: parseDocuments(decodeText(bytes)), compose },
+  ]);
+  return {
+    workloads,
+    manifest: JSON.parse(JSON.stringify(workloads[0].manifest)),
+    claims: workloads.flatMap(({ demand, replicas }) =>
+      replicas > 0 ? demand.claims.map(describeClaim) : [],
+    ),
+    warnings: [...warnings, ...workloads.flatMap((workload) => workload.warnings)],
+  };
+}
