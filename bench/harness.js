@@ -1,0 +1,114 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdtempSync, rmSync } from "node:fs";
+import { Agent, request } from "node:http";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+
+export const CLI = fileURLToPath(new URL("../dist/cli.js", import.meta.url));
+const TOKEN = "bench-token";
+
+export const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
+export const list = (items) => ({ kind: "List", items });
+export const claim = (name, ...ports) => ({
+  kind: "PortClaim",
+  metadata: { name },
+  spec: { ports },
+});
+
+export function pod(name, hostPort, spec = {}) {
+  const containers = [{ name: "app", image: "app:1", ports: [{ containerPort: 80, hostPort }] }];
+  return { apiVersion: "v1", kind: "Pod", metadata: { name }, spec: { containers, ...spec } };
+}
+
+/** Calls over kept-alive connections; any status that is not `expected` ends the benchmark. */
+export function caller(
+  url,
+  token,
+  transport = { request, agent: new Agent({ keepAlive: true, timeout: 2000 }) },
+) {
+  const headers = { Authorization: `Bearer ${token}`, "Content-Type": "application/json" };
+  return (method, path, body, expected = [200, 201]) =>
+    new Promise((resolve, reject) => {
+      const sent = transport.request(
+        url + path,
+        { method, headers, agent: transport.agent },
+        (response) => {
+          const chunks = [];
+          response.on("data", (chunk) => chunks.push(chunk));
+          response.on("end", () => {
+            const text = Buffer.concat(chunks);
+            if (expected.includes(response.statusCode)) resolve(text);
+            else
+              reject(
+                new Error(`${method} ${path}: ${response.statusCode} ${text.subarray(0, 400)}`),
+              );
+          });
+        },
+      );
+      sent.on("error", reject).end(typeof body === "object" ? JSON.stringify(body) : body);
+    });
+}
+
+/** Runs `work` against a `serve` of its own, on loopback. */
+export async function withService(work) {
+  const data = mkdtempSync(join(tmpdir(), "portledger-bench-"));
+  const env = { ...process.env, PORTLEDGER_ADMIN_TOKEN: TOKEN, XDG_STATE_HOME: data };
+  const child = spawn(process.execPath, [CLI, "serve", "--port", "0", "--data", data], {
+    env,
+    stdio: ["ignore", "pipe", "inherit"],
+  });
+  const exited = once(child, "exit");
+  try {
+    const [welcome] = await Promise.race([once(child.stdout, "data"), exited]);
+    const [, url] = /ready at (\S+)/.exec(`${welcome}`);
+    child.stdout.resume();
+    return await work({ call: caller(url, TOKEN), url, data, pid: child.pid });
+  } finally {
+    child.kill();
+    await exited;
+    rmSync(data, { recursive: true, force: true });
+  }
+}
+
+export function quantile(values, share) {
+  return values.toSorted((a, b) => a - b)[
+    Math.min(values.length - 1, Math.floor(values.length * share))
+  ];
+}
+
+export async function timed(action) {
+  const start = performance.now();
+  await action();
+  return performance.now() - start;
+}
+
+/**
+ * The median of what each variant returns. They take turns, so that whatever else the machine does
+ * falls on all alike; the first fifth of the rounds only warms up.
+ */
+export async function interleaved(rounds, variants) {
+  const samples = variants.map(() => []);
+  for (let round = 0; round < rounds; round++) {
+    for (let turn = 0; turn < variants.length; turn++) {
+      const index = (round + turn) % variants.length;
+      const sample = await variants[index](round);
+      if (round >= rounds / 5) samples[index].push(sample);
+    }
+  }
+  return samples.map((each) => quantile(each, 0.5));
+}
+
+/** A result: `value` against a target, with the figures that it came from. */
+export function atMost(what, value, target, detail) {
+  return { what, value, target: `<= ${target}`, met: value <= target, detail };
+}
+
+export function atLeast(what, value, target, detail) {
+  return { what, value, target: `>= ${target}`, met: value >= target, detail };
+}
+
+export function costRatio(what, [base, other], target) {
+  return atMost(what, other / base, target, `${other.toFixed(2)} ms against ${base.toFixed(2)} ms`);
+}

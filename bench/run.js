@@ -1,0 +1,21 @@
+// `npm run bench [-- NAME...]`. Exits 1 if a target is missed.
+import { cpus, totalmem } from "node:os";
+import { check } from "./check.js";
+import { ports } from "./ports.js";
+
+const BENCHMARKS = { check, ports };
+
+const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);
+const unknown = names.find((name) => !Object.hasOwn(BENCHMARKS, name));
+if (unknown)
+  throw new Error(`no benchmark ${unknown}; there are ${Object.keys(BENCHMARKS).join(", ")}`);
+
+console.log(
+  `${cpus().length} x ${cpus()[0].model}, ${Math.round(totalmem() / 2 ** 30)} GiB, Node ${process.version}\n`,
+);
+for (const name of names) {
+  for (const { what, value, target, met, detail } of await BENCHMARKS[name]()) {
+    console.log(`${met ? "met   " : "MISSED"} ${what}: ${value.toFixed(2)} (${target}); ${detail}`);
+    if (!met) process.exitCode = 1;
+  }
+}
