@@ -24,6 +24,7 @@ export const admitOptions = {
     .optional(),
   atomic: option.flag,
   replace: option.flag,
+  adopt: option.flag,
   onReject: z.enum(["fail", "unassign", "wait"], "must be fail, unassign or wait").default("fail"),
   source: sourceName.default(DEFAULT_SOURCE),
   ttlSeconds: ttlOption,

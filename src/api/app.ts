@@ -1,16 +1,18 @@
 import { OpenAPIHono, z } from "@hono/zod-openapi";
-import { requireToken } from "./auth";
+import { authorize } from "./auth";
 import { badOptions, onError, onNotFound } from "./errors";
 import { addCheckRoute } from "./routes/check";
+import { addHostRoutes } from "./routes/hosts";
 import { addNodeRoutes } from "./routes/nodes";
 import { addPodRoutes } from "./routes/pods";
+import { addTokenRoutes } from "./routes/tokens";
 import { type App, json } from "./shared";
 
 export function createApp(): App {
   const app: App = new OpenAPIHono({ defaultHook: badOptions });
   app.onError(onError);
   app.notFound((c) => onNotFound(app, c));
-  app.use("/v1/*", requireToken);
+  app.use("/v1/*", authorize);
 
   app.openapi(
     {
@@ -25,6 +27,8 @@ export function createApp(): App {
   addCheckRoute(app);
   addPodRoutes(app);
   addNodeRoutes(app);
+  addHostRoutes(app);
+  addTokenRoutes(app);
 
   app.openAPIRegistry.registerComponent("securitySchemes", "token", {
     type: "http",

@@ -1,29 +1,79 @@
-import type { MiddlewareHandler } from "hono";
-import { digest } from "../core/digest";
+import type { Context, MiddlewareHandler } from "hono";
+import { matchedRoutes } from "hono/route";
+import { base64url } from "jose";
+import type { Role } from "../core/answers";
 import { StatusError } from "../core/errors";
+import { DEFAULT_SOURCE } from "../core/pod";
+import { requireMayUse } from "../core/roles";
 import type { AppEnv } from "./shared";
+import { identify, secretsOf } from "./tokens";
 
-export const requireToken: MiddlewareHandler<AppEnv> = (c, next) => {
-  const current = c.env.PORTLEDGER_ADMIN_TOKEN?.trim();
-  if (!current) {
-    throw new StatusError(
-      "ServiceUnavailable",
-      "no admin token is set: set the secret PORTLEDGER_ADMIN_TOKEN " +
-        "(wrangler secret put on Cloudflare, .dev.vars for wrangler dev)",
-    );
-  }
-  const presented = /^Bearer +(.+)$/i.exec(c.req.header("Authorization") ?? "")?.[1];
-  if (!presented)
-    throw new StatusError("Unauthorized", "send a token: Authorization: Bearer TOKEN");
-  const secrets = [current, c.env.PORTLEDGER_PREVIOUS_ADMIN_TOKEN?.trim()];
-  if (!secrets.some((secret) => secret && sameSecret(presented, secret))) {
-    throw new StatusError("Unauthorized", "the token is not valid");
-  }
+const NODE = "/v1/nodes/:node";
+const POD = `${NODE}/pods/:namespace/:name`;
+
+const READERS: Role[] = ["scheduler", "node", "viewer"];
+const WRITERS: Role[] = ["scheduler", "node"];
+
+/** Who may call what, beside `admin`. A route that is not here is for `admin` alone. */
+const ALLOWED = new Map<string, readonly Role[]>([
+  ["POST /v1/check", ["scheduler", "viewer"]],
+  [`GET ${NODE}`, READERS],
+  [`GET ${NODE}/pods`, READERS],
+  [`GET ${NODE}/ports`, READERS],
+  [`GET ${NODE}/events`, READERS],
+  [`GET ${NODE}/watch`, READERS],
+  [`GET ${NODE}/manifest`, WRITERS],
+  [`POST ${NODE}/pods`, [...WRITERS, "kubernetes"]],
+  [`PUT ${NODE}/sources/:source`, [...WRITERS, "kubernetes"]],
+  [`PUT ${NODE}/reports/:reporter`, ["node", "kubernetes"]],
+  [`GET ${POD}`, READERS],
+  [`PUT ${POD}`, WRITERS],
+  [`DELETE ${POD}`, WRITERS],
+  [`POST ${POD}/renew`, WRITERS],
+  [`PUT ${POD}/status`, ["node"]],
+]);
+
+export const authorize: MiddlewareHandler<AppEnv> = async (c, next) => {
+  const identity = await identify(secretsOf(c.env), presentedToken(c));
+  c.set("identity", identity);
+  const { role, node } = identity;
+  const route =
+    role === "admin" ? undefined : matchedRoutes(c).find(({ method }) => method !== "ALL");
+  if (!route) return next();
+
+  const name = `${route.method} ${route.path}`;
+  if (!ALLOWED.get(name)?.includes(role))
+    throw new StatusError("Forbidden", `the role ${role} may not call ${name}`);
+  const param = (key: string): string | undefined => paramOf(route.path, c.req.path, key);
+  if (role === "node" && param("node")?.toLowerCase() !== node)
+    throw new StatusError("Forbidden", `this token is for node ${node} alone`);
+  const admits = name === `POST ${NODE}/pods` || name === `PUT ${POD}`;
+  const source = admits ? (c.req.query("source") ?? DEFAULT_SOURCE) : param("source");
+  const reporter = param("reporter");
+  if (source !== undefined) requireMayUse(role, "source", source);
+  if (reporter !== undefined) requireMayUse(role, "reporter", reporter);
   return next();
 };
 
-/** Digests have one length, so the comparison gives away neither content nor length. */
-function sameSecret(a: string, b: string): boolean {
-  const encoder = new TextEncoder();
-  return crypto.subtle.timingSafeEqual(encoder.encode(digest(a)), encoder.encode(digest(b)));
+/** As the route will read it. A middleware has only its own pattern's parameters. */
+function paramOf(pattern: string, path: string, key: string): string | undefined {
+  const written = path.split("/")[pattern.split("/").indexOf(`:${key}`)];
+  try {
+    return written && decodeURIComponent(written);
+  } catch {
+    throw new StatusError("BadRequest", `the ${key} in the path is not a name`);
+  }
+}
+
+function presentedToken(c: Context): string {
+  const bearer = /^Bearer +(.+)$/i.exec(c.req.header("Authorization") ?? "")?.[1];
+  if (bearer) return bearer;
+  // A browser can set no header on a WebSocket but this one, and a URL would end up in logs.
+  const offered = /\bbearer\.([\w-]+)/.exec(c.req.header("Sec-WebSocket-Protocol") ?? "")?.[1];
+  try {
+    if (offered) return new TextDecoder().decode(base64url.decode(offered));
+  } catch {
+    // As good as none.
+  }
+  throw new StatusError("Unauthorized", "send a token: Authorization: Bearer TOKEN");
 }

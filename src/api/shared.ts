@@ -1,6 +1,7 @@
 // What the route definitions have in common.
 
 import { type OpenAPIHono, z } from "@hono/zod-openapi";
+import type { Context } from "hono";
 import { type List, statusSchema } from "../core/answers";
 import { invalid } from "../core/errors";
 import { LIMITS } from "../core/limits";
@@ -10,10 +11,22 @@ import { dnsLabel, dnsSubdomain } from "../manifest/fields";
 import { nodeName } from "../manifest/kubernetes/node";
 import { podSchema } from "../manifest/kubernetes/pod-schema";
 import { portClaimSchema } from "../manifest/kubernetes/port-claim";
-import type { Env } from "../objects/env";
+import type { Remote } from "../objects/call";
+import { type Env, ledgerOf, type Visit } from "../objects/env";
+import type { NodeLedger } from "../objects/ledger/node-ledger";
+import type { Identity } from "./tokens";
 
-export type AppEnv = { Bindings: Env };
+export type AppEnv = { Bindings: Env; Variables: { identity: Identity } };
 export type App = OpenAPIHono<AppEnv>;
+
+/** A node's ledger, called on behalf of whoever sent the request. */
+export function ledger(
+  c: Context<AppEnv>,
+  node: string,
+  repeatable = false,
+): Remote<NodeLedger, [Visit]> {
+  return ledgerOf(c.env, { ...c.var.identity, node }, repeatable);
+}
 
 interface JsonResponse<Schema> {
   description: string;

@@ -15,9 +15,10 @@ const claimSchema = z.object({
 });
 
 const holderSchema = z.object({
-  kind: z.enum(["Pod", "Reservation"]),
+  kind: z.enum(["Pod", "Reservation", "Listener"]),
   namespace: z.string().optional(),
   name: z.string(),
+  process: z.string().optional(),
   uid: z.string().optional(),
   source: z.string().optional(),
   state: stateSchema.optional(),
@@ -94,8 +95,12 @@ export const storedPodSchema = z
       message: z.string().optional(),
       state: stateSchema,
       source: z.string(),
+      since: z.string().describe("When it got its ports, or else was queued or refused"),
       ports: z.array(claimSchema),
       expiresAt: z.string().optional(),
+      reporters: z.array(z.string()).optional().describe("Those whose latest report lists it"),
+      served: z.literal(true).optional().describe("It is in the kubelet manifest"),
+      warnings: z.array(z.string()).optional(),
     }),
   })
   .meta({ id: "StoredPod" });
@@ -106,9 +111,40 @@ export const storedNodeSchema = z
     kind: z.literal("Node"),
     metadata: storedMetadata,
     spec: z.looseObject({}),
-    status: z.looseObject({ warnings: z.array(z.string()).optional() }),
+    status: z.looseObject({
+      warnings: z.array(z.string()).optional(),
+      reporters: z.array(z.object({ name: z.string(), observedAt: z.string() })).optional(),
+    }),
   })
   .meta({ id: "StoredNode" });
+
+export const receiptSchema = z
+  .object({
+    kind: z.literal("ReportReceipt"),
+    applied: z.boolean().describe("False if its reporter has sent a later one"),
+    revision: z.int(),
+    warnings: z.array(z.string()),
+  })
+  .meta({ id: "ReportReceipt" });
+
+export const roleSchema = z.enum([
+  "admin",
+  "scheduler",
+  "node",
+  "kubernetes",
+  "extender",
+  "viewer",
+]);
+
+export const tokenSchema = z
+  .object({
+    kind: z.literal("Token"),
+    token: z.string(),
+    role: roleSchema,
+    node: z.string().optional(),
+    expiresAt: z.string().optional(),
+  })
+  .meta({ id: "Token" });
 
 const listSchema = z.object({
   apiVersion: z.literal("v1"),
@@ -147,5 +183,8 @@ export type LedgerEvent = z.infer<typeof eventSchema>;
 export type StoredPod = z.infer<typeof storedPodSchema>;
 export type StoredNode = z.infer<typeof storedNodeSchema>;
 export type List<Item> = z.infer<typeof listSchema> & { items: Item[] };
+export type Receipt = z.infer<typeof receiptSchema>;
+export type Role = z.infer<typeof roleSchema>;
+export type Token = z.infer<typeof tokenSchema>;
 export type Cause = z.infer<typeof causeSchema>;
 export type Status = z.infer<typeof statusSchema>;

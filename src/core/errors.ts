@@ -3,9 +3,11 @@ import type { Cause, Status } from "./answers";
 const CODES = {
   BadRequest: 400,
   Unauthorized: 401,
+  Forbidden: 403,
   NotFound: 404,
   MethodNotAllowed: 405,
   Conflict: 409,
+  Expired: 410,
   RequestEntityTooLarge: 413,
   Invalid: 422,
   InternalError: 500,

@@ -24,6 +24,11 @@ export const LIMITS = {
   servedBytesPerNode: 8 * MiB,
   storedBytesPerNode: 64 * MiB,
   sourcesPerNode: 64,
+  reportersPerNode: 8,
+  listenersPerNode: 10_000,
+  warningsPerReport: 50,
+  allocatableBytes: 8 * KiB,
+  reportAheadSeconds: 300,
   releasesRemembered: 1_024,
 
   pastPods: 10_000,

@@ -1,7 +1,8 @@
 import { Map as PersistentMap } from "immutable";
 import { claimCount } from "./demand";
 import type { NodeSettings } from "./node";
-import { claimsOf, holdsPorts, type Owner, type PodRecord } from "./pod";
+import { claimsOf, holdsPorts, isListener, isPod, type Owner, type PodRecord } from "./pod";
+import { isWildcard } from "./ports/claim";
 import { PortIndex } from "./ports/port-index";
 import type { Releases } from "./ports/releases";
 import type { Amounts } from "./quantity";
@@ -66,4 +67,12 @@ export function addAmounts(used: Used, amounts: Amounts, sign: 1 | -1): Used {
     const total = sum.get(name, 0n) + BigInt(sign) * BigInt(amount);
     return total === 0n ? sum.delete(name) : sum.set(name, total);
   }, used);
+}
+
+/** A socket on a port that a pod holds is that pod's own, unless it is open on more addresses. */
+export function isPodsOwnSocket(held: PortIndex<Owner>, owner: Owner): boolean {
+  if (!isListener(owner)) return false;
+  return held
+    .conflicting(owner.socket, undefined, isPod)
+    .some(({ claim }) => isWildcard(claim.hostIP) || claim.hostIP === owner.socket.hostIP);
 }

@@ -4,6 +4,10 @@ import type { Reservation } from "./node";
 import { timestamp } from "./text";
 
 export const DEFAULT_SOURCE = "api";
+export const FILE_SOURCE = "file";
+export const KUBERNETES = "kubernetes";
+/** The kubelet's word for pods from its URL: those that a ledger once served. */
+export const URL_SOURCE = "http";
 
 export interface PodName {
   namespace: string;
@@ -32,13 +36,33 @@ export interface PodRecord extends PodName {
   bytes: number;
   /** Whether it is meant for the node's kubelet. */
   served: boolean;
+  /** Why it is not served after all: a kubelet would refuse it, and with it the whole list. */
+  unservable?: string;
+  /** The reporters whose latest word is that the host has it. */
+  presentIn?: string[];
+  /** Known from reports alone: nobody asked for it here. */
+  reported?: boolean;
+  /** A digest of why a sync refused it. */
+  refusal?: string;
+  /** The same for pods that wanted its name, by their source. */
+  rivals?: Record<string, string>;
   /** Refused, and handed back to its caller. */
   unassigned?: boolean;
   ttlSeconds?: number;
   expiresAt?: number;
 }
 
-export type Owner = PodRecord | Reservation;
+/** A socket that is open on the host. */
+export interface Listener {
+  socket: Claim;
+  process?: string;
+}
+
+export type Owner = PodRecord | Reservation | Listener;
+
+export function isListener(owner: Owner): owner is Listener {
+  return "socket" in owner;
+}
 
 export function isPod(owner: Owner): owner is PodRecord {
   return "uid" in owner;
@@ -58,7 +82,15 @@ export function isLive(pod: PodRecord): boolean {
 }
 
 export function ownsName(pod: PodRecord): boolean {
-  return isLive(pod) && pod.state !== "Terminating";
+  return isLive(pod) && pod.state !== "Terminating" && !pod.reported;
+}
+
+export function isWanted(pod: PodRecord): boolean {
+  return holdsPorts(pod) && ownsName(pod);
+}
+
+export function isServed(pod: PodRecord): boolean {
+  return pod.served && isWanted(pod);
 }
 
 export function isFinished(phase: string | undefined): boolean {
@@ -79,6 +111,8 @@ export function leaseEnd({ expiresAt }: PodRecord): string | undefined {
 }
 
 export function holderOf(owner: Owner): Holder {
+  if (isListener(owner))
+    return { kind: "Listener", name: owner.process ?? "unknown", process: owner.process };
   if (!isPod(owner)) return { kind: "Reservation", name: owner.name };
   const { namespace, name, uid, source, state } = owner;
   return {

@@ -37,6 +37,16 @@ export function toAmounts(milli: Iterable<[string, bigint]>): Amounts {
   );
 }
 
+/** The shortest exact spelling of an amount. */
+export function toQuantity(resource: string, amount: string): string {
+  let value = BigInt(amount);
+  if (resource === "cpu") return value % 1000n === 0n ? `${value / 1000n}` : `${value}m`;
+  let power = 0;
+  const inBytes = resource === "memory" || resource === "ephemeral-storage";
+  for (; inBytes && value > 0n && value % 1024n === 0n && power < 6; power++) value /= 1024n;
+  return `${value}${power > 0 ? `${BINARY_SUFFIXES[power]}i` : ""}`;
+}
+
 function divideUp(dividend: bigint, divisor: bigint): bigint {
   return (dividend + divisor - 1n) / divisor;
 }

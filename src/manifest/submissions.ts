@@ -7,6 +7,7 @@ import type { Submission } from "../core/ledger/submission";
 import { LIMITS } from "../core/limits";
 import { isFinished, keyOf } from "../core/pod";
 import { byteLength } from "../core/text";
+import { kubeletObjection } from "./kubelet/objection";
 import { readStatus } from "./kubernetes/status";
 import { repeatedName } from "./read";
 import type { ReadWorkload } from "./reading";
@@ -75,6 +76,7 @@ function sharedByReplicas(workload: ReadWorkload): Omit<Submission, "name" | "by
     specDigest: digest(canonicalJson(identity)),
     metadataDigest: digest(canonicalJson(aroundSpec)),
     served,
+    unservable: served ? kubeletObjection(workload.manifest) : undefined,
     finished: isFinished(workload.phase)
       ? readStatus(workload.status, place.at("status"))
       : undefined,

@@ -34,3 +34,32 @@ export async function call<T>(
     throw new StatusError(answer.reason, answer.message, answer.causes);
   }
 }
+
+type Unwrapped<T> =
+  Extract<Awaited<T>, { ok: true }> extends { value: infer Value } ? Value : never;
+
+/** An object's methods as its callers see them: `First` filled in, and errors thrown again. */
+export type Remote<T, First extends unknown[] = []> = {
+  [Name in keyof T]: T[Name] extends (...args: [...First, ...infer Args]) => infer Returned
+    ? (...args: Args) => Promise<Unwrapped<Returned>>
+    : never;
+};
+
+/** Methods named `get...` and `list...` only read, and so are always repeatable. */
+export function remote<T, First extends unknown[] = []>(
+  what: string,
+  newStub: () => object,
+  first: First,
+  repeatable = false,
+): Remote<T, First> {
+  return new Proxy({} as Remote<T, First>, {
+    get:
+      (_, method: string) =>
+      (...args: unknown[]) =>
+        call(
+          what,
+          () => Object(newStub())[method](...first, ...args),
+          repeatable || /^(get|list)/.test(method),
+        ),
+  });
+}

@@ -1,5 +1,5 @@
-import type { Answer } from "./answer";
-import { call } from "./call";
+import type { Role } from "../core/answers";
+import { type Remote, remote } from "./call";
 import type { NodeLedger } from "./ledger/node-ledger";
 
 export interface Env {
@@ -8,20 +8,16 @@ export interface Env {
   PORTLEDGER_PREVIOUS_ADMIN_TOKEN?: string | null;
 }
 
-/** An object's methods as a stub offers them: the same arguments, and the answer promised. */
-export type Remote<T> = {
-  [Name in keyof T]: T[Name] extends (...args: infer Args) => infer Returned
-    ? (...args: Args) => PromiseLike<Awaited<Returned>>
-    : never;
-};
+/** Who calls on which ledger. The ledger checks it, so that revocation costs no extra call. */
+export interface Visit {
+  node: string;
+  role: Role;
+  /** Of a node token. */
+  epoch?: number;
+  expiresAt?: number;
+}
 
-export function onLedger<T>(
-  env: Env,
-  node: string,
-  invoke: (ledger: Remote<NodeLedger>) => PromiseLike<Answer<T>>,
-  repeatable = false,
-): Promise<T> {
-  const stub = (): Remote<NodeLedger> =>
-    env.NODE_LEDGER.getByName(node) as unknown as Remote<NodeLedger>;
-  return call(`the ledger of node ${node}`, () => invoke(stub()), repeatable);
+export function ledgerOf(env: Env, visit: Visit, repeatable = false): Remote<NodeLedger, [Visit]> {
+  const stub = (): object => env.NODE_LEDGER.getByName(visit.node);
+  return remote(`the ledger of node ${visit.node}`, stub, [visit], repeatable);
 }

@@ -41,7 +41,7 @@ test("a release grants exactly the waiters that judging them all, oldest first, 
           ),
         );
         let ledger = post(
-          buildLedger({ name: "n", allocatable: { cpu: "3000" } }, 0, [], []),
+          buildLedger({ stated: { name: "n", allocatable: { cpu: "3000" } } }),
           pods,
         );
         for (const victim of victims) {
@@ -51,8 +51,7 @@ test("a release grants exactly the waiters that judging them all, oldest first, 
           const waiting = before.filter((each) => each.state === "Waiting" && each !== gone);
           let model = release(
             buildLedger(
-              ledger.occupancy.node,
-              ledger.revision,
+              ledger,
               ledger.occupancy.releases,
               before.filter((each) => !waiting.includes(each)),
             ),
@@ -95,7 +94,10 @@ test("freeing one port looks at one of 1,000 waiters", () => {
       },
     }),
   }));
-  const ledger = post(buildLedger({ name: "n", allocatable: { pods: "110" } }, 0, [], []), watched);
+  const ledger = post(
+    buildLedger({ stated: { name: "n", allocatable: { pods: "110" } } }),
+    watched,
+  );
   looked.clear();
   release(ledger, livePods(ledger)[0]);
   expect([...looked]).toEqual(["holder", "w0"]);

@@ -3,16 +3,22 @@ import { env } from "cloudflare:workers";
 import { onTestFinished, vi } from "vitest";
 import worker from "../../src/index";
 
-export async function api(method, path, body, { token = "test-token", bindings = env } = {}) {
+export async function api(
+  method,
+  path,
+  body,
+  { token = "test-token", bindings = env, headers: more } = {},
+) {
   const raw =
     typeof body === "string" || body instanceof Uint8Array || body instanceof ReadableStream;
-  const headers = token ? { Authorization: `Bearer ${token}` } : {};
+  const headers = { ...(token && { Authorization: `Bearer ${token}` }), ...more };
   const request = new Request(`http://portledger${path}`, {
     method,
     headers,
     body: raw ? body : JSON.stringify(body),
   });
   const response = await worker.fetch(request, bindings);
+  if (response.webSocket) return response;
   const text = await response.text();
   const isJson = response.headers.get("Content-Type")?.includes("json");
   return {
@@ -42,6 +48,16 @@ export function newNode(name = `node-${crypto.randomUUID()}`) {
       const answer = await call("POST", `/pods?${query}`, body);
       return { ...answer, results: answer.body.results, result: answer.body.results?.[0] };
     },
+    async sync(source, pods, query = "") {
+      const answer = await call("PUT", `/sources/${source}?${query}`, {
+        kind: "List",
+        items: pods,
+      });
+      return { ...answer, results: answer.body.results, result: answer.body.results?.[0] };
+    },
+    report: (parts, reporter = "agent") =>
+      call("PUT", `/reports/${reporter}`, { observedAt: new Date().toISOString(), ...parts }),
+    served: async () => (await items("/manifest"))?.map(({ metadata }) => metadata.name),
     set: (body) => call("PUT", "", body),
     get: async (pod) => (await call("GET", `/pods/default/${pod}`)).body,
     delete: (pod, query = "") => call("DELETE", `/pods/default/${pod}?${query}`),

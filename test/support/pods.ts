@@ -52,3 +52,11 @@ export function running(manifest, nodeName) {
 export function times(count, make) {
   return Array.from({ length: count }, (_, index) => make(index));
 }
+
+/** A pod as its host reports it. */
+export function seen({ name, uid }, ports = [], status = {}, annotations) {
+  return pod(name, ports, {
+    metadata: { uid, annotations },
+    status: { phase: "Running", ...status },
+  });
+}

@@ -2,15 +2,14 @@ import { z } from "@hono/zod-openapi";
 import { eventListSchema, portListSchema, storedNodeSchema } from "../../core/answers";
 import { StatusError } from "../../core/errors";
 import { isObject } from "../../core/json";
-import { renderNode } from "../../core/ledger/render";
 import { nodeSchema, readNode } from "../../manifest/kubernetes/node";
-import { onLedger } from "../../objects/env";
 import { readOne, refuseBody } from "../body";
 import {
   type App,
   deleteOptions,
   errors,
   json,
+  ledger,
   nodePath,
   noOptions,
   option,
@@ -19,6 +18,7 @@ import {
   toList,
   yamlOrJson,
 } from "../shared";
+import { showNode } from "../views";
 
 const NODE = "/v1/nodes/{node}";
 
@@ -45,13 +45,8 @@ function addNodeObject(app: App): void {
     },
     async (c) => {
       const { node } = c.req.valid("param");
-      const { record, warnings } = await onLedger(
-        c.env,
-        node,
-        (ledger) => ledger.getNode(node),
-        true,
-      );
-      return c.json(renderNode(record, warnings), 200);
+      const view = await ledger(c, node).getNode();
+      return c.json(showNode(c, view), 200);
     },
   );
 
@@ -59,10 +54,8 @@ function addNodeObject(app: App): void {
     const { node } = c.req.valid("param");
     const { value, place } = await readOne(c.req.raw);
     const submitted = readNode(value, place, node);
-    const { record, warnings, created } = await onLedger(c.env, node, (ledger) =>
-      ledger.putNode(node, submitted),
-    );
-    return c.json(renderNode(record, warnings), created ? 201 : 200);
+    const view = await ledger(c, node).putNode(submitted);
+    return c.json(showNode(c, view), view.created ? 201 : 200);
   });
 
   app.openapi(
@@ -76,10 +69,8 @@ function addNodeObject(app: App): void {
           "PATCH takes a merge patch (RFC 7386): a mapping of the fields to change",
         );
       const patch = JSON.stringify(value);
-      const { record, warnings, created } = await onLedger(c.env, node, (ledger) =>
-        ledger.patchNode(node, patch),
-      );
-      return c.json(renderNode(record, warnings), created ? 201 : 200);
+      const view = await ledger(c, node).patchNode(patch);
+      return c.json(showNode(c, view), view.created ? 201 : 200);
     },
   );
 
@@ -95,10 +86,8 @@ function addNodeObject(app: App): void {
       const { node } = c.req.valid("param");
       const { force = false, ...expected } = c.req.valid("query");
       await refuseBody(c.req.raw);
-      const { record } = await onLedger(c.env, node, (ledger) =>
-        ledger.deleteNode(node, expected, force),
-      );
-      return c.json(renderNode(record, []), 200);
+      const view = await ledger(c, node).deleteNode(expected, force);
+      return c.json(showNode(c, view), 200);
     },
   );
 }
@@ -121,12 +110,7 @@ function addNodeLists(app: App): void {
     async (c) => {
       const { node } = c.req.valid("param");
       const { continue: after, ...query } = c.req.valid("query");
-      const page = await onLedger(
-        c.env,
-        node,
-        (ledger) => ledger.listPorts(node, { ...query, after }),
-        true,
-      );
+      const page = await ledger(c, node).listPorts({ ...query, after });
       return c.json(toList("PortList", page.items, page), 200);
     },
   );
@@ -149,12 +133,7 @@ function addNodeLists(app: App): void {
     async (c) => {
       const { node } = c.req.valid("param");
       const { continue: after = 0, since = 0, ...query } = c.req.valid("query");
-      const page = await onLedger(
-        c.env,
-        node,
-        (ledger) => ledger.listEvents(node, { ...query, since: Math.max(since, after) }),
-        true,
-      );
+      const page = await ledger(c, node).listEvents({ ...query, since: Math.max(since, after) });
       return c.json(toList("EventList", page.items, page), 200);
     },
   );

@@ -1,12 +1,10 @@
 import { z } from "@hono/zod-openapi";
 import { decisionSchema, podListSchema, statusSchema, storedPodSchema } from "../../core/answers";
 import { StatusError } from "../../core/errors";
-import { renderPod } from "../../core/ledger/render";
 import { keyOf, type PodName } from "../../core/pod";
 import { preconditionsOf } from "../../manifest/kubernetes/pod";
 import { readStatus, statusWriteSchema } from "../../manifest/kubernetes/status";
 import { toSubmissions } from "../../manifest/submissions";
-import { onLedger } from "../../objects/env";
 import {
   admitOptions,
   decisions,
@@ -22,6 +20,7 @@ import {
   deleteOptions,
   errors,
   json,
+  ledger,
   manifestsBody,
   nodePath,
   noOptions,
@@ -32,6 +31,7 @@ import {
   toList,
   yamlOrJson,
 } from "../shared";
+import { showPod } from "../views";
 
 const PODS = "/v1/nodes/{node}/pods";
 const POD = "/v1/nodes/{node}/pods/{namespace}/{name}";
@@ -64,12 +64,7 @@ function addAdmit(app: App): void {
       requireTtl(options.ttlSeconds);
       const manifests = await readBody(c.req.raw, options);
       const pods = toSubmissions(manifests.workloads);
-      const admitted = await onLedger(
-        c.env,
-        node,
-        (ledger) => ledger.admit(node, pods, options),
-        options.dryRun,
-      );
+      const admitted = await ledger(c, node, options.dryRun).admit(pods, options);
       return c.json(...toDecision(c, admitted, warningsOf(manifests)));
     },
   );
@@ -83,23 +78,21 @@ function addReads(app: App): void {
       summary: "List a node's pods, refused and finished ones too",
       request: {
         params: nodePath,
-        query: z.strictObject(paging(z.tuple([z.string(), z.string(), z.int()]))),
+        query: z.strictObject({
+          live: option.flag,
+          ...paging(z.tuple([z.string(), z.string(), z.int()])),
+        }),
       },
       responses: { 200: json("A page of pods", podListSchema), ...errors },
     },
     async (c) => {
       const { node } = c.req.valid("param");
       const query = c.req.valid("query");
-      const page = await onLedger(
-        c.env,
-        node,
-        (ledger) => ledger.listPods(node, query.continue, query.limit),
-        true,
-      );
+      const page = await ledger(c, node).listPods({ ...query, after: query.continue });
       return c.json(
         toList(
           "PodList",
-          page.items.map((row) => renderPod(row, node)),
+          page.items.map((row) => showPod(c, row, node)),
           page,
         ),
         200,
@@ -117,16 +110,13 @@ function addReads(app: App): void {
     },
     async (c) => {
       const { node, ...name } = c.req.valid("param");
-      return c.json(
-        renderPod(await onLedger(c.env, node, (ledger) => ledger.getPod(node, name), true), node),
-        200,
-      );
+      return c.json(showPod(c, await ledger(c, node).getPod(name), node), 200);
     },
   );
 }
 
 function addPut(app: App): void {
-  const { source, ttlSeconds, onReject } = admitOptions;
+  const { source, ttlSeconds, onReject, adopt } = admitOptions;
   app.openapi(
     {
       method: "put",
@@ -134,7 +124,7 @@ function addPut(app: App): void {
       summary: "Replace a pod; if the new version is refused, the old one stays",
       request: {
         params: podPath,
-        query: z.strictObject({ create: option.flag, source, ttlSeconds, onReject }),
+        query: z.strictObject({ create: option.flag, source, ttlSeconds, onReject, adopt }),
         body: manifestsBody,
       },
       responses: {
@@ -163,8 +153,8 @@ function addPut(app: App): void {
         uid: workloads[0]?.uid,
         resourceVersion: workloads[0]?.resourceVersion,
       };
-      const done = await onLedger(c.env, node, (ledger) => ledger.putPod(node, pod, options));
-      if (done.row) return c.json(renderPod(done.row, node), done.created ? 201 : 200);
+      const done = await ledger(c, node).putPod(pod, options);
+      if (done.row) return c.json(showPod(c, done.row, node), done.created ? 201 : 200);
       const [decision, code] = toDecision(c, done, warnings);
       return code === 202 ? c.json(decision, 202) : c.json(decision, 409);
     },
@@ -184,10 +174,8 @@ function addLifecycle(app: App): void {
       const { node, ...name } = c.req.valid("param");
       const { force = false, ...expected } = c.req.valid("query");
       await refuseBody(c.req.raw);
-      const row = await onLedger(c.env, node, (ledger) =>
-        ledger.deletePod(node, { ...name, ...expected }, force),
-      );
-      return c.json(renderPod(row, node), 200);
+      const row = await ledger(c, node).deletePod({ ...name, ...expected }, force);
+      return c.json(showPod(c, row, node), 200);
     },
   );
 
@@ -218,13 +206,7 @@ function addLifecycle(app: App): void {
         uid: agreeing("uid", c.req.valid("query").uid, expected.uid),
       };
       const update = readStatus(status, place.at("status"));
-      return c.json(
-        renderPod(
-          await onLedger(c.env, node, (ledger) => ledger.writeStatus(node, target, update)),
-          node,
-        ),
-        200,
-      );
+      return c.json(showPod(c, await ledger(c, node).writeStatus(target, update), node), 200);
     },
   );
 
@@ -239,10 +221,8 @@ function addLifecycle(app: App): void {
     async (c) => {
       const { node, ...name } = c.req.valid("param");
       const { uid, ttlSeconds } = await readRenewal(c.req.raw, c.req.valid("query"));
-      const row = await onLedger(c.env, node, (ledger) =>
-        ledger.renew(node, { ...name, uid }, ttlSeconds),
-      );
-      return c.json(renderPod(row, node), 200);
+      const row = await ledger(c, node).renew({ ...name, uid }, ttlSeconds);
+      return c.json(showPod(c, row, node), 200);
     },
   );
 }

@@ -4,7 +4,7 @@ import { invalid } from "../errors";
 import { LIMITS } from "../limits";
 import { requirePools } from "../node";
 import { footprintOf } from "../occupancy";
-import { keyOf, leaseEnd, type PodRecord, portsOf } from "../pod";
+import { keyOf, leaseEnd, ownsName, type PodRecord, portsOf } from "../pod";
 import { PortIndex } from "../ports/port-index";
 import { explain, judge } from "../rules/judge";
 import { ledgerLimits } from "../rules/ledger-limits";
@@ -14,10 +14,11 @@ import { Handover } from "./handover";
 import { grantFields, noteGrant } from "./life";
 import { refuse } from "./refusal";
 import { serveQueue } from "./serve-queue";
-import { versionsOf } from "./state";
+import { livePods, versionsOf } from "./state";
 import {
   type AdmitOptions,
   type Entry,
+  forKubelet,
   intentOf,
   newRecord,
   type Outcome,
@@ -38,7 +39,8 @@ interface Pass {
  * Judges a request's pods, oldest first. If a pod is refused that others stand or fall with, the
  * pass is undone and run again with that whole group refused.
  *
- * `past` has the refused or ended namesakes of pods that are posted as finished.
+ * `past` has the refused or ended namesakes of pods that are posted as finished; in a sync, all
+ * those of the source.
  */
 export function admit(
   draft: Draft,
@@ -46,12 +48,14 @@ export function admit(
   options: AdmitOptions,
   past: ReadonlyMap<string, PodRecord>,
 ): Result[] {
-  requireRoomForSource(draft, options.source);
+  if (submitted.length > 0) requireRoomForSource(draft, options.source);
   const entries = withNames(
     submitted,
     draft.moment.newUid,
     (pod) => versionsOf(draft.ledger, pod).length > 0,
-  ).map((pod): Entry => ({ pod, intent: intentOf(draft, pod, options, past.get(keyOf(pod))) }));
+  )
+    .map((pod) => forKubelet(pod, options.source, draft.ledger.stated.name))
+    .map((pod): Entry => ({ pod, intent: intentOf(draft, pod, options, past.get(keyOf(pod))) }));
   const changing = entries.filter(({ intent }) => intent.kind !== "unchanged");
   requirePools(
     changing.flatMap(({ pod }) => (pod.finished ? [] : pod.pools)),
@@ -60,13 +64,14 @@ export function admit(
 
   const older = oldestFirst(draft.moment.now);
   const ordered = entries.toSorted((a, b) => older(a.pod, b.pod));
+  const dropped = options.sync ? unlisted(draft, submitted, options.source, past) : [];
   const undo = draft.savepoint();
-  let outcomes = runPass(draft, ordered, options, new Map());
+  let outcomes = runPass(draft, ordered, dropped, options, new Map());
   const group = options.atomic ? changing : changing.filter(({ intent }) => "namesake" in intent);
   const doomed = refusalsOfGroup(group, outcomes);
   if (doomed.size > 0) {
     undo();
-    outcomes = runPass(draft, ordered, options, doomed);
+    outcomes = runPass(draft, ordered, options.atomic ? [] : dropped, options, doomed);
   }
   if (options.onReject === "wait" && entries.some(({ pod }) => pod.demand.picks.length > 0)) {
     // Picks kept clear of what the others asked for, and some of those did not get it.
@@ -76,6 +81,18 @@ export function admit(
   }
   serveQueue(draft);
   return entries.map((entry) => toResult(draft, entry, outcomes.get(entry), options));
+}
+
+function unlisted(
+  { ledger }: Draft,
+  listed: readonly Submission[],
+  source: string,
+  past: ReadonlyMap<string, PodRecord>,
+): PodRecord[] {
+  const names = new Set(listed.map(keyOf));
+  return [...livePods(ledger).filter(ownsName), ...past.values()].filter(
+    (pod) => pod.source === source && !names.has(keyOf(pod)),
+  );
 }
 
 function requireRoomForSource({ ledger }: Draft, source: string): void {
@@ -106,10 +123,12 @@ function refusalsOfGroup(group: Entry[], outcomes: Map<Entry, Outcome>): Map<Ent
 function runPass(
   draft: Draft,
   entries: readonly Entry[],
+  dropped: readonly PodRecord[],
   options: AdmitOptions,
   doomed: ReadonlyMap<Entry, Objection[]>,
 ): Map<Entry, Outcome> {
   const handover = new Handover(draft);
+  for (const pod of dropped) handover.retire(pod, { because: "was dropped by its source" });
   let asked = new PortIndex<null>();
   for (const [position, entry] of entries.entries()) {
     const { pod, intent } = entry;
@@ -146,12 +165,12 @@ function decide(pass: Pass, entry: Entry): Outcome {
     case "unchanged":
       return { record: intent.namesake, objections: whyItWaits(pass, intent.namesake) };
     case "relabel": {
-      const { metadataDigest, bytes, manifest } = pod;
+      const { metadataDigest, bytes, manifest, served, unservable } = pod;
       const growth = bytes - intent.namesake.bytes;
       const footprint = {
         pods: 0,
         claims: 0,
-        servedBytes: pod.served ? growth : 0,
+        servedBytes: footprintOf(pod).servedBytes - footprintOf(intent.namesake).servedBytes,
         storedBytes: growth,
       };
       const objections = ledgerLimits(
@@ -159,7 +178,11 @@ function decide(pass: Pass, entry: Entry): Outcome {
         draft.ledger.occupancy,
       );
       if (objections.length > 0) return refuse(draft, entry, objections, options, false);
-      const record = draft.update(intent.namesake, { metadataDigest, bytes }, { manifest });
+      const record = draft.update(
+        intent.namesake,
+        { metadataDigest, bytes, served, unservable },
+        { manifest },
+      );
       return { record, objections: whyItWaits(pass, record) };
     }
     default:
@@ -181,7 +204,7 @@ function recordFinished({ draft, options }: Pass, pod: Submission, status: strin
 function judgeAndStore(pass: Pass, entry: Entry): Outcome {
   const { draft, options, asked, effort } = pass;
   const { pod, intent } = entry;
-  const [terms, occupancy] = pass.handover.turnOf({ ...pod, source: options.source });
+  const [terms, occupancy] = pass.handover.turnOf({ ...pod, ...options });
   const candidate = { demand: pod.demand, effort, asked, footprint: footprintOf(pod), ...terms };
   const { objections, picked } = judge(candidate, occupancy);
   const namesake = intent.kind === "replace" ? intent.namesake : undefined;

@@ -1,3 +1,4 @@
+import { isServed } from "../pod";
 import { type Change, Draft, type Moment } from "./draft";
 import { serveQueue } from "./serve-queue";
 import type { Ledger } from "./state";
@@ -18,5 +19,7 @@ export function decide<Answer>(
   const draft = new Draft(ledger, moment);
   const answer = command(draft);
   if (draft.changes.length > 0) serveQueue(draft);
+  const serves = (change: Change): boolean => change.kind === "pod" && isServed(change.after);
+  if (!draft.ledger.marks.hasServed && draft.changes.some(serves)) draft.mark({ hasServed: true });
   return { answer, ledger: draft.ledger, changes: draft.changes };
 }

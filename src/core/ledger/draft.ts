@@ -1,11 +1,13 @@
 import type { Claim, LedgerEvent } from "../answers";
 import { digest } from "../digest";
+import { canonicalJson } from "../json";
 import type { NodeSettings } from "../node";
 import { claimsOf, holdsPorts, type PodName, type PodRecord } from "../pod";
-import { rangeOf } from "../ports/claim";
+import { describeClaim, rangeOf } from "../ports/claim";
 import { noteRelease } from "../ports/releases";
 import { byteLength, timestamp } from "../text";
-import { buildLedger, file, type Ledger, livePods } from "./state";
+import { fileListeners, type Host, listenersOf, withCapacity } from "./host";
+import { buildLedger, file, type Ledger, livePods, type Marks } from "./state";
 
 /** What the core may not fetch for itself. */
 export interface Moment {
@@ -33,7 +35,8 @@ export type Change =
   | { kind: "podRemoved"; before: PodRecord }
   | { kind: "event"; event: LedgerEvent; foldKey?: string }
   | { kind: "node"; node: NodeRecord }
-  | { kind: "nodeRemoved" };
+  | { kind: "nodeRemoved" }
+  | { kind: "host" | "marks" };
 
 export interface Notice {
   type?: LedgerEvent["type"];
@@ -80,6 +83,13 @@ export class Draft {
     return after;
   }
 
+  /** For bookkeeping that nobody sees, and that therefore breaks no precondition. */
+  amend(before: PodRecord, fields: Pick<PodRecord, "rivals">): void {
+    const after = { ...before, ...fields };
+    this.ledger = file(file(this.ledger, before, -1), after, 1);
+    this.changes.push({ kind: "pod", before, after, body: {} });
+  }
+
   /** Returns the pod as it was last seen. */
   remove(before: PodRecord): PodRecord {
     const revision = this.revise();
@@ -87,22 +97,59 @@ export class Draft {
     this.free(before);
     this.changes.push({ kind: "podRemoved", before });
     const deletedAt = before.deletedAt ?? this.moment.now;
-    return { ...before, state: "Ended", revision, deletedAt, expiresAt: undefined };
+    return {
+      ...before,
+      state: "Ended",
+      revision,
+      deletedAt,
+      expiresAt: undefined,
+      presentIn: undefined,
+    };
   }
 
   setNode(node: Omit<NodeRecord, "revision">): NodeRecord {
     const revision = this.revise();
     const { releases } = this.ledger.occupancy;
-    this.ledger = buildLedger(node.settings, revision, releases, livePods(this.ledger));
+    this.ledger = buildLedger(
+      { ...this.ledger, stated: node.settings },
+      releases,
+      livePods(this.ledger),
+    );
     this.changes.push({ kind: "node", node: { ...node, revision } });
     return { ...node, revision };
   }
 
   /** The revision carries on, so that no precondition from before can match again. */
   removeNode(): void {
-    const { name } = this.ledger.occupancy.node;
-    this.ledger = buildLedger({ name }, this.revise(), [], []);
+    const { stated, marks } = this.ledger;
+    const lasting = { tokenEpoch: marks.tokenEpoch };
+    this.ledger = buildLedger({
+      revision: this.revise(),
+      stated: { name: stated.name },
+      marks: lasting,
+    });
     this.changes.push({ kind: "nodeRemoved" });
+  }
+
+  setHost(host: Host): void {
+    this.revise();
+    const { occupancy, stated, host: before } = this.ledger;
+    const held = fileListeners(fileListeners(occupancy.held, before, "without"), host, "with");
+    const merged = withCapacity(stated, host);
+    // The queue takes a new object to mean that every waiter deserves another look.
+    const same = canonicalJson(merged.allocatable) === canonicalJson(occupancy.node.allocatable);
+    const node = same ? occupancy.node : merged;
+    this.ledger = { ...this.ledger, host, occupancy: { ...occupancy, held, node } };
+    const open = new Set(listenersOf(host).map(({ socket }) => describeClaim(socket)));
+    for (const { socket } of listenersOf(before)) {
+      if (!open.has(describeClaim(socket))) this.freed.push(socket);
+    }
+    this.changes.push({ kind: "host" });
+  }
+
+  mark(marks: Marks): void {
+    this.ledger = { ...this.ledger, marks: { ...this.ledger.marks, ...marks } };
+    this.changes.push({ kind: "marks" });
   }
 
   /** Records an event about a pod or, without one, about the node. */

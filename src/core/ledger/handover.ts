@@ -1,26 +1,38 @@
 import type { Claim } from "../answers";
 import type { Demand } from "../demand";
 import { addAmounts, type Occupancy, type Used } from "../occupancy";
-import { holdsPorts, isPod, keyOf, type Owner, type PodName, type PodRecord } from "../pod";
+import {
+  claimsOf,
+  holdsPorts,
+  isListener,
+  isPod,
+  keyOf,
+  type Owner,
+  type PodName,
+  type PodRecord,
+} from "../pod";
 import { isWildcard, overlap } from "../ports/claim";
+import { PortIndex } from "../ports/port-index";
 import type { Candidate } from "../rules/rule";
 import type { Draft } from "./draft";
 import { afterHandover, type Cause, predecessorsOf, withdraw } from "./life";
 
 /**
- * The pods that one request replaces. They leave before anything is judged, so that two pods can
+ * The pods that one request replaces or drops. They leave before anything is judged, so that two pods can
  * swap ports, and the request's pods may overlap those of them that are still stopping. A port
  * that a successor asks for again stays promised to it: the holder keeps its port.
  */
 export class Handover {
   private readonly stopping = new Map<string, PodRecord>();
   private readonly promises = new Map<string, { from: PodRecord; claims: Claim[] }>();
+  private given = new PortIndex<null>();
   private discount: Used | undefined;
 
   constructor(private readonly draft: Draft) {}
 
   retire(pod: PodRecord, cause: Cause, successor?: Demand): void {
     const left = withdraw(this.draft, pod, cause);
+    if (holdsPorts(pod)) this.given = this.given.with(pod.serial, claimsOf(pod), null);
     if (left.state === "Terminating") {
       this.stopping.set(left.uid, left);
       const none = this.draft.ledger.occupancy.used.clear();
@@ -34,17 +46,20 @@ export class Handover {
 
   /** The node as this pod finds it, and what it may take over. Call once for each pod. */
   turnOf(
-    pod: PodName & { source: string },
+    pod: PodName & { source: string; adopt?: boolean },
   ): [Pick<Candidate, "mayOverlap" | "inherited">, Occupancy] {
     const promise = this.promises.get(keyOf(pod));
     if (promise) this.changeHeld("without", promise.from, promise.claims);
     const earlier = predecessorsOf(this.draft.ledger, pod).filter(
       ({ uid }) => !this.stopping.has(uid),
     );
-    const mayOverlap = (owner: Owner): boolean =>
-      isPod(owner) &&
-      owner.state === "Terminating" &&
-      (this.stopping.has(owner.uid) || earlier.includes(owner));
+    const mayOverlap = (owner: Owner): boolean => {
+      if (isListener(owner)) return pod.adopt || this.given.conflicting(owner.socket, 1).length > 0;
+      if (!isPod(owner)) return false;
+      return (
+        earlier.includes(owner) || (owner.state === "Terminating" && this.stopping.has(owner.uid))
+      );
+    };
     const inherited = promise?.claims.filter(({ dynamic }) => dynamic);
 
     const occupancy = afterHandover(this.draft.ledger.occupancy, earlier);

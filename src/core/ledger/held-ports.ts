@@ -1,4 +1,5 @@
 import type { HeldPort } from "../answers";
+import { isPodsOwnSocket } from "../occupancy";
 import { holderOf } from "../pod";
 import { ANY_ADDRESS, LAST_PORT, PROTOCOLS } from "../ports/claim";
 import type { Ledger } from "./state";
@@ -12,11 +13,12 @@ export function heldPorts(
   query: { port?: number; after?: PortCursor; limit: number },
 ): { items: HeldPort[]; next?: PortCursor } {
   const { port, after, limit } = query;
+  const { held } = ledger.occupancy;
   const hostPort = port ?? after?.[0] ?? 1;
   const span = { hostIP: ANY_ADDRESS, hostPort, count: port ? 1 : LAST_PORT };
   const found = PROTOCOLS.flatMap((protocol, rank) =>
-    ledger.occupancy.held
-      .conflicting({ ...span, protocol })
+    held
+      .conflicting({ ...span, protocol }, undefined, (owner) => !isPodsOwnSocket(held, owner))
       .map((entry) => ({ entry, cursor: [entry.first, rank, entry.id] as PortCursor })),
   )
     .filter(({ cursor }) => !after || compare(cursor, after) > 0)

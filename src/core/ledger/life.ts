@@ -1,10 +1,22 @@
 // The steps of a pod's life that several commands share.
+
 import type { Claim } from "../answers";
+import { digest } from "../digest";
 import { addAmounts, type Occupancy } from "../occupancy";
-import { claimsOf, holdsPorts, isLive, keyOf, type PodName, type PodRecord, portsOf } from "../pod";
+import {
+  claimsOf,
+  holdsPorts,
+  isLive,
+  keyOf,
+  type PodName,
+  type PodRecord,
+  portsOf,
+  URL_SOURCE,
+} from "../pod";
 import { describeClaims } from "../ports/claim";
 import type { Draft } from "./draft";
 import { type Ledger, versionsOf } from "./state";
+import type { StatusUpdate } from "./submission";
 
 type Grant = Pick<PodRecord, "state" | "since" | "picked" | "expiresAt">;
 
@@ -49,10 +61,59 @@ export function withdraw(draft: Draft, pod: PodRecord, cause: Cause): PodRecord 
   return gone;
 }
 
-/** Its own earlier versions that are still stopping. */
-export function predecessorsOf(ledger: Ledger, pod: PodName & { source: string }): PodRecord[] {
-  return versionsOf(ledger, pod).filter(
-    ({ state, source }) => state === "Terminating" && source === pod.source,
+/** The host says that the pod has ended. */
+export function finish(draft: Draft, pod: PodRecord, status: StatusUpdate, keep = true): PodRecord {
+  if (pod.state === "Terminating")
+    return withdraw(draft, pod, { because: "has stopped", force: true });
+  const fields = { state: "Ended", expiresAt: undefined, presentIn: undefined } as const;
+  const ended = keep ? draft.update(pod, fields, { status: status.json }) : draft.remove(pod);
+  const ports = claimsOf(pod);
+  const why = status.summary ? ` (${status.summary})` : "";
+  draft.note(pod, {
+    type: status.phase === "Failed" ? "Warning" : "Normal",
+    reason: status.phase,
+    message: `pod ${keyOf(pod)} ${status.phase.toLowerCase()}${why}, and released ${describeClaims(ports)}`,
+    ports,
+  });
+  return ended;
+}
+
+/** The host says that it has the pod. Changes nothing if that is no news. */
+export function confirm(
+  draft: Draft,
+  pod: PodRecord,
+  reporter: string,
+  status: StatusUpdate,
+): PodRecord {
+  const known = pod.presentIn ?? [];
+  // Two reporters word one status differently; if both were heard, every report would be a change.
+  const speaks = reporter === STATUS_WRITER || (known.find(isReporter) ?? reporter) === reporter;
+  const news = speaks && digest(status.json) !== pod.statusDigest;
+  if (known.includes(reporter) && !news) return pod;
+  const presentIn = known.includes(reporter) ? known : [...known, reporter];
+  const state = pod.state === "Terminating" ? pod.state : "Running";
+  return draft.update(pod, { state, presentIn }, news ? { status: status.json } : {});
+}
+
+/** Stands in `presentIn` for the status subresource. No reporter can have this name. */
+export const STATUS_WRITER = "(status)";
+
+export function isReporter(name: string): boolean {
+  return name !== STATUS_WRITER;
+}
+
+/**
+ * Its own earlier versions that the host still has: those that are stopping, and those that only
+ * reports know, if they came the same way or the caller says that they are its own.
+ */
+export function predecessorsOf(
+  ledger: Ledger,
+  pod: PodName & { source: string; adopt?: boolean },
+): PodRecord[] {
+  return versionsOf(ledger, pod).filter(({ state, source, reported }) =>
+    reported
+      ? pod.adopt || source === pod.source || source === URL_SOURCE
+      : state === "Terminating" && source === pod.source,
   );
 }
 

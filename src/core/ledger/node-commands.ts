@@ -1,7 +1,7 @@
 import { StatusError } from "../errors";
-import type { NodeSettings } from "../node";
+import { DEFAULT_POOL, type NodeSettings, poolRange } from "../node";
 import { holdsPorts, isPod, keyOf } from "../pod";
-import { describeClaim, overlap } from "../ports/claim";
+import { describeClaim, describeRange, overlap } from "../ports/claim";
 import { abridge, plural } from "../text";
 import type { Draft, NodeRecord } from "./draft";
 import { type Preconditions, requirePreconditions } from "./pod-commands";
@@ -37,13 +37,38 @@ export function deleteNode(
     const pods = `${plural(holders.length, "pod")} (${abridge(holders, 3)})`;
     throw new StatusError("Conflict", `${what} still has ${pods}; delete them, or pass force=true`);
   }
+  revokeTokens(draft);
   draft.removeNode();
+}
+
+/** By the clock, so that even a ledger that was lost and begun again can revoke what came before. */
+export function revokeTokens(draft: Draft): void {
+  draft.mark({ tokenEpoch: Math.max(draft.moment.now, (draft.ledger.marks.tokenEpoch ?? 0) + 1) });
 }
 
 const MOST_WARNINGS = 20;
 
 /** What an operator should know about the node as it is now. */
-export function nodeWarnings({ occupancy: { node, held } }: Ledger): string[] {
+export function nodeWarnings(ledger: Ledger): string[] {
+  const reported = ledger.host.flatMap(({ warnings = [] }) =>
+    warnings.map(({ message }) => message),
+  );
+  return [...poolWarnings(ledger), ...reservationWarnings(ledger), ...reported];
+}
+
+export function poolWarnings({ host, stated }: Ledger): string[] {
+  const ephemeral = host.findLast((each) => each.ephemeralPorts)?.ephemeralPorts;
+  if (!ephemeral) return [];
+  return [...new Set([DEFAULT_POOL, ...Object.keys(stated.pools ?? {})])]
+    .flatMap((name) => {
+      const pool = poolRange(stated, name);
+      if (!pool || pool.last < ephemeral.first || pool.first > ephemeral.last) return [];
+      return `pool ${name} (${describeRange(pool)}) overlaps the host's ephemeral range ${describeRange(ephemeral)}, so an outgoing connection may take a picked port`;
+    })
+    .slice(0, MOST_WARNINGS);
+}
+
+function reservationWarnings({ occupancy: { node, held } }: Ledger): string[] {
   const warnings: string[] = [];
   for (const { name, claims } of node.reservations ?? []) {
     for (const claim of claims) {

@@ -1,20 +1,11 @@
 // Commands about one pod. `past` is its refused or ended record, which only storage has.
 import { digest } from "../digest";
 import { StatusError } from "../errors";
-import {
-  claimsOf,
-  holdsPorts,
-  isFinished,
-  keyOf,
-  ownsName,
-  type PodName,
-  type PodRecord,
-} from "../pod";
-import { describeClaims } from "../ports/claim";
+import { holdsPorts, isFinished, keyOf, ownsName, type PodName, type PodRecord } from "../pod";
 import { find } from "../ports/interval-tree";
 import { quote } from "../text";
 import type { Draft } from "./draft";
-import { withdraw } from "./life";
+import { confirm, finish, STATUS_WRITER, withdraw } from "./life";
 import { type Ledger, versionsOf } from "./state";
 import type { StatusUpdate } from "./submission";
 
@@ -85,24 +76,10 @@ export function writeStatus(draft: Draft, pod: PodRecord, status: StatusUpdate):
     const message = `pod ${keyOf(pod)} is ${pod.state}, and a status write cannot give it ports`;
     throw new StatusError("Conflict", message);
   }
-  if (digest(status.json) === pod.statusDigest) return pod;
-  const body = { status: status.json };
-  if (!finished || pod.state === "Ended") {
-    return draft.update(pod, { state: pod.state === "Granted" ? "Running" : pod.state }, body);
-  }
-  if (pod.state === "Terminating")
-    return withdraw(draft, pod, { because: "has stopped", force: true });
-
-  const ended = draft.update(pod, { state: "Ended", expiresAt: undefined }, body);
-  const ports = claimsOf(pod);
-  const why = status.summary ? ` (${status.summary})` : "";
-  draft.note(pod, {
-    type: status.phase === "Failed" ? "Warning" : "Normal",
-    reason: status.phase,
-    message: `pod ${keyOf(pod)} ${status.phase.toLowerCase()}${why}, and released ${describeClaims(ports)}`,
-    ports,
-  });
-  return ended;
+  if (!finished) return confirm(draft, pod, STATUS_WRITER, status);
+  if (pod.state !== "Ended") return finish(draft, pod, status);
+  const same = digest(status.json) === pod.statusDigest;
+  return same ? pod : draft.update(pod, {}, { status: status.json });
 }
 
 export function renewLease(draft: Draft, pod: PodRecord, ttlSeconds = pod.ttlSeconds): PodRecord {

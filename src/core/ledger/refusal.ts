@@ -1,11 +1,20 @@
 import { askedPorts } from "../demand";
 import { digest } from "../digest";
+import { own } from "../json";
+import { LIMITS } from "../limits";
 import type { PodRecord } from "../pod";
 import { explain } from "../rules/judge";
 import type { Objection } from "../rules/rule";
 import { timestamp } from "../text";
 import type { Draft } from "./draft";
-import { type AdmitOptions, type Entry, newRecord, type Outcome } from "./submission";
+import { versionsOf } from "./state";
+import {
+  type AdmitOptions,
+  type Entry,
+  newRecord,
+  type Outcome,
+  type Submission,
+} from "./submission";
 
 /** Queues a pod that does not fit, or lists it as refused; either way with a Warning event. */
 export function refuse(
@@ -18,6 +27,11 @@ export function refuse(
   const { reason = "", message = "" } = explain(objections);
   const waits = mayWait && options.onReject === "wait";
   const unassigned = options.onReject === "unassign";
+  const refusal = options.sync && !waits ? digestOfRefusal(pod, objections, unassigned) : undefined;
+  if (refusal && intent.kind === "create" && intent.past?.refusal === refusal)
+    return { record: intent.past, objections };
+  if (refusal && intent.kind !== "create" && !isNewRival(draft, pod, options.source, refusal))
+    return { objections };
   let record: PodRecord | undefined;
   // While a namesake lives on, the name shows that pod, and only the event tells of this one.
   if (waits || intent.kind === "create") {
@@ -35,7 +49,7 @@ export function refuse(
         : { phase: "Failed", reason, message };
     const terms = waits
       ? ({ state: "Waiting", ttlSeconds: options.ttlSeconds } as const)
-      : ({ state: "Refused", unassigned } as const);
+      : ({ state: "Refused", unassigned, refusal } as const);
     record = draft.add(
       { ...newRecord(draft, pod, options), ...terms },
       { manifest: pod.manifest, status: JSON.stringify(status) },
@@ -51,4 +65,21 @@ export function refuse(
     foldKey: digest(JSON.stringify([reason, numbers, pod.namespace, pod.owner])),
   });
   return { record, objections };
+}
+
+/** Not of the message, whose figures and suggestions move while the cause stays. */
+function digestOfRefusal(pod: Submission, objections: Objection[], unassigned: boolean): string {
+  const { reasons, conflicts } = explain(objections);
+  const holders = conflicts.map(({ holder }) => holder.uid ?? holder.name);
+  return digest(JSON.stringify([pod.specDigest, pod.metadataDigest, reasons, holders, unassigned]));
+}
+
+/** A refused pod without a record of its own is remembered on the pod that has its name. */
+function isNewRival(draft: Draft, pod: Submission, source: string, refusal: string): boolean {
+  const [namesake] = versionsOf(draft.ledger, pod);
+  if (!namesake) return true;
+  if (own(namesake.rivals ?? {}, source) === refusal) return false;
+  const latest = Object.entries(namesake.rivals ?? {}).slice(1 - LIMITS.sourcesPerNode);
+  draft.amend(namesake, { rivals: { ...Object.fromEntries(latest), [source]: refusal } });
+  return true;
 }

@@ -1,10 +1,16 @@
 // Stored records as the Kubernetes objects that callers see.
+
 import type { Claim, StoredNode, StoredPod } from "../answers";
 import { isObject, type JsonObject } from "../json";
-import { holdsPorts, isFinished, leaseEnd, type PodRecord, portsOf } from "../pod";
+import { holdsPorts, isFinished, isServed, leaseEnd, type PodRecord, portsOf } from "../pod";
 import { isWildcard } from "../ports/claim";
+import { toQuantity } from "../quantity";
+import { asStaticPod } from "../static-pod";
 import { timestamp } from "../text";
 import type { NodeRecord } from "./draft";
+import { isReporter } from "./life";
+import { nodeWarnings } from "./node-commands";
+import type { Ledger } from "./state";
 
 export interface PodRow {
   record: PodRecord;
@@ -52,10 +58,20 @@ export function renderPod({ record, manifest, status }: PodRow, node: string): S
           : reported.phase,
       state,
       source,
+      since: timestamp(record.since),
       ports: portsOf(record),
       expiresAt: leaseEnd(record),
+      reporters: record.presentIn?.filter(isReporter),
+      served: isServed(record) || undefined,
+      warnings: record.unservable ? [record.unservable] : undefined,
     },
   };
+}
+
+/** The same bytes until a pod changes: so no status and no resourceVersion. */
+export function renderKubeletManifest(rows: Iterable<PodRow>, node: string): string {
+  const items = Array.from(rows, (row) => JSON.stringify(asStaticPod(renderPod(row, node))));
+  return `{"apiVersion":"v1","kind":"PodList","items":[${items.join(",")}]}`;
 }
 
 function scheduled({ since }: PodRecord): JsonObject & { phase: string } {
@@ -102,8 +118,31 @@ function mapObjects(list: unknown, change: (item: JsonObject) => JsonObject): un
   return Array.isArray(list) ? list.map((item) => (isObject(item) ? change(item) : item)) : list;
 }
 
-export function renderNode(record: NodeRecord, warnings: readonly string[]): StoredNode {
+/** The parts of a Node's status that are the ledger's to say. */
+export type NodeStatus = Pick<StoredNode["status"], "warnings" | "reporters"> & {
+  allocatable?: Record<string, string>;
+};
+
+export function nodeStatusOf(ledger: Ledger): NodeStatus {
+  const warnings = nodeWarnings(ledger);
+  const reporters = Object.entries(ledger.marks.heard ?? {}).map(([name, observedAt]) => ({
+    name,
+    observedAt: timestamp(observedAt),
+  }));
+  const amounts = Object.entries(ledger.occupancy.node.allocatable ?? {});
+  return {
+    warnings: warnings.length > 0 ? warnings : undefined,
+    reporters: reporters.length > 0 ? reporters : undefined,
+    allocatable:
+      amounts.length > 0
+        ? Object.fromEntries(amounts.map(([name, amount]) => [name, toQuantity(name, amount)]))
+        : undefined,
+  };
+}
+
+export function renderNode(record: NodeRecord, derived: NodeStatus): StoredNode {
   const { metadata, spec = {}, status, ...rest }: Manifest = JSON.parse(record.manifest);
+  const stated = isObject(status?.allocatable) ? status.allocatable : undefined;
   return {
     ...rest,
     apiVersion: "v1",
@@ -116,6 +155,10 @@ export function renderNode(record: NodeRecord, warnings: readonly string[]): Sto
       ...metadata,
     },
     spec,
-    status: { ...status, warnings: warnings.length > 0 ? [...warnings] : undefined },
+    status: {
+      ...status,
+      ...derived,
+      allocatable: (stated ?? derived.allocatable) && { ...derived.allocatable, ...stated },
+    },
   };
 }

@@ -4,11 +4,29 @@ import { emptyNode, type Occupancy, tally } from "../occupancy";
 import { isLive, keyOf, type PodName, type PodRecord } from "../pod";
 import { type Interval, type IntervalTree, insert, remove } from "../ports/interval-tree";
 import type { Releases } from "../ports/releases";
+import { fileListeners, type Host, withCapacity } from "./host";
 import { dequeue, EMPTY_QUEUE, enqueue, type Queue } from "./queue";
 
-/** One node's live pods. Immutable, and all but `revision` and the releases derives from them. */
-export interface Ledger {
+/** Small facts that are stored with every commit, and take no revision. */
+export interface Marks {
+  /** Whether the node has ever had a pod for its kubelet. */
+  hasServed?: boolean;
+  /** Node tokens from an earlier epoch are revoked. */
+  tokenEpoch?: number;
+  /** When each reporter last observed the host. */
+  heard?: Record<string, number>;
+}
+
+/** What a ledger is built from, beside its pods. */
+export interface Ground {
   revision: number;
+  stated: NodeSettings;
+  host: Host;
+  marks: Marks;
+}
+
+/** One node's live pods. Immutable; the indexes all derive from the pods and the ground. */
+export interface Ledger extends Ground {
   occupancy: Occupancy;
   /** By name, newest first: earlier versions stay while their host still runs them. */
   pods: PersistentMap<string, readonly PodRecord[]>;
@@ -22,14 +40,17 @@ export interface Lease extends Interval {
 }
 
 export function buildLedger(
-  node: NodeSettings,
-  revision: number,
-  releases: Releases,
-  pods: Iterable<PodRecord>,
+  { revision = 0, stated, host = [], marks = {} }: Partial<Ground> & Pick<Ground, "stated">,
+  releases: Releases = [],
+  pods: Iterable<PodRecord> = [],
 ): Ledger {
+  const empty = emptyNode(withCapacity(stated, host), releases);
   let ledger: Ledger = {
     revision,
-    occupancy: emptyNode(node, releases),
+    stated,
+    host,
+    marks,
+    occupancy: { ...empty, held: fileListeners(empty.held, host, "with") },
     pods: PersistentMap(),
     podsBySource: PersistentMap(),
     leases: undefined,
@@ -62,7 +83,7 @@ export function file(ledger: Ledger, pod: PodRecord, sign: 1 | -1): Ledger {
   if (pod.state === "Waiting")
     queue = (adding ? enqueue : dequeue)(queue, pod, ledger.occupancy.node);
   return {
-    revision: ledger.revision,
+    ...ledger,
     occupancy: tally(ledger.occupancy, pod, sign),
     pods:
       versions.length > 0 ? ledger.pods.set(keyOf(pod), versions) : ledger.pods.delete(keyOf(pod)),

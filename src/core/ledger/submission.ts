@@ -1,8 +1,9 @@
 import type { Demand, PoolUse } from "../demand";
 import { digest } from "../digest";
-import { keyOf, ownsName, type PodName, type PodRecord } from "../pod";
+import { FILE_SOURCE, KUBERNETES, keyOf, ownsName, type PodName, type PodRecord } from "../pod";
 import type { Objection } from "../rules/rule";
 import type { Draft } from "./draft";
+import { predecessorsOf } from "./life";
 import { versionsOf } from "./state";
 
 export interface StatusUpdate {
@@ -28,6 +29,8 @@ export interface Submission extends PodName {
   metadataDigest: string;
   bytes: number;
   served: boolean;
+  /** Why a kubelet would refuse it. */
+  unservable?: string;
   /** Present if it was posted as Succeeded or Failed. */
   finished?: StatusUpdate;
   warnings: string[];
@@ -35,7 +38,7 @@ export interface Submission extends PodName {
 
 /** What a submission means, given the pod that has its name. */
 export type Intent =
-  | { kind: "create" }
+  | { kind: "create"; past?: PodRecord }
   | { kind: "unchanged" | "relabel" | "replace"; namesake: PodRecord }
   | { kind: "nameTaken"; message: string };
 
@@ -46,6 +49,9 @@ export interface AdmitOptions {
   atomic?: boolean;
   replace?: boolean;
   ttlSeconds?: number;
+  adopt?: boolean;
+  /** The pods are all that the source wants. */
+  sync?: boolean;
 }
 
 export interface Entry {
@@ -65,21 +71,32 @@ export function intentOf(
   options: AdmitOptions,
   past: PodRecord | undefined,
 ): Intent {
-  const namesake = versionsOf(draft.ledger, pod).find(ownsName);
-  if (!namesake) {
-    const repeated =
-      past?.state === "Ended" &&
-      pod.finished &&
-      past.source === options.source &&
-      past.specDigest === pod.specDigest &&
-      past.metadataDigest === pod.metadataDigest &&
-      past.statusDigest === digest(pod.finished.json);
-    return repeated ? { kind: "unchanged", namesake: past } : { kind: "create" };
-  }
   const taken = (why: string): Intent => ({
     kind: "nameTaken",
     message: `pod ${keyOf(pod)} already exists on ${draft.ledger.occupancy.node.name}${why}`,
   });
+  // Kubernetes has names of its own.
+  const versions = versionsOf(draft.ledger, pod).filter(
+    ({ source }) => (source === KUBERNETES) === (options.source === KUBERNETES),
+  );
+  const namesake = versions.find(ownsName);
+  if (!namesake) {
+    const earlier = predecessorsOf(draft.ledger, { ...pod, ...options });
+    const stranger = versions.find((each) => each.reported && !earlier.includes(each));
+    if (stranger) {
+      const hint = "if it is this workload, pass adopt=true";
+      return taken(`: the host runs it (source ${stranger.source}); ${hint}`);
+    }
+    const same =
+      past?.source === options.source &&
+      past.specDigest === pod.specDigest &&
+      past.metadataDigest === pod.metadataDigest;
+    if (!same) return { kind: "create" };
+    const repeated = pod.finished ? past.statusDigest === digest(pod.finished.json) : options.sync;
+    return past.state === "Ended" && repeated
+      ? { kind: "unchanged", namesake: past }
+      : { kind: "create", past };
+  }
   if (namesake.source !== options.source) return taken(` and belongs to source ${namesake.source}`);
   if (pod.finished) return taken(", and a finished pod never replaces a live one");
 
@@ -96,14 +113,29 @@ export function intentOf(
   return { kind: sameSpec ? "relabel" : "replace", namesake };
 }
 
+const LONGEST_NAME = 253;
+
+/** Settles whether the pod goes to the kubelet, which also depends on its source and its node. */
+export function forKubelet(pod: Submission, source: string, node = ""): Submission {
+  if (!pod.served || pod.finished || source === FILE_SOURCE || source === KUBERNETES)
+    return { ...pod, served: false, unservable: undefined };
+  const why =
+    `${pod.name}-${node}`.length > LONGEST_NAME
+      ? `metadata.name: with the node's name appended, it is over ${LONGEST_NAME} characters`
+      : pod.unservable;
+  if (!why) return pod;
+  const unservable = `left out of the kubelet manifest, since a kubelet would refuse it: ${why}`;
+  return { ...pod, served: false, unservable, warnings: [...pod.warnings, unservable] };
+}
+
 export function newRecord(
   { moment }: Draft,
   pod: Submission,
   { source }: AdmitOptions,
 ): Omit<PodRecord, "serial" | "revision" | "state"> {
-  const { namespace, name, demand, specDigest, metadataDigest, bytes, served } = pod;
+  const { namespace, name, demand, specDigest, metadataDigest, bytes, served, unservable } = pod;
   const times = { createdAt: pod.createdAt ?? moment.now, since: moment.now };
-  const content = { demand, picked: [], specDigest, metadataDigest, bytes, served };
+  const content = { demand, picked: [], specDigest, metadataDigest, bytes, served, unservable };
   return { namespace, name, uid: moment.newUid(), source, ...times, ...content };
 }
 

@@ -1,5 +1,5 @@
 import type { Claim, Protocol } from "../answers";
-import { abridge } from "../text";
+import { abridge, compareText } from "../text";
 
 export const LAST_PORT = 65_535;
 export const ANY_ADDRESS = "0.0.0.0";
@@ -53,4 +53,22 @@ export function describeClaim(claim: Claim): string {
 
 export function describeClaims(claims: readonly Claim[]): string {
   return claims.length === 0 ? "no host port" : abridge(claims.map(describeClaim), 5);
+}
+
+/** The same ports in as few claims as can be, without names. */
+export function mergeClaims(claims: readonly Claim[]): Claim[] {
+  const sorted = claims.toSorted(
+    (a, b) =>
+      compareText(a.protocol, b.protocol) ||
+      compareText(a.hostIP, b.hostIP) ||
+      a.hostPort - b.hostPort,
+  );
+  const runs: Claim[] = [];
+  for (const { protocol, hostIP, hostPort, count } of sorted) {
+    const run = runs.at(-1);
+    if (run?.protocol === protocol && run.hostIP === hostIP && hostPort <= run.hostPort + run.count)
+      run.count = Math.max(run.count, hostPort + count - run.hostPort);
+    else runs.push({ protocol, hostIP, hostPort, count });
+  }
+  return runs;
 }

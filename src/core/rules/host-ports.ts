@@ -1,5 +1,6 @@
 import type { Claim, Conflict, Holder } from "../answers";
-import { holderOf } from "../pod";
+import { isPodsOwnSocket } from "../occupancy";
+import { holderOf, type Owner } from "../pod";
 import { describeClaim, describeRange, LAST_PORT, overlap, rangeOf } from "../ports/claim";
 import { freeRuns, PortIndex } from "../ports/port-index";
 import { abridge } from "../text";
@@ -8,13 +9,14 @@ import type { Rule } from "./rule";
 const FIRST_UNPRIVILEGED_PORT = 1024;
 
 export const hostPorts: Rule = ({ demand, effort, mayOverlap, asked }, { node, held }) => {
+  const blocks = (by: Owner): boolean => !mayOverlap?.(by) && !isPodsOwnSocket(held, by);
   const conflicts: Conflict[] = [];
   const sentences: string[] = [];
   const listed = new Set<string>();
   // Suggestions join the ports asked for, so that two clashes are not sent to one free port.
   let spokenFor: PortIndex<unknown> = asked ?? new PortIndex();
   for (const [position, claim] of demand.claims.entries()) {
-    const found = held.conflicting(claim, effort - conflicts.length, (by) => !mayOverlap?.(by));
+    const found = held.conflicting(claim, effort - conflicts.length, blocks);
     if (found.length === 0) continue;
     const freePort = suggest(claim, [held, spokenFor]);
     const instead = freePort === undefined ? undefined : { ...claim, hostPort: freePort };
@@ -47,7 +49,11 @@ function suggest(claim: Claim, taken: readonly PortIndex<unknown>[]): number | u
   return firstFrom(claim.hostPort) ?? firstFrom(FIRST_UNPRIVILEGED_PORT);
 }
 
-function describeHold({ kind, namespace, name, source, state }: Holder): string {
+function describeHold({ kind, namespace, name, process, source, state }: Holder): string {
+  if (kind === "Listener") {
+    const who = process ? `process ${process}` : "a process";
+    return `in use by ${who} on the host (if that is this workload, pass adopt=true)`;
+  }
   if (kind === "Reservation") return `reserved as ${name}`;
   const stopping = state === "Terminating" ? ", which is still stopping" : "";
   return `held by pod ${namespace}/${name} (source ${source})${stopping}`;

@@ -128,7 +128,7 @@ export function readNode(value: unknown, place: Place, nameInUrl?: string): Node
     ...rest,
     metadata: withoutLedgerMetadata(metadata ?? {}),
     spec: spec ?? {},
-    status: { ...status, warnings: undefined },
+    status: { ...status, warnings: undefined, reporters: undefined },
   });
   requireWithin(
     `${place.describe(false)}: bytes in one node`,

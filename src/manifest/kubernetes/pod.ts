@@ -16,7 +16,7 @@ import {
   type PodSpec,
   podSchema,
 } from "./pod-schema";
-import { type PortRequest, parseAnnotation, readPortRequests } from "./port-requests";
+import { fixedClaims, type PortRequest, parseAnnotation, readPortRequests } from "./port-requests";
 import { readResources, runningStatusSchema } from "./resources";
 
 /** What the ledger adds when it serves a pod: field names, uid and times; and each variable. */
@@ -194,21 +194,6 @@ function requestsOf({ annotations }: Metadata, places: TemplatePlaces): PortRequ
   // A kubelet takes only text for an annotation.
   if (typeof written !== "string") annotations[PORTS_ANNOTATION] = canonicalJson(written);
   return requests;
-}
-
-function fixedClaims({
-  name,
-  protocols,
-  hostIP,
-  hostPort,
-  count,
-  place,
-}: PortRequest): ReadWorkload["claimPlaces"] {
-  if (hostPort === undefined) return [];
-  return protocols.map((protocol) => ({
-    claim: { protocol, hostIP, hostPort, count, name },
-    place: place.at("hostPort"),
-  }));
 }
 
 /** A sidecar may repeat a container's port. Named claims stay: their names are looked up. */

@@ -7,6 +7,7 @@ import type { PortPick } from "../../core/ports/pick";
 import { canonicalAddress, dnsLabel, hostIP, portNumber, protocol, wholeNumber } from "../fields";
 import { parseDocuments } from "../parse/documents";
 import type { Place } from "../place";
+import type { ReadWorkload } from "../reading";
 
 /** A name has a letter, so that it can never be taken for a range. */
 export const poolName = z
@@ -86,4 +87,19 @@ export function readPortRequests(value: unknown, listPlace: Place): PortRequest[
 
 export function inOrder(protocols: readonly Protocol[]): Protocol[] {
   return PROTOCOLS.filter((each) => protocols.includes(each));
+}
+
+export function fixedClaims({
+  name,
+  protocols,
+  hostIP,
+  hostPort,
+  count,
+  place,
+}: PortRequest): ReadWorkload["claimPlaces"] {
+  if (hostPort === undefined) return [];
+  return protocols.map((protocol) => ({
+    claim: { protocol, hostIP, hostPort, count, name },
+    place: place.at("hostPort"),
+  }));
 }

@@ -1,13 +1,20 @@
 import * as z from "zod";
 import { type Amounts, parseMilli, toAmounts } from "../../core/quantity";
 import type { Place } from "../place";
-import {
-  type Container,
-  type PodSpec,
-  type Quantities,
-  quantities,
-  type Resources,
-} from "./pod-schema";
+import { type Quantities, quantities, type Resources } from "./pod-schema";
+
+interface Container {
+  name: string;
+  restartPolicy?: string | null;
+  resources?: Resources | null;
+}
+
+interface PodSpec {
+  containers?: Container[] | null;
+  initContainers?: Container[] | null;
+  resources?: Resources | null;
+  overhead?: Quantities | null;
+}
 
 type Milli = Map<string, bigint>;
 
@@ -54,7 +61,7 @@ export function readResources(spec: PodSpec, place: Place, running?: RunningStat
       );
   }
   const steady = sidecars;
-  for (const [index, container] of spec.containers.entries())
+  for (const [index, container] of (spec.containers ?? []).entries())
     add(steady, requestOf(container, place.at("containers", index)));
   raise(total, steady);
 

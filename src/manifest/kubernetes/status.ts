@@ -21,13 +21,17 @@ export const statusWriteSchema = z.looseObject({
 
 export function readStatus(value: unknown, place: Place): StatusUpdate {
   const status = place.parse(statusSchema, value);
-  // These four are the ledger's to say, and come back with every pod that it has answered with.
+  // These are the ledger's to say, and come back with every pod that it has answered with.
   const json = canonicalJson({
     ...status,
     state: null,
     source: null,
+    since: null,
     ports: null,
     expiresAt: null,
+    reporters: null,
+    served: null,
+    warnings: null,
   });
   requireWithin(
     `${place.describe(false)}: bytes in one status`,

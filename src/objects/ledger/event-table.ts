@@ -41,19 +41,25 @@ export class EventTable {
     );
   }
 
-  trim(retained: Retained): void {
+  /** Returns the revision of the newest event that it dropped, or 0. */
+  trim(retained: Retained): number {
+    let horizon = 0;
     while (retained.count > LIMITS.events || retained.bytes > LIMITS.eventBytes) {
       const dropped = this.sql
-        .exec<Row>(
-          "DELETE FROM events WHERE revision IN (SELECT revision FROM events ORDER BY revision LIMIT ?) RETURNING event",
+        .exec<Row & { revision: number }>(
+          "DELETE FROM events WHERE revision IN (SELECT revision FROM events ORDER BY revision LIMIT ?) RETURNING revision, event",
           Math.max(1, retained.count - LIMITS.events),
         )
         .toArray();
       if (dropped.length === 0)
         throw new Error(`no events, but counted ${JSON.stringify(retained)}`);
       retained.count -= dropped.length;
-      for (const { event } of dropped) retained.bytes -= event.length;
+      for (const { revision, event } of dropped) {
+        retained.bytes -= event.length;
+        horizon = Math.max(horizon, revision);
+      }
     }
+    return horizon;
   }
 
   private store(event: LedgerEvent, foldKey: string | null, retained: Retained): LedgerEvent {

@@ -5,6 +5,7 @@ import type { Change, Draft, Moment, NodeRecord } from "../../core/ledger/draft"
 import { lapseLeases } from "../../core/ledger/pod-commands";
 import type { Ledger } from "../../core/ledger/state";
 import type { PodName, PodRecord } from "../../core/pod";
+import type { Visit } from "../env";
 import { LedgerStore, type Snapshot } from "./store";
 
 export interface Committed<T> {
@@ -23,7 +24,10 @@ export class Keeper {
   /** When the alarm is known to ring at the latest. */
   private alarmAt = Number.POSITIVE_INFINITY;
 
-  constructor(private readonly storage: DurableObjectStorage) {
+  constructor(
+    private readonly storage: DurableObjectStorage,
+    private readonly onCommit: (events: readonly LedgerEvent[], after: Snapshot) => void,
+  ) {
     this.store = new LedgerStore(storage);
   }
 
@@ -39,9 +43,16 @@ export class Keeper {
     return this.snapshot;
   }
 
-  existing(name: string): Snapshot & { node: NodeRecord } {
-    const { node, ...snapshot } = this.open(name);
-    if (!node) throw new StatusError("NotFound", `node ${name} not found`);
+  visit({ node, epoch }: Visit): Snapshot {
+    const snapshot = this.open(node);
+    if (isRevoked(epoch, snapshot))
+      throw new StatusError("Unauthorized", `the tokens of node ${node} have been revoked`);
+    return snapshot;
+  }
+
+  existing(visit: Visit): Snapshot & { node: NodeRecord } {
+    const { node, ...snapshot } = this.visit(visit);
+    if (!node) throw new StatusError("NotFound", `node ${visit.node} not found`);
     return { ...snapshot, node };
   }
 
@@ -54,10 +65,12 @@ export class Keeper {
     const { answer, ledger, changes } = decide(before.ledger, moment, command);
     const changed = changes.length > 0;
     if (dryRun || !changed) return { answer, changed, events: [] };
-    const all = before.node ? changes : [implicitNode(ledger, moment), ...changes];
+    const born = !before.node && ledger.revision > before.ledger.revision;
+    const all = born ? [implicitNode(ledger, moment), ...changes] : changes;
     const [after, events] = this.store.commit(before, ledger, all);
     this.snapshot = after;
     this.arm();
+    this.onCommit(events, after);
     return { answer, changed, events };
   }
 
@@ -80,14 +93,18 @@ export class Keeper {
   }
 }
 
+export function isRevoked(epoch: number | undefined, { ledger }: Snapshot): boolean {
+  return epoch !== undefined && epoch < (ledger.marks.tokenEpoch ?? 0);
+}
+
 function nextTimer({ leases }: Ledger): number {
   return leases?.first ?? Number.POSITIVE_INFINITY;
 }
 
 /** A node comes into being at its first write. */
-function implicitNode({ revision, occupancy }: Ledger, { now, newUid }: Moment): Change {
+function implicitNode({ revision, stated }: Ledger, { now, newUid }: Moment): Change {
   return {
     kind: "node",
-    node: { uid: newUid(), revision, createdAt: now, settings: occupancy.node, manifest: "{}" },
+    node: { uid: newUid(), revision, createdAt: now, settings: stated, manifest: "{}" },
   };
 }

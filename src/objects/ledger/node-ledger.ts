@@ -1,13 +1,15 @@
 import { DurableObject } from "cloudflare:workers";
-import type { HeldPort, LedgerEvent, Result } from "../../core/answers";
+import type { HeldPort, LedgerEvent, Receipt, Result } from "../../core/answers";
+import { StatusError } from "../../core/errors";
 import { admit } from "../../core/ledger/admit";
 import type { Draft, NodeRecord } from "../../core/ledger/draft";
 import { heldPorts, type PortCursor } from "../../core/ledger/held-ports";
 import {
   deleteNode,
   type NodeSubmission,
-  nodeWarnings,
+  poolWarnings,
   putNode,
+  revokeTokens,
 } from "../../core/ledger/node-commands";
 import {
   deletePod,
@@ -18,15 +20,24 @@ import {
   type Target,
   writeStatus,
 } from "../../core/ledger/pod-commands";
-import type { PodRow } from "../../core/ledger/render";
-import { versionsOf } from "../../core/ledger/state";
+import {
+  type NodeStatus,
+  nodeStatusOf,
+  type PodRow,
+  renderKubeletManifest,
+} from "../../core/ledger/render";
+import { forgetReporter, type Report, report } from "../../core/ledger/report";
+import { livePods, versionsOf } from "../../core/ledger/state";
 import type { AdmitOptions, StatusUpdate, Submission } from "../../core/ledger/submission";
-import { keyOf, type PodRecord } from "../../core/pod";
+import { isServed, keyOf, type PodRecord } from "../../core/pod";
+import { requireMayUse } from "../../core/roles";
 import { readPatchedNode } from "../../manifest/kubernetes/node";
 import { type Answer, answer } from "../answer";
+import type { Visit } from "../env";
 import { Keeper } from "./keeper";
-import type { PodCursor } from "./pod-table";
+import type { PodCursor, PodQuery } from "./pod-table";
 import type { Page } from "./schema";
+import { requireGapless, Watchers } from "./watchers";
 
 export interface Admitted {
   results: Result[];
@@ -41,25 +52,28 @@ export interface Listed<Item, Cursor> extends Page<Item, Cursor> {
 
 export interface NodeView {
   record: NodeRecord;
-  warnings: string[];
+  status: NodeStatus;
   created: boolean;
 }
 
-/** The authority on one node. Each method is one synchronous step; `node` is the object's name. */
+/** The authority on one node. Each method is one synchronous step. */
 export class NodeLedger extends DurableObject {
-  private readonly keeper = new Keeper(this.ctx.storage);
+  private readonly watchers = new Watchers(this.ctx);
+  private readonly keeper = new Keeper(this.ctx.storage, (events, after) =>
+    this.watchers.tell(events, after),
+  );
 
-  admit(node: string, pods: Submission[], options: AdmitOptions): Answer<Admitted> {
-    return answer(() => this.#admit(node, pods, options));
+  admit(visit: Visit, pods: Submission[], options: AdmitOptions): Answer<Admitted> {
+    return answer(() => this.#admit(visit, pods, options));
   }
 
   putPod(
-    node: string,
+    visit: Visit,
     pod: Submission,
     options: AdmitOptions & Preconditions & { create: boolean },
   ): Answer<Admitted & { created: boolean; row?: PodRow }> {
     return answer(() => {
-      const { ledger } = this.keeper.open(node);
+      const { ledger } = this.keeper.visit(visit);
       const past = this.keeper.past(pod);
       const { uid, resourceVersion, create } = options;
       requirePuttable(
@@ -68,88 +82,153 @@ export class NodeLedger extends DurableObject {
         past,
         create,
       );
-      const admitted = this.#admit(node, [pod], options);
+      const admitted = this.#admit(visit, [pod], options);
       const created = !past && versionsOf(ledger, pod).length === 0;
       const stored = admitted.results[0]?.admitted
-        ? this.#find(node, { namespace: pod.namespace, name: pod.name })
+        ? this.#find(visit, { namespace: pod.namespace, name: pod.name })
         : undefined;
       return { ...admitted, created, row: stored && this.keeper.store.pods.row(stored) };
     });
   }
 
-  getPod(node: string, target: Target): Answer<PodRow> {
-    return answer(() => this.keeper.store.pods.row(this.#find(node, target)));
+  getPod(visit: Visit, target: Target): Answer<PodRow> {
+    return answer(() => this.keeper.store.pods.row(this.#find(visit, target)));
   }
 
-  deletePod(node: string, target: Target, force: boolean): Answer<PodRow> {
-    return answer(() => this.#change(node, target, (draft, pod) => deletePod(draft, pod, force)));
+  deletePod(visit: Visit, target: Target, force: boolean): Answer<PodRow> {
+    return answer(() => this.#change(visit, target, (draft, pod) => deletePod(draft, pod, force)));
   }
 
-  writeStatus(node: string, target: Target, status: StatusUpdate): Answer<PodRow> {
+  writeStatus(visit: Visit, target: Target, status: StatusUpdate): Answer<PodRow> {
     return answer(() => ({
-      ...this.#change(node, target, (draft, pod) => writeStatus(draft, pod, status)),
+      ...this.#change(visit, target, (draft, pod) => writeStatus(draft, pod, status)),
       status: status.json,
     }));
   }
 
-  renew(node: string, target: Target, ttlSeconds: number | undefined): Answer<PodRow> {
+  renew(visit: Visit, target: Target, ttlSeconds: number | undefined): Answer<PodRow> {
     return answer(() =>
-      this.#change(node, target, (draft, pod) => renewLease(draft, pod, ttlSeconds)),
+      this.#change(visit, target, (draft, pod) => renewLease(draft, pod, ttlSeconds)),
     );
   }
 
-  listPods(
-    node: string,
-    after: PodCursor | undefined,
-    limit: number,
-  ): Answer<Listed<PodRow, PodCursor>> {
+  listPods(visit: Visit, query: PodQuery): Answer<Listed<PodRow, PodCursor>> {
     return answer(() => {
-      const { revision } = this.keeper.existing(node).ledger;
-      return { ...this.keeper.store.pods.page(after, limit), revision };
+      const { revision } = this.keeper.existing(visit).ledger;
+      return { ...this.keeper.store.pods.page(query), revision };
     });
   }
 
   listPorts(
-    node: string,
+    visit: Visit,
     query: { port?: number; after?: PortCursor; limit: number },
   ): Answer<Listed<HeldPort, PortCursor>> {
     return answer(() => {
-      const { ledger } = this.keeper.existing(node);
+      const { ledger } = this.keeper.existing(visit);
       return { ...heldPorts(ledger, query), revision: ledger.revision };
     });
   }
 
   listEvents(
-    node: string,
+    visit: Visit,
     query: { since: number; port?: number; limit: number },
   ): Answer<Listed<LedgerEvent, number>> {
     return answer(() => {
-      const { revision } = this.keeper.existing(node).ledger;
+      const { revision } = this.keeper.existing(visit).ledger;
       return { ...this.keeper.store.events.page(query.since, query.port, query.limit), revision };
     });
   }
 
-  getNode(node: string): Answer<NodeView> {
-    return answer(() => this.#view(node, false));
+  getNode(visit: Visit): Answer<NodeView> {
+    return answer(() => this.#view(visit, false));
   }
 
-  putNode(node: string, submitted: NodeSubmission): Answer<NodeView> {
-    return answer(() => this.#putNode(node, () => submitted));
+  putNode(visit: Visit, submitted: NodeSubmission): Answer<NodeView> {
+    return answer(() => this.#putNode(visit, () => submitted));
   }
 
   /** Merged here, so that patches to different fields never undo each other. */
-  patchNode(node: string, patch: string): Answer<NodeView> {
+  patchNode(visit: Visit, patch: string): Answer<NodeView> {
     return answer(() =>
-      this.#putNode(node, (current) => readPatchedNode(node, current?.manifest ?? "{}", patch)),
+      this.#putNode(visit, (current) =>
+        readPatchedNode(visit.node, current?.manifest ?? "{}", patch),
+      ),
     );
   }
 
-  deleteNode(node: string, expected: Preconditions, force: boolean): Answer<NodeView> {
+  deleteNode(visit: Visit, expected: Preconditions, force: boolean): Answer<NodeView> {
     return answer(() => {
-      const snapshot = this.keeper.existing(node);
+      const snapshot = this.keeper.existing(visit);
       this.keeper.commit(snapshot, (draft) => deleteNode(draft, snapshot.node, expected, force));
-      return { record: snapshot.node, warnings: [], created: false };
+      return { record: snapshot.node, status: {}, created: false };
     });
+  }
+
+  report(visit: Visit, reporter: string, said: Report): Answer<Receipt> {
+    return answer(() => {
+      const { answer: applied } = this.keeper.commit(this.keeper.visit(visit), (draft) =>
+        report(draft, reporter, said, (name) => this.keeper.past(name)),
+      );
+      const { ledger } = this.keeper.visit(visit);
+      return {
+        kind: "ReportReceipt",
+        applied,
+        revision: ledger.revision,
+        warnings: poolWarnings(ledger),
+      };
+    });
+  }
+
+  forgetReporter(visit: Visit, reporter: string): Answer<NodeView> {
+    return answer(() => {
+      this.keeper.commit(this.keeper.existing(visit), (draft) => forgetReporter(draft, reporter));
+      return this.#view(visit, false);
+    });
+  }
+
+  getKubeletManifest(visit: Visit): Answer<string> {
+    return answer(() => {
+      const { ledger } = this.keeper.existing(visit);
+      if (!ledger.marks.hasServed)
+        throw new StatusError("NotFound", `node ${visit.node} has had no pod for its kubelet yet`);
+      const served = livePods(ledger).filter(isServed);
+      return renderKubeletManifest(
+        served.map((pod) => this.keeper.store.pods.row(pod)),
+        visit.node,
+      );
+    });
+  }
+
+  getTokenEpoch(visit: Visit): Answer<number> {
+    return answer(() => this.keeper.visit(visit).ledger.marks.tokenEpoch ?? 0);
+  }
+
+  revokeTokens(visit: Visit): Answer<void> {
+    return answer(() => this.keeper.commit(this.keeper.visit(visit), revokeTokens).answer);
+  }
+
+  /** A watch. RPC cannot carry a WebSocket, so the arguments come in the URL. */
+  override fetch(request: Request): Response {
+    const [visit, since]: [Visit, number | null] = JSON.parse(
+      new URL(request.url).searchParams.get("watch") ?? "",
+    );
+    const opened = answer(() => {
+      const snapshot = this.keeper.existing(visit);
+      const from = since ?? snapshot.ledger.revision;
+      requireGapless(from, snapshot);
+      if (request.headers.get("Upgrade") !== "websocket")
+        throw new StatusError("BadRequest", "a watch is a WebSocket; to poll, use events?since=");
+      return this.watchers.add(visit, from, this.keeper.store.events);
+    });
+    return opened.ok
+      ? new Response(null, { status: 101, webSocket: opened.value })
+      : Response.json(opened);
+  }
+
+  override webSocketMessage(): void {}
+
+  override webSocketClose(socket: WebSocket): void {
+    socket.close();
   }
 
   override alarm(): void {
@@ -158,9 +237,12 @@ export class NodeLedger extends DurableObject {
 
   // RPC reaches every method of the class, unless it is private to the runtime.
 
-  #admit(node: string, pods: Submission[], options: AdmitOptions): Admitted {
-    const snapshot = this.keeper.open(node);
-    const past = pods.flatMap((pod) => (pod.finished && this.keeper.past(pod)) || []);
+  #admit(visit: Visit, pods: Submission[], options: AdmitOptions): Admitted {
+    const snapshot = this.keeper.visit(visit);
+    const past =
+      options.sync && snapshot.counters.pastPods.count > 0
+        ? this.keeper.store.pods.pastOfSource(options.source)
+        : pods.flatMap((pod) => (pod.finished && this.keeper.past(pod)) || []);
     const pastByName = new Map(past.map((pod) => [keyOf(pod), pod]));
     const done = this.keeper.commit(
       snapshot,
@@ -171,29 +253,30 @@ export class NodeLedger extends DurableObject {
     return { results: done.answer, changed: done.changed, repeats };
   }
 
-  #find(node: string, target: Target): PodRecord {
-    return findPod(this.keeper.existing(node).ledger, target, this.keeper.past(target));
+  #find(visit: Visit, target: Target): PodRecord {
+    return findPod(this.keeper.existing(visit).ledger, target, this.keeper.past(target));
   }
 
   #change(
-    node: string,
+    visit: Visit,
     target: Target,
     command: (draft: Draft, pod: PodRecord) => PodRecord,
   ): PodRow {
-    const snapshot = this.keeper.existing(node);
+    const snapshot = this.keeper.existing(visit);
     const pod = findPod(snapshot.ledger, target, this.keeper.past(target));
+    requireMayUse(visit.role, "source", pod.source);
     const row = this.keeper.store.pods.row(pod);
     return { ...row, record: this.keeper.commit(snapshot, (draft) => command(draft, pod)).answer };
   }
 
-  #putNode(node: string, read: (current: NodeRecord | undefined) => NodeSubmission): NodeView {
-    const snapshot = this.keeper.open(node);
+  #putNode(visit: Visit, read: (current: NodeRecord | undefined) => NodeSubmission): NodeView {
+    const snapshot = this.keeper.visit(visit);
     this.keeper.commit(snapshot, (draft) => putNode(draft, snapshot.node, read(snapshot.node)));
-    return this.#view(node, !snapshot.node);
+    return this.#view(visit, !snapshot.node);
   }
 
-  #view(node: string, created: boolean): NodeView {
-    const { node: record, ledger } = this.keeper.existing(node);
-    return { record, warnings: nodeWarnings(ledger), created };
+  #view(visit: Visit, created: boolean): NodeView {
+    const { node: record, ledger } = this.keeper.existing(visit);
+    return { record, status: nodeStatusOf(ledger), created };
   }
 }

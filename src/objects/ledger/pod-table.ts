@@ -8,6 +8,12 @@ type Row = { record: string; status: string | null; manifest: string };
 
 export type PodCursor = [namespace: string, name: string, serial: number];
 
+export interface PodQuery {
+  after?: PodCursor;
+  limit: number;
+  live?: boolean;
+}
+
 const BY_KEY = "live = ? AND namespace = ? AND name = ? AND serial = ?";
 const BY_PAST_NAME = "live = 0 AND namespace = ? AND name = ?";
 
@@ -28,14 +34,25 @@ export class PodTable {
     return this.records(`SELECT record FROM pods WHERE ${BY_PAST_NAME}`, namespace, name)[0];
   }
 
+  /** Not for the source `api`, which has no index since it is never synced. */
+  pastOfSource(source: string): PodRecord[] {
+    const where = "live = 0 AND source != 'api' AND source = ?";
+    return this.records(
+      `SELECT record FROM pods INDEXED BY past_pods_by_source WHERE ${where}`,
+      source,
+    );
+  }
+
   row(record: PodRecord): PodRow {
     const query = `SELECT status, manifest FROM pods WHERE ${BY_KEY}`;
     return { ...this.sql.exec<Omit<Row, "record">>(query, ...keyOfRow(record)).one(), record };
   }
 
   /** By name, and the newest version of a name first. */
-  page(after: PodCursor = ["", "", 0], limit: number): Page<PodRow, PodCursor> {
-    const query = `${PAGE_OF(1)} UNION ALL ${PAGE_OF(0)} ORDER BY namespace, name, serial DESC`;
+  page({ after = ["", "", 0], limit, live }: PodQuery): Page<PodRow, PodCursor> {
+    const rows =
+      live === undefined ? `${PAGE_OF(1)} UNION ALL ${PAGE_OF(0)}` : PAGE_OF(Number(live));
+    const query = `${rows} ORDER BY namespace, name, serial DESC`;
     const items: PodRow[] = [];
     let bytes = 0;
     for (const { record, status, manifest } of this.sql.exec<Row>(query, ...after)) {
@@ -50,10 +67,17 @@ export class PodTable {
   }
 
   insert(pod: PodRecord, body: PodBody, past: Retained): void {
-    this.dropPast(pod, past);
+    if (!pod.reported) this.dropPast(pod, past);
     const record = JSON.stringify(pod);
-    const values = [...keyOfRow(pod), pod.revision, record, body.status ?? null, body.manifest];
-    this.sql.exec("INSERT INTO pods VALUES (?, ?, ?, ?, ?, ?, ?, ?)", ...values);
+    const values = [
+      ...keyOfRow(pod),
+      pod.revision,
+      pod.source,
+      record,
+      body.status ?? null,
+      body.manifest,
+    ];
+    this.sql.exec("INSERT INTO pods VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", ...values);
     count(past, pod, 1);
   }
 

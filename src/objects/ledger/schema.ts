@@ -1,7 +1,7 @@
 import type { Migrations } from "../migrations";
 
 // Cloudflare bills each row written, index entries too. A grant writes three: its pod, its event
-// and the counters. That is why `live` leads the key, and why both indexes are partial.
+// and the counters. That is why `live` leads the key, and why the indexes are partial.
 export const LEDGER_MIGRATIONS: Migrations = [
   `CREATE TABLE state (key TEXT PRIMARY KEY, value TEXT NOT NULL);
 
@@ -11,12 +11,14 @@ export const LEDGER_MIGRATIONS: Migrations = [
      name TEXT NOT NULL,
      serial INTEGER NOT NULL,
      revision INTEGER NOT NULL,
+     source TEXT NOT NULL,
      record TEXT NOT NULL,
      status TEXT,
      manifest TEXT NOT NULL,
      PRIMARY KEY (live, namespace, name, serial DESC)
    ) WITHOUT ROWID;
    CREATE INDEX past_pods_by_age ON pods (revision) WHERE live = 0;
+   CREATE INDEX past_pods_by_source ON pods (source) WHERE live = 0 AND source != 'api';
 
    CREATE TABLE events (revision INTEGER PRIMARY KEY, fold_key TEXT, event TEXT NOT NULL);
    CREATE UNIQUE INDEX events_by_fold_key ON events (fold_key) WHERE fold_key IS NOT NULL;`,

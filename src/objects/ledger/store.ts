@@ -1,6 +1,7 @@
 import type { LedgerEvent } from "../../core/answers";
 import type { Change, NodeRecord } from "../../core/ledger/draft";
-import { buildLedger, type Ledger } from "../../core/ledger/state";
+import type { Host } from "../../core/ledger/host";
+import { buildLedger, type Ledger, type Marks } from "../../core/ledger/state";
 import type { Releases } from "../../core/ports/releases";
 import { migrate, schemaVersion } from "../migrations";
 import { EventTable } from "./event-table";
@@ -11,12 +12,16 @@ interface Counters {
   revision: number;
   pastPods: Retained;
   events: Retained;
+  /** Events up to this revision may be gone. */
+  horizon: number;
+  marks: Marks;
 }
 
 interface State {
   counters: Counters;
   node: NodeRecord;
   releases: Releases;
+  host: Host;
 }
 
 /** What is stored, as of one commit. */
@@ -29,7 +34,11 @@ export interface Snapshot {
 }
 
 function noHistory(revision: number): Counters {
-  return { revision, pastPods: { count: 0, bytes: 0 }, events: { count: 0, bytes: 0 } };
+  const [pastPods, events] = [
+    { count: 0, bytes: 0 },
+    { count: 0, bytes: 0 },
+  ];
+  return { revision, pastPods, events, horizon: revision, marks: {} };
 }
 
 export class LedgerStore {
@@ -46,7 +55,11 @@ export class LedgerStore {
     const { sql } = this.storage;
     const version = schemaVersion(sql, LEDGER_MIGRATIONS);
     if (version === 0)
-      return { ledger: buildLedger({ name }, 0, [], []), counters: noHistory(0), hasTables: false };
+      return {
+        ledger: buildLedger({ stated: { name } }),
+        counters: noHistory(0),
+        hasTables: false,
+      };
     if (version < LEDGER_MIGRATIONS.length)
       this.storage.transactionSync(() => migrate(sql, LEDGER_MIGRATIONS, version));
 
@@ -54,10 +67,9 @@ export class LedgerStore {
     const state: Partial<State> = Object.fromEntries(
       Array.from(rows, (row) => [row.key, JSON.parse(row.value)]),
     );
-    const { counters = noHistory(0), node, releases = [] } = state;
+    const { counters = noHistory(0), node, releases, host } = state;
     const ledger = buildLedger(
-      node?.settings ?? { name },
-      counters.revision,
+      { ...counters, stated: node?.settings ?? { name }, host },
       releases,
       this.pods.live(),
     );
@@ -66,7 +78,9 @@ export class LedgerStore {
 
   /** All of `changes` or none. Returns the new snapshot, and the events as they were folded. */
   commit(before: Snapshot, ledger: Ledger, changes: readonly Change[]): [Snapshot, LedgerEvent[]] {
-    const counters = { ...structuredClone(before.counters), revision: ledger.revision };
+    const { pastPods, events, horizon } = before.counters;
+    const { revision, marks } = ledger;
+    const counters = { revision, pastPods: { ...pastPods }, events: { ...events }, horizon, marks };
     const after: Snapshot = { ledger, node: before.node, counters, hasTables: true };
     return this.storage.transactionSync(() => {
       if (!before.hasTables) migrate(this.storage.sql, LEDGER_MIGRATIONS, 0);
@@ -76,7 +90,7 @@ export class LedgerStore {
         after.counters.events,
       );
       this.pods.trim(after.counters.pastPods);
-      this.events.trim(after.counters.events);
+      after.counters.horizon = this.events.trim(after.counters.events) || after.counters.horizon;
       const { releases } = ledger.occupancy;
       if (releases !== before.ledger.occupancy.releases) this.put("releases", releases);
       this.put("counters", after.counters);
@@ -98,9 +112,12 @@ export class LedgerStore {
         after.node = change.node;
         this.put("node", change.node);
         break;
+      case "host":
+        this.put("host", after.ledger.host);
+        break;
       case "nodeRemoved":
         after.node = undefined;
-        after.counters = noHistory(after.counters.revision);
+        after.counters = { ...noHistory(after.counters.revision), marks: after.counters.marks };
         this.storage.sql.exec("DELETE FROM pods; DELETE FROM events; DELETE FROM state");
         break;
     }

@@ -1,0 +1,64 @@
+// Role tokens are signed with a key made from the admin token, so checking one reads no storage.
+import { errors, jwtVerify, SignJWT } from "jose";
+import * as z from "zod";
+import { roleSchema } from "../core/answers";
+import { digest } from "../core/digest";
+import { StatusError } from "../core/errors";
+import type { Env, Visit } from "../objects/env";
+
+export type Identity = Omit<Visit, "node"> & { node?: string };
+
+const ISSUER = "portledger";
+
+const claimsSchema = z.object({
+  role: roleSchema,
+  sub: z.string().optional(),
+  epoch: z.number().optional(),
+  exp: z.number().optional(),
+});
+
+/** The current one first. */
+export function secretsOf(env: Env): [string, ...string[]] {
+  const current = env.PORTLEDGER_ADMIN_TOKEN?.trim();
+  const previous = env.PORTLEDGER_PREVIOUS_ADMIN_TOKEN?.trim();
+  if (current) return previous ? [current, previous] : [current];
+  throw new StatusError(
+    "ServiceUnavailable",
+    "no admin token is set: set the secret PORTLEDGER_ADMIN_TOKEN " +
+      "(wrangler secret put on Cloudflare, .dev.vars for wrangler dev)",
+  );
+}
+
+export function sign(env: Env, { role, node, epoch, expiresAt }: Identity): Promise<string> {
+  return new SignJWT({ role, sub: node, epoch, exp: expiresAt && expiresAt / 1000 })
+    .setProtectedHeader({ alg: "HS256" })
+    .setIssuer(ISSUER)
+    .setIssuedAt()
+    .sign(keyOf(secretsOf(env)[0]));
+}
+
+export async function identify(secrets: readonly string[], token: string): Promise<Identity> {
+  if (secrets.some((secret) => sameSecret(token, secret))) return { role: "admin" };
+  for (const secret of secrets) {
+    try {
+      const checks = { algorithms: ["HS256"], issuer: ISSUER };
+      const { payload } = await jwtVerify(token, keyOf(secret), checks);
+      const { role, sub, epoch, exp } = claimsSchema.parse(payload);
+      return { role, node: sub, epoch, expiresAt: exp && exp * 1000 };
+    } catch (error) {
+      if (error instanceof errors.JWTExpired)
+        throw new StatusError("Unauthorized", "the token has expired");
+    }
+  }
+  throw new StatusError("Unauthorized", "the token is not valid");
+}
+
+function keyOf(secret: string): Uint8Array {
+  return new TextEncoder().encode(`portledger role tokens\n${secret}`);
+}
+
+/** Digests have one length, so the comparison gives away neither content nor length. */
+function sameSecret(a: string, b: string): boolean {
+  const encoder = new TextEncoder();
+  return crypto.subtle.timingSafeEqual(encoder.encode(digest(a)), encoder.encode(digest(b)));
+}

@@ -1,0 +1,70 @@
+// Pods and nodes as the caller may see them. A viewer gets listed fields only, so that a field
+// which Kubernetes adds later, or which a user makes up, is hidden until someone decides otherwise.
+import type { Context } from "hono";
+import type { StoredNode, StoredPod } from "../core/answers";
+import { isObject } from "../core/json";
+import { type PodRow, renderNode, renderPod } from "../core/ledger/render";
+import type { NodeView } from "../objects/ledger/node-ledger";
+import type { AppEnv } from "./shared";
+
+type Fields = { [key: string]: Fields | true };
+
+function fields(names: string, nested: Fields = {}): Fields {
+  return {
+    ...Object.fromEntries(names.split(" ").map((name) => [name, true as const])),
+    ...nested,
+  };
+}
+
+const metadata = fields(
+  "name namespace uid resourceVersion creationTimestamp deletionTimestamp labels",
+);
+
+const container = fields("name image restartPolicy", {
+  ports: fields("name protocol hostIP hostPort containerPort"),
+  resources: fields("requests limits"),
+});
+
+const POD = fields("apiVersion kind", {
+  metadata,
+  spec: fields("nodeName hostNetwork nodeSelector", {
+    containers: container,
+    initContainers: container,
+  }),
+  status: fields(
+    "phase reason message state source since ports expiresAt reporters served warnings",
+    {
+      conditions: fields("type status reason lastTransitionTime"),
+    },
+  ),
+});
+
+const NODE = fields("apiVersion kind", {
+  metadata,
+  spec: fields("unschedulable reservedPorts portPools", { taints: fields("key value effect") }),
+  status: fields("allocatable warnings reporters", { addresses: fields("type address") }),
+});
+
+function only(value: unknown, allowed: Fields | true): unknown {
+  if (allowed === true) return value;
+  if (Array.isArray(value)) return value.map((item) => only(item, allowed));
+  if (!isObject(value)) return undefined;
+  return Object.fromEntries(
+    Object.entries(allowed).map(([key, inner]) => [key, only(value[key], inner)]),
+  );
+}
+
+function visible<T>(c: Context<AppEnv>, value: T, allowed: Fields): T {
+  return c.var.identity.role === "viewer" ? (only(value, allowed) as T) : value;
+}
+
+export function showPod(c: Context<AppEnv>, row: PodRow, node: string): StoredPod {
+  return visible(c, renderPod(row, node), POD);
+}
+
+export function showNode(
+  c: Context<AppEnv>,
+  { record, status }: Omit<NodeView, "created">,
+): StoredNode {
+  return visible(c, renderNode(record, status), NODE);
+}

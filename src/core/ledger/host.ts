@@ -1,0 +1,48 @@
+// What reporters have said about the host itself.
+import type { NodeSettings } from "../node";
+import type { Listener, Owner } from "../pod";
+import type { PortRange } from "../ports/claim";
+import type { PortIndex } from "../ports/port-index";
+import type { Amounts } from "../quantity";
+
+export interface HostWarning {
+  reason: string;
+  message: string;
+}
+
+export interface HostFacts {
+  listeners?: Listener[];
+  allocatable?: Amounts;
+  ephemeralPorts?: PortRange;
+  warnings?: HostWarning[];
+}
+
+export type Host = readonly (HostFacts & { reporter: string })[];
+
+/** Below the serials of pods and of reservations. */
+const FIRST_LISTENER_SERIAL = -10_000;
+
+/** Each socket once, however many reporters or processes have it. */
+export function listenersOf(host: Host): Listener[] {
+  const all = host.flatMap(({ listeners = [] }) => listeners);
+  return [...new Map(all.map((each) => [JSON.stringify(each.socket), each])).values()];
+}
+
+export function fileListeners(
+  held: PortIndex<Owner>,
+  host: Host,
+  how: "with" | "without",
+): PortIndex<Owner> {
+  return listenersOf(host).reduce(
+    (index, listener, position) =>
+      index[how](FIRST_LISTENER_SERIAL - position, [listener.socket], listener),
+    held,
+  );
+}
+
+/** What the Node states wins: an operator may hold some of the machine back. */
+export function withCapacity(stated: NodeSettings, host: Host): NodeSettings {
+  const reported = host.flatMap(({ allocatable }) => (allocatable ? [allocatable] : []));
+  if (reported.length === 0) return stated;
+  return { ...stated, allocatable: Object.assign({}, ...reported, stated.allocatable) };
+}

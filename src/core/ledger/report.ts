@@ -1,0 +1,213 @@
+// A report says what the host really has. It is never refused for a clash, and evicts nobody.
+import type { Demand } from "../demand";
+import { digest } from "../digest";
+import { invalid } from "../errors";
+import { canonicalJson, own } from "../json";
+import { LIMITS } from "../limits";
+import {
+  claimsOf,
+  holdsPorts,
+  isFinished,
+  isPod,
+  KUBERNETES,
+  keyOf,
+  type Owner,
+  type PodName,
+  type PodRecord,
+} from "../pod";
+import { describeClaim, describeClaims, overlap } from "../ports/claim";
+import { timestamp } from "../text";
+import type { Draft } from "./draft";
+import type { HostFacts } from "./host";
+import { confirm, finish, isReporter, withdraw } from "./life";
+import { poolWarnings } from "./node-commands";
+import { livePods, versionsOf } from "./state";
+import type { StatusUpdate } from "./submission";
+
+export interface ReportedPod extends PodName {
+  uid: string;
+  /** `file` or `http`, for a kubelet's static pod. */
+  origin?: string;
+  createdAt?: number;
+  demand: Demand;
+  manifest: string;
+  status: StatusUpdate;
+}
+
+/** An absent part stays as it was. */
+export interface Report extends HostFacts {
+  observedAt: number;
+  pods?: ReportedPod[];
+}
+
+/** Finds the refused or ended pod of a name, which only storage has. */
+export type FindPast = (name: PodName) => PodRecord | undefined;
+
+/** False if the reporter has sent a later one. */
+export function report(draft: Draft, reporter: string, said: Report, past: FindPast): boolean {
+  const { observedAt, pods, ...facts } = said;
+  if (observedAt > draft.moment.now + LIMITS.reportAheadSeconds * 1000) {
+    const clocks = `${timestamp(observedAt)}, and the time here is ${timestamp(draft.moment.now)}`;
+    throw invalid(
+      "observedAt",
+      `is over five minutes ahead: it is ${clocks}; set the host's clock`,
+    );
+  }
+  const { heard = {} } = draft.ledger.marks;
+  const last = own(heard, reporter);
+  if (last !== undefined && observedAt < last) return false;
+  if (last !== observedAt) draft.mark({ heard: { ...heard, [reporter]: observedAt } });
+  recordFacts(draft, reporter, facts);
+  if (pods) recordPods(draft, reporter, pods, past);
+  return true;
+}
+
+/** For a reporter that is retired: all that rests on its word alone goes with it. */
+export function forgetReporter(draft: Draft, reporter: string): void {
+  const { host, marks } = draft.ledger;
+  if (!host.some((each) => each.reporter === reporter)) return;
+  recordPods(draft, reporter, [], () => undefined);
+  draft.setHost(host.filter((each) => each.reporter !== reporter));
+  const { [reporter]: _forgotten, ...heard } = marks.heard ?? {};
+  draft.mark({ heard });
+}
+
+function recordFacts(draft: Draft, reporter: string, facts: HostFacts): void {
+  const { host } = draft.ledger;
+  const before = host.find((each) => each.reporter === reporter);
+  const given = Object.entries(facts).filter(([, value]) => value !== undefined);
+  const after = { ...before, ...Object.fromEntries(given), reporter };
+  if (before && JSON.stringify(before) === JSON.stringify(after)) return;
+  const next = before ? host.map((each) => (each === before ? after : each)) : [...host, after];
+  requireAtMost("reporter", "reporters", next.length, LIMITS.reportersPerNode);
+  const listeners = next.reduce((sum, each) => sum + (each.listeners?.length ?? 0), 0);
+  requireAtMost("listeners", "listeners", listeners, LIMITS.listenersPerNode);
+
+  const known = new Set([
+    ...poolWarnings(draft.ledger),
+    ...(before?.warnings ?? []).map(({ message }) => message),
+  ]);
+  draft.setHost(next);
+  const overlaps = poolWarnings(draft.ledger).map((message) => ({
+    reason: "PoolOverlap",
+    message,
+  }));
+  for (const { reason, message } of [...overlaps, ...(facts.warnings ?? [])]) {
+    if (known.has(message)) continue;
+    draft.note(undefined, { type: "Warning", reason, message, foldKey: digest(reason + message) });
+  }
+}
+
+function requireAtMost(field: string, what: string, count: number, limit: number): void {
+  if (count > limit)
+    throw invalid(field, `the node would have ${count} ${what}; the limit is ${limit}`);
+}
+
+function recordPods(draft: Draft, reporter: string, pods: ReportedPod[], past: FindPast): void {
+  const unlisted = new Map(livePods(draft.ledger).map((pod) => [pod.uid, pod]));
+  const arrived: PodRecord[] = [];
+  for (const seen of pods) {
+    const known = unlisted.get(seen.uid);
+    unlisted.delete(seen.uid);
+    if (isFinished(seen.status.phase)) {
+      // Kubernetes keeps its own finished pods, and a stranger must not push out a namesake's record.
+      const keep = known?.source !== KUBERNETES && !(known?.reported && past(known));
+      if (known) finish(draft, known, seen.status, keep);
+    } else if (known && holdsPorts(known)) {
+      confirm(draft, refresh(draft, known, seen, reporter), reporter, seen.status);
+    } else {
+      arrived.push(arrive(draft, seen, reporter, known ?? findPast(draft, seen, past)));
+    }
+  }
+  for (const pod of unlisted.values()) if (pod.presentIn) lose(draft, pod, reporter);
+  for (const pod of arrived) noteClash(draft, pod);
+}
+
+/** A kubelet appends the node's name to that of a static pod. */
+function findPast(draft: Draft, seen: ReportedPod, past: FindPast): PodRecord | undefined {
+  const suffix = `-${draft.ledger.stated.name}`;
+  const names = [seen.name, seen.name.endsWith(suffix) && seen.name.slice(0, -suffix.length)];
+  return names
+    .map((name) => (name ? past({ namespace: seen.namespace, name }) : undefined))
+    .find((pod) => pod?.uid === seen.uid);
+}
+
+/** A pod that only reports know is what the first of its reporters says, once that names a port. */
+function refresh(draft: Draft, pod: PodRecord, seen: ReportedPod, reporter: string): PodRecord {
+  if (pod.source === KUBERNETES && !pod.reported) {
+    return draft.update(pod, { reported: true, ttlSeconds: undefined, expiresAt: undefined });
+  }
+  const speaks = pod.reported && pod.presentIn?.find(isReporter) === reporter;
+  if (!speaks || pod.demand.picks.length > 0 || seen.demand.claims.length === 0) return pod;
+  if (canonicalJson(pod.demand) === canonicalJson(seen.demand)) return pod;
+  draft.freed.push(...pod.demand.claims);
+  const { demand, manifest } = seen;
+  return draft.update(pod, { demand, bytes: manifest.length }, { manifest });
+}
+
+/** The host has a pod that holds nothing here. */
+function arrive(draft: Draft, seen: ReportedPod, reporter: string, known?: PodRecord): PodRecord {
+  const { now } = draft.moment;
+  const { namespace, name, uid, demand, manifest, status } = seen;
+  const present = { state: "Running" as const, since: now, presentIn: [reporter] };
+  const pod = known
+    ? draft.update(
+        known,
+        { ...present, reported: !isStillWanted(draft, known) },
+        { status: status.json },
+      )
+    : draft.add(
+        {
+          ...{ namespace, name, uid, demand, picked: [], ...present, reported: true },
+          source: reporter === KUBERNETES ? reporter : (seen.origin ?? reporter),
+          createdAt: seen.createdAt ?? now,
+          ...{ specDigest: "", metadataDigest: "", bytes: manifest.length, served: false },
+        },
+        { manifest, status: status.json },
+      );
+  const ports = claimsOf(pod);
+  const message = `${reporter} reports pod ${keyOf(pod)} (source ${pod.source}), which holds ${describeClaims(ports)}`;
+  draft.note(pod, { reason: "Reported", message, ports });
+  return pod;
+}
+
+/** A pod that was thought to have ended is wanted as before, unless its terms ended with it. */
+function isStillWanted(draft: Draft, pod: PodRecord): boolean {
+  return (
+    pod.state === "Ended" &&
+    !pod.reported &&
+    pod.ttlSeconds === undefined &&
+    pod.picked.length >= pod.demand.picks.length &&
+    versionsOf(draft.ledger, pod).length === 0
+  );
+}
+
+/** A full list also overrules an earlier status write. */
+function lose(draft: Draft, pod: PodRecord, reporter: string): void {
+  const presentIn = pod.presentIn?.filter((name) => name !== reporter && isReporter(name)) ?? [];
+  if (presentIn.length === pod.presentIn?.length) return;
+  if (presentIn.length > 0) {
+    draft.update(pod, { presentIn });
+  } else if (pod.state === "Terminating") {
+    withdraw(draft, pod, { because: "has stopped", force: true });
+  } else if (pod.reported) {
+    withdraw(draft, pod, { because: `is no longer reported by ${reporter}`, force: true });
+  } else {
+    draft.update(pod, { state: "Granted", presentIn: undefined }, { status: null });
+    const ports = claimsOf(pod);
+    const message = `pod ${keyOf(pod)} is no longer reported by ${reporter}; it is still wanted, and keeps ${describeClaims(ports)}`;
+    draft.note(pod, { type: "Warning", reason: "Missing", message, ports });
+  }
+}
+
+function noteClash(draft: Draft, pod: PodRecord): void {
+  const isRival = (owner: Owner): boolean => isPod(owner) && keyOf(owner) !== keyOf(pod);
+  for (const claim of claimsOf(pod)) {
+    const [entry] = draft.ledger.occupancy.held.conflicting(claim, 1, isRival);
+    const shared = entry && overlap(entry.claim, claim);
+    if (!shared || !isPod(entry.owner)) continue;
+    const message = `the host runs pod ${keyOf(pod)} on ${describeClaim(shared)}, which pod ${keyOf(entry.owner)} holds too; both keep it`;
+    draft.note(pod, { type: "Warning", reason: "HostPortConflict", message, ports: [shared] });
+    return;
+  }
+}

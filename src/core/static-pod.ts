@@ -1,0 +1,19 @@
+import type { StoredPod } from "./answers";
+
+export interface StaticPod {
+  apiVersion: "v1";
+  kind: "Pod";
+  metadata: Record<string, unknown>;
+  spec: StoredPod["spec"];
+}
+
+/** A pod as a kubelet takes it. With its uid, a change of labels restarts nothing. */
+export function asStaticPod({ metadata, spec }: StoredPod): StaticPod {
+  const { name, namespace, uid, creationTimestamp, labels, annotations } = metadata;
+  return {
+    apiVersion: "v1",
+    kind: "Pod",
+    metadata: { name, namespace, uid, creationTimestamp, labels, annotations },
+    spec,
+  };
+}

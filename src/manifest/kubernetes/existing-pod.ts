@@ -1,0 +1,111 @@
+// Pods that exist already, on a host or in a cluster. They are facts, so whatever spelling got
+// them there is read, and where a port is unclear it is read as the wider claim.
+import * as z from "zod";
+import { type Claim, protocolSchema } from "../../core/answers";
+import { StatusError } from "../../core/errors";
+import { LIMITS } from "../../core/limits";
+import { ANY_ADDRESS, LAST_PORT, mergeClaims, PROTOCOLS } from "../../core/ports/claim";
+import { canonicalAddress, flag, mapping, upperCase, wholeNumber } from "../fields";
+import type { Place } from "../place";
+import { PORTS_ANNOTATION, quantities } from "./pod-schema";
+import { fixedClaims, parseAnnotation, readPortRequests } from "./port-requests";
+
+export const MIRROR_ANNOTATION = "kubernetes.io/config.mirror";
+
+const port = mapping(
+  {
+    containerPort: wholeNumber(0, LAST_PORT).nullish(),
+    hostPort: wholeNumber(0, LAST_PORT).nullish(),
+    hostIP: z.string().nullish(),
+    protocol: z.preprocess(upperCase, z.enum([...protocolSchema.options, ""])).nullish(),
+  },
+  ["hostPort"],
+);
+
+function ifReadable<T>(schema: z.ZodType<T>): z.ZodOptional<z.ZodType<T | undefined>> {
+  return z.preprocess((value) => schema.safeParse(value).data, schema.optional()).optional();
+}
+
+const resources = ifReadable(
+  z.looseObject({ requests: quantities.nullish(), limits: quantities.nullish() }),
+);
+
+const containers = z
+  .array(
+    z.looseObject({
+      name: z.string().default(""),
+      restartPolicy: z.string().nullish(),
+      ports: z.array(port).nullish(),
+      resources,
+    }),
+  )
+  .nullish();
+
+const name = z.string().regex(/^[!-~]{1,400}$/, "must be a name without spaces");
+
+export const existingPodSchema = z.looseObject({
+  metadata: z.looseObject({
+    name,
+    namespace: z.union([name, z.literal("")]).nullish(),
+    uid: z.string().max(253).nullish(),
+    creationTimestamp: z.string().nullish(),
+    annotations: z.record(z.string(), z.unknown()).nullish(),
+  }),
+  spec: z
+    .looseObject({
+      nodeName: z.string().nullish(),
+      hostNetwork: flag.nullish(),
+      containers,
+      initContainers: containers,
+      resources,
+      overhead: ifReadable(quantities),
+    })
+    .nullish(),
+});
+
+export type ExistingPod = z.output<typeof existingPodSchema>;
+
+export function claimsOfExisting({ metadata, spec }: ExistingPod, place: Place): Claim[] {
+  const sidecars = spec?.initContainers?.filter(({ restartPolicy }) => restartPolicy === "Always");
+  const declared = [...(spec?.containers ?? []), ...(sidecars ?? [])]
+    .flatMap(({ ports }) => ports ?? [])
+    .flatMap(({ hostPort, containerPort, hostIP, protocol }) =>
+      [hostPort, spec?.hostNetwork ? containerPort : 0].flatMap((number): Claim[] => {
+        const address = canonicalAddress(hostIP) ?? ANY_ADDRESS;
+        return number
+          ? [{ protocol: protocol || "TCP", hostIP: address, hostPort: number, count: 1 }]
+          : [];
+      }),
+    );
+  const annotated = orNothing(() => {
+    const written = metadata.annotations?.[PORTS_ANNOTATION];
+    const requests = written ? readPortRequests(parseAnnotation(written, place), place) : [];
+    return requests.flatMap(fixedClaims).map(({ claim }) => claim);
+  });
+  const all = [...declared, ...(annotated ?? [])];
+  const distinct = new Map(all.map((claim) => [JSON.stringify({ ...claim, name: null }), claim]));
+  return withinLimit([...distinct.values()]);
+}
+
+/** For what Portledger would refuse, and Kubernetes has let through. */
+export function orNothing<T>(read: () => T): T | undefined {
+  try {
+    return read();
+  } catch (error) {
+    if (error instanceof StatusError) return undefined;
+    throw error;
+  }
+}
+
+/** Too many ports are joined into ranges; if there are still too many, into one for each protocol. */
+function withinLimit(claims: Claim[]): Claim[] {
+  if (claims.length <= LIMITS.claimsPerPod) return claims;
+  const runs = mergeClaims(claims);
+  if (runs.length <= LIMITS.claimsPerPod) return runs;
+  return PROTOCOLS.flatMap((protocol) => {
+    const own = runs.filter((run) => run.protocol === protocol);
+    const hostPort = own.reduce((least, run) => Math.min(least, run.hostPort), LAST_PORT);
+    const end = own.reduce((most, run) => Math.max(most, run.hostPort + run.count), 0);
+    return own.length > 0 ? { protocol, hostIP: ANY_ADDRESS, hostPort, count: end - hostPort } : [];
+  });
+}

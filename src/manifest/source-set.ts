@@ -1,0 +1,30 @@
+import { isObject } from "../core/json";
+import type { Document } from "./place";
+import { type Manifests, readManifests } from "./read";
+
+/** All that a source wants. An empty set drops every pod, so it must be spelt out as one. */
+export function readSourceSet(
+  documents: readonly Document[],
+  { namespace, profile }: { namespace?: string; profile?: string[] },
+): Manifests {
+  const allowEmpty = documents.every(({ value }) => isEmptyList(value));
+  const manifests = readManifests([{ documents, compose: { profiles: profile } }], {
+    namespace,
+    allowEmpty,
+  });
+  requireNames(manifests);
+  return manifests;
+}
+
+export function requireNames({ workloads }: Manifests): void {
+  const unnamed = workloads.find(({ generateName }) => generateName);
+  if (!unnamed) return;
+  throw unnamed.place
+    .at("metadata", "name")
+    .invalid("is required in a sync, which knows its pods by name", "FieldValueRequired");
+}
+
+function isEmptyList(value: unknown): boolean {
+  const items = isObject(value) && `${value.kind}`.endsWith("List") ? value.items : value;
+  return Array.isArray(items) && items.length === 0;
+}

@@ -1,0 +1,52 @@
+import type { LedgerEvent } from "../../core/answers";
+import { StatusError } from "../../core/errors";
+import { LIMITS } from "../../core/limits";
+import type { Visit } from "../env";
+import type { EventTable } from "./event-table";
+import { isRevoked } from "./keeper";
+import type { Snapshot } from "./store";
+
+export const WATCH_PROTOCOL = "portledger";
+
+const POLICY_VIOLATION = 1008;
+const GOING_AWAY = 1001;
+
+/** Hibernating WebSockets: an idle watch keeps no object awake. */
+export class Watchers {
+  constructor(private readonly state: DurableObjectState) {}
+
+  /** Backlog and subscription in one synchronous step, so no event falls between them. */
+  add(visit: Visit, since: number, events: EventTable): WebSocket {
+    const { 0: client, 1: server } = new WebSocketPair();
+    this.state.acceptWebSocket(server);
+    server.serializeAttachment(visit);
+    for (let after: number | undefined = since; after !== undefined; ) {
+      const page = events.page(after, undefined, LIMITS.pageItems);
+      for (const event of page.items) server.send(JSON.stringify(event));
+      after = page.next;
+    }
+    return client;
+  }
+
+  /** The platform holds these messages back until the commit is durable. */
+  tell(events: readonly LedgerEvent[], snapshot: Snapshot): void {
+    for (const socket of this.state.getWebSockets()) {
+      const { epoch, expiresAt = Number.POSITIVE_INFINITY }: Visit = socket.deserializeAttachment();
+      try {
+        if (!snapshot.node) socket.close(GOING_AWAY, "the node was deleted");
+        else if (isRevoked(epoch, snapshot) || expiresAt <= Date.now())
+          socket.close(POLICY_VIOLATION, "the token is no longer valid");
+        else for (const event of events) socket.send(JSON.stringify(event));
+      } catch {
+        // It is closing. The commit stands, and the watcher resumes from its last revision.
+      }
+    }
+  }
+}
+
+export function requireGapless(since: number, { counters }: Snapshot): void {
+  const { horizon, revision } = counters;
+  if (since >= horizon && since <= revision) return;
+  const message = `cannot watch from revision ${since}: this node can from ${horizon} to ${revision}; list its events, and watch from there`;
+  throw new StatusError("Expired", message);
+}

@@ -1,0 +1,195 @@
+import { env } from "cloudflare:workers";
+import { describe, expect, test, vi } from "vitest";
+import worker from "../../src/index";
+import { api, newNode, stopClock } from "../support/api";
+import { pod, seen } from "../support/pods";
+
+const NODE = "/v1/nodes/:node";
+const POD = `${NODE}/pods/:namespace/:name`;
+const READERS = "scheduler node viewer";
+
+/** Who may call each route, beside admin. `node` is the node's own token. */
+const MATRIX = {
+  "GET /healthz": "anyone",
+  "GET /openapi.json": "anyone",
+  "POST /v1/check": "scheduler viewer",
+  "POST /v1/tokens": "",
+  [`GET ${NODE}`]: READERS,
+  [`PUT ${NODE}`]: "",
+  [`PATCH ${NODE}`]: "",
+  [`DELETE ${NODE}`]: "",
+  [`DELETE ${NODE}/tokens`]: "",
+  [`GET ${NODE}/pods`]: READERS,
+  [`GET ${NODE}/ports`]: READERS,
+  [`GET ${NODE}/events`]: READERS,
+  [`GET ${NODE}/watch`]: READERS,
+  [`GET ${NODE}/manifest`]: "scheduler node",
+  [`POST ${NODE}/pods`]: "scheduler node",
+  [`PUT ${NODE}/sources/:source`]: "scheduler node",
+  [`PUT ${NODE}/reports/:reporter`]: "node",
+  [`DELETE ${NODE}/reports/:reporter`]: "",
+  [`GET ${POD}`]: READERS,
+  [`PUT ${POD}`]: "scheduler node",
+  [`DELETE ${POD}`]: "scheduler node",
+  [`POST ${POD}/renew`]: "scheduler node",
+  [`PUT ${POD}/status`]: "node",
+};
+
+const mint = async (role, node, more) =>
+  (await api("POST", "/v1/tokens", { role, node, ...more })).body.token;
+
+async function tokensFor(node) {
+  const tokens = { node: await mint("node", node), stranger: await mint("node", "another") };
+  for (const role of ["scheduler", "kubernetes", "extender", "viewer", "admin"])
+    tokens[role] = await mint(role);
+  return tokens;
+}
+
+async function whoMay(method, path, tokens) {
+  const allowed = [];
+  for (const [who, token] of Object.entries(tokens)) {
+    const { status } = await api(method, path, undefined, { token });
+    if (status !== 401 && status !== 403) allowed.push(who);
+  }
+  return allowed.sort();
+}
+
+describe("who may call what", () => {
+  test("every route has a row", () => {
+    const routes = worker.routes
+      .filter(({ method }) => method !== "ALL")
+      .map(({ method, path }) => `${method} ${path}`);
+    expect([...new Set(routes)].sort()).toEqual(Object.keys(MATRIX).sort());
+  });
+
+  test.each(Object.entries(MATRIX))("%s: %s", async (route, roles) => {
+    const { name } = newNode();
+    const [method, pattern] = route.split(" ");
+    const tokens = { nobody: null, ...(await tokensFor(name)) };
+    const expected = roles === "anyone" ? Object.keys(tokens) : `admin ${roles}`.trim().split(" ");
+    const path = pattern.replace(":node", name.toUpperCase()).replace(/:\w+/g, "x");
+    expect(await whoMay(method, path, tokens)).toEqual(expected.sort());
+  });
+
+  test.each([
+    ["POST", "/pods?source=kubernetes"],
+    ["POST", "/pods?sourc%65=kubernete%73"],
+    ["PUT", "/sources/kubernetes"],
+    ["PUT", "/sources/%6Bubernetes"],
+    ["PUT", "/reports/kubernetes"],
+  ])("%s %s is for the role kubernetes", async (method, path) => {
+    const node = newNode();
+    expect(await whoMay(method, node.base + path, await tokensFor(node.name))).toEqual([
+      "admin",
+      "kubernetes",
+    ]);
+  });
+
+  test("only admin deletes a pod that Kubernetes reported", async () => {
+    const node = newNode();
+    await node.report({ pods: [seen({ name: "a", uid: "u" }, [80])] }, "kubernetes");
+    expect(
+      await whoMay("DELETE", `${node.base}/pods/default/a?force=true`, await tokensFor(node.name)),
+    ).toEqual(["admin"]);
+  });
+
+  test("a viewer sees listed fields only", async () => {
+    const node = newNode();
+    const annotations = { note: "secret" };
+    await node.set({ metadata: { annotations, labels: { zone: "a" } }, madeUp: "secret" });
+    const container = {
+      env: [{ name: "A", value: "secret" }],
+      command: ["secret"],
+      madeUp: "secret",
+    };
+    const { result } = await node.admit(
+      pod("a", [80], { metadata: { annotations }, container, madeUp: "secret" }),
+    );
+    await node.report({
+      pods: [seen(result, [80], { containerStatuses: [{ message: "secret" }] })],
+    });
+    const token = await mint("viewer");
+    for (const [path, shown] of [
+      ["", "zone"],
+      ["/pods", "app:1"],
+      ["/pods/default/a", "Running"],
+      ["/events", "80/TCP"],
+    ]) {
+      const { text } = await api("GET", node.base + path, undefined, { token });
+      expect([text.includes(shown), text.includes("secret")]).toEqual([true, false]);
+    }
+  });
+});
+
+describe("a token", () => {
+  const statusWith = async (node, token, bindings) =>
+    (await api("POST", `${node.base}/pods`, pod("a"), { token, bindings })).status;
+
+  test.each(["/tokens", "?force=true"])(
+    "of a node is revoked by DELETE node%s, for good",
+    async (path) => {
+      const [node, other] = [newNode(), newNode()];
+      const [token, others] = [await mint("node", node.name), await mint("node", other.name)];
+      expect(await statusWith(node, token)).toBe(201);
+      await node.call("DELETE", path);
+      await node.restart();
+      expect([await statusWith(node, token), await statusWith(other, others)]).toEqual([401, 201]);
+      expect(await statusWith(node, await mint("node", node.name))).toBeLessThan(300);
+      expect(await statusWith(node, token)).toBe(401);
+    },
+  );
+
+  test("is checked without a call of its own", async () => {
+    const node = newNode();
+    const token = await mint("node", node.name);
+    const getByName = vi.fn((name) => env.NODE_LEDGER.getByName(name));
+    await statusWith(node, token, { ...env, NODE_LEDGER: { getByName } });
+    expect(getByName).toHaveBeenCalledTimes(1);
+  });
+
+  test("expires only if asked to", async () => {
+    const advance = stopClock();
+    const [brief, lasting] = [
+      await mint("scheduler", undefined, { ttlSeconds: 60 }),
+      await mint("scheduler"),
+    ];
+    expect(await statusWith(newNode(), brief)).toBe(201);
+    advance(61);
+    expect([await statusWith(newNode(), brief), await statusWith(newNode(), lasting)]).toEqual([
+      401, 201,
+    ]);
+  });
+
+  test("works through a rotation, and not after it", async () => {
+    const token = await mint("scheduler");
+    const after = { ...env, PORTLEDGER_ADMIN_TOKEN: "next" };
+    const during = { ...after, PORTLEDGER_PREVIOUS_ADMIN_TOKEN: "test-token" };
+    const fresh = (await api("POST", "/v1/tokens", { role: "scheduler" }, { bindings: during }))
+      .body.token;
+    const statuses = (bindings) =>
+      Promise.all(
+        [token, "test-token", fresh].map((each) => statusWith(newNode(), each, bindings)),
+      );
+    expect([await statuses(during), await statuses(after)]).toEqual([
+      [201, 201, 201],
+      [401, 401, 201],
+    ]);
+  });
+
+  test("that was altered or is unsigned is refused", async () => {
+    const [header, , signature] = (await mint("viewer")).split(".");
+    const encode = (value) => btoa(JSON.stringify(value)).replaceAll("=", "");
+    const admin = encode({ role: "admin", iss: "portledger" });
+    for (const token of [`${header}.${admin}.${signature}`, `${encode({ alg: "none" })}.${admin}.`])
+      expect(await statusWith(newNode(), token)).toBe(401);
+  });
+
+  test.each([
+    { role: "node" },
+    { role: "viewer", node: "a" },
+    { role: "root" },
+    { role: "viewer", ttlSeconds: 0 },
+  ])("is not made for %j", async (body) =>
+    expect((await api("POST", "/v1/tokens", body)).status).toBe(422),
+  );
+});
