@@ -1,13 +1,13 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { Agent, request } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 
 export const CLI = fileURLToPath(new URL("../dist/cli.js", import.meta.url));
-const TOKEN = "bench-token";
+export const TOKEN = "bench-token";
 
 export const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
 export const list = (items) => ({ kind: "List", items });
@@ -70,6 +70,14 @@ export async function withService(work) {
     await exited;
     rmSync(data, { recursive: true, force: true });
   }
+}
+
+/** In MB. */
+export function memoryOf(pid, field = "VmRSS") {
+  const [, kib] = new RegExp(`${field}:\\s+(\\d+)`).exec(
+    readFileSync(`/proc/${pid}/status`, "utf8"),
+  );
+  return (kib * 1024) / 1e6;
 }
 
 export function quantile(values, share) {

@@ -1,9 +1,11 @@
 // `npm run bench [-- NAME...]`. Exits 1 if a target is missed.
+
 import { cpus, totalmem } from "node:os";
+import { agent } from "./agent.js";
 import { check } from "./check.js";
 import { ports } from "./ports.js";
 
-const BENCHMARKS = { check, ports };
+const BENCHMARKS = { check, ports, agent };
 
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);
 const unknown = names.find((name) => !Object.hasOwn(BENCHMARKS, name));

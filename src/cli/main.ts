@@ -1,6 +1,8 @@
 #!/usr/bin/env node
+import { hostname } from "node:os";
 // Only declares the commands. Each one's code loads when it runs, so that the CLI starts fast.
-import { Command, CommanderError } from "commander";
+import { setFlagsFromString } from "node:v8";
+import { Command, CommanderError, Option } from "commander";
 import { collect, examples, output, seconds, wholeNumber } from "./arguments";
 import { codeOf, complain, EXIT, printJson } from "./terminal";
 
@@ -22,6 +24,12 @@ function lazily<Args extends unknown[]>(
   return async (...args) => {
     process.exitCode = await (await load())(...args);
   };
+}
+
+/** For commands that run on every host and mostly wait: a small heap, and no optimizing compilers. */
+function saveMemory(): void {
+  const flags = "--semi-space-growth-factor=1 --optimize-for-size --no-opt --liftoff-only";
+  for (const flag of flags.split(" ")) setFlagsFromString(flag);
 }
 
 program
@@ -104,6 +112,56 @@ claiming(program.command("run"))
     ),
   )
   .action(lazily(async () => (await import("./ports/run")).run));
+
+program
+  .command("agent")
+  .description("report this host's sockets and pods, and gate a folder of manifests")
+  .option("--node <name>", "this host's node", hostname().toLowerCase())
+  .option("--kubelet <url>", "report this kubelet's pods, such as http://127.0.0.1:10255")
+  .option("--kubelet-token-file <file>", "a bearer token for the kubelet")
+  .option("--manifests <dir>", "sync this folder as the source `file`")
+  .option("--out <dir>", "write the admitted pods here")
+  .option("--adopt", "the folder's pods already run, so listeners on their ports are their own")
+  .option("--interval <time>", "how often to look at the host", seconds, 2)
+  .option(
+    "--pickup-timeout <time>",
+    "warn of a pod that the kubelet lacks for this long",
+    seconds,
+    60,
+  )
+  .option("--reporter <name>", "the name to report under", "agent")
+  .option("--once", "do one round and exit")
+  .addHelpText(
+    "after",
+    examples(
+      "portledger agent --node vm-1 --kubelet http://127.0.0.1:10255",
+      "portledger agent --manifests /etc/portledger/pods --out /etc/kubernetes/manifests",
+    ),
+  )
+  .hook("preAction", saveMemory)
+  .action(lazily(async () => (await import("./agent/agent")).agent));
+
+const token = program.command("token").description("make and revoke role tokens");
+
+token
+  .command("create")
+  .description("print a new token")
+  .addOption(
+    new Option("--role <role>", "what it may do")
+      .choices(["admin", "scheduler", "node", "kubernetes", "extender", "viewer"])
+      .makeOptionMandatory(),
+  )
+  .option("--node <name>", "for the role node: the one node that it is for")
+  .option("--ttl <time>", "let it expire; by default it never does", seconds)
+  .addOption(output("text", "json"))
+  .addHelpText("after", examples("portledger token create --role node --node vm-1"))
+  .action(lazily(async () => (await import("./token")).createToken));
+
+token
+  .command("revoke")
+  .description("revoke every token of one node")
+  .requiredOption("--node <name>", "the node")
+  .action(lazily(async () => (await import("./token")).revokeTokens));
 
 let wantsJson = false;
 program.hook("preAction", (_, command) => {

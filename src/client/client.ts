@@ -1,5 +1,15 @@
-import type { Decision, HeldPort, LedgerEvent, List, StoredNode, StoredPod } from "../core/answers";
-import { ApiError, type CallOptions, type ClientOptions, type Query, Transport } from "./transport";
+import type {
+  Decision,
+  HeldPort,
+  LedgerEvent,
+  List,
+  Receipt,
+  Role,
+  StoredNode,
+  StoredPod,
+  Token,
+} from "../core/answers";
+import { ApiError, type CallOptions, type ClientOptions, Transport } from "./transport";
 
 /** YAML or JSON text, or a value to send as JSON. */
 export type Manifest = string | object;
@@ -21,12 +31,23 @@ export type AdmitOptions = ManifestOptions & {
   dryRun?: boolean;
   atomic?: boolean;
   replace?: boolean;
+  adopt?: boolean;
   onReject?: "fail" | "unassign" | "wait";
   source?: string;
   ttlSeconds?: number;
 };
 
+export interface HostReport {
+  observedAt: string;
+  pods?: object[];
+  listeners?: { protocol: string; hostIP: string; hostPort: number; process?: string }[];
+  allocatable?: Record<string, string>;
+  ephemeralPorts?: string;
+  warnings?: (string | { reason: string; message: string })[];
+}
+
 type Options<T = unknown> = T & CallOptions;
+type Asked = CallOptions & { uid?: string; continue?: string };
 type PageSize = { limit?: number };
 
 /**
@@ -42,72 +63,56 @@ export class Client {
     this.transport = new Transport(options);
   }
 
-  check(body: Manifest, { signal, ...query }: Options<ManifestOptions> = {}): Promise<Decision> {
-    return this.transport.send({
-      method: "POST",
-      path: "/v1/check",
-      query,
-      body,
-      signal,
-      repeatable: true,
-    });
+  check(body: Manifest, options: Options<ManifestOptions> = {}): Promise<Decision> {
+    return this.retried("POST", "/v1/check", options, body);
   }
 
   /** Sent again only where that cannot add a pod or undo someone's later change. */
-  admit(
+  admit(node: string, body: Manifest, options: Options<AdmitOptions> = {}): Promise<Decision> {
+    const safe = options.dryRun || !(options.replace || generatesNames(body));
+    return this[safe ? "retried" : "once"]("POST", `${nodePath(node)}/pods`, options, body);
+  }
+
+  /** Drops whatever the source has that `body` does not list. */
+  sync(
     node: string,
+    source: string,
     body: Manifest,
-    { signal, ...query }: Options<AdmitOptions> = {},
+    options: Options<Omit<AdmitOptions, "source" | "replace">> = {},
   ): Promise<Decision> {
-    const repeatable = query.dryRun || !(query.replace || generatesNames(body));
-    return this.transport.send({
-      method: "POST",
-      path: `${nodePath(node)}/pods`,
-      query,
-      body,
-      signal,
-      repeatable,
-    });
+    return this.once("PUT", `${nodePath(node)}/sources/${segment(source)}`, options, body);
+  }
+
+  report(
+    node: string,
+    reporter: string,
+    report: HostReport,
+    options: Options = {},
+  ): Promise<Receipt> {
+    return this.retried("PUT", `${nodePath(node)}/reports/${segment(reporter)}`, options, report);
   }
 
   getPod(pod: PodRef, { signal }: Options = {}): Promise<StoredPod> {
-    return this.transport.send({ method: "GET", path: podPath(pod), signal, repeatable: true });
+    return this.retried("GET", podPath(pod), { signal });
   }
 
   putPod(
     pod: PodRef,
     body: Manifest,
-    {
-      signal,
-      ...query
-    }: Options<
-      Pick<AdmitOptions, "source" | "ttlSeconds" | "onReject"> & { create?: boolean }
+    options: Options<
+      Pick<AdmitOptions, "source" | "ttlSeconds" | "onReject" | "adopt"> & { create?: boolean }
     > = {},
   ): Promise<StoredPod | Decision> {
-    return this.transport.send({
-      method: "PUT",
-      path: podPath(pod),
-      query,
-      body,
-      signal,
-      repeatable: false,
-    });
+    return this.once("PUT", podPath(pod), options, body);
   }
 
   /** Undefined if an attempt that went unanswered has already deleted it. */
   async deletePod(
     pod: PodVersion,
-    { signal, force }: Options<{ force?: boolean }> = {},
+    options: Options<{ force?: boolean }> = {},
   ): Promise<StoredPod | undefined> {
-    const query = { uid: pod.uid, force };
     try {
-      return await this.transport.send({
-        method: "DELETE",
-        path: podPath(pod),
-        query,
-        signal,
-        repeatable: true,
-      });
+      return await this.retried("DELETE", podPath(pod), { ...options, uid: pod.uid });
     } catch (error) {
       if (isGone(error) && error.afterRetry) return undefined;
       throw error;
@@ -117,33 +122,22 @@ export class Client {
   writeStatus(
     pod: PodVersion,
     status: { phase: string; [field: string]: unknown },
-    { signal }: Options = {},
+    options: Options = {},
   ): Promise<StoredPod> {
-    const body = { metadata: { uid: pod.uid }, status };
-    return this.transport.send({
-      method: "PUT",
-      path: `${podPath(pod)}/status`,
-      body,
-      signal,
-      repeatable: true,
+    return this.retried("PUT", `${podPath(pod)}/status`, options, {
+      metadata: { uid: pod.uid },
+      status,
     });
   }
 
-  renew(
-    pod: PodVersion,
-    { signal, ttlSeconds }: Options<{ ttlSeconds?: number }> = {},
-  ): Promise<StoredPod> {
-    const query = { uid: pod.uid, ttlSeconds };
-    return this.transport.send({
-      method: "POST",
-      path: `${podPath(pod)}/renew`,
-      query,
-      signal,
-      repeatable: true,
-    });
+  renew(pod: PodVersion, options: Options<{ ttlSeconds?: number }> = {}): Promise<StoredPod> {
+    return this.retried("POST", `${podPath(pod)}/renew`, { ...options, uid: pod.uid });
   }
 
-  pods(node: string, options: Options<PageSize> = {}): AsyncGenerator<StoredPod> {
+  pods(
+    node: string,
+    options: Options<PageSize & { live?: boolean }> = {},
+  ): AsyncGenerator<StoredPod> {
     return this.list(`${nodePath(node)}/pods`, options);
   }
 
@@ -161,60 +155,61 @@ export class Client {
     return this.list(`${nodePath(node)}/events`, options);
   }
 
-  getNode(node: string, { signal }: Options = {}): Promise<StoredNode> {
-    return this.transport.send({ method: "GET", path: nodePath(node), signal, repeatable: true });
+  getNode(node: string, options: Options = {}): Promise<StoredNode> {
+    return this.retried("GET", nodePath(node), options);
   }
 
-  putNode(node: string, body: Manifest, { signal }: Options = {}): Promise<StoredNode> {
-    return this.transport.send({
-      method: "PUT",
-      path: nodePath(node),
-      body,
-      signal,
-      repeatable: false,
-    });
+  putNode(node: string, body: Manifest, options: Options = {}): Promise<StoredNode> {
+    return this.once("PUT", nodePath(node), options, body);
   }
 
-  patchNode(node: string, body: Manifest, { signal }: Options = {}): Promise<StoredNode> {
-    return this.transport.send({
-      method: "PATCH",
-      path: nodePath(node),
-      body,
-      signal,
-      repeatable: false,
-    });
+  patchNode(node: string, body: Manifest, options: Options = {}): Promise<StoredNode> {
+    return this.once("PATCH", nodePath(node), options, body);
   }
 
   deleteNode(
     node: string,
-    { signal, ...query }: Options<{ uid?: string; force?: boolean }> = {},
+    options: Options<{ uid?: string; force?: boolean }> = {},
   ): Promise<StoredNode> {
-    return this.transport.send({
-      method: "DELETE",
-      path: nodePath(node),
-      query,
-      signal,
-      repeatable: false,
-    });
+    return this.once("DELETE", nodePath(node), options);
   }
 
-  private async *list<Item>(
-    path: string,
-    { signal, ...filters }: Options<object>,
-  ): AsyncGenerator<Item> {
+  createToken(
+    request: { role: Role; node?: string; ttlSeconds?: number },
+    options: Options = {},
+  ): Promise<Token> {
+    return this.retried("POST", "/v1/tokens", options, request);
+  }
+
+  async revokeTokens(node: string, options: Options = {}): Promise<void> {
+    await this.once("DELETE", `${nodePath(node)}/tokens`, options);
+  }
+
+  private async *list<Item>(path: string, options: Options<object>): AsyncGenerator<Item> {
     let token: string | undefined;
     do {
-      const query: Query = { ...filters, continue: token };
-      const page: List<Item> = await this.transport.send({
-        method: "GET",
-        path,
-        query,
-        signal,
-        repeatable: true,
-      });
+      const page: List<Item> = await this.retried("GET", path, { ...options, continue: token });
       yield* page.items;
       token = page.metadata.continue;
     } while (token);
+  }
+
+  private retried<T>(
+    method: string,
+    path: string,
+    { signal, ...query }: Asked,
+    body?: Manifest,
+  ): Promise<T> {
+    return this.transport.send({ method, path, query, body, signal, repeatable: true });
+  }
+
+  private once<T>(
+    method: string,
+    path: string,
+    { signal, ...query }: Asked,
+    body?: Manifest,
+  ): Promise<T> {
+    return this.transport.send({ method, path, query, body, signal, repeatable: false });
   }
 }
 

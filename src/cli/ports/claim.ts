@@ -1,15 +1,9 @@
 import { describeClaims, describeRange, rangeOf } from "../../core/ports/claim";
 import { connect } from "../connect";
+import { interruption } from "../interruption";
 import { complain, EXIT, print, printJson, printTable, tell } from "../terminal";
 import { exitCodeOf } from "../tied-process";
-import {
-  type ClaimFlags,
-  interruption,
-  madeUpName,
-  portVariables,
-  postClaim,
-  untilGranted,
-} from "./request";
+import { type ClaimFlags, madeUpName, portVariables, postClaim, untilGranted } from "./request";
 
 export async function claim(
   given: string | undefined,

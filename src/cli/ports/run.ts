@@ -2,16 +2,10 @@ import { randomUUID } from "node:crypto";
 import { type Client, isGone, type PodVersion } from "../../client";
 import { sleep } from "../../client/transport";
 import { connect } from "../connect";
+import { interruption } from "../interruption";
 import { complain, EXIT, reasonOf } from "../terminal";
 import { exitCodeOf, spawnTied, type TiedProcess } from "../tied-process";
-import {
-  type ClaimFlags,
-  interruption,
-  madeUpName,
-  portVariables,
-  postClaim,
-  untilGranted,
-} from "./request";
+import { type ClaimFlags, madeUpName, portVariables, postClaim, untilGranted } from "./request";
 
 const FORWARDED = [
   "SIGINT",

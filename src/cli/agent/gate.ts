@@ -1,0 +1,150 @@
+// Syncs a folder of manifests as the source `file`, and writes out only what is admitted.
+import type { Client, StoredPod } from "../../client";
+import { sleep } from "../../client/transport";
+import { canonicalJson } from "../../core/json";
+import { FILE_SOURCE, keyOf } from "../../core/pod";
+import { asStaticPod, type StaticPod } from "../../core/static-pod";
+import { KIND_ANNOTATION } from "../../manifest/kubernetes/pod-schema";
+import { reasonOf } from "../terminal";
+import { type Folder, fingerprint, readFolder } from "./in-folder";
+import type { Warning } from "./observer";
+import { ORIGIN_ANNOTATION, type OutFile, readOutFolder, removePod, writePod } from "./out-folder";
+
+/** An editor that saves in several steps is done by then. */
+const SETTLE_MS = 1_000;
+
+export interface GateFlags {
+  node: string;
+  manifests: string;
+  out: string;
+  adopt?: boolean;
+}
+
+export interface Gated {
+  /** What an operator has to mend on the host. */
+  faults: Warning[];
+  refusals: string[];
+}
+
+export class Gate {
+  private read: { fingerprint: string; folder: Folder } | undefined;
+  private synced: { state: string; gated: Gated } | undefined;
+
+  constructor(
+    private readonly client: Client,
+    private readonly flags: GateFlags,
+  ) {}
+
+  /** Calls the service only if the folders or the ledger's `revision` have changed. */
+  async run(revision: number, livePods: () => Promise<StoredPod[]>): Promise<Gated> {
+    const { manifests, out } = this.flags;
+    let folder: Folder;
+    let written: Map<string, OutFile>;
+    try {
+      folder = await this.settled();
+      written = readOutFolder(out);
+    } catch (error) {
+      const message = `cannot read ${Object(error).path ?? manifests}: ${reasonOf(error)}; the pods stay as they are`;
+      return { faults: [{ reason: "ManifestsUnreadable", message }], refusals: [] };
+    }
+    const state = JSON.stringify([
+      this.read?.fingerprint,
+      revision,
+      Array.from(written.values(), ({ text }) => text),
+    ]);
+    if (this.synced?.state === state) return this.synced.gated;
+    const gated = await this.sync(folder, written, livePods);
+    // A file that could not be written is tried again.
+    const done = gated.faults.every(({ reason }) => reason !== "ManifestUnwritten");
+    this.synced = done ? { state, gated } : undefined;
+    return gated;
+  }
+
+  private async settled(): Promise<Folder> {
+    const { manifests } = this.flags;
+    const seen = fingerprint(manifests);
+    if (this.read?.fingerprint === seen) return this.read.folder;
+    const folder = readFolder(manifests);
+    await sleep(SETTLE_MS);
+    if (fingerprint(manifests) === seen) this.read = { fingerprint: seen, folder };
+    if (!this.read) throw new Error("its files are still changing");
+    return this.read.folder;
+  }
+
+  private async sync(
+    { pods, broken }: Folder,
+    written: Map<string, OutFile>,
+    livePods: () => Promise<StoredPod[]>,
+  ): Promise<Gated> {
+    const { node, out, adopt } = this.flags;
+    const wanted = new Map<string, object>(pods);
+    // A broken file keeps its last pods: as the ledger has them, or else as they were written.
+    for (const [name, { origin, pod }] of written)
+      if (broken.has(origin) && !pods.has(name)) wanted.set(name, pod);
+    for (const pod of broken.size > 0 ? (await livePods()).filter(isGated) : []) {
+      const name = keyOf(pod.metadata);
+      if (broken.has(`${annotation(pod, ORIGIN_ANNOTATION)}`) && !pods.has(name))
+        wanted.set(name, { ...pod, status: undefined });
+    }
+    const items = [...wanted.values()];
+    const { results } = await this.client.sync(
+      node,
+      FILE_SOURCE,
+      { kind: "List", items },
+      { adopt },
+    );
+
+    const faults = Array.from(broken, ([file, why]) => ({
+      reason: "ManifestUnreadable",
+      message: `cannot use ${file}: ${why}; its pods stay as they are`,
+    }));
+    // Removals first, so that a port is given up before it is asked for again.
+    const ended = new Set(results.filter(({ state }) => state === "Ended").map(keyOf));
+    for (const [name, file] of written)
+      if (!wanted.has(name) || ended.has(name)) removePod(name, file);
+    const uids = new Set(results.flatMap(({ uid, admitted }) => (admitted ? [uid] : [])));
+    const live = await livePods();
+    const stopping = new Set<unknown>(
+      live.flatMap(({ metadata, status }) => (status.state === "Terminating" ? metadata.uid : [])),
+    );
+    for (const pod of live) {
+      if (!uids.has(pod.metadata.uid) || annotation(pod, KIND_ANNOTATION)) continue;
+      const existing = written.get(keyOf(pod.metadata));
+      // A ledger that lost its data issues new uids, and that alone should restart nothing.
+      if (
+        existing &&
+        !stopping.has(existing.pod.metadata.uid) &&
+        isSameButForUid(existing.pod, asStaticPod(pod))
+      )
+        continue;
+      try {
+        writePod(out, pod.metadata, asStaticPod(pod), existing);
+      } catch (error) {
+        faults.push({
+          reason: "ManifestUnwritten",
+          message: `cannot write pod ${keyOf(pod.metadata)}: ${reasonOf(error)}`,
+        });
+      }
+    }
+    const refused = results.filter(({ admitted }) => !admitted);
+    return {
+      faults,
+      refusals: refused.map((each) => `pod ${keyOf(each)} is refused: ${each.message}`),
+    };
+  }
+}
+
+function isSameButForUid(...pods: [StaticPod, StaticPod]): boolean {
+  const [a, b] = pods.map((pod) =>
+    canonicalJson({ ...pod, metadata: { ...pod.metadata, uid: null, creationTimestamp: null } }),
+  );
+  return a === b;
+}
+
+function isGated({ status }: StoredPod): boolean {
+  return status.source === FILE_SOURCE && status.state !== "Terminating";
+}
+
+function annotation({ metadata }: StoredPod, key: string): unknown {
+  return Object(metadata.annotations)[key];
+}

@@ -1,0 +1,99 @@
+import { readFileSync } from "node:fs";
+import { cpus, totalmem } from "node:os";
+import type { HostReport, StoredPod } from "../../client";
+import { type HostPod, lastReported, withStopping } from "../../core/host-pods";
+import { LIMITS } from "../../core/limits";
+import { keyOf } from "../../core/pod";
+import { reasonOf } from "../terminal";
+import { readKubelet } from "./kubelet";
+import { SocketTable } from "./sockets";
+
+export interface ObserverFlags {
+  kubelet?: string;
+  kubeletTokenFile?: string;
+  pickupTimeout: number;
+  reporter: string;
+}
+
+export type Warning = { reason: string; message: string };
+export type Observation = Omit<HostReport, "observedAt" | "warnings"> & { warnings: Warning[] };
+
+/** Looks at the host. A part that it cannot read is left out, with a warning, and never as empty. */
+export class Observer {
+  private readonly sockets = new SocketTable();
+  private pods: HostPod[] | undefined;
+
+  constructor(private readonly flags: ObserverFlags) {}
+
+  /** `ledger` is the node's live pods as the service has them. */
+  async observe(ledger: readonly StoredPod[]): Promise<Observation> {
+    const warnings: Warning[] = [];
+    const attempt = async <T>(
+      reason: string,
+      what: string,
+      read: () => T | Promise<T>,
+    ): Promise<T | undefined> => {
+      try {
+        return await read();
+      } catch (error) {
+        const why = Object(Object(error).cause).code ?? reasonOf(error);
+        warnings.push({
+          reason,
+          message: `cannot read ${what}: ${why}; what was last reported stands`,
+        });
+        return undefined;
+      }
+    };
+    const { kubelet, kubeletTokenFile, reporter } = this.flags;
+    const listed = kubelet
+      ? await attempt("KubeletUnreadable", `the kubelet at ${new URL(kubelet).origin}`, () =>
+          readKubelet(kubelet, kubeletTokenFile),
+        )
+      : undefined;
+    if (listed) {
+      this.pods = withStopping(this.pods ?? lastReported(ledger, reporter), listed, Date.now());
+      warnings.push(...this.notPickedUp(ledger, listed));
+    }
+    const ephemeral = await attempt("HostUnreadable", "the ephemeral range", () =>
+      readFileSync("/proc/sys/net/ipv4/ip_local_port_range", "utf8")
+        .trim()
+        .split(/\s+/)
+        .map(Number),
+    );
+    const [first = 0, last = 0] = ephemeral ?? [];
+    // If there are too many, those in the ephemeral range matter least.
+    const listeners = (
+      await attempt("HostUnreadable", "the host's sockets", () => this.sockets.listeners())
+    )?.sort(
+      (a, b) =>
+        Number(a.hostPort >= first && a.hostPort <= last) -
+          Number(b.hostPort >= first && b.hostPort <= last) || a.hostPort - b.hostPort,
+    );
+    if (listeners?.splice(LIMITS.listenersPerNode).length) {
+      const message = `the host has over ${LIMITS.listenersPerNode} listening sockets; the rest are not guarded`;
+      warnings.push({ reason: "TooManyListeners", message });
+    }
+    return {
+      pods: listed && this.pods,
+      listeners,
+      ephemeralPorts: ephemeral && `${first}-${last}`,
+      allocatable: { cpu: `${cpus().length}`, memory: `${totalmem()}` },
+      warnings,
+    };
+  }
+
+  private notPickedUp(ledger: readonly StoredPod[], listed: readonly HostPod[]): Warning[] {
+    const uids = new Set(listed.map(({ metadata }) => metadata.uid));
+    const { pickupTimeout } = this.flags;
+    return ledger
+      .filter(
+        ({ metadata, status }) =>
+          status.served && status.state === "Granted" && !uids.has(metadata.uid),
+      )
+      .filter(({ status }) => Date.now() - Date.parse(status.since) > pickupTimeout * 1000)
+      .map(({ metadata }) => ({
+        reason: "NotPickedUp",
+        message: `the kubelet has not picked up pod ${keyOf(metadata)} (uid ${metadata.uid}) in ${pickupTimeout} s; check its staticPodURL, its token and its log`,
+      }));
+  }
+}

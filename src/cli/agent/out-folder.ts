@@ -1,0 +1,86 @@
+// The folder that the kubelet or Podman reads. Only files that the gate wrote are ever touched.
+import {
+  closeSync,
+  existsSync,
+  fsyncSync,
+  mkdirSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
+import { join } from "node:path";
+import { digest } from "../../core/digest";
+import { keyOf, type PodName } from "../../core/pod";
+import type { StaticPod } from "../../core/static-pod";
+import { log } from "../log";
+
+/** Names the input file that a pod came from, and marks its output file as the gate's. */
+export const ORIGIN_ANNOTATION = "portledger/file";
+
+const OUT_FILE = /^portledger_.*\.json$/;
+const LONGEST_STEM = 200;
+
+export interface OutFile {
+  path: string;
+  text: string;
+  pod: StaticPod;
+  origin: string;
+}
+
+/** By the pod's name. */
+export function readOutFolder(folder: string): Map<string, OutFile> {
+  mkdirSync(folder, { recursive: true });
+  const files = new Map<string, OutFile>();
+  for (const name of readdirSync(folder).filter((each) => OUT_FILE.test(each))) {
+    const path = join(folder, name);
+    try {
+      const text = readFileSync(path, "utf8");
+      const pod = JSON.parse(text);
+      const origin = pod.metadata.annotations[ORIGIN_ANNOTATION];
+      if (typeof origin === "string" && path === pathOf(folder, pod.metadata))
+        files.set(keyOf(pod.metadata), { path, text, pod, origin });
+    } catch {
+      // Then it is not the gate's.
+    }
+  }
+  return files;
+}
+
+export function writePod(
+  folder: string,
+  name: PodName,
+  pod: StaticPod,
+  existing: OutFile | undefined,
+): void {
+  const text = `${JSON.stringify(pod, null, 2)}\n`;
+  const path = pathOf(folder, name);
+  if (!existing && existsSync(path))
+    throw new Error(`${path} is in the way, and was not written by the agent`);
+  // A kubelet skips names that start with a dot.
+  const draft = join(folder, ".portledger-draft");
+  rmSync(draft, { force: true });
+  const descriptor = openSync(draft, "wx", 0o600);
+  try {
+    writeFileSync(descriptor, text);
+    fsyncSync(descriptor);
+  } finally {
+    closeSync(descriptor);
+  }
+  renameSync(draft, path);
+  log("info", `wrote pod ${keyOf(name)} to ${path}`);
+}
+
+export function removePod(name: string, { path }: OutFile): void {
+  rmSync(path, { force: true });
+  log("info", `removed pod ${name} from ${path}`);
+}
+
+function pathOf(folder: string, { namespace, name }: PodName): string {
+  const stem = `${namespace}_${name}`;
+  const short =
+    stem.length > LONGEST_STEM ? `${stem.slice(0, LONGEST_STEM)}_${digest(stem)}` : stem;
+  return join(folder, `portledger_${short}.json`);
+}

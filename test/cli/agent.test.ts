@@ -1,0 +1,202 @@
+import { createSocket } from "node:dgram";
+import { once } from "node:events";
+import { readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { createServer } from "node:http";
+import { join } from "node:path";
+import { beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { SocketTable } from "../../src/cli/agent/sockets";
+import { withStopping } from "../../src/core/host-pods";
+import KUBELET_PODS from "../fixtures/wire/kubelet-pods-endpoint.json";
+import { pod } from "../support/pods";
+import { all, cli, eventually, folder, serve, startCli } from "../support/processes";
+
+const linux = describe.runIf(process.platform === "linux");
+let service;
+beforeAll(async () => {
+  service = await serve();
+});
+
+const round = (node, ...args) =>
+  cli(["agent", "--once", "--node", node, ...args], { env: service.env });
+const states = async (node, client = service.client) =>
+  (await all(client.pods(node))).map(({ metadata, status }) => `${metadata.name} ${status.state}`);
+
+/** Replays what a real kubelet answered; the end-to-end tests use the real one. */
+async function listing(answer) {
+  const server = createServer((_, response) => response.end(JSON.stringify(answer.body)));
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => server.close());
+  return `http://127.0.0.1:${server.address().port}`;
+}
+
+linux("the agent", () => {
+  test("reports sockets with their processes, and the host's capacity", async () => {
+    const tcp = Number(new URL(await listing({})).port);
+    const udp = createSocket("udp4").bind(0, "127.0.0.1");
+    await once(udp, "listening");
+    onTestFinished(() => udp.close());
+    const { stdout: token } = await cli(["token", "create", "--role", "node", "--node", "host"], {
+      env: service.env,
+    });
+    const env = { ...service.env, PORTLEDGER_TOKEN: token };
+    expect((await cli(["agent", "--once", "--node", "host"], { env })).code).toBe(0);
+    const holder = { kind: "Listener", name: readFileSync("/proc/self/comm", "utf8").trim() };
+    for (const [protocol, port] of [
+      ["TCP", tcp],
+      ["UDP", udp.address().port],
+    ]) {
+      expect(await all(service.client.ports("host", { port }))).toContainEqual(
+        expect.objectContaining({
+          protocol,
+          hostIP: "127.0.0.1",
+          holder: expect.objectContaining(holder),
+        }),
+      );
+    }
+    expect(Object.keys((await service.client.getNode("host")).status.allocatable)).toEqual([
+      "cpu",
+      "memory",
+    ]);
+    await cli(["token", "revoke", "--node", "host"], { env: service.env });
+    expect(await cli(["agent", "--once", "--node", "host"], { env })).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining("revoked"),
+    });
+  });
+
+  test("reports a kubelet's pods, keeps them when it cannot read it, and lets them stop", async () => {
+    const answer = { body: KUBELET_PODS };
+    const args = ["--kubelet", await listing(answer)];
+    await round("lab-node", ...args);
+    const both = ["hostnet Running", "mapped Running"];
+    expect(await states("lab-node")).toEqual(both);
+    for (answer.body of [{}, { kind: "PodList" }, undefined]) {
+      expect((await round("lab-node", ...args)).code).toBe(2);
+      expect(await states("lab-node")).toEqual(both);
+    }
+    expect((await all(service.client.events("lab-node"))).at(-1).reason).toBe("KubeletUnreadable");
+    answer.body = { kind: "PodList", items: null };
+    await round("lab-node", ...args);
+    expect(await states("lab-node")).toEqual(both);
+    await eventually(async () => {
+      await round("lab-node", ...args);
+      expect(await states("lab-node")).toEqual([]);
+    });
+  });
+
+  test("raises an event for a pod that the kubelet never picks up", async () => {
+    await service.client.admit("idle", pod("a"));
+    const args = [
+      "--kubelet",
+      await listing({ body: { kind: "PodList", items: [] } }),
+      "--pickup-timeout",
+      "1",
+    ];
+    await eventually(async () => {
+      await round("idle", ...args);
+      expect((await all(service.client.events("idle"))).at(-1).reason).toBe("NotPickedUp");
+    });
+  });
+});
+
+linux("the gate", () => {
+  const written = (out) =>
+    Object.fromEntries(
+      readdirSync(out).map((name) => [name, readFileSync(join(out, name), "utf8")]),
+    );
+  const picking = pod("game", [], {
+    metadata: { annotations: { "portledger/ports": "[{name: http, pool: 27000-27999}]" } },
+    container: { ports: [{ name: "http", containerPort: 80 }] },
+  });
+
+  test("writes admitted pods only, and no broken file or missing folder removes one", async () => {
+    const manifests = folder({
+      "a.json": pod("a", [18080]),
+      "b.json": pod("b", [18080]),
+      "game.yaml": picking,
+      ".a.json.swp": "?",
+    });
+    const theirs = { "etcd.yaml": "theirs", "portledger_default_x.json": JSON.stringify(pod("x")) };
+    const out = folder(theirs);
+    const gate = () => round("gated", "--manifests", manifests, "--out", out);
+    expect(await gate()).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining("default/b is refused"),
+    });
+    const first = written(out);
+    expect(Object.keys(first)).toEqual([
+      "etcd.yaml",
+      "portledger_default_a.json",
+      "portledger_default_game.json",
+      "portledger_default_x.json",
+    ]);
+    expect(
+      JSON.parse(first["portledger_default_game.json"]).spec.containers[0].ports[0].hostPort,
+    ).toBe(27000);
+
+    for (const half of ["", '{"kind": "Pod", "metad', "kind: Pod\nmetadata: {name: game}"]) {
+      writeFileSync(join(manifests, "game.yaml"), half);
+      expect([(await gate()).code, written(out)]).toEqual([2, first]);
+    }
+    renameSync(manifests, `${manifests}-gone`);
+    expect([(await gate()).code, written(out)]).toEqual([2, first]);
+    renameSync(`${manifests}-gone`, manifests);
+
+    for (const name of ["a.json", "game.yaml"]) rmSync(join(manifests, name));
+    expect((await gate()).code).toBe(0);
+    expect(written(out)).toEqual({ ...theirs, "portledger_default_b.json": expect.any(String) });
+    expect(await states("gated")).toEqual(["b Granted"]);
+  });
+
+  test("leaves the host alone while the service is away, and converges afterwards", async () => {
+    const own = await serve();
+    const [manifests, out] = [folder({ "a.json": pod("a") }), folder()];
+    const agent = startCli(
+      ["agent", "--node", "n", "--interval", "1", "--manifests", manifests, "--out", out],
+      { env: own.env },
+    );
+    await eventually(() => expect(readdirSync(out)).toEqual(["portledger_default_a.json"]));
+    own.child.kill();
+    await own.exited;
+    rmSync(join(manifests, "a.json"));
+    writeFileSync(join(manifests, "b.json"), JSON.stringify(pod("b")));
+    await eventually(() => expect(agent.stderr).toContain("the host stays as it is"));
+    expect(readdirSync(out)).toEqual(["portledger_default_a.json"]);
+    await serve({ data: own.data, port: new URL(own.url).port });
+    await eventually(() => expect(readdirSync(out)).toEqual(["portledger_default_b.json"]), 40_000);
+    agent.child.kill();
+    expect(await agent.exited).toBe(0);
+  });
+});
+
+test("socket tables give listeners alone, over IPv4 and IPv6", async () => {
+  const row = (local, remote, state) =>
+    `   0: ${local} ${remote} ${state} 00000000:00000000 00:00000000 00000000     0        0 7 1\n`;
+  const none = "0".repeat(32);
+  const proc = folder({
+    "net/tcp": `  sl  local_address\n${row("0100007F:0016", "00000000:0000", "0A")}${row("0100007F:0017", "0100007F:9000", "01")}`,
+    "net/tcp6": row("B80D0120000000000000000001000000:0050", `${none}:0000`, "0A"),
+    "net/udp":
+      row("00000000:0035", "00000000:0000", "07") + row("00000000:9000", "08080808:0035", "01"),
+  });
+  const listeners = await new SocketTable(proc).listeners();
+  expect(
+    listeners.map(({ protocol, hostIP, hostPort }) => `${protocol} ${hostIP} ${hostPort}`),
+  ).toEqual([
+    "TCP 127.0.0.1 22",
+    "TCP 2001:0db8:0000:0000:0000:0000:0000:0001 80",
+    "UDP 0.0.0.0 53",
+  ]);
+});
+
+test("a pod that vanishes is listed for its grace period, unless it had ended", () => {
+  const listed = ["Running", "Failed"].map((phase) => ({
+    metadata: { uid: phase },
+    spec: { terminationGracePeriodSeconds: 60 },
+    status: { phase },
+  }));
+  const stopping = withStopping(listed, [], 0);
+  expect([0, 62_000, 63_000].map((now) => withStopping(stopping, [], now).length)).toEqual([
+    1, 1, 0,
+  ]);
+});
