@@ -1,0 +1,14 @@
+#!/usr/bin/env bash
+# Installs Chromium, and under $LAB_HOME Kubernetes 1.34, etcd and a container runtime.
+set -euo pipefail
+export LAB_HOME=${LAB_HOME:-$HOME/.cache/portledger-lab}
+command -v chromium >/dev/null || { apt-get update -qq; apt-get install -y -qq chromium; }
+[ ! -e "$LAB_HOME/installed" ] || exit 0
+mkdir -p "$LAB_HOME"/{debs,deb}; cd "$LAB_HOME/debs"
+micromamba create -y -q -p "$LAB_HOME/env" -c conda-forge kubernetes-server=1.34.3 kubernetes-node=1.34.3 kubernetes-client=1.34.3 etcd
+apt-get update -qq
+apt-get install -y -qq iproute2 openssl curl procps
+wanted=(containerd runc busybox-static containernetworking-plugins iptables)
+apt-get download -qq $(apt-get install -s --reinstall --no-install-recommends "${wanted[@]}" | awk '/^Inst/{print $2}')
+for d in *.deb; do dpkg -x "$d" ../deb; done
+touch "$LAB_HOME/installed"
