@@ -17,12 +17,16 @@ const builds = await Promise.all([
   }),
   build({
     ...shared,
-    entryPoints: { cli: "src/cli/main.ts", workerd: "src/cli/serve/workerd.capnp" },
+    entryPoints: {
+      cli: "src/cli/main.ts",
+      workerd: "src/cli/serve/workerd.capnp",
+      "workerd-tls": "src/cli/serve/workerd-tls.capnp",
+    },
     loader: { ".capnp": "copy" },
     platform: "node",
     splitting: true,
     chunkNames: "chunk-[hash]",
-    external: ["workerd"],
+    external: ["workerd", "@kubernetes/client-node"],
     define: { PORTLEDGER_VERSION: JSON.stringify(version) },
     // Bundled CommonJS packages still call `require` for Node's own modules.
     banner: { js: 'const require = (await import("node:module")).createRequire(import.meta.url);' },

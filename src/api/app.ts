@@ -2,9 +2,12 @@ import { OpenAPIHono, z } from "@hono/zod-openapi";
 import { authorize } from "./auth";
 import { badOptions, onError, onNotFound } from "./errors";
 import { addCheckRoute } from "./routes/check";
+import { addFleetRoutes } from "./routes/fleet";
 import { addHostRoutes } from "./routes/hosts";
+import { addKubernetesRoutes } from "./routes/kubernetes";
 import { addNodeRoutes } from "./routes/nodes";
 import { addPodRoutes } from "./routes/pods";
+import { addSchedulingRoutes } from "./routes/scheduling";
 import { addTokenRoutes } from "./routes/tokens";
 import { type App, json } from "./shared";
 
@@ -29,6 +32,9 @@ export function createApp(): App {
   addNodeRoutes(app);
   addHostRoutes(app);
   addTokenRoutes(app);
+  addFleetRoutes(app);
+  addSchedulingRoutes(app);
+  addKubernetesRoutes(app);
 
   app.openAPIRegistry.registerComponent("securitySchemes", "token", {
     type: "http",

@@ -11,12 +11,27 @@ import { identify, secretsOf } from "./tokens";
 const NODE = "/v1/nodes/:node";
 const POD = `${NODE}/pods/:namespace/:name`;
 
+const UNTIED_POD = "/v1/pods/:namespace/:name";
+export const EXTENDER = "/v1/kubernetes/extender/filter";
+
 const READERS: Role[] = ["scheduler", "node", "viewer"];
 const WRITERS: Role[] = ["scheduler", "node"];
 
 /** Who may call what, beside `admin`. A route that is not here is for `admin` alone. */
 const ALLOWED = new Map<string, readonly Role[]>([
   ["POST /v1/check", ["scheduler", "viewer"]],
+  ["GET /v1/nodes", ["scheduler", "viewer", "kubernetes"]],
+  ["GET /v1/ports", ["scheduler", "viewer"]],
+  ["GET /v1/pods", ["scheduler", "viewer"]],
+  ["POST /v1/pods", ["scheduler"]],
+  ["POST /v1/placements", ["scheduler"]],
+  [`GET ${UNTIED_POD}`, ["scheduler", "viewer"]],
+  [`DELETE ${UNTIED_POD}`, ["scheduler"]],
+  [`POST ${UNTIED_POD}/renew`, ["scheduler"]],
+  [`POST ${UNTIED_POD}/binding`, ["scheduler"]],
+  ["POST /v1/kubernetes/validate", ["kubernetes"]],
+  ["POST /v1/kubernetes/pending", ["kubernetes"]],
+  [`POST ${EXTENDER}`, ["extender"]],
   [`GET ${NODE}`, READERS],
   [`GET ${NODE}/pods`, READERS],
   [`GET ${NODE}/ports`, READERS],
@@ -65,12 +80,19 @@ function paramOf(pattern: string, path: string, key: string): string | undefined
   }
 }
 
+export function sendsBasic(c: Context): boolean {
+  return c.req.path === EXTENDER && /^Basic /i.test(c.req.header("Authorization") ?? "");
+}
+
 function presentedToken(c: Context): string {
   const bearer = /^Bearer +(.+)$/i.exec(c.req.header("Authorization") ?? "")?.[1];
   if (bearer) return bearer;
   // A browser can set no header on a WebSocket but this one, and a URL would end up in logs.
   const offered = /\bbearer\.([\w-]+)/.exec(c.req.header("Sec-WebSocket-Protocol") ?? "")?.[1];
   try {
+    // A scheduler can only put it in its extender's URL.
+    if (sendsBasic(c))
+      return atob(c.req.header("Authorization")?.slice(6) ?? "").replace(/^[^:]*:/, "");
     if (offered) return new TextDecoder().decode(base64url.decode(offered));
   } catch {
     // As good as none.

@@ -5,12 +5,18 @@ import { decodeText } from "../manifest/parse/text";
 import { type Document, Place } from "../manifest/place";
 
 /** YAML or JSON, whatever the Content-Type says: curl calls everything a form. */
-export async function optionalDocuments(request: Request): Promise<Document[]> {
-  return parseDocuments(decodeText(await readBytes(request, LIMITS.bodyBytes)));
+export async function optionalDocuments(
+  request: Request,
+  most: number = LIMITS.bodyBytes,
+): Promise<Document[]> {
+  return parseDocuments(decodeText(await readBytes(request, most)), undefined, most);
 }
 
-export async function readDocuments(request: Request): Promise<[Document, ...Document[]]> {
-  const [first, ...rest] = await optionalDocuments(request);
+export async function readDocuments(
+  request: Request,
+  most?: number,
+): Promise<[Document, ...Document[]]> {
+  const [first, ...rest] = await optionalDocuments(request, most);
   if (!first)
     throw new StatusError(
       "BadRequest",
@@ -19,8 +25,11 @@ export async function readDocuments(request: Request): Promise<[Document, ...Doc
   return [first, ...rest];
 }
 
-export async function readOne(request: Request): Promise<{ value: unknown; place: Place }> {
-  const [document, ...rest] = await readDocuments(request);
+export async function readOne(
+  request: Request,
+  most?: number,
+): Promise<{ value: unknown; place: Place }> {
+  const [document, ...rest] = await readDocuments(request, most);
   if (rest.length > 0)
     throw new StatusError(
       "BadRequest",

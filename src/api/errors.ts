@@ -2,16 +2,28 @@ import type { Context } from "hono";
 import type * as z from "zod";
 import { StatusError } from "../core/errors";
 import { quote } from "../core/text";
+import { EXTENDER, sendsBasic } from "./auth";
 import type { App, AppEnv } from "./shared";
 
-export function onError(error: Error, c: Context<AppEnv>): Response {
-  if (error instanceof StatusError) return respond(error);
-  console.error(
-    JSON.stringify({ level: "error", method: c.req.method, path: c.req.path, error: error.stack }),
-  );
-  return respond(
-    new StatusError("InternalError", "something broke; the service's log has the details"),
-  );
+export function onError(thrown: Error, c: Context<AppEnv>): Response {
+  const error =
+    thrown instanceof StatusError
+      ? thrown
+      : new StatusError("InternalError", "something broke; the service's log has the details");
+  if (error !== thrown)
+    console.error(
+      JSON.stringify({
+        level: "error",
+        method: c.req.method,
+        path: c.req.path,
+        error: thrown.stack,
+      }),
+    );
+  // After any other status, a scheduler copies its URL, password and all, into the pod's status.
+  const turnedAway = error.reason === "Unauthorized" || error.reason === "Forbidden";
+  if (c.req.path === EXTENDER && (sendsBasic(c) || !turnedAway))
+    return Response.json({ Error: `${error.reason}: ${error.message}` });
+  return respond(error);
 }
 
 export function onNotFound(app: App, c: Context<AppEnv>): Response {

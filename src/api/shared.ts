@@ -2,7 +2,7 @@
 
 import { type OpenAPIHono, z } from "@hono/zod-openapi";
 import type { Context } from "hono";
-import { type List, statusSchema } from "../core/answers";
+import { type List, statusSchema, type successSchema } from "../core/answers";
 import { invalid } from "../core/errors";
 import { LIMITS } from "../core/limits";
 import { LAST_PORT } from "../core/ports/claim";
@@ -152,14 +152,22 @@ export function paging<Cursor>(cursor: z.ZodType<Cursor>): {
 export function toList<Item>(
   kind: string,
   items: Item[],
-  page: { revision: number; next?: unknown },
+  page: { revision?: number; next?: unknown; lagSeconds?: number },
 ): List<Item> {
   const token = page.next === undefined ? undefined : btoa(JSON.stringify(page.next));
   const urlSafe = token?.replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", "");
   return {
     apiVersion: "v1",
     kind,
-    metadata: { resourceVersion: `${page.revision}`, continue: urlSafe },
+    metadata: {
+      resourceVersion: `${page.revision ?? ""}`,
+      continue: urlSafe,
+      lagSeconds: page.lagSeconds,
+    },
     items,
   };
+}
+
+export function success(message: string): z.infer<typeof successSchema> {
+  return { kind: "Status", status: "Success", message };
 }

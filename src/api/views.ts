@@ -2,9 +2,9 @@
 // which Kubernetes adds later, or which a user makes up, is hidden until someone decides otherwise.
 import type { Context } from "hono";
 import type { StoredNode, StoredPod } from "../core/answers";
+import type { Details } from "../core/fleet/summary";
 import { isObject } from "../core/json";
 import { type PodRow, renderNode, renderPod } from "../core/ledger/render";
-import type { NodeView } from "../objects/ledger/node-ledger";
 import type { AppEnv } from "./shared";
 
 type Fields = { [key: string]: Fields | true };
@@ -42,7 +42,9 @@ const POD = fields("apiVersion kind", {
 const NODE = fields("apiVersion kind", {
   metadata,
   spec: fields("unschedulable reservedPorts portPools", { taints: fields("key value effect") }),
-  status: fields("allocatable warnings reporters", { addresses: fields("type address") }),
+  status: fields("allocatable warnings reporters silent quarantinedUntil pods pools", {
+    addresses: fields("type address"),
+  }),
 });
 
 function only(value: unknown, allowed: Fields | true): unknown {
@@ -58,13 +60,13 @@ function visible<T>(c: Context<AppEnv>, value: T, allowed: Fields): T {
   return c.var.identity.role === "viewer" ? (only(value, allowed) as T) : value;
 }
 
-export function showPod(c: Context<AppEnv>, row: PodRow, node: string): StoredPod {
+export function showPod(c: Context<AppEnv>, row: PodRow, node: string | undefined): StoredPod {
   return visible(c, renderPod(row, node), POD);
 }
 
 export function showNode(
   c: Context<AppEnv>,
-  { record, status }: Omit<NodeView, "created">,
+  { name, record, status }: { name: string } & Omit<Details, "decisions">,
 ): StoredNode {
-  return visible(c, renderNode(record, status), NODE);
+  return visible(c, renderNode(name, record, status), NODE);
 }

@@ -38,6 +38,8 @@ program
   .option("--port <port>", "0 takes any free one", wholeNumber(0, 65_535), 8787)
   .option("--host <address>", "the address to listen on", "127.0.0.1")
   .option("--data <dir>", "where the ledgers and the admin token are kept", ".portledger")
+  .option("--tls-cert <file>", "serve HTTPS with this PEM certificate chain")
+  .option("--tls-key <file>", "and this key")
   .action(lazily(async () => (await import("./serve/serve")).serve));
 
 program
@@ -140,6 +142,16 @@ program
   )
   .hook("preAction", saveMemory)
   .action(lazily(async () => (await import("./agent/agent")).agent));
+
+program
+  .command("kube-sync")
+  .description("report a Kubernetes cluster's pods, node by node")
+  .option(
+    "--kubeconfig <file>",
+    "by default KUBECONFIG, ~/.kube/config or the pod's service account",
+  )
+  .option("--once", "list and report once, and exit")
+  .action(lazily(async () => (await import("./kube-sync/kube-sync")).kubeSync));
 
 const token = program.command("token").description("make and revoke role tokens");
 

@@ -1,5 +1,6 @@
 import type {
   Decision,
+  FleetPort,
   HeldPort,
   LedgerEvent,
   List,
@@ -15,7 +16,8 @@ import { ApiError, type CallOptions, type ClientOptions, Transport } from "./tra
 export type Manifest = string | object;
 
 export interface PodRef {
-  node: string;
+  /** May be left out for a pod that was created or placed through `/v1/pods` or `/v1/placements`. */
+  node?: string;
   namespace: string;
   name: string;
 }
@@ -36,6 +38,8 @@ export type AdmitOptions = ManifestOptions & {
   source?: string;
   ttlSeconds?: number;
 };
+
+export type CreateOptions = ManifestOptions & { dryRun?: boolean; ttlSeconds?: number };
 
 export interface HostReport {
   observedAt: string;
@@ -174,6 +178,53 @@ export class Client {
     return this.once("DELETE", nodePath(node), options);
   }
 
+  /** Safe to repeat, unless names are generated: a pod that has a node keeps it. */
+  place(body: Manifest, options: Options<CreateOptions> = {}): Promise<Decision> {
+    const safe = options.dryRun || !generatesNames(body);
+    return this[safe ? "retried" : "once"]("POST", "/v1/placements", options, body);
+  }
+
+  /** Creates pods that wait for `bind`. */
+  async createPods(body: Manifest, options: Options<CreateOptions> = {}): Promise<StoredPod[]> {
+    const safe = options.dryRun || !generatesNames(body);
+    const made = await this[safe ? "retried" : "once"]<StoredPod | List<StoredPod>>(
+      "POST",
+      "/v1/pods",
+      options,
+      body,
+    );
+    return made.kind === "Pod" ? [made as StoredPod] : (made as List<StoredPod>).items;
+  }
+
+  bind(
+    { namespace, name, uid }: Omit<PodVersion, "node">,
+    node: string,
+    options: Options = {},
+  ): Promise<Decision> {
+    const body = { kind: "Binding", metadata: { name, uid }, target: { name: node } };
+    return this.once("POST", `${podPath({ namespace, name })}/binding`, options, body);
+  }
+
+  /** From the fleet view, which may be a few seconds behind. */
+  nodes(options: Options<PageSize> = {}): AsyncGenerator<StoredNode> {
+    return this.list("/v1/nodes", options);
+  }
+
+  fleetPorts(
+    options: Options<PageSize & { port?: number; holder?: string }> = {},
+  ): AsyncGenerator<FleetPort> {
+    return this.list("/v1/ports", options);
+  }
+
+  /** Those that are unassigned, or were bound or placed. */
+  scheduledPods(options: Options<PageSize> = {}): AsyncGenerator<StoredPod> {
+    return this.list("/v1/pods", options);
+  }
+
+  async rememberPending(pods: object[], options: Options = {}): Promise<void> {
+    await this.retried("POST", "/v1/kubernetes/pending", options, { items: pods });
+  }
+
   createToken(
     request: { role: Role; node?: string; ttlSeconds?: number },
     options: Options = {},
@@ -233,5 +284,5 @@ function nodePath(node: string): string {
 }
 
 function podPath({ node, namespace, name }: PodRef): string {
-  return `${nodePath(node)}/pods/${segment(namespace)}/${segment(name)}`;
+  return `${node === undefined ? "/v1" : nodePath(node)}/pods/${segment(namespace)}/${segment(name)}`;
 }

@@ -28,6 +28,8 @@ const holderSchema = z.object({
 
 const heldPortSchema = claimSchema.extend({ holder: holderSchema }).meta({ id: "HeldPort" });
 
+const fleetPortSchema = heldPortSchema.extend({ node: z.string() });
+
 const conflictSchema = heldPortSchema.extend({
   freePort: z.int().optional().describe("Where the clashing claim would fit instead"),
 });
@@ -44,6 +46,7 @@ const resultSchema = z.object({
   reason: z.string().optional(),
   reasons: z.array(z.string()),
   message: z.string().optional(),
+  nodesByReason: z.record(z.string(), z.int()).optional().describe("Why placement found no node"),
   expiresAt: z.string().optional(),
   ports: z.array(claimSchema),
   conflicts: z.array(conflictSchema),
@@ -113,6 +116,12 @@ export const storedNodeSchema = z
     spec: z.looseObject({}),
     status: z.looseObject({
       warnings: z.array(z.string()).optional(),
+      silent: z.literal(true).optional(),
+      quarantinedUntil: z.string().optional(),
+      pods: z.object({ holding: z.int(), waiting: z.int() }).optional(),
+      pools: z
+        .array(z.object({ name: z.string(), first: z.int(), last: z.int(), used: z.int() }))
+        .optional(),
       reporters: z.array(z.object({ name: z.string(), observedAt: z.string() })).optional(),
     }),
   })
@@ -149,14 +158,26 @@ export const tokenSchema = z
 const listSchema = z.object({
   apiVersion: z.literal("v1"),
   kind: z.string(),
-  metadata: z.object({ resourceVersion: z.string(), continue: z.string().optional() }),
+  metadata: z.object({
+    resourceVersion: z.string(),
+    continue: z.string().optional(),
+    lagSeconds: z.number().optional().describe("How far the fleet view is behind the nodes"),
+  }),
 });
 
 export const podListSchema = listSchema.extend({ items: z.array(storedPodSchema) });
 export const portListSchema = listSchema.extend({ items: z.array(heldPortSchema) });
+export const nodeListSchema = listSchema.extend({ items: z.array(storedNodeSchema) });
+export const fleetPortListSchema = listSchema.extend({ items: z.array(fleetPortSchema) });
 export const eventListSchema = listSchema.extend({ items: z.array(eventSchema) });
 
 const causeSchema = z.object({ reason: z.string(), field: z.string(), message: z.string() });
+
+export const successSchema = z.object({
+  kind: z.literal("Status"),
+  status: z.literal("Success"),
+  message: z.string(),
+});
 
 export const statusSchema = z
   .object({
@@ -176,6 +197,7 @@ export type PodState = z.infer<typeof stateSchema>;
 export type Claim = z.infer<typeof claimSchema>;
 export type Holder = z.infer<typeof holderSchema>;
 export type HeldPort = z.infer<typeof heldPortSchema>;
+export type FleetPort = z.infer<typeof fleetPortSchema>;
 export type Conflict = z.infer<typeof conflictSchema>;
 export type Result = z.infer<typeof resultSchema>;
 export type Decision = z.infer<typeof decisionSchema>;

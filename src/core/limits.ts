@@ -4,6 +4,7 @@ const MiB = 1024 * KiB;
 /** Every limit of the service. docs/api.md has the same table. */
 export const LIMITS = {
   bodyBytes: 4 * MiB,
+  reviewBytes: 8 * MiB,
   nestingLevels: 100,
   podsPerRequest: 5_000,
   claimsPerRequest: 100_000,
@@ -28,8 +29,11 @@ export const LIMITS = {
   listenersPerNode: 10_000,
   warningsPerReport: 50,
   allocatableBytes: 8 * KiB,
-  reportAheadSeconds: 300,
   releasesRemembered: 1_024,
+
+  summaryHolders: 2_000,
+  summaryRuns: 5_000,
+  pendingPodsPerShard: 20_000,
 
   pastPods: 10_000,
   pastPodBytes: 224 * MiB,

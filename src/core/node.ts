@@ -42,6 +42,10 @@ export function poolRange(node: NodeSettings, pool: PortPick["pool"]): PortRange
   return own(node.pools ?? {}, pool) ?? (pool === DEFAULT_POOL ? DEFAULT_RANGE : undefined);
 }
 
+export function poolsOf(node: NodeSettings): [name: string, range: PortRange][] {
+  return Object.entries({ [DEFAULT_POOL]: DEFAULT_RANGE, ...node.pools });
+}
+
 export function requirePools(uses: readonly PoolUse[], nodes: readonly NodeSettings[]): void {
   const unknown = uses.find(({ pool }) => !nodes.some((node) => poolRange(node, pool)));
   if (!unknown) return;

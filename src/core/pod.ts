@@ -14,6 +14,17 @@ export interface PodName {
   name: string;
 }
 
+/** One try of a directory shard to bind some pods. Its numbers only ever rise. */
+export interface Attempt {
+  shard: number;
+  number: number;
+}
+
+export interface Rejection {
+  reason: string;
+  message: string;
+}
+
 /** What a node remembers of one version of a pod. Its manifest and status stay in storage. */
 export interface PodRecord extends PodName {
   uid: string;
@@ -42,6 +53,10 @@ export interface PodRecord extends PodName {
   presentIn?: string[];
   /** Known from reports alone: nobody asked for it here. */
   reported?: boolean;
+  /** The attempt of the pod directory that bound it. */
+  attempt?: Attempt;
+  /** Why its host would not start it. */
+  rejection?: Rejection;
   /** A digest of why a sync refused it. */
   refusal?: string;
   /** The same for pods that wanted its name, by their source. */

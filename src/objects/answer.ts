@@ -9,7 +9,19 @@ export function answer<T>(work: () => T): Answer<T> {
   try {
     return { ok: true, value: work() };
   } catch (error) {
-    if (!(error instanceof StatusError)) throw error;
-    return { ok: false, reason: error.reason, message: error.message, causes: error.causes };
+    return failure(error);
   }
+}
+
+export async function answerLater<T>(work: () => Promise<T>): Promise<Answer<T>> {
+  try {
+    return { ok: true, value: await work() };
+  } catch (error) {
+    return failure(error);
+  }
+}
+
+function failure(error: unknown): Answer<never> {
+  if (!(error instanceof StatusError)) throw error;
+  return { ok: false, reason: error.reason, message: error.message, causes: error.causes };
 }

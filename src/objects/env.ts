@@ -1,9 +1,14 @@
 import type { Role } from "../core/answers";
+import type { Fleet } from "../scheduling/placement";
 import { type Remote, remote } from "./call";
+import type { PodDirectory } from "./directory/pod-directory";
+import type { FleetIndex } from "./fleet/fleet-index";
 import type { NodeLedger } from "./ledger/node-ledger";
 
 export interface Env {
   NODE_LEDGER: DurableObjectNamespace<NodeLedger>;
+  FLEET_INDEX: DurableObjectNamespace<FleetIndex>;
+  POD_DIRECTORY: DurableObjectNamespace<PodDirectory>;
   PORTLEDGER_ADMIN_TOKEN?: string | null;
   PORTLEDGER_PREVIOUS_ADMIN_TOKEN?: string | null;
 }
@@ -20,4 +25,30 @@ export interface Visit {
 export function ledgerOf(env: Env, visit: Visit, repeatable = false): Remote<NodeLedger, [Visit]> {
   const stub = (): object => env.NODE_LEDGER.getByName(visit.node);
   return remote(`the ledger of node ${visit.node}`, stub, [visit], repeatable);
+}
+
+/** Whatever a caller does to the index, it can do again. */
+export function indexOf(env: Env, shard: number): Remote<FleetIndex> {
+  return remote(
+    `shard ${shard} of the fleet index`,
+    () => env.FLEET_INDEX.getByName(`${shard}`),
+    [],
+    true,
+  );
+}
+
+export function directoryOf(env: Env, shard: number): Remote<PodDirectory, [number]> {
+  return remote(
+    `shard ${shard} of the pod directory`,
+    () => env.POD_DIRECTORY.getByName(`${shard}`),
+    [shard],
+  );
+}
+
+export function fleetOf(env: Env): Fleet {
+  return {
+    random: Math.random,
+    view: (shard) => indexOf(env, shard),
+    directory: (shard) => directoryOf(env, shard),
+  };
 }

@@ -19,6 +19,21 @@ export function schemaVersion(sql: SqlStorage, migrations: Migrations): number {
   );
 }
 
+/** Brings existing data up to date. False if there is none, and then it creates nothing. */
+export function upgrade(storage: DurableObjectStorage, migrations: Migrations): boolean {
+  const version = schemaVersion(storage.sql, migrations);
+  if (version > 0 && version < migrations.length)
+    storage.transactionSync(() => migrate(storage.sql, migrations, version));
+  return version > 0;
+}
+
+/** For an object whose tables may as well exist from its first use. */
+export function openTables(storage: DurableObjectStorage, migrations: Migrations): SqlStorage {
+  if (!upgrade(storage, migrations))
+    storage.transactionSync(() => migrate(storage.sql, migrations, 0));
+  return storage.sql;
+}
+
 /** Call inside a transaction. */
 export function migrate(sql: SqlStorage, migrations: Migrations, from: number): void {
   if (from === migrations.length) return;

@@ -1,10 +1,19 @@
 import { z } from "@hono/zod-openapi";
-import { roleSchema, tokenSchema } from "../../core/answers";
+import { roleSchema, successSchema, tokenSchema } from "../../core/answers";
 import { timestamp } from "../../core/text";
 import { wholeNumber } from "../../manifest/fields";
 import { nodeName } from "../../manifest/kubernetes/node";
 import { readOne, refuseBody } from "../body";
-import { type App, errors, json, ledger, nodePath, noOptions, yamlOrJson } from "../shared";
+import {
+  type App,
+  errors,
+  json,
+  ledger,
+  nodePath,
+  noOptions,
+  success,
+  yamlOrJson,
+} from "../shared";
 import { sign } from "../tokens";
 
 const LONGEST_SECONDS = 10 * 365 * 24 * 3600;
@@ -19,12 +28,6 @@ const requestSchema = z
     path: ["node"],
     error: "is required for the role node, and would not confine any other",
   });
-
-const revokedSchema = z.object({
-  kind: z.literal("Status"),
-  status: z.literal("Success"),
-  message: z.string(),
-});
 
 export function addTokenRoutes(app: App): void {
   app.openapi(
@@ -56,14 +59,13 @@ export function addTokenRoutes(app: App): void {
       path: "/v1/nodes/{node}/tokens",
       summary: "Revoke every token of one node",
       request: { params: nodePath, query: noOptions },
-      responses: { 200: json("They are revoked", revokedSchema), ...errors },
+      responses: { 200: json("They are revoked", successSchema), ...errors },
     },
     async (c) => {
       const { node } = c.req.valid("param");
       await refuseBody(c.req.raw);
       await ledger(c, node).revokeTokens();
-      const message = `the tokens of node ${node} are revoked`;
-      return c.json({ kind: "Status" as const, status: "Success" as const, message }, 200);
+      return c.json(success(`the tokens of node ${node} are revoked`), 200);
     },
   );
 }

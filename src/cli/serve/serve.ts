@@ -10,12 +10,15 @@ import { EXIT, print, reasonOf, UsageError } from "../terminal";
 import { spawnTied, type TiedProcess } from "../tied-process";
 import { lockWorkingDirectory } from "./lock";
 import { adminToken, checkDescriptorLimit, listen } from "./preflight";
+import { checkTls, linkTls, type TlsFiles } from "./tls";
 import { welcome } from "./welcome";
 
 interface ServeOptions {
   port: number;
   host: string;
   data: string;
+  tlsCert?: string;
+  tlsKey?: string;
 }
 
 /** The layout of `wrangler dev --persist-to`, so that either can open the other's data. */
@@ -26,6 +29,7 @@ const DRAIN_MS = 3_000;
 
 export async function serve(options: ServeOptions): Promise<number> {
   checkDescriptorLimit();
+  const tls = checkTls(options.tlsCert, options.tlsKey);
   const folder = resolve(options.data);
   try {
     mkdirSync(resolve(folder, OBJECTS_FOLDER), { recursive: true, mode: 0o700 });
@@ -41,8 +45,8 @@ export async function serve(options: ServeOptions): Promise<number> {
   try {
     const token = adminToken();
     const listener = await listen(options.host, options.port);
-    const url = urlOf(listener.address() as AddressInfo);
-    const workerd = startWorkerd(listener, lock.socket, token.value);
+    const url = urlOf(tls ? "https" : "http", listener.address() as AddressInfo);
+    const workerd = startWorkerd(listener, lock.socket, token.value, tls);
     listener.close();
     const stopping = stopOnSignal(workerd);
 
@@ -66,18 +70,26 @@ const CONTROL_FD = 3;
 const LISTENER_FD = 4;
 
 /** workerd inherits the lock, which therefore lasts for as long as anything can write. */
-function startWorkerd(listener: Server, lock: Server, token: string): TiedProcess {
+function startWorkerd(
+  listener: Server,
+  lock: Server,
+  token: string,
+  tls: TlsFiles | undefined,
+): TiedProcess {
   const binary: string = createRequire(import.meta.url)("workerd").default;
-  const config = fileURLToPath(new URL("workerd.capnp", import.meta.url));
+  const config = fileURLToPath(
+    new URL(tls ? "workerd-tls.capnp" : "workerd.capnp", import.meta.url),
+  );
   const flags = [
     `--control-fd=${CONTROL_FD}`,
     `--socket-fd=http=${LISTENER_FD}`,
     `--directory-path=data=${OBJECTS_FOLDER}`,
+    ...(tls ? [`--import-path=${linkTls(tls)}`] : []),
   ];
   const { PATH, PORTLEDGER_PREVIOUS_ADMIN_TOKEN } = process.env;
   const sockets = [listener, lock].map(descriptorOf);
   return spawnTied(
-    [binary, "serve", config, ...flags],
+    [binary, "serve", ...flags, config],
     ["ignore", "inherit", "inherit", "pipe", ...sockets],
     {
       PATH,
@@ -104,7 +116,7 @@ function stopOnSignal(workerd: TiedProcess): AbortSignal {
   return stopping.signal;
 }
 
-function urlOf({ address, port }: AddressInfo): string {
+function urlOf(scheme: string, { address, port }: AddressInfo): string {
   const host = address === "0.0.0.0" || address === "::" ? "127.0.0.1" : address;
-  return `http://${host.includes(":") ? `[${host}]` : host}:${port}`;
+  return `${scheme}://${host.includes(":") ? `[${host}]` : host}:${port}`;
 }

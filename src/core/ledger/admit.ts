@@ -58,7 +58,7 @@ export function admit(
     .map((pod): Entry => ({ pod, intent: intentOf(draft, pod, options, past.get(keyOf(pod))) }));
   const changing = entries.filter(({ intent }) => intent.kind !== "unchanged");
   requirePools(
-    changing.flatMap(({ pod }) => (pod.finished ? [] : pod.pools)),
+    changing.flatMap(({ pod }) => (pod.finished || options.attempt ? [] : pod.pools)),
     [draft.ledger.occupancy.node],
   );
 
@@ -206,7 +206,8 @@ function judgeAndStore(pass: Pass, entry: Entry): Outcome {
   const { pod, intent } = entry;
   const [terms, occupancy] = pass.handover.turnOf({ ...pod, ...options });
   const candidate = { demand: pod.demand, effort, asked, footprint: footprintOf(pod), ...terms };
-  const { objections, picked } = judge(candidate, occupancy);
+  const scheduled = options.attempt !== undefined;
+  const { objections, picked } = judge({ ...candidate, scheduled }, occupancy);
   const namesake = intent.kind === "replace" ? intent.namesake : undefined;
   if (objections.length > 0) {
     // A holder is never traded for a place in the queue.
@@ -217,7 +218,7 @@ function judgeAndStore(pass: Pass, entry: Entry): Outcome {
   const record = draft.add(
     {
       ...newRecord(draft, pod, options),
-      ...leaseAndGrant(draft.moment.now, picked, options, namesake),
+      ...leaseAndGrant(draft.moment.now, picked, pod.ttlSeconds ?? options.ttlSeconds, namesake),
     },
     { manifest: pod.manifest },
   );
@@ -229,12 +230,12 @@ function judgeAndStore(pass: Pass, entry: Entry): Outcome {
 function leaseAndGrant(
   now: number,
   picked: Claim[],
-  options: AdmitOptions,
+  asked: number | undefined,
   namesake: PodRecord | undefined,
 ): Pick<PodRecord, "state" | "since" | "picked" | "ttlSeconds" | "expiresAt"> {
-  const ttlSeconds = options.ttlSeconds ?? namesake?.ttlSeconds;
+  const ttlSeconds = asked ?? namesake?.ttlSeconds;
   const grant = grantFields(now, picked, ttlSeconds);
-  const inherited = options.ttlSeconds === undefined ? namesake?.expiresAt : undefined;
+  const inherited = asked === undefined ? namesake?.expiresAt : undefined;
   return { ...grant, ttlSeconds, expiresAt: inherited ?? grant.expiresAt };
 }
 

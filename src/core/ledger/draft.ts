@@ -2,7 +2,14 @@ import type { Claim, LedgerEvent } from "../answers";
 import { digest } from "../digest";
 import { canonicalJson } from "../json";
 import type { NodeSettings } from "../node";
-import { claimsOf, holdsPorts, type PodName, type PodRecord } from "../pod";
+import {
+  type Attempt,
+  claimsOf,
+  holdsPorts,
+  type PodName,
+  type PodRecord,
+  type Rejection,
+} from "../pod";
 import { describeClaim, rangeOf } from "../ports/claim";
 import { noteRelease } from "../ports/releases";
 import { byteLength, timestamp } from "../text";
@@ -30,12 +37,20 @@ export interface NodeRecord {
   manifest: string;
 }
 
+/** Tells the pod directory that a pod which it bound holds nothing any more. */
+export interface Release extends PodName {
+  uid: string;
+  attempt: Attempt;
+  rejection?: Rejection;
+}
+
 export type Change =
   | { kind: "pod"; before?: PodRecord; after: PodRecord; body: PodBody }
   | { kind: "podRemoved"; before: PodRecord }
   | { kind: "event"; event: LedgerEvent; foldKey?: string }
   | { kind: "node"; node: NodeRecord }
   | { kind: "nodeRemoved" }
+  | { kind: "release"; release: Release }
   | { kind: "host" | "marks" };
 
 export interface Notice {
@@ -78,7 +93,7 @@ export class Draft {
   update(before: PodRecord, fields: Partial<PodRecord>, body: PodBody = {}): PodRecord {
     const after = { ...before, ...fields, ...aboutStatus(body), revision: this.revise() };
     this.ledger = file(file(this.ledger, before, -1), after, 1);
-    if (!holdsPorts(after)) this.free(before);
+    if (!holdsPorts(after)) this.free(before, after.rejection);
     this.changes.push({ kind: "pod", before, after, body });
     return after;
   }
@@ -122,7 +137,8 @@ export class Draft {
   /** The revision carries on, so that no precondition from before can match again. */
   removeNode(): void {
     const { stated, marks } = this.ledger;
-    const lasting = { tokenEpoch: marks.tokenEpoch };
+    const lasting = { tokenEpoch: marks.tokenEpoch, fences: marks.fences };
+    for (const pod of livePods(this.ledger)) this.tellDirectory(pod);
     this.ledger = buildLedger({
       revision: this.revise(),
       stated: { name: stated.name },
@@ -150,6 +166,13 @@ export class Draft {
   mark(marks: Marks): void {
     this.ledger = { ...this.ledger, marks: { ...this.ledger.marks, ...marks } };
     this.changes.push({ kind: "marks" });
+  }
+
+  count(decision: string): void {
+    const { decisions = {} } = this.ledger.marks;
+    // The names of extended resources are users' text, and without number.
+    const key = /^OutOf.*[/\d]/.test(decision) ? "OutOfextended" : decision;
+    this.mark({ decisions: { ...decisions, [key]: (decisions[key] ?? 0) + 1 } });
   }
 
   /** Records an event about a pod or, without one, about the node. */
@@ -181,13 +204,22 @@ export class Draft {
     };
   }
 
+  private tellDirectory(
+    { namespace, name, uid, attempt, reported }: PodRecord,
+    rejection?: Rejection,
+  ): void {
+    if (!attempt || reported) return;
+    this.changes.push({ kind: "release", release: { namespace, name, uid, attempt, rejection } });
+  }
+
   private revise(): number {
     this.ledger = { ...this.ledger, revision: this.ledger.revision + 1 };
     return this.ledger.revision;
   }
 
-  private free(pod: PodRecord): void {
+  private free(pod: PodRecord, rejection?: Rejection): void {
     if (!holdsPorts(pod)) return;
+    this.tellDirectory(pod, rejection);
     const { occupancy, revision } = this.ledger;
     const claims = claimsOf(pod);
     const releases = claims.reduce(

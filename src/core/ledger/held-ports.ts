@@ -1,7 +1,9 @@
 import type { HeldPort } from "../answers";
+import { poolsOf } from "../node";
 import { isPodsOwnSocket } from "../occupancy";
 import { holderOf } from "../pod";
-import { ANY_ADDRESS, LAST_PORT, PROTOCOLS } from "../ports/claim";
+import { ANY_ADDRESS, LAST_PORT, type PortRange, PROTOCOLS, widthOf } from "../ports/claim";
+import { freeRuns } from "../ports/port-index";
 import type { Ledger } from "./state";
 
 /** A place in the order of `heldPorts`: first port, protocol, entry. */
@@ -33,4 +35,18 @@ export function heldPorts(
 
 function compare(a: PortCursor, b: PortCursor): number {
   return a[0] - b[0] || a[1] - b[1] || a[2] - b[2];
+}
+
+const MOST_POOLS = 64;
+
+/** A number counts as used if it is taken on any protocol or address. */
+export function poolUse({ occupancy }: Ledger): (PortRange & { name: string; used: number })[] {
+  const block = { protocols: PROTOCOLS, hostIP: ANY_ADDRESS, count: 1 };
+  return poolsOf(occupancy.node)
+    .slice(0, MOST_POOLS)
+    .map(([name, range]) => {
+      let used = widthOf(range);
+      for (const run of freeRuns([occupancy.held], block, range)) used -= widthOf(run);
+      return { name, ...range, used };
+    });
 }

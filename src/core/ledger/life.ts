@@ -7,6 +7,7 @@ import {
   claimsOf,
   holdsPorts,
   isLive,
+  isWanted,
   keyOf,
   type PodName,
   type PodRecord,
@@ -15,6 +16,7 @@ import {
 } from "../pod";
 import { describeClaims } from "../ports/claim";
 import type { Draft } from "./draft";
+import { noteRejection } from "./health";
 import { type Ledger, versionsOf } from "./state";
 import type { StatusUpdate } from "./submission";
 
@@ -30,6 +32,7 @@ export function noteGrant(draft: Draft, pod: PodRecord): void {
   const ports = claimsOf(pod);
   const message = `pod ${keyOf(pod)} (source ${pod.source}) was granted ${describeClaims(ports)}`;
   draft.note(pod, { reason: "Granted", message, ports });
+  draft.count("Granted");
 }
 
 export interface Cause {
@@ -65,7 +68,8 @@ export function withdraw(draft: Draft, pod: PodRecord, cause: Cause): PodRecord 
 export function finish(draft: Draft, pod: PodRecord, status: StatusUpdate, keep = true): PodRecord {
   if (pod.state === "Terminating")
     return withdraw(draft, pod, { because: "has stopped", force: true });
-  const fields = { state: "Ended", expiresAt: undefined, presentIn: undefined } as const;
+  const { rejection } = status;
+  const fields = { state: "Ended", expiresAt: undefined, presentIn: undefined, rejection } as const;
   const ended = keep ? draft.update(pod, fields, { status: status.json }) : draft.remove(pod);
   const ports = claimsOf(pod);
   const why = status.summary ? ` (${status.summary})` : "";
@@ -75,6 +79,7 @@ export function finish(draft: Draft, pod: PodRecord, status: StatusUpdate, keep 
     message: `pod ${keyOf(pod)} ${status.phase.toLowerCase()}${why}, and released ${describeClaims(ports)}`,
     ports,
   });
+  if (rejection && isWanted(pod)) noteRejection(draft);
   return ended;
 }
 

@@ -1,5 +1,5 @@
 import { StatusError } from "../errors";
-import { DEFAULT_POOL, type NodeSettings, poolRange } from "../node";
+import { type NodeSettings, poolsOf } from "../node";
 import { holdsPorts, isPod, keyOf } from "../pod";
 import { describeClaim, describeRange, overlap } from "../ports/claim";
 import { abridge, plural } from "../text";
@@ -59,10 +59,9 @@ export function nodeWarnings(ledger: Ledger): string[] {
 export function poolWarnings({ host, stated }: Ledger): string[] {
   const ephemeral = host.findLast((each) => each.ephemeralPorts)?.ephemeralPorts;
   if (!ephemeral) return [];
-  return [...new Set([DEFAULT_POOL, ...Object.keys(stated.pools ?? {})])]
-    .flatMap((name) => {
-      const pool = poolRange(stated, name);
-      if (!pool || pool.last < ephemeral.first || pool.first > ephemeral.last) return [];
+  return poolsOf(stated)
+    .flatMap(([name, pool]) => {
+      if (pool.last < ephemeral.first || pool.first > ephemeral.last) return [];
       return `pool ${name} (${describeRange(pool)}) overlaps the host's ephemeral range ${describeRange(ephemeral)}, so an outgoing connection may take a picked port`;
     })
     .slice(0, MOST_WARNINGS);

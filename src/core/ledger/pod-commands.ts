@@ -2,7 +2,6 @@
 import { digest } from "../digest";
 import { StatusError } from "../errors";
 import { holdsPorts, isFinished, keyOf, ownsName, type PodName, type PodRecord } from "../pod";
-import { find } from "../ports/interval-tree";
 import { quote } from "../text";
 import type { Draft } from "./draft";
 import { confirm, finish, STATUS_WRITER, withdraw } from "./life";
@@ -90,11 +89,4 @@ export function renewLease(draft: Draft, pod: PodRecord, ttlSeconds = pod.ttlSec
     );
   }
   return draft.update(pod, { ttlSeconds, expiresAt: draft.moment.now + ttlSeconds * 1000 });
-}
-
-export function lapseLeases(draft: Draft): void {
-  find(draft.ledger.leases, 0, draft.moment.now, ({ pod }) => {
-    withdraw(draft, pod, { because: "let its lease lapse", reason: "LeaseExpired" });
-    return false;
-  });
 }

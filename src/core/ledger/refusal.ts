@@ -34,7 +34,7 @@ export function refuse(
     return { objections };
   let record: PodRecord | undefined;
   // While a namesake lives on, the name shows that pod, and only the event tells of this one.
-  if (waits || intent.kind === "create") {
+  if (waits || (intent.kind === "create" && !options.attempt)) {
     const lastTransitionTime = timestamp(draft.moment.now);
     const unscheduled = {
       type: "PodScheduled",
@@ -55,16 +55,26 @@ export function refuse(
       { manifest: pod.manifest, status: JSON.stringify(status) },
     );
   }
+  noteRefusal(
+    draft,
+    { ...pod, uid: record?.uid ?? pod.uid },
+    reason,
+    waits ? `waiting: ${message}` : message,
+  );
+  return { record, objections };
+}
+
+export function noteRefusal(
+  draft: Draft,
+  pod: Pick<Submission, "namespace" | "name" | "uid" | "owner" | "demand">,
+  reason: string,
+  message: string,
+): void {
   const ports = askedPorts(pod.demand);
   const numbers = ports.map((port) => [port.protocol, port.hostIP, port.hostPort, port.count]);
-  draft.note(record ?? pod, {
-    type: "Warning",
-    reason,
-    message: waits ? `waiting: ${message}` : message,
-    ports,
-    foldKey: digest(JSON.stringify([reason, numbers, pod.namespace, pod.owner])),
-  });
-  return { record, objections };
+  const foldKey = digest(JSON.stringify([reason, numbers, pod.namespace, pod.owner]));
+  draft.note(pod, { type: "Warning", reason, message, ports, foldKey });
+  draft.count(reason);
 }
 
 /** Not of the message, whose figures and suggestions move while the cause stays. */

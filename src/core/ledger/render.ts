@@ -8,6 +8,7 @@ import { toQuantity } from "../quantity";
 import { asStaticPod } from "../static-pod";
 import { timestamp } from "../text";
 import type { NodeRecord } from "./draft";
+import { poolUse } from "./held-ports";
 import { isReporter } from "./life";
 import { nodeWarnings } from "./node-commands";
 import type { Ledger } from "./state";
@@ -28,7 +29,10 @@ export function portVariable(requestName: string): string {
   return `PORTLEDGER_PORT_${requestName.toUpperCase().replaceAll("-", "_")}`;
 }
 
-export function renderPod({ record, manifest, status }: PodRow, node: string): StoredPod {
+export function renderPod(
+  { record, manifest, status }: PodRow,
+  node: string | undefined,
+): StoredPod {
   const { metadata, spec = {}, ...rest }: Manifest = JSON.parse(manifest);
   const { name, namespace, uid, state, source, deletedAt } = record;
   const reported: JsonObject & { phase: string } = status ? JSON.parse(status) : scheduled(record);
@@ -119,7 +123,10 @@ function mapObjects(list: unknown, change: (item: JsonObject) => JsonObject): un
 }
 
 /** The parts of a Node's status that are the ledger's to say. */
-export type NodeStatus = Pick<StoredNode["status"], "warnings" | "reporters"> & {
+export type NodeStatus = Pick<
+  StoredNode["status"],
+  "warnings" | "reporters" | "silent" | "quarantinedUntil" | "pods" | "pools"
+> & {
   allocatable?: Record<string, string>;
 };
 
@@ -130,7 +137,13 @@ export function nodeStatusOf(ledger: Ledger): NodeStatus {
     observedAt: timestamp(observedAt),
   }));
   const amounts = Object.entries(ledger.occupancy.node.allocatable ?? {});
+  const { silent, quarantine } = ledger.marks;
+  const waiting = ledger.queue.byResources.reduce((sum, group) => sum + group.size, 0);
   return {
+    silent: silent || undefined,
+    quarantinedUntil: quarantine?.until === undefined ? undefined : timestamp(quarantine.until),
+    pods: { holding: ledger.occupancy.footprint.pods - waiting, waiting },
+    pools: poolUse(ledger),
     warnings: warnings.length > 0 ? warnings : undefined,
     reporters: reporters.length > 0 ? reporters : undefined,
     allocatable:
@@ -140,7 +153,11 @@ export function nodeStatusOf(ledger: Ledger): NodeStatus {
   };
 }
 
-export function renderNode(record: NodeRecord, derived: NodeStatus): StoredNode {
+export function renderNode(
+  name: string,
+  record: Omit<NodeRecord, "settings">,
+  derived: NodeStatus,
+): StoredNode {
   const { metadata, spec = {}, status, ...rest }: Manifest = JSON.parse(record.manifest);
   const stated = isObject(status?.allocatable) ? status.allocatable : undefined;
   return {
@@ -148,7 +165,7 @@ export function renderNode(record: NodeRecord, derived: NodeStatus): StoredNode 
     apiVersion: "v1",
     kind: "Node",
     metadata: {
-      name: record.settings.name ?? "",
+      name,
       uid: record.uid,
       resourceVersion: `${record.revision}`,
       creationTimestamp: timestamp(record.createdAt),

@@ -1,4 +1,5 @@
 // A report says what the host really has. It is never refused for a clash, and evicts nobody.
+
 import type { Demand } from "../demand";
 import { digest } from "../digest";
 import { invalid } from "../errors";
@@ -17,7 +18,9 @@ import {
 } from "../pod";
 import { describeClaim, describeClaims, overlap } from "../ports/claim";
 import { timestamp } from "../text";
+import { TIMINGS } from "../timings";
 import type { Draft } from "./draft";
+import { noteHeard } from "./health";
 import type { HostFacts } from "./host";
 import { confirm, finish, isReporter, withdraw } from "./life";
 import { poolWarnings } from "./node-commands";
@@ -46,7 +49,7 @@ export type FindPast = (name: PodName) => PodRecord | undefined;
 /** False if the reporter has sent a later one. */
 export function report(draft: Draft, reporter: string, said: Report, past: FindPast): boolean {
   const { observedAt, pods, ...facts } = said;
-  if (observedAt > draft.moment.now + LIMITS.reportAheadSeconds * 1000) {
+  if (observedAt > draft.moment.now + TIMINGS.clockSkew) {
     const clocks = `${timestamp(observedAt)}, and the time here is ${timestamp(draft.moment.now)}`;
     throw invalid(
       "observedAt",
@@ -59,6 +62,8 @@ export function report(draft: Draft, reporter: string, said: Report, past: FindP
   if (last !== observedAt) draft.mark({ heard: { ...heard, [reporter]: observedAt } });
   recordFacts(draft, reporter, facts);
   if (pods) recordPods(draft, reporter, pods, past);
+  // Kubernetes speaks only when something changes, and not for the host.
+  if (last !== observedAt && reporter !== KUBERNETES) noteHeard(draft, observedAt);
   return true;
 }
 
@@ -69,7 +74,8 @@ export function forgetReporter(draft: Draft, reporter: string): void {
   recordPods(draft, reporter, [], () => undefined);
   draft.setHost(host.filter((each) => each.reporter !== reporter));
   const { [reporter]: _forgotten, ...heard } = marks.heard ?? {};
-  draft.mark({ heard });
+  const unwatched = Object.keys(heard).every((name) => name === KUBERNETES);
+  draft.mark(unwatched ? { heard, heardAt: undefined, silent: undefined } : { heard });
 }
 
 function recordFacts(draft: Draft, reporter: string, facts: HostFacts): void {
@@ -135,7 +141,14 @@ function findPast(draft: Draft, seen: ReportedPod, past: FindPast): PodRecord | 
 /** A pod that only reports know is what the first of its reporters says, once that names a port. */
 function refresh(draft: Draft, pod: PodRecord, seen: ReportedPod, reporter: string): PodRecord {
   if (pod.source === KUBERNETES && !pod.reported) {
-    return draft.update(pod, { reported: true, ttlSeconds: undefined, expiresAt: undefined });
+    const { manifest } = seen;
+    const fields = {
+      reported: true,
+      ttlSeconds: undefined,
+      expiresAt: undefined,
+      bytes: manifest.length,
+    };
+    return draft.update(pod, fields, { manifest });
   }
   const speaks = pod.reported && pod.presentIn?.find(isReporter) === reporter;
   if (!speaks || pod.demand.picks.length > 0 || seen.demand.claims.length === 0) return pod;
@@ -176,6 +189,7 @@ function isStillWanted(draft: Draft, pod: PodRecord): boolean {
   return (
     pod.state === "Ended" &&
     !pod.reported &&
+    !pod.attempt &&
     pod.ttlSeconds === undefined &&
     pod.picked.length >= pod.demand.picks.length &&
     versionsOf(draft.ledger, pod).length === 0

@@ -7,6 +7,13 @@ import type { Releases } from "../ports/releases";
 import { fileListeners, type Host, withCapacity } from "./host";
 import { dequeue, EMPTY_QUEUE, enqueue, type Queue } from "./queue";
 
+export interface Quarantine {
+  /** When the host rejected pods, since the last quarantine. */
+  rejections: number[];
+  until?: number;
+  last?: { endedAt: number; lengthMs: number };
+}
+
 /** Small facts that are stored with every commit, and take no revision. */
 export interface Marks {
   /** Whether the node has ever had a pod for its kubelet. */
@@ -15,6 +22,16 @@ export interface Marks {
   tokenEpoch?: number;
   /** When each reporter last observed the host. */
   heard?: Record<string, number>;
+  /** When the host itself was last heard of. */
+  heardAt?: number;
+  silent?: boolean;
+  quarantine?: Quarantine;
+  /** For each directory shard, the latest attempt that is decided. No earlier one can land. */
+  fences?: Record<number, number>;
+  /** Grants, and refusals by reason. */
+  decisions?: Record<string, number>;
+  /** Whether the fleet index is known to have the node's name. */
+  registered?: boolean;
 }
 
 /** What a ledger is built from, beside its pods. */

@@ -1,6 +1,15 @@
 import type { Demand, PoolUse } from "../demand";
 import { digest } from "../digest";
-import { FILE_SOURCE, KUBERNETES, keyOf, ownsName, type PodName, type PodRecord } from "../pod";
+import {
+  type Attempt,
+  FILE_SOURCE,
+  KUBERNETES,
+  keyOf,
+  ownsName,
+  type PodName,
+  type PodRecord,
+  type Rejection,
+} from "../pod";
 import type { Objection } from "../rules/rule";
 import type { Draft } from "./draft";
 import { predecessorsOf } from "./life";
@@ -12,10 +21,15 @@ export interface StatusUpdate {
   json: string;
   /** Why the pod ended, for its event. */
   summary?: string;
+  /** Present if the host never started the pod. */
+  rejection?: Rejection;
 }
 
 /** A pod as the edge hands it to a ledger: read, validated and measured. */
 export interface Submission extends PodName {
+  /** These two come from the pod directory. */
+  uid?: string;
+  ttlSeconds?: number;
   /** If set, `name` is only a prefix. */
   generateName?: boolean;
   /** Its controller or name prefix: refusals of one owner fold into one event. */
@@ -52,6 +66,8 @@ export interface AdmitOptions {
   adopt?: boolean;
   /** The pods are all that the source wants. */
   sync?: boolean;
+  /** The pod directory is binding them: a refused pod stays there, and not here. */
+  attempt?: Attempt;
 }
 
 export interface Entry {
@@ -80,6 +96,8 @@ export function intentOf(
     ({ source }) => (source === KUBERNETES) === (options.source === KUBERNETES),
   );
   const namesake = versions.find(ownsName);
+  if (options.attempt && (namesake || versions.some(({ uid }) => uid === pod.uid)))
+    return taken("");
   if (!namesake) {
     const earlier = predecessorsOf(draft.ledger, { ...pod, ...options });
     const stranger = versions.find((each) => each.reported && !earlier.includes(each));
@@ -131,12 +149,20 @@ export function forKubelet(pod: Submission, source: string, node = ""): Submissi
 export function newRecord(
   { moment }: Draft,
   pod: Submission,
-  { source }: AdmitOptions,
+  { source, attempt }: AdmitOptions,
 ): Omit<PodRecord, "serial" | "revision" | "state"> {
   const { namespace, name, demand, specDigest, metadataDigest, bytes, served, unservable } = pod;
   const times = { createdAt: pod.createdAt ?? moment.now, since: moment.now };
   const content = { demand, picked: [], specDigest, metadataDigest, bytes, served, unservable };
-  return { namespace, name, uid: moment.newUid(), source, ...times, ...content };
+  return {
+    namespace,
+    name,
+    uid: pod.uid ?? moment.newUid(),
+    source,
+    attempt,
+    ...times,
+    ...content,
+  };
 }
 
 /** No vowels, so that no words come up. */

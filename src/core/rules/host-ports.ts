@@ -32,8 +32,10 @@ export const hostPorts: Rule = ({ demand, effort, mayOverlap, asked }, { node, h
       const where = node.name ? ` on ${node.name}` : "";
       const hint =
         instead && entry === found[0] ? `; ${describeRange(rangeOf(instead))} is free` : "";
+      const adopt =
+        holder.kind === "Listener" ? " (if that is this workload, admit it with adopt=true)" : "";
       sentences.push(
-        `host port ${describeClaim(shared)}${where} is ${describeHold(holder)}${hint}`,
+        `host port ${describeClaim(shared)}${where} is ${describeHold(holder)}${adopt}${hint}`,
       );
     }
   }
@@ -49,11 +51,9 @@ function suggest(claim: Claim, taken: readonly PortIndex<unknown>[]): number | u
   return firstFrom(claim.hostPort) ?? firstFrom(FIRST_UNPRIVILEGED_PORT);
 }
 
-function describeHold({ kind, namespace, name, process, source, state }: Holder): string {
-  if (kind === "Listener") {
-    const who = process ? `process ${process}` : "a process";
-    return `in use by ${who} on the host (if that is this workload, pass adopt=true)`;
-  }
+export function describeHold({ kind, namespace, name, process, source, state }: Holder): string {
+  if (kind === "Listener")
+    return `in use by ${process ? `process ${process}` : "a process"} on the host`;
   if (kind === "Reservation") return `reserved as ${name}`;
   const stopping = state === "Terminating" ? ", which is still stopping" : "";
   return `held by pod ${namespace}/${name} (source ${source})${stopping}`;

@@ -1,13 +1,13 @@
 import type { Claim, Result } from "../answers";
 import type { Occupancy } from "../occupancy";
-import { abridge } from "../text";
+import { abridge, compareText } from "../text";
 import { affinity } from "./affinity";
 import { cordon } from "./cordon";
 import { hostPorts } from "./host-ports";
 import { ledgerLimits } from "./ledger-limits";
 import { nodeName } from "./node-name";
 import { assignPicks } from "./picks";
-import { resources } from "./resources";
+import { resources, STANDARD_RESOURCES } from "./resources";
 import type { Candidate, Objection, Rule } from "./rule";
 import { taints } from "./taints";
 
@@ -49,4 +49,22 @@ export function explain(objections: readonly Objection[]): Explanation {
     message: abridge(messages, 10, "; ") || undefined,
     conflicts: objections.flatMap(({ conflicts = [] }) => conflicts),
   };
+}
+
+const REPORTING_ORDER = [
+  ...[
+    "NodeUnschedulable",
+    "TaintToleration",
+    "NodeAffinity",
+    "NodeName",
+    "HostPortConflict",
+    "PortRangeExhausted",
+  ],
+  ...STANDARD_RESOURCES.map((name) => `OutOf${name}`),
+];
+
+export function inReportingOrder(reasons: readonly string[]): string[] {
+  const rank = (reason: string): number =>
+    REPORTING_ORDER.indexOf(reason) + 1 || REPORTING_ORDER.length + 1;
+  return reasons.toSorted((a, b) => rank(a) - rank(b) || compareText(a, b));
 }

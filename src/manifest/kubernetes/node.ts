@@ -89,6 +89,16 @@ export const nodeSchema = mapping(
   { ...IN_SPEC, allocatable: "in status", labels: "in metadata" },
 );
 
+/** The ledger's to say, and sent back with every Node that it has answered with. */
+const DERIVED_STATUS = {
+  warnings: null,
+  reporters: null,
+  silent: null,
+  quarantinedUntil: null,
+  pods: null,
+  pools: null,
+};
+
 /** Those that a client outside the fleet can reach come first. */
 const ADDRESS_TYPES = ["ExternalIP", "ExternalDNS", "InternalIP", "InternalDNS", "Hostname"];
 
@@ -128,7 +138,7 @@ export function readNode(value: unknown, place: Place, nameInUrl?: string): Node
     ...rest,
     metadata: withoutLedgerMetadata(metadata ?? {}),
     spec: spec ?? {},
-    status: { ...status, warnings: undefined, reporters: undefined },
+    status: { ...status, ...DERIVED_STATUS },
   });
   requireWithin(
     `${place.describe(false)}: bytes in one node`,

@@ -19,6 +19,10 @@ export const statusWriteSchema = z.looseObject({
   status: statusSchema,
 });
 
+/** The reasons for which a kubelet turns a pod away. */
+const REJECTIONS =
+  /^(NodePorts|HostPortConflict|OutOf[\w./-]{1,320}|NodeAffinity|NodeName|TaintToleration|UnexpectedAdmissionError|InvalidNodeInfo|SysctlForbidden|PodOSNotSupported)$/;
+
 export function readStatus(value: unknown, place: Place): StatusUpdate {
   const status = place.parse(statusSchema, value);
   // These are the ledger's to say, and come back with every pod that it has answered with.
@@ -39,5 +43,12 @@ export function readStatus(value: unknown, place: Place): StatusUpdate {
     LIMITS.statusBytes,
   );
   const summary = [status.reason, status.message].filter(Boolean).join(": ").slice(0, 300);
-  return { phase: status.phase, json, summary };
+  const { phase, reason, message } = status;
+  const rejected =
+    phase === "Failed" &&
+    (REJECTIONS.test(reason ?? "") || message?.startsWith("Pod was rejected"));
+  const rejection = rejected
+    ? { reason: REJECTIONS.test(reason ?? "") ? `${reason}` : "HostRejected", message: summary }
+    : undefined;
+  return { phase, json, summary, rejection };
 }

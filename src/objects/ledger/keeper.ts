@@ -2,11 +2,19 @@ import type { LedgerEvent } from "../../core/answers";
 import { StatusError } from "../../core/errors";
 import { decide } from "../../core/ledger/decide";
 import type { Change, Draft, Moment, NodeRecord } from "../../core/ledger/draft";
-import { lapseLeases } from "../../core/ledger/pod-commands";
 import type { Ledger } from "../../core/ledger/state";
+import { nextTimer, runTimers } from "../../core/ledger/timers";
 import type { PodName, PodRecord } from "../../core/pod";
+import { Alarm } from "../alarm";
 import type { Visit } from "../env";
 import { LedgerStore, type Snapshot } from "./store";
+
+export interface Commit {
+  before: Snapshot;
+  after: Snapshot;
+  changes: readonly Change[];
+  events: readonly LedgerEvent[];
+}
 
 export interface Committed<T> {
   answer: T;
@@ -21,25 +29,24 @@ export interface Committed<T> {
 export class Keeper {
   readonly store: LedgerStore;
   private snapshot: Snapshot | undefined;
-  /** When the alarm is known to ring at the latest. */
-  private alarmAt = Number.POSITIVE_INFINITY;
+  readonly alarm: Alarm;
 
   constructor(
-    private readonly storage: DurableObjectStorage,
-    private readonly onCommit: (events: readonly LedgerEvent[], after: Snapshot) => void,
+    storage: DurableObjectStorage,
+    private readonly onCommit: (commit: Commit) => void,
   ) {
     this.store = new LedgerStore(storage);
+    this.alarm = new Alarm(storage);
   }
 
-  /** The ledger as of now: leases that are due have lapsed, however late the alarm is. */
-  open(name: string | undefined): Snapshot {
+  /** The ledger as of now: what is due has happened, however late the alarm is. */
+  open(name?: string): Snapshot {
     if (!this.snapshot) {
       this.snapshot = this.store.load(name);
       // It was set with the commit that made it necessary.
-      this.alarmAt = nextTimer(this.snapshot.ledger);
+      this.alarm.at = nextTimer(this.snapshot.ledger);
     }
-    if (nextTimer(this.snapshot.ledger) <= Date.now())
-      this.commit(this.snapshot, lapseLeases, false);
+    if (nextTimer(this.snapshot.ledger) <= Date.now()) this.commit(this.snapshot, runTimers);
     return this.snapshot;
   }
 
@@ -69,36 +76,20 @@ export class Keeper {
     const all = born ? [implicitNode(ledger, moment), ...changes] : changes;
     const [after, events] = this.store.commit(before, ledger, all);
     this.snapshot = after;
-    this.arm();
-    this.onCommit(events, after);
+    this.alarm.ringBy(nextTimer(ledger));
+    this.onCommit({ before, after, changes, events });
     return { answer, changed, events };
   }
 
   onAlarm(): void {
-    const { ledger } = this.open(undefined);
-    // A deleted node has no name to load under; the next request brings one.
-    if (ledger.occupancy.node.name === undefined) this.snapshot = undefined;
-    this.alarmAt = Number.POSITIVE_INFINITY;
-    this.arm();
-  }
-
-  /** Setting the alarm is billed as a row, so it is only ever brought forward. */
-  private arm(): void {
-    const next = this.snapshot ? nextTimer(this.snapshot.ledger) : Number.POSITIVE_INFINITY;
-    const pending = this.alarmAt > Date.now() ? this.alarmAt : Number.POSITIVE_INFINITY;
-    if (next >= pending) return;
-    this.alarmAt = next;
-    // Not awaited: it is then stored together with the commit before it.
-    void this.storage.setAlarm(next);
+    const { ledger } = this.open();
+    this.alarm.rang();
+    this.alarm.ringBy(nextTimer(ledger));
   }
 }
 
 export function isRevoked(epoch: number | undefined, { ledger }: Snapshot): boolean {
   return epoch !== undefined && epoch < (ledger.marks.tokenEpoch ?? 0);
-}
-
-function nextTimer({ leases }: Ledger): number {
-  return leases?.first ?? Number.POSITIVE_INFINITY;
 }
 
 /** A node comes into being at its first write. */

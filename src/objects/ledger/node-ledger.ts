@@ -1,8 +1,11 @@
 import { DurableObject } from "cloudflare:workers";
 import type { HeldPort, LedgerEvent, Receipt, Result } from "../../core/answers";
 import { StatusError } from "../../core/errors";
+import type { Publication } from "../../core/fleet/summary";
 import { admit } from "../../core/ledger/admit";
-import type { Draft, NodeRecord } from "../../core/ledger/draft";
+import { type Bound, bind, type Fate, resolve, type Sought } from "../../core/ledger/binding";
+import type { Draft, NodeRecord, Release } from "../../core/ledger/draft";
+import { type ClusterPod, guard } from "../../core/ledger/guard";
 import { heldPorts, type PortCursor } from "../../core/ledger/held-ports";
 import {
   deleteNode,
@@ -29,12 +32,14 @@ import {
 import { forgetReporter, type Report, report } from "../../core/ledger/report";
 import { livePods, versionsOf } from "../../core/ledger/state";
 import type { AdmitOptions, StatusUpdate, Submission } from "../../core/ledger/submission";
-import { isServed, keyOf, type PodRecord } from "../../core/pod";
+import { type Attempt, isServed, keyOf, type PodRecord } from "../../core/pod";
 import { requireMayUse } from "../../core/roles";
+import type { Explanation } from "../../core/rules/judge";
 import { readPatchedNode } from "../../manifest/kubernetes/node";
-import { type Answer, answer } from "../answer";
-import type { Visit } from "../env";
+import { type Answer, answer, answerLater } from "../answer";
+import type { Env, Visit } from "../env";
 import { Keeper } from "./keeper";
+import { Outbox } from "./outbox";
 import type { PodCursor, PodQuery } from "./pod-table";
 import type { Page } from "./schema";
 import { requireGapless, Watchers } from "./watchers";
@@ -51,28 +56,39 @@ export interface Listed<Item, Cursor> extends Page<Item, Cursor> {
 }
 
 export interface NodeView {
+  name: string;
   record: NodeRecord;
   status: NodeStatus;
   created: boolean;
 }
 
-/** The authority on one node. Each method is one synchronous step. */
-export class NodeLedger extends DurableObject {
-  private readonly watchers = new Watchers(this.ctx);
-  private readonly keeper = new Keeper(this.ctx.storage, (events, after) =>
-    this.watchers.tell(events, after),
-  );
+type Written<T> = Answer<T> | Promise<Answer<T>>;
 
-  admit(visit: Visit, pods: Submission[], options: AdmitOptions): Answer<Admitted> {
-    return answer(() => this.#admit(visit, pods, options));
+function unregistered(): never {
+  const message =
+    "the fleet index is unavailable, and this node is new; the request has taken effect, but is not yet listed";
+  throw new StatusError("ServiceUnavailable", message);
+}
+
+/** The authority on one node. Each method decides in one synchronous step. */
+export class NodeLedger extends DurableObject<Env> {
+  private readonly watchers = new Watchers(this.ctx);
+  private readonly keeper = new Keeper(this.ctx.storage, (commit) => {
+    this.outbox.noteCommit(commit);
+    this.watchers.tell(commit.events, commit.after);
+  });
+  private readonly outbox: Outbox = new Outbox(this.env, this.keeper);
+
+  admit(visit: Visit, pods: Submission[], options: AdmitOptions): Written<Admitted> {
+    return this.#write(() => this.#admit(visit, pods, options));
   }
 
   putPod(
     visit: Visit,
     pod: Submission,
     options: AdmitOptions & Preconditions & { create: boolean },
-  ): Answer<Admitted & { created: boolean; row?: PodRow }> {
-    return answer(() => {
+  ): Written<Admitted & { created: boolean; row?: PodRow }> {
+    return this.#write(() => {
       const { ledger } = this.keeper.visit(visit);
       const past = this.keeper.past(pod);
       const { uid, resourceVersion, create } = options;
@@ -143,29 +159,29 @@ export class NodeLedger extends DurableObject {
     return answer(() => this.#view(visit, false));
   }
 
-  putNode(visit: Visit, submitted: NodeSubmission): Answer<NodeView> {
-    return answer(() => this.#putNode(visit, () => submitted));
+  putNode(visit: Visit, submitted: NodeSubmission): Written<NodeView> {
+    return this.#writeNode(() => this.#putNode(visit, () => submitted));
   }
 
   /** Merged here, so that patches to different fields never undo each other. */
-  patchNode(visit: Visit, patch: string): Answer<NodeView> {
-    return answer(() =>
+  patchNode(visit: Visit, patch: string): Written<NodeView> {
+    return this.#writeNode(() =>
       this.#putNode(visit, (current) =>
         readPatchedNode(visit.node, current?.manifest ?? "{}", patch),
       ),
     );
   }
 
-  deleteNode(visit: Visit, expected: Preconditions, force: boolean): Answer<NodeView> {
-    return answer(() => {
+  deleteNode(visit: Visit, expected: Preconditions, force: boolean): Written<NodeView> {
+    return this.#writeNode(() => {
       const snapshot = this.keeper.existing(visit);
       this.keeper.commit(snapshot, (draft) => deleteNode(draft, snapshot.node, expected, force));
-      return { record: snapshot.node, status: {}, created: false };
+      return { name: visit.node, record: snapshot.node, status: {}, created: false };
     });
   }
 
-  report(visit: Visit, reporter: string, said: Report): Answer<Receipt> {
-    return answer(() => {
+  report(visit: Visit, reporter: string, said: Report): Written<Receipt> {
+    return this.#write(() => {
       const { answer: applied } = this.keeper.commit(this.keeper.visit(visit), (draft) =>
         report(draft, reporter, said, (name) => this.keeper.past(name)),
       );
@@ -183,6 +199,38 @@ export class NodeLedger extends DurableObject {
     return answer(() => {
       this.keeper.commit(this.keeper.existing(visit), (draft) => forgetReporter(draft, reporter));
       return this.#view(visit, false);
+    });
+  }
+
+  /** Placement goes by a view that may lag, so it must not bring a deleted node back. */
+  bind(visit: Visit, attempt: Attempt, pods: Submission[], placed: boolean): Written<Bound> {
+    return this.#write(() => {
+      const snapshot = placed ? this.keeper.existing(visit) : this.keeper.visit(visit);
+      return this.keeper.commit(snapshot, (draft) => bind(draft, attempt, pods)).answer;
+    });
+  }
+
+  resolve(visit: Visit, pods: Sought[]): Written<Fate[]> {
+    return this.#write(() => {
+      const snapshot = this.keeper.visit(visit);
+      const untold = (pod: Sought): Release | undefined =>
+        snapshot.hasTables ? this.keeper.store.outbox.find(pod) : undefined;
+      return this.keeper.commit(snapshot, (draft) => pods.map((pod) => resolve(draft, pod, untold)))
+        .answer;
+    });
+  }
+
+  guard(visit: Visit, pods: ClusterPod[], dryRun: boolean): Written<Explanation | undefined> {
+    return this.#write(
+      () =>
+        this.keeper.commit(this.keeper.visit(visit), (draft) => guard(draft, pods), dryRun).answer,
+    );
+  }
+
+  getPublication(visit: Visit): Answer<Publication> {
+    return answer(() => {
+      this.keeper.visit(visit);
+      return this.outbox.publication();
     });
   }
 
@@ -231,11 +279,28 @@ export class NodeLedger extends DurableObject {
     socket.close();
   }
 
-  override alarm(): void {
+  override async alarm(): Promise<void> {
     this.keeper.onAlarm();
+    await this.outbox.flush();
   }
 
   // RPC reaches every method of the class, unless it is private to the runtime.
+
+  /** The decision is made and stored before anything is awaited. */
+  #write<T>(work: () => T): Written<T> {
+    const answered = answer(work);
+    if (!answered.ok) return answered;
+    const { node, ledger } = this.keeper.open();
+    if (!node || ledger.marks.registered) return answered;
+    return answerLater(() => this.outbox.register().then(() => answered.value, unregistered));
+  }
+
+  /** A cordon should hold from its answer on. If the index is down, the alarm tells it later. */
+  async #writeNode<T>(work: () => T): Promise<Answer<T>> {
+    const answered = await this.#write(work);
+    if (answered.ok) await this.outbox.publish().catch(() => {});
+    return answered;
+  }
 
   #admit(visit: Visit, pods: Submission[], options: AdmitOptions): Admitted {
     const snapshot = this.keeper.visit(visit);
@@ -277,6 +342,6 @@ export class NodeLedger extends DurableObject {
 
   #view(visit: Visit, created: boolean): NodeView {
     const { node: record, ledger } = this.keeper.existing(visit);
-    return { record, status: nodeStatusOf(ledger), created };
+    return { name: visit.node, record, status: nodeStatusOf(ledger), created };
   }
 }

@@ -21,7 +21,14 @@ export const LEDGER_MIGRATIONS: Migrations = [
    CREATE INDEX past_pods_by_source ON pods (source) WHERE live = 0 AND source != 'api';
 
    CREATE TABLE events (revision INTEGER PRIMARY KEY, fold_key TEXT, event TEXT NOT NULL);
-   CREATE UNIQUE INDEX events_by_fold_key ON events (fold_key) WHERE fold_key IS NOT NULL;`,
+   CREATE UNIQUE INDEX events_by_fold_key ON events (fold_key) WHERE fold_key IS NOT NULL;
+
+   CREATE TABLE outbox (
+     uid TEXT NOT NULL,
+     attempt INTEGER NOT NULL,
+     release TEXT NOT NULL,
+     PRIMARY KEY (uid, attempt)
+   ) WITHOUT ROWID;`,
 ];
 
 /** How much history a table has, kept up as it is written so that nothing needs counting. */

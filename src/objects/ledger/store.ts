@@ -3,12 +3,15 @@ import type { Change, NodeRecord } from "../../core/ledger/draft";
 import type { Host } from "../../core/ledger/host";
 import { buildLedger, type Ledger, type Marks } from "../../core/ledger/state";
 import type { Releases } from "../../core/ports/releases";
-import { migrate, schemaVersion } from "../migrations";
+import { migrate, upgrade } from "../migrations";
 import { EventTable } from "./event-table";
+import { OutboxTable } from "./outbox-table";
 import { PodTable } from "./pod-table";
 import { LEDGER_MIGRATIONS, type Retained } from "./schema";
 
 interface Counters {
+  /** For the alarm, which is not told it. */
+  name?: string;
   revision: number;
   pastPods: Retained;
   events: Retained;
@@ -44,24 +47,23 @@ function noHistory(revision: number): Counters {
 export class LedgerStore {
   readonly pods: PodTable;
   readonly events: EventTable;
+  readonly outbox: OutboxTable;
 
   constructor(private readonly storage: DurableObjectStorage) {
     this.pods = new PodTable(storage.sql);
     this.events = new EventTable(storage.sql);
+    this.outbox = new OutboxTable(storage.sql);
   }
 
   /** Creates nothing, so that reading a mistyped name leaves nothing behind. */
   load(name: string | undefined): Snapshot {
     const { sql } = this.storage;
-    const version = schemaVersion(sql, LEDGER_MIGRATIONS);
-    if (version === 0)
+    if (!upgrade(this.storage, LEDGER_MIGRATIONS))
       return {
         ledger: buildLedger({ stated: { name } }),
         counters: noHistory(0),
         hasTables: false,
       };
-    if (version < LEDGER_MIGRATIONS.length)
-      this.storage.transactionSync(() => migrate(sql, LEDGER_MIGRATIONS, version));
 
     const rows = sql.exec<{ key: string; value: string }>("SELECT key, value FROM state");
     const state: Partial<State> = Object.fromEntries(
@@ -69,7 +71,7 @@ export class LedgerStore {
     );
     const { counters = noHistory(0), node, releases, host } = state;
     const ledger = buildLedger(
-      { ...counters, stated: node?.settings ?? { name }, host },
+      { ...counters, stated: node?.settings ?? { name: name ?? counters.name }, host },
       releases,
       this.pods.live(),
     );
@@ -80,7 +82,14 @@ export class LedgerStore {
   commit(before: Snapshot, ledger: Ledger, changes: readonly Change[]): [Snapshot, LedgerEvent[]] {
     const { pastPods, events, horizon } = before.counters;
     const { revision, marks } = ledger;
-    const counters = { revision, pastPods: { ...pastPods }, events: { ...events }, horizon, marks };
+    const counters = {
+      revision,
+      pastPods: { ...pastPods },
+      events: { ...events },
+      horizon,
+      marks,
+      name: ledger.stated.name,
+    };
     const after: Snapshot = { ledger, node: before.node, counters, hasTables: true };
     return this.storage.transactionSync(() => {
       if (!before.hasTables) migrate(this.storage.sql, LEDGER_MIGRATIONS, 0);
@@ -112,12 +121,19 @@ export class LedgerStore {
         after.node = change.node;
         this.put("node", change.node);
         break;
+      case "release":
+        this.outbox.add(change.release);
+        break;
       case "host":
         this.put("host", after.ledger.host);
         break;
       case "nodeRemoved":
         after.node = undefined;
-        after.counters = { ...noHistory(after.counters.revision), marks: after.counters.marks };
+        after.counters = {
+          ...after.counters,
+          ...noHistory(after.counters.revision),
+          marks: after.counters.marks,
+        };
         this.storage.sql.exec("DELETE FROM pods; DELETE FROM events; DELETE FROM state");
         break;
     }

@@ -1,0 +1,12 @@
+# The same service behind TLS. `serve` puts the two files on the import path.
+using Workerd = import "/workerd/workerd.capnp";
+using Plain = import "workerd.capnp";
+
+const config :Workerd.Config = (
+  services = Plain.services,
+  sockets = [(
+    name = "http",
+    service = "portledger",
+    https = (tlsOptions = (keypair = (privateKey = embed "/tls.key", certificateChain = embed "/tls.crt"))),
+  )],
+);

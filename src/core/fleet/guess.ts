@@ -1,0 +1,114 @@
+// Judging pods on summaries, with the same rules that the node will apply.
+import { Map as PersistentMap } from "immutable";
+import type { Claim } from "../answers";
+import type { Demand } from "../demand";
+import { poolRange } from "../node";
+import { addAmounts, emptyNode, type Footprint, type Occupancy } from "../occupancy";
+import type { Owner } from "../pod";
+import { ANY_ADDRESS, widthOf } from "../ports/claim";
+import { claimsOfPick } from "../ports/pick";
+import { PortIndex } from "../ports/port-index";
+import type { Amounts } from "../quantity";
+import { judge } from "../rules/judge";
+import type { Summary } from "./summary";
+
+/** Pods that are alike to placement. */
+export interface Shape {
+  demand: Demand;
+  footprint: Footprint;
+  /** The nodes that have refused them, whatever the view says, and why. */
+  refusedBy: Record<string, string[]>;
+}
+
+/** What a pod takes of a node. */
+export interface Load {
+  claims: Claim[];
+  resources: Amounts;
+}
+
+const SOMEONE: Owner = { name: "", claims: [] };
+const PACKING_EFFORT = 64;
+
+/** Returns a function that keeps only those of a node's runs which `shapes` could run into. */
+export function runsOfInterest(shapes: readonly Shape[]): (node: Summary) => Claim[] {
+  const fixed = shapes.reduce(
+    (index, { demand }, at) => index.with(at, demand.claims, null),
+    new PortIndex<null>(),
+  );
+  const picks = new Map(
+    shapes
+      .flatMap(({ demand }) => demand.picks)
+      .map((pick) => [JSON.stringify([pick.pool, pick.protocols]), pick]),
+  );
+  return ({ settings, runs }) => {
+    let wanted = fixed;
+    for (const [at, pick] of [...picks.values()].entries()) {
+      const range = poolRange(settings, pick.pool);
+      const pool =
+        range && claimsOfPick({ ...pick, hostIP: ANY_ADDRESS, count: widthOf(range) }, range.first);
+      wanted = wanted.with(-1 - at, pool ?? [], null);
+    }
+    return runs.filter((run) => wanted.conflicting(run, 1).length > 0);
+  };
+}
+
+export function withLoads(node: Summary, loads: readonly Load[]): Summary {
+  if (loads.length === 0) return node;
+  const used = loads.reduce((sum, { resources }) => addAmounts(sum, resources, 1), usedOf(node));
+  return {
+    ...node,
+    used: used.map(String).toObject(),
+    footprint: { ...node.footprint, pods: node.footprint.pods + loads.length },
+    runs: [...node.runs, ...loads.flatMap(({ claims }) => claims)],
+  };
+}
+
+/** A node as a summary shows it, which pods can be tried on and added to. */
+export class Guess {
+  private occupancy: Occupancy;
+  private serial = 0;
+
+  constructor(readonly node: Summary) {
+    // Here, labels that were never stated satisfy no selector.
+    const empty = emptyNode({ ...node.settings, labels: node.settings.labels ?? {} });
+    const held = node.runs.reduce(
+      (index, run) => index.with(this.serial++, [run], SOMEONE),
+      empty.held,
+    );
+    this.occupancy = { ...empty, held, used: usedOf(node), footprint: node.footprint };
+  }
+
+  get pods(): number {
+    return this.occupancy.footprint.pods;
+  }
+
+  /** What the pod would take, or the reasons why it does not fit. */
+  try({ demand, footprint, refusedBy }: Shape): Load | string[] {
+    const { name, skipped } = this.node;
+    if (skipped) return [skipped];
+    if (Object.hasOwn(refusedBy, name)) return refusedBy[name] ?? [];
+    const effort = demand.picks.length > 1 ? PACKING_EFFORT : 1;
+    const { objections, picked } = judge(
+      { demand, footprint, effort, scheduled: true },
+      this.occupancy,
+    );
+    if (objections.length > 0) return [...new Set(objections.map(({ reason }) => reason))];
+    return { claims: [...demand.claims, ...picked], resources: demand.resources };
+  }
+
+  add({ claims, resources }: Load): void {
+    const { held, used, footprint } = this.occupancy;
+    this.occupancy = {
+      ...this.occupancy,
+      held: held.with(this.serial++, claims, SOMEONE),
+      used: addAmounts(used, resources, 1),
+      footprint: { ...footprint, pods: footprint.pods + 1 },
+    };
+  }
+}
+
+function usedOf({ used }: Summary): Occupancy["used"] {
+  return PersistentMap(
+    Object.entries(used).map(([name, amount]) => [name, BigInt(amount)] as const),
+  );
+}

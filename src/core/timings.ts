@@ -1,0 +1,26 @@
+const SECOND = 1000;
+const MINUTE = 60 * SECOND;
+
+/** Every period that the service keeps by itself, in milliseconds. */
+export const TIMINGS = {
+  /** Changes within it reach the fleet view as one summary. */
+  publish: 2 * SECOND,
+  /** Before an object tries again to reach another. */
+  retry: 5 * SECOND,
+  silence: 90 * SECOND,
+  /** How far a reporter's clock may be off. */
+  clockSkew: 5 * MINUTE,
+
+  rejectionWindow: 10 * MINUTE,
+  firstQuarantine: 1 * MINUTE,
+  longestQuarantine: 60 * MINUTE,
+
+  /** A pick that nobody has confirmed, since its caller has died. */
+  assumption: 30 * SECOND,
+  /** A pod that placement found no node for. */
+  unplaced: 60 * MINUTE,
+  /** A Kubernetes pod that has not been bound. */
+  pending: 60 * MINUTE,
+  /** An API server gives up on a write after 34 s. */
+  webhookLease: 40 * SECOND,
+} as const;

@@ -1,0 +1,32 @@
+import * as z from "zod";
+import type { ClusterPod } from "../core/ledger/guard";
+import { claimsOfExisting, type ExistingPod } from "../manifest/kubernetes/existing-pod";
+import type { Place } from "../manifest/place";
+
+const ownersSchema = z.array(
+  z.looseObject({ kind: z.string(), name: z.string(), controller: z.boolean().nullish() }),
+);
+
+/** Only its claims are kept: a pod's spec may hold secrets. */
+export function toClusterPod(
+  pod: ExistingPod,
+  place: Place,
+  fallback: { namespace?: string; uid: string },
+): ClusterPod {
+  const { name, namespace, uid, ownerReferences, generateName } = pod.metadata;
+  const controller = ownersSchema
+    .safeParse(ownerReferences)
+    .data?.find((owner) => owner.controller);
+  const owner = controller
+    ? `${controller.kind} ${controller.name}`
+    : generateName
+      ? `prefix ${generateName}`
+      : `Pod ${name}`;
+  return {
+    namespace: namespace || fallback.namespace || "default",
+    name,
+    uid: uid || fallback.uid,
+    owner: owner.slice(0, 600),
+    claims: claimsOfExisting(pod, place),
+  };
+}

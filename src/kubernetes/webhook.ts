@@ -1,0 +1,132 @@
+// The validating webhook. It judges ports alone, and allows whatever it has no business with.
+import * as z from "zod";
+import type { ClusterPod } from "../core/ledger/guard";
+import { KUBERNETES, keyOf } from "../core/pod";
+import { existingPodSchema, MIRROR_ANNOTATION } from "../manifest/kubernetes/existing-pod";
+import { nodeName } from "../manifest/kubernetes/node";
+import type { Place } from "../manifest/place";
+import { directoryOf, type Env, ledgerOf } from "../objects/env";
+import { inGroups, shardOf } from "../scheduling/shards";
+import { toClusterPod } from "./cluster-pod";
+
+const envelope = {
+  apiVersion: z.literal("admission.k8s.io/v1"),
+  kind: z.literal("AdmissionReview"),
+};
+
+export const reviewSchema = z.looseObject({
+  ...envelope,
+  request: z.looseObject({
+    uid: z.string().max(253),
+    operation: z.string(),
+    resource: z.looseObject({ group: z.string().optional(), resource: z.string() }),
+    subResource: z.string().optional(),
+    namespace: z.string().optional(),
+    name: z.string().optional(),
+    dryRun: z.boolean().nullish(),
+    object: z.unknown().optional(),
+  }),
+});
+
+export const verdictSchema = z.object({
+  ...envelope,
+  response: z.object({
+    uid: z.string(),
+    allowed: z.boolean(),
+    status: z.object({ code: z.int(), reason: z.string(), message: z.string() }).optional(),
+  }),
+});
+
+const bindingSchema = z.looseObject({
+  metadata: z
+    .looseObject({
+      name: z.string().optional(),
+      namespace: z.string().optional(),
+      uid: z.string().optional(),
+    })
+    .optional(),
+  target: z.looseObject({ name: z.string().optional() }).optional(),
+});
+
+type ReviewRequest = z.output<typeof reviewSchema>["request"];
+
+/** The pods that the request would put on a node. */
+interface Arrival {
+  node: string | null | undefined;
+  pods: ClusterPod[];
+}
+
+export async function review(
+  env: Env,
+  value: unknown,
+  place: Place,
+): Promise<z.output<typeof verdictSchema>> {
+  const { apiVersion, kind, request } = place.parse(reviewSchema, value);
+  const arrival = await arrivalOf(env, request, place.at("request", "object"));
+  // Kubernetes does not check a binding's node name; no kubelet can have such a name.
+  const node = nodeName.safeParse(arrival?.node).data;
+  const refusal =
+    node && arrival?.pods.length
+      ? await ledgerOf(env, { node, role: KUBERNETES }, true).guard(
+          arrival.pods,
+          request.dryRun === true,
+        )
+      : undefined;
+  const status = refusal && {
+    code: 409,
+    reason: "Conflict",
+    message: `${refusal.reason}: ${refusal.message}`,
+  };
+  return { apiVersion, kind, response: { uid: request.uid, allowed: !refusal, status } };
+}
+
+async function arrivalOf(
+  env: Env,
+  request: ReviewRequest,
+  place: Place,
+): Promise<Arrival | undefined> {
+  if (request.operation !== "CREATE" || request.resource.group) return undefined;
+  const resource = [request.resource.resource, request.subResource].filter(Boolean).join("/");
+  if (resource === "pods/binding" || resource === "bindings") {
+    const { metadata, target } = place.parse(bindingSchema, request.object);
+    const name = {
+      namespace: request.namespace || metadata?.namespace || "default",
+      name: request.name || metadata?.name || "",
+    };
+    const pods = await directoryOf(env, shardOf(keyOf(name))).getRemembered({
+      ...name,
+      uid: metadata?.uid || undefined,
+    });
+    return { node: target?.name, pods };
+  }
+  if (resource !== "pods") return undefined;
+
+  const { metadata } = Object(request.object);
+  const named = {
+    ...Object(request.object),
+    metadata: { ...metadata, name: metadata?.name || request.name || request.uid },
+  };
+  const written = place.parse(existingPodSchema, named);
+  // A mirror only tells of a pod that runs already.
+  if (written.metadata.annotations?.[MIRROR_ANNOTATION] !== undefined) return undefined;
+  const pod = toClusterPod(written, place, request);
+  if (pod.claims.length === 0) return undefined;
+  if (written.spec?.nodeName) return { node: written.spec.nodeName, pods: [pod] };
+  if (!request.dryRun) await remember(env, [pod], false);
+  return undefined;
+}
+
+export async function remember(
+  env: Env,
+  pods: readonly ClusterPod[],
+  certain: boolean,
+): Promise<void> {
+  await inGroups(
+    pods,
+    (pod) => shardOf(keyOf(pod)),
+    async (shard, group) => {
+      await directoryOf(env, shard).remember(group, certain);
+      return [];
+    },
+  );
+}

@@ -1,0 +1,162 @@
+import type { ClusterPod } from "../../core/ledger/guard";
+import { LIMITS } from "../../core/limits";
+import type { PodName } from "../../core/pod";
+import { TIMINGS } from "../../core/timings";
+import type { EntryStore } from "../../scheduling/directory";
+import type { Entry } from "../../scheduling/entry";
+import type { Alarm } from "../alarm";
+import type { Migrations } from "../migrations";
+
+export const DIRECTORY_MIGRATIONS: Migrations = [
+  `CREATE TABLE entries (
+     namespace TEXT NOT NULL,
+     name TEXT NOT NULL,
+     due_at INTEGER,
+     entry TEXT NOT NULL,
+     manifest TEXT NOT NULL,
+     PRIMARY KEY (namespace, name)
+   ) WITHOUT ROWID;
+   CREATE INDEX entries_by_due ON entries (due_at) WHERE due_at IS NOT NULL;
+
+   CREATE TABLE pending (
+     namespace TEXT NOT NULL,
+     name TEXT NOT NULL,
+     uid TEXT NOT NULL,
+     expires_at INTEGER NOT NULL,
+     pod TEXT NOT NULL,
+     PRIMARY KEY (namespace, name, uid)
+   ) WITHOUT ROWID;
+   CREATE INDEX pending_by_expiry ON pending (expires_at);`,
+];
+
+const BY_NAME = "namespace = ? AND name = ?";
+const DUE_PER_ROUND = 500;
+
+type Row = { entry: string; manifest: string };
+
+export class EntryTable implements EntryStore {
+  constructor(
+    private readonly storage: DurableObjectStorage,
+    private readonly alarm: Alarm,
+  ) {}
+
+  get({ namespace, name }: PodName): Entry | undefined {
+    return this.select(BY_NAME, namespace, name).next().value;
+  }
+
+  due(now: number): Entry[] {
+    return [...this.select("due_at <= ? ORDER BY due_at LIMIT ?", now, DUE_PER_ROUND)];
+  }
+
+  nextDue(): number {
+    return earliest(
+      this.storage.sql,
+      "SELECT min(due_at) AS at FROM entries WHERE due_at IS NOT NULL",
+    );
+  }
+
+  page(after: readonly [string, string], limit: number): { items: Entry[]; more: boolean } {
+    const items: Entry[] = [];
+    let bytes = 0;
+    for (const entry of this.select(
+      "(namespace, name) > (?, ?) ORDER BY namespace, name",
+      ...after,
+    )) {
+      if (items.length >= limit || bytes >= LIMITS.pageBytes / 8) return { items, more: true };
+      items.push(entry);
+      bytes += entry.bytes;
+    }
+    return { items, more: false };
+  }
+
+  write(puts: readonly Entry[], removals: readonly PodName[]): void {
+    if (puts.length + removals.length === 0) return;
+    const { sql } = this.storage;
+    this.storage.transactionSync(() => {
+      for (const { manifest, ...entry } of puts) {
+        const upsert = `INSERT INTO entries VALUES (?1, ?2, ?3, ?4, ?5)
+          ON CONFLICT DO UPDATE SET due_at = ?3, entry = ?4, manifest = ?5`;
+        sql.exec(
+          upsert,
+          entry.namespace,
+          entry.name,
+          entry.dueAt ?? null,
+          JSON.stringify(entry),
+          manifest,
+        );
+      }
+      for (const { namespace, name } of removals)
+        sql.exec(`DELETE FROM entries WHERE ${BY_NAME}`, namespace, name);
+    });
+    for (const { dueAt } of puts) if (dueAt !== undefined) this.alarm.ringBy(dueAt);
+  }
+
+  private *select(where: string, ...values: unknown[]): Generator<Entry, undefined> {
+    for (const { entry, manifest } of this.storage.sql.exec<Row>(
+      `SELECT entry, manifest FROM entries WHERE ${where}`,
+      ...values,
+    ))
+      yield { ...JSON.parse(entry), manifest };
+  }
+}
+
+/** The claims of Kubernetes pods that wait for a node, since a Binding has no spec. */
+export class PendingTable {
+  /** At least as many as there are. */
+  private bound: number | undefined;
+
+  constructor(
+    private readonly sql: SqlStorage,
+    private readonly alarm: Alarm,
+  ) {}
+
+  /** `certain` pods are known to exist, so any namesake does not. */
+  remember(pods: readonly ClusterPod[], certain: boolean): void {
+    const expiresAt = Date.now() + TIMINGS.pending;
+    for (const pod of pods) {
+      const { namespace, name, uid } = pod;
+      if (certain)
+        this.sql.exec(`DELETE FROM pending WHERE ${BY_NAME} AND uid != ?`, namespace, name, uid);
+      const upsert =
+        "INSERT INTO pending VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE SET expires_at = ?4, pod = ?5";
+      this.sql.exec(upsert, namespace, name, uid, expiresAt, JSON.stringify(pod));
+    }
+    this.bound = this.bound === undefined ? this.count() : this.bound + pods.length;
+    if (this.bound > LIMITS.pendingPodsPerShard) this.trim();
+    // Also here, since a shard that keeps waking afresh keeps putting its alarm off.
+    this.alarm.ringBy(this.expire());
+  }
+
+  recall({ namespace, name, uid }: PodName & { uid?: string }): ClusterPod[] {
+    const query = `SELECT pod FROM pending WHERE namespace = ?1 AND name = ?2 AND (?3 IS NULL OR uid = ?3) LIMIT 16`;
+    return Array.from(
+      this.sql.exec<{ pod: string }>(query, namespace, name, uid ?? null),
+      ({ pod }) => JSON.parse(pod),
+    );
+  }
+
+  /** Returns when it next has to. A little late, so that one alarm clears many. */
+  expire(): number {
+    this.sql.exec("DELETE FROM pending WHERE expires_at <= ?", Date.now());
+    return earliest(this.sql, "SELECT min(expires_at) AS at FROM pending") + TIMINGS.pending / 60;
+  }
+
+  /** Well below the limit, so that the next pods need no count. */
+  private trim(): void {
+    const keep = LIMITS.pendingPodsPerShard * 0.9;
+    const oldest = "SELECT namespace, name, uid FROM pending ORDER BY expires_at LIMIT ?";
+    this.sql.exec(
+      `DELETE FROM pending WHERE (namespace, name, uid) IN (${oldest})`,
+      Math.max(0, this.count() - keep),
+    );
+    this.bound = this.count();
+  }
+
+  private count(): number {
+    return this.sql.exec<{ n: number }>("SELECT count(*) AS n FROM pending").one().n;
+  }
+}
+
+function earliest(sql: SqlStorage, query: string): number {
+  return sql.exec<{ at: number | null }>(query).one().at ?? Number.POSITIVE_INFINITY;
+}

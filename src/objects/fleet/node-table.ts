@@ -1,0 +1,75 @@
+import type { HeldPort } from "../../core/answers";
+import type { Details, Publication, Summary } from "../../core/fleet/summary";
+import { type Migrations, openTables } from "../migrations";
+
+// A deleted node keeps a row without a summary, so that a late message cannot bring it back.
+const MIGRATIONS: Migrations = [
+  `CREATE TABLE nodes (
+     name TEXT PRIMARY KEY,
+     revision INTEGER NOT NULL,
+     sent_at INTEGER NOT NULL,
+     summary TEXT,
+     details TEXT,
+     held TEXT
+   )`,
+];
+
+export class NodeTable {
+  private readonly sql: SqlStorage;
+
+  constructor(storage: DurableObjectStorage) {
+    this.sql = openTables(storage, MIGRATIONS);
+  }
+
+  /** False if it is no news. A lower revision that was sent later comes from restored data. */
+  put({ name, revision, sentAt, content }: Publication, rewrite: boolean): boolean {
+    const texts = [content?.summary, content?.details, content?.held].map(
+      (part) => JSON.stringify(part) ?? null,
+    );
+    const upsert = `INSERT INTO nodes VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT (name) DO UPDATE
+      SET revision = ?2, sent_at = ?3, summary = ?4, details = ?5, held = ?6
+      WHERE ?2 > revision OR (?2 < revision AND ?3 > sent_at) OR (?2 = revision AND (?7 OR summary IS NOT ?4))`;
+    return this.sql.exec(upsert, name, revision, sentAt, ...texts, Number(rewrite)).rowsWritten > 0;
+  }
+
+  names(): string[] {
+    return Array.from(
+      this.sql.exec<{ name: string }>("SELECT name FROM nodes"),
+      ({ name }) => name,
+    );
+  }
+
+  summaries(): Summary[] {
+    const rows = this.sql.exec<{ summary: string }>(
+      "SELECT summary FROM nodes WHERE summary IS NOT NULL",
+    );
+    return Array.from(rows, ({ summary }) => JSON.parse(summary));
+  }
+
+  held(name: string): HeldPort[] | undefined {
+    const { held } = this.sql
+      .exec<{ held: string | null }>("SELECT held FROM nodes WHERE name = ?", name)
+      .one();
+    return held ? JSON.parse(held) : undefined;
+  }
+
+  page(
+    after: string,
+    limit: number,
+    mostBytes: number,
+  ): { items: (Details & { name: string })[]; more: boolean } {
+    const query =
+      "SELECT name, details FROM nodes WHERE name > ? AND details IS NOT NULL ORDER BY name";
+    const items: (Details & { name: string })[] = [];
+    let bytes = 0;
+    for (const { name, details } of this.sql.exec<{ name: string; details: string }>(
+      query,
+      after,
+    )) {
+      if (items.length >= limit || bytes >= mostBytes) return { items, more: true };
+      items.push({ name, ...JSON.parse(details) });
+      bytes += details.length;
+    }
+    return { items, more: false };
+  }
+}

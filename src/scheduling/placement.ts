@@ -1,0 +1,236 @@
+// Finds nodes for pods: survey the view, pick, have the view remember the picks, bind, and go round
+// again with those that were refused. Stateless, so any number of callers can run it at once.
+import type { Result } from "../core/answers";
+import { StatusError } from "../core/errors";
+import { Guess, type Load, type Shape } from "../core/fleet/guess";
+import type { Summary } from "../core/fleet/summary";
+import { footprintOf } from "../core/occupancy";
+import { keyOf } from "../core/pod";
+import { inReportingOrder } from "../core/rules/judge";
+import { plural } from "../core/text";
+import type { Directory } from "./directory";
+import { type Asked, type Entry, refusedResult } from "./entry";
+import { ALL_SHARDS, inGroups, shardOf, zip } from "./shards";
+import type { NodePick, Surveyed, View } from "./view";
+
+type Promised<T, Names extends keyof T> = {
+  [Name in Names]: T[Name] extends (...args: infer Args) => infer Returned
+    ? (...args: Args) => Promise<Awaited<Returned>>
+    : never;
+};
+
+export interface Fleet {
+  random(): number;
+  view(shard: number): Promised<View, "survey" | "assume" | "settle">;
+  directory(shard: number): Promised<Directory, "place" | "giveUp">;
+}
+
+interface Ticket {
+  pod: Asked;
+  shape: Shape;
+  result?: Result;
+}
+
+interface Choice {
+  ticket: Ticket;
+  node: Summary;
+  load: Load;
+}
+
+/** In a large fleet a few shards have nodes enough, so no shard sees every placement. */
+const FIRST_SHARDS = 2;
+const NODES_ENOUGH = 48;
+const MOST_ROUNDS = 1_000;
+
+/** `entries` are in the order of who wins. */
+export async function place(
+  fleet: Fleet,
+  entries: readonly Entry[],
+  dryRun = false,
+): Promise<Result[]> {
+  const tickets = entries.map(toTicket);
+  const tentative: NodePick[] = [];
+  for (let round = 0; ; round++) {
+    const open = tickets.filter(({ result }) => !result);
+    if (open.length === 0) return tickets.flatMap(({ result }) => result ?? []);
+    if (round >= MOST_ROUNDS)
+      throw new StatusError(
+        "ServiceUnavailable",
+        "the fleet changes faster than the pods can be placed",
+      );
+    const shapes = new Map(open.map(({ shape }) => [JSON.stringify(shape), shape]));
+    const surveyed = await survey(fleet, [...shapes.values()], open.length, tentative);
+    const choices = choose(
+      open,
+      surveyed.flatMap(({ nodes }) => nodes),
+      fleet.random,
+    );
+    if (choices.length === 0) await giveUp(fleet, open, [...shapes.keys()], surveyed, dryRun);
+    else if (dryRun) for (const choice of choices) tentative.push(pretend(choice));
+    else await commit(fleet, choices);
+  }
+}
+
+function toTicket(entry: Entry): Ticket {
+  const { namespace, name, uid, demand, warnings, rejectedBy, grant } = entry;
+  const shape = { demand, footprint: footprintOf(entry), refusedBy: { ...rejectedBy } };
+  return { pod: { namespace, name, uid, demand, warnings }, shape, result: grant };
+}
+
+/** A shard that is down is passed over, unless a pod would be refused without it. */
+async function survey(
+  fleet: Fleet,
+  shapes: Shape[],
+  pods: number,
+  tentative: NodePick[],
+): Promise<Surveyed[]> {
+  const start = Math.floor(fleet.random() * ALL_SHARDS.length);
+  const shards = [...ALL_SHARDS.slice(start), ...ALL_SHARDS.slice(0, start)];
+  const surveyed: Surveyed[] = [];
+  let failure: unknown;
+  for (const group of [shards.slice(0, FIRST_SHARDS), shards.slice(FIRST_SHARDS)]) {
+    const answers = await Promise.allSettled(
+      group.map((shard) => fleet.view(shard).survey({ shapes, most: pods, tentative })),
+    );
+    for (const answer of answers) {
+      if (answer.status === "fulfilled") surveyed.push(answer.value);
+      else failure = answer.reason;
+    }
+    const total = surveyed.reduce((sum, each) => sum + each.total, 0);
+    const found = surveyed.reduce((sum, { nodes }) => sum + nodes.length, 0);
+    if (found >= pods && total >= NODES_ENOUGH * pods) return surveyed;
+  }
+  if (failure && surveyed.every(({ nodes }) => nodes.length === 0)) throw failure;
+  return surveyed;
+}
+
+/** Gives each pod the emptiest node that takes it. */
+function choose(
+  tickets: readonly Ticket[],
+  nodes: readonly Summary[],
+  random: () => number,
+): Choice[] {
+  const guesses = nodes
+    .map((node) => ({ node, rank: node.footprint.pods + random() }))
+    .sort((a, b) => a.rank - b.rank)
+    .map(({ node }) => new Guess(node));
+  // A node only fills up, so one that did not take a shape never will.
+  const unfit = new Map<string, Set<Guess>>();
+  return tickets.flatMap((ticket) => {
+    const key = JSON.stringify(ticket.shape);
+    const tried = unfit.get(key) ?? new Set();
+    unfit.set(key, tried);
+    for (const [index, guess] of guesses.entries()) {
+      const load = tried.has(guess) ? [] : guess.try(ticket.shape);
+      if (Array.isArray(load)) {
+        tried.add(guess);
+        continue;
+      }
+      guess.add(load);
+      guesses.splice(index, 1);
+      guesses.splice(guesses.findLastIndex(({ pods }) => pods <= guess.pods) + 1, 0, guess);
+      return { ticket, node: guess.node, load };
+    }
+    return [];
+  });
+}
+
+function pretend({ ticket, node, load }: Choice): NodePick {
+  const { namespace, name, uid = "", warnings } = ticket.pod;
+  const where = { node: node.name, address: node.settings.address, revision: node.revision };
+  ticket.result = {
+    namespace,
+    name,
+    ...where,
+    admitted: true,
+    state: "Granted",
+    reasons: [],
+    ports: load.claims,
+    conflicts: [],
+    warnings,
+  };
+  return { ...load, uid, node: node.name };
+}
+
+async function commit(fleet: Fleet, choices: readonly Choice[]): Promise<void> {
+  const viewOf = ({ node }: Choice): number => shardOf(node.name);
+  const pickOf = ({ ticket, node }: Choice): { uid: string; node: string } => ({
+    uid: ticket.pod.uid ?? "",
+    node: node.name,
+  });
+  const remembered = await inGroups(choices, viewOf, (shard, group) =>
+    fleet
+      .view(shard)
+      .assume(group.map((choice) => ({ ...pickOf(choice), shape: choice.ticket.shape }))),
+  );
+  const assumed = choices.filter((_, index) => remembered[index]);
+  try {
+    await inGroups(
+      assumed,
+      ({ ticket }) => shardOf(keyOf(ticket.pod)),
+      async (shard, group) => {
+        const tried = await fleet
+          .directory(shard)
+          .place(group.map(({ ticket, node }) => ({ ...ticket.pod, node: node.name })));
+        for (const [{ ticket, node }, { result, final }] of zip(group, tried)) {
+          if (result.admitted || final) ticket.result = result;
+          else ticket.shape.refusedBy[node.name] = result.reasons;
+        }
+        return [];
+      },
+    );
+  } finally {
+    // Should this fail, the picks are forgotten after a while anyway.
+    await inGroups(assumed, viewOf, async (shard, group) => {
+      const settled = group.map((choice) => {
+        const { result } = choice.ticket;
+        const taken = result?.admitted && result.node === choice.node.name ? result : undefined;
+        return {
+          ...choice.load,
+          ...pickOf(choice),
+          claims: taken?.ports ?? [],
+          revision: taken?.revision,
+        };
+      });
+      await fleet.view(shard).settle(settled);
+      return [];
+    }).catch(() => {});
+  }
+}
+
+async function giveUp(
+  fleet: Fleet,
+  tickets: readonly Ticket[],
+  shapes: string[],
+  surveyed: readonly Surveyed[],
+  dryRun: boolean,
+): Promise<void> {
+  const total = surveyed.reduce((sum, each) => sum + each.total, 0);
+  const positions = new Map(shapes.map((shape, index) => [shape, index]));
+  const refused = tickets.map(({ pod, shape }) => {
+    const position = positions.get(JSON.stringify(shape)) ?? 0;
+    const nodesByReason: Record<string, number> = {};
+    for (const [reason, count] of surveyed.flatMap(({ reasons }) =>
+      Object.entries(reasons[position] ?? {}),
+    ))
+      nodesByReason[reason] = (nodesByReason[reason] ?? 0) + count;
+    const reasons = inReportingOrder(Object.keys(nodesByReason));
+    const counted = reasons.map((reason) => `${nodesByReason[reason]} ${reason}`).join(", ");
+    const message =
+      total === 0
+        ? "there is no node yet"
+        : `0 of ${plural(total, "node")} can take it: ${counted}`;
+    const refusal = { reason: reasons[0] ?? "NoNodes", message };
+    const result = { ...refusedResult(pod, refusal), ...(total > 0 && { reasons }), nodesByReason };
+    return { pod: { ...pod, refusal }, result: dryRun ? { ...result, uid: undefined } : result };
+  });
+  const grants = dryRun
+    ? []
+    : await inGroups(
+        refused.map(({ pod }) => pod),
+        (pod) => shardOf(keyOf(pod)),
+        (shard, group) => fleet.directory(shard).giveUp(group),
+      );
+  for (const [index, [ticket, { result }]] of zip(tickets, refused).entries())
+    ticket.result = grants[index] ?? result;
+}

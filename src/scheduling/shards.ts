@@ -1,0 +1,53 @@
+import { digest } from "../core/digest";
+
+/** Stored data is filed by this: another number, or another hash, needs a migration. */
+export const SHARDS = 16;
+
+export const ALL_SHARDS: readonly number[] = Array.from({ length: SHARDS }, (_, shard) => shard);
+
+export function shardOf(key: string): number {
+  return Number.parseInt(digest(key).slice(0, 4), 16) % SHARDS;
+}
+
+export function groupBy<Item, Key>(
+  items: Iterable<Item>,
+  keyOf: (item: Item) => Key,
+): Map<Key, Item[]> {
+  const groups = new Map<Key, Item[]>();
+  for (const item of items) {
+    const key = keyOf(item);
+    const group = groups.get(key);
+    if (group) group.push(item);
+    else groups.set(key, [item]);
+  }
+  return groups;
+}
+
+/**
+ * One call for each group, all at once; the answers come back in the order of `items`. If a call
+ * fails, the others are still waited for, so that nothing is left running behind an answer.
+ */
+export async function inGroups<Item, Key, Answer>(
+  items: readonly Item[],
+  keyOf: (item: Item) => Key,
+  call: (key: Key, group: Item[]) => Promise<Answer[]>,
+): Promise<Answer[]> {
+  const answers: Answer[] = [];
+  const calls = Array.from(
+    groupBy(items.entries(), ([, item]) => keyOf(item)),
+    async ([key, group]) => {
+      const answered = await call(
+        key,
+        group.map(([, item]) => item),
+      );
+      for (const [[index], answer] of zip(group, answered)) answers[index] = answer;
+    },
+  );
+  await Promise.allSettled(calls);
+  await Promise.all(calls);
+  return answers;
+}
+
+export function zip<A, B>(as: readonly A[], bs: readonly B[]): [A, B][] {
+  return as.map((a, index) => [a, bs[index] as B]);
+}
