@@ -1,22 +1,66 @@
-// Bundles the Worker and the CLI into dist/.
-import { chmod, mkdir, readFile, rename, writeFile } from "node:fs/promises";
-import { dirname } from "node:path";
+// Bundles the dashboard, the Worker, the CLI and the library into dist/. With --package it starts
+// from an empty folder, and adds the library's types.
+import { execFileSync } from "node:child_process";
+import { chmod, mkdir, readdir, readFile, rename, rm, writeFile } from "node:fs/promises";
+import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
-const { version } = JSON.parse(await readFile("package.json", "utf8"));
-const shared = { bundle: true, format: "esm", target: "es2023", outdir: "dist", write: false };
+const { version, dependencies } = JSON.parse(await readFile("package.json", "utf8"));
+const forPackage = process.argv.includes("--package");
 
-const builds = await Promise.all([
-  build({
-    ...shared,
+async function bundle(options, suffix = "") {
+  const shared = { bundle: true, format: "esm", target: "es2023", outdir: "dist", write: false };
+  for (const { path, contents } of (await build({ ...shared, ...options })).outputFiles) {
+    // By rename, so that a program that starts meanwhile never reads half a file.
+    const draft = `${path}.${process.pid}`;
+    await mkdir(dirname(path), { recursive: true });
+    await writeFile(draft, contents);
+    if (path.endsWith("cli.js")) await chmod(draft, 0o755);
+    await rename(draft, path + suffix);
+  }
+}
+
+async function buildWorker() {
+  const entryPoints = {
+    app: "src/dashboard/main.ts",
+    style: "src/dashboard/style.css",
+    index: "src/dashboard/index.html",
+  };
+  // As .txt, which wrangler and esbuild both import as text.
+  await bundle(
+    { entryPoints, outdir: "dist/page", loader: { ".html": "copy" }, minify: true },
+    ".txt",
+  );
+  await bundle({
     entryPoints: { worker: "src/index.ts" },
     conditions: ["workerd"],
     external: ["cloudflare:*"],
-  }),
-  build({
-    ...shared,
+  });
+}
+
+async function buildTypes() {
+  execFileSync(
+    process.execPath,
+    ["node_modules/typescript/bin/tsc", "-p", "tsconfig.package.json"],
+    { stdio: "inherit" },
+  );
+  for (const name of await readdir("dist/types", { recursive: true })) {
+    if (!name.endsWith(".d.ts")) continue;
+    // Node's module resolution wants extensions.
+    const path = join("dist/types", name);
+    await writeFile(
+      path,
+      (await readFile(path, "utf8")).replace(/((?:from |import\()"\.[^"]*)"/g, '$1.js"'),
+    );
+  }
+}
+
+if (forPackage) await rm("dist", { recursive: true, force: true });
+await Promise.all([
+  buildWorker(),
+  bundle({
     entryPoints: {
       cli: "src/cli/main.ts",
       workerd: "src/cli/serve/workerd.capnp",
@@ -31,13 +75,10 @@ const builds = await Promise.all([
     // Bundled CommonJS packages still call `require` for Node's own modules.
     banner: { js: 'const require = (await import("node:module")).createRequire(import.meta.url);' },
   }),
+  bundle({
+    entryPoints: { client: "src/client/index.ts", core: "src/manifest/check-text.ts" },
+    external: Object.keys(dependencies),
+    minifyWhitespace: true,
+  }),
 ]);
-
-// By rename, so that a program that starts meanwhile never reads half a file.
-for (const { path, contents } of builds.flatMap(({ outputFiles }) => outputFiles)) {
-  const draft = `${path}.${process.pid}`;
-  await mkdir(dirname(path), { recursive: true });
-  await writeFile(draft, contents);
-  if (path.endsWith("cli.js")) await chmod(draft, 0o755);
-  await rename(draft, path);
-}
+if (forPackage) await buildTypes();

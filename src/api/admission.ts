@@ -1,10 +1,12 @@
 // The options and the answer that every admitting route shares.
+
 import { z } from "@hono/zod-openapi";
 import type { Context } from "hono";
 import { type Decision, decisionSchema } from "../core/answers";
 import { DEFAULT_SOURCE } from "../core/pod";
 import { type Manifests, type ReadOptions, readManifests } from "../manifest/read";
 import type { Admitted } from "../objects/ledger/node-ledger";
+import { logRefusals } from "../objects/log";
 import { readDocuments } from "./body";
 import { errors, json, manifestOptions, option, ttlOption } from "./shared";
 
@@ -67,7 +69,7 @@ export function toDecision(
   admitted: Admitted,
   warnings: string[],
 ): [Decision, 200 | 201 | 202 | 409] {
-  const { results, changed, repeats } = admitted;
+  const { results, changed, recorded, repeats } = admitted;
   const decision: Decision = {
     kind: "Decision",
     admitted: results.every((each) => each.admitted),
@@ -75,21 +77,11 @@ export function toDecision(
     results,
   };
   if (results.some(({ state }) => state === "Refused")) {
+    if (recorded) logRefusals(results);
     if (repeats > 1)
       c.header("Retry-After", `${Math.min(2 ** (repeats - 2), LONGEST_RETRY_SECONDS)}`);
     return [decision, 409];
   }
   if (!decision.admitted) return [decision, 202];
   return [decision, changed ? 201 : 200];
-}
-
-/** A workload with no replicas has no result to carry its warnings. */
-export function warningsOf({ warnings, workloads }: Manifests): string[] {
-  const idle = workloads.filter(({ replicas }) => replicas === 0);
-  return [
-    ...warnings,
-    ...idle.flatMap(({ place, warnings }) =>
-      warnings.map((each) => `${place.describe(false)}: ${each}`),
-    ),
-  ];
 }

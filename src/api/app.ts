@@ -1,7 +1,9 @@
 import { OpenAPIHono, z } from "@hono/zod-openapi";
 import { authorize } from "./auth";
 import { badOptions, onError, onNotFound } from "./errors";
+import { addBackupRoutes } from "./routes/backup";
 import { addCheckRoute } from "./routes/check";
+import { addDashboard } from "./routes/dashboard";
 import { addFleetRoutes } from "./routes/fleet";
 import { addHostRoutes } from "./routes/hosts";
 import { addKubernetesRoutes } from "./routes/kubernetes";
@@ -35,6 +37,8 @@ export function createApp(): App {
   addFleetRoutes(app);
   addSchedulingRoutes(app);
   addKubernetesRoutes(app);
+  addBackupRoutes(app);
+  addDashboard(app);
 
   app.openAPIRegistry.registerComponent("securitySchemes", "token", {
     type: "http",

@@ -21,6 +21,7 @@ const WRITERS: Role[] = ["scheduler", "node"];
 const ALLOWED = new Map<string, readonly Role[]>([
   ["POST /v1/check", ["scheduler", "viewer"]],
   ["GET /v1/nodes", ["scheduler", "viewer", "kubernetes"]],
+  ["GET /v1/metrics", ["scheduler", "viewer"]],
   ["GET /v1/ports", ["scheduler", "viewer"]],
   ["GET /v1/pods", ["scheduler", "viewer"]],
   ["POST /v1/pods", ["scheduler"]],

@@ -2,6 +2,7 @@ import type { Context } from "hono";
 import type * as z from "zod";
 import { StatusError } from "../core/errors";
 import { quote } from "../core/text";
+import { log } from "../objects/log";
 import { EXTENDER, sendsBasic } from "./auth";
 import type { App, AppEnv } from "./shared";
 
@@ -10,15 +11,15 @@ export function onError(thrown: Error, c: Context<AppEnv>): Response {
     thrown instanceof StatusError
       ? thrown
       : new StatusError("InternalError", "something broke; the service's log has the details");
-  if (error !== thrown)
-    console.error(
-      JSON.stringify({
-        level: "error",
-        method: c.req.method,
-        path: c.req.path,
-        error: thrown.stack,
-      }),
-    );
+  const { code, reason } = error.toStatus();
+  const message = error === thrown ? error.message : thrown.stack;
+  log(code >= 500 ? "error" : "warning", "error", {
+    method: c.req.method,
+    path: c.req.path,
+    code,
+    reason,
+    message,
+  });
   // After any other status, a scheduler copies its URL, password and all, into the pod's status.
   const turnedAway = error.reason === "Unauthorized" || error.reason === "Forbidden";
   if (c.req.path === EXTENDER && (sendsBasic(c) || !turnedAway))

@@ -1,4 +1,7 @@
 import { compareText } from "../core/text";
+import { directoryOf, type Env, indexOf } from "../objects/env";
+import type { ListedNode } from "../objects/fleet/fleet-index";
+import type { Entry } from "../scheduling/entry";
 import { ALL_SHARDS } from "../scheduling/shards";
 
 type Cursor = readonly (string | number)[];
@@ -9,12 +12,18 @@ interface Part<Item> {
   lagSeconds?: number;
 }
 
+interface Merged<Item> {
+  items: Item[];
+  next?: Cursor;
+  lagSeconds?: number;
+}
+
 /** One page of a list that is spread over all shards, each of which sends its first few items. */
 export async function mergedPage<Item>(
   limit: number,
   cursorOf: (item: Item) => Cursor,
   fetch: (shard: number, limit: number) => Promise<Part<Item>>,
-): Promise<{ items: Item[]; next?: Cursor; lagSeconds?: number }> {
+): Promise<Merged<Item>> {
   const share = Math.min(limit, Math.max(500, Math.ceil(limit / 8)));
   const parts = await Promise.all(ALL_SHARDS.map((shard) => fetch(shard, share)));
   const order = (a: Item, b: Item): number => compare(cursorOf(a), cursorOf(b));
@@ -34,4 +43,24 @@ function compare(a: Cursor, b: Cursor): number {
   const index = a.findIndex((part, at) => part !== b[at]);
   const [x = "", y = ""] = [a[index], b[index]];
   return typeof x === "number" ? x - Number(y) : compareText(x, `${y}`);
+}
+
+export function entryPage(
+  env: Env,
+  after: [string, string],
+  limit: number,
+): Promise<Merged<Entry>> {
+  return mergedPage<Entry>(
+    limit,
+    ({ namespace, name }) => [namespace, name],
+    (shard, most) => directoryOf(env, shard).listEntries(after, most),
+  );
+}
+
+export function nodePage(env: Env, after: string, limit: number): Promise<Merged<ListedNode>> {
+  return mergedPage<ListedNode>(
+    limit,
+    ({ name }) => [name],
+    (shard, most) => indexOf(env, shard).listNodes(after, most),
+  );
 }

@@ -26,3 +26,14 @@ export function output(...formats: [string, ...string[]]): Option {
 export function examples(...lines: string[]): string {
   return `\nExamples:\n${lines.map((line) => `  ${line}`).join("\n")}`;
 }
+
+type Action<Args extends unknown[]> = (...args: Args) => Promise<number>;
+
+/** A command's code loads only when it runs, so that the CLI starts fast. */
+export function lazily<Args extends unknown[]>(
+  load: () => Promise<Action<Args>>,
+): (...args: Args) => Promise<void> {
+  return async (...args) => {
+    process.exitCode = await (await load())(...args);
+  };
+}

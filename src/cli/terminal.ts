@@ -41,12 +41,12 @@ export function complain(label: "error" | "warning" | "refused", message: string
   process.stderr.write(`${prefix} ${printable(message)}\n`);
 }
 
-export function printTable(rows: readonly (readonly string[])[]): void {
+/** Pass the same `widths` again, and further rows line up with these. */
+export function printTable(rows: readonly (readonly string[])[], widths: number[] = []): void {
   const cells = rows.map((row) => row.map(printable));
-  const widths =
-    cells[0]?.map((_, column) =>
-      cells.reduce((most, row) => Math.max(most, row[column]?.length ?? 0), 0),
-    ) ?? [];
+  for (const row of cells)
+    for (const [column, cell] of row.entries())
+      widths[column] = Math.max(widths[column] ?? 0, cell.length);
   for (const row of cells)
     print(
       row
@@ -64,4 +64,15 @@ export function reasonOf(error: unknown): string {
 
 export function codeOf(error: unknown): unknown {
   return Object(error).code;
+}
+
+/** A line on a terminal that counts up, and is gone at the end. Logs get none of it. */
+export function progress(what: string, total: number): { step: () => void; clear: () => void } {
+  let done = 0;
+  const shown = process.stderr.isTTY && total > 1;
+  const write = (text: string): void => void (shown && process.stderr.write(`\r\x1b[K${text}`));
+  return {
+    step: () => write(++done < total ? `${what} ${done}/${total}\r` : ""),
+    clear: () => write(""),
+  };
 }

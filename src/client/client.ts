@@ -11,6 +11,7 @@ import type {
   Token,
 } from "../core/answers";
 import { ApiError, type CallOptions, type ClientOptions, Transport } from "./transport";
+import { type WatchOptions, watch } from "./watch";
 
 /** YAML or JSON text, or a value to send as JSON. */
 export type Manifest = string | object;
@@ -159,6 +160,17 @@ export class Client {
     return this.list(`${nodePath(node)}/events`, options);
   }
 
+  watch(node: string, options: WatchOptions): AsyncGenerator<LedgerEvent> {
+    return watch(this.transport, `${nodePath(node)}/watch`, options);
+  }
+
+  /** The node's revision now, to list or watch events from. */
+  async revision(node: string, options: Options<PageSize> = {}): Promise<number> {
+    const limit: Options<PageSize> = { ...options, limit: 1 };
+    const { metadata } = await this.retried<List<unknown>>("GET", `${nodePath(node)}/pods`, limit);
+    return Number(metadata.resourceVersion);
+  }
+
   getNode(node: string, options: Options = {}): Promise<StoredNode> {
     return this.retried("GET", nodePath(node), options);
   }
@@ -285,4 +297,11 @@ function nodePath(node: string): string {
 
 function podPath({ node, namespace, name }: PodRef): string {
   return `${node === undefined ? "/v1" : nodePath(node)}/pods/${segment(namespace)}/${segment(name)}`;
+}
+
+/** A whole list as an array. */
+export async function collect<Item>(items: AsyncIterable<Item>): Promise<Item[]> {
+  const all: Item[] = [];
+  for await (const item of items) all.push(item);
+  return all;
 }

@@ -75,6 +75,15 @@ export class Transport {
     return `${this.base}${path}${given.length > 0 ? `?${new URLSearchParams(given)}` : ""}`;
   }
 
+  /** A browser can set no other header on a WebSocket. */
+  watchProtocols(): string[] {
+    const encoded = btoa(this.options.token.trim())
+      .replaceAll("+", "-")
+      .replaceAll("/", "_")
+      .replaceAll("=", "");
+    return ["portledger", `bearer.${encoded}`];
+  }
+
   /** A refusal is an answer like any other; only errors throw. */
   async send<T>(call: Call): Promise<T> {
     const { retries = 3 } = this.options;

@@ -3,9 +3,16 @@ import * as z from "zod";
 
 export const protocolSchema = z.enum(["TCP", "UDP", "SCTP"]);
 
-const stateSchema = z.enum(["Waiting", "Refused", "Granted", "Running", "Terminating", "Ended"]);
+export const stateSchema = z.enum([
+  "Waiting",
+  "Refused",
+  "Granted",
+  "Running",
+  "Terminating",
+  "Ended",
+]);
 
-const claimSchema = z.object({
+export const claimSchema = z.object({
   protocol: protocolSchema,
   hostIP: z.string(),
   hostPort: z.int().describe("The first port; 0 while a pick has not been made"),
@@ -34,7 +41,7 @@ const conflictSchema = heldPortSchema.extend({
   freePort: z.int().optional().describe("Where the clashing claim would fit instead"),
 });
 
-const resultSchema = z.object({
+export const resultSchema = z.object({
   namespace: z.string(),
   name: z.string(),
   uid: z.string().optional().describe("Absent when the pod was not stored"),
@@ -62,7 +69,7 @@ export const decisionSchema = z
   })
   .meta({ id: "Decision" });
 
-const eventSchema = z.object({
+export const eventSchema = z.object({
   revision: z.int(),
   type: z.enum(["Normal", "Warning"]),
   reason: z.string(),

@@ -1,4 +1,5 @@
 // The validating webhook. It judges ports alone, and allows whatever it has no business with.
+
 import * as z from "zod";
 import type { ClusterPod } from "../core/ledger/guard";
 import { KUBERNETES, keyOf } from "../core/pod";
@@ -6,6 +7,7 @@ import { existingPodSchema, MIRROR_ANNOTATION } from "../manifest/kubernetes/exi
 import { nodeName } from "../manifest/kubernetes/node";
 import type { Place } from "../manifest/place";
 import { directoryOf, type Env, ledgerOf } from "../objects/env";
+import { logRefusals } from "../objects/log";
 import { inGroups, shardOf } from "../scheduling/shards";
 import { toClusterPod } from "./cluster-pod";
 
@@ -72,6 +74,9 @@ export async function review(
           request.dryRun === true,
         )
       : undefined;
+  const [pod] = arrival?.pods ?? [];
+  if (refusal && pod && !request.dryRun)
+    logRefusals([{ ...pod, ...refusal, node, state: "Refused" }]);
   const status = refusal && {
     code: 409,
     reason: "Conflict",

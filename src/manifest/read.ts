@@ -274,3 +274,14 @@ export function repeatedName(
     "FieldValueDuplicate",
   );
 }
+
+/** A workload with no replicas has no result to carry its warnings. */
+export function warningsOf({ warnings, workloads }: Manifests): string[] {
+  const idle = workloads.filter(({ replicas }) => replicas === 0);
+  return [
+    ...warnings,
+    ...idle.flatMap(({ place, warnings }) =>
+      warnings.map((each) => `${place.describe(false)}: ${each}`),
+    ),
+  ];
+}

@@ -16,7 +16,7 @@ export function readSourceSet(
   return manifests;
 }
 
-export function requireNames({ workloads }: Manifests): void {
+function requireNames({ workloads }: Manifests): void {
   const unnamed = workloads.find(({ generateName }) => generateName);
   if (!unnamed) return;
   throw unnamed.place
@@ -24,7 +24,7 @@ export function requireNames({ workloads }: Manifests): void {
     .invalid("is required in a sync, which knows its pods by name", "FieldValueRequired");
 }
 
-function isEmptyList(value: unknown): boolean {
+export function isEmptyList(value: unknown): boolean {
   const items = isObject(value) && `${value.kind}`.endsWith("List") ? value.items : value;
   return Array.isArray(items) && items.length === 0;
 }

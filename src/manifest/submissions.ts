@@ -2,7 +2,7 @@ import { replicaNames } from "../core/check/workload";
 import { claimCount } from "../core/demand";
 import { digest } from "../core/digest";
 import { requireWithin } from "../core/errors";
-import { canonicalJson } from "../core/json";
+import { canonicalJson, type JsonObject } from "../core/json";
 import type { Submission } from "../core/ledger/submission";
 import { LIMITS } from "../core/limits";
 import { isFinished, keyOf } from "../core/pod";
@@ -88,4 +88,24 @@ function ownerOf({ controller, manifest, kind, name }: ReadWorkload): string {
   if (controller) return `${controller.kind} ${controller.name}`;
   const { generateName } = manifest.metadata;
   return generateName ? `prefix ${generateName}` : `${kind} ${name}`;
+}
+
+/** A pod that was read here, written out to be sent on: the service reads it as the same pod. */
+export function asManifest(pod: Submission, annotations?: Record<string, string>): JsonObject {
+  const { metadata, ...rest } = JSON.parse(pod.manifest);
+  const name = pod.generateName ? { generateName: pod.name } : { name: pod.name };
+  return {
+    ...rest,
+    apiVersion: "v1",
+    kind: "Pod",
+    metadata: {
+      ...metadata,
+      ...name,
+      namespace: pod.namespace,
+      creationTimestamp:
+        pod.createdAt === undefined ? undefined : new Date(pod.createdAt).toISOString(),
+      annotations: annotations ? { ...metadata.annotations, ...annotations } : metadata.annotations,
+    },
+    status: pod.finished && JSON.parse(pod.finished.json),
+  };
 }

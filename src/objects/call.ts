@@ -1,5 +1,6 @@
 import { StatusError } from "../core/errors";
 import type { Answer } from "./answer";
+import { log } from "./log";
 
 const RETRY_DELAYS_MS = [50, 200];
 
@@ -23,7 +24,7 @@ export async function call<T>(
         await scheduler.wait(delayMs * (0.5 + Math.random()));
         continue;
       }
-      console.error(JSON.stringify({ level: "error", object: what, error: String(error) }));
+      log("error", "fault", { object: what, message: String(error) });
       const outcome = repeatable ? "" : "; the request may or may not have taken effect";
       throw new StatusError(
         "ServiceUnavailable",

@@ -1,12 +1,14 @@
 // One shard of the pod directory: it sees to it that a pod is on one node at most. The protocol is
 // in docs/architecture.md. Every step after an `await` reads the entry again, and applies only if
 // it is still at the same attempt.
+
 import type { Result } from "../core/answers";
 import { StatusError } from "../core/errors";
 import type { Bound, Fate, Sought } from "../core/ledger/binding";
 import type { Release } from "../core/ledger/draft";
 import { requirePreconditions, type Target } from "../core/ledger/pod-commands";
 import type { PodRow } from "../core/ledger/render";
+import { clash } from "../core/ledger/restore";
 import type { Submission } from "../core/ledger/submission";
 import { type Attempt, keyOf, type PodName, type Rejection } from "../core/pod";
 import { TIMINGS } from "../core/timings";
@@ -174,6 +176,24 @@ export class Directory {
         { kind: "released", rejection },
       ]),
     );
+  }
+
+  /** From a backup, once the nodes have theirs. Returns how many it has written. */
+  async restore(entries: readonly Entry[], overwrite: boolean, dryRun: boolean): Promise<number> {
+    const rivals = entries
+      .flatMap((entry) => this.store.get(entry) ?? [])
+      .filter((known) => !entries.some(({ uid }) => uid === known.uid));
+    if (rivals[0] && !overwrite) throw clash(`pod ${keyOf(rivals[0])} is not as the backup has it`);
+    if (dryRun) return 0;
+    for (const { namespace, name, uid } of rivals) {
+      await this.delete({ namespace, name, uid }, true).catch((error) => {
+        // The import of its node has replaced it already.
+        if (Object(error).reason !== "NotFound") throw error;
+      });
+    }
+    const missing = entries.filter((entry) => !this.store.get(entry));
+    this.store.write(missing, []);
+    return this.whenSettled(missing, true, () => missing.length);
   }
 
   /** Does what is due. Returns the pods that need a new node. */

@@ -23,9 +23,9 @@ const soon = (assertion) => eventually(assertion, 90_000);
 const ledger = async (method, path, body) =>
   (await https(service.url + path, TOKEN, method, body)).body;
 const holders = async (node) =>
-  ((await ledger("GET", `/v1/nodes/${node}/ports`)).items ?? []).map(
-    ({ holder }) => `${holder.name} ${holder.state}`,
-  );
+  ((await ledger("GET", `/v1/nodes/${node}/ports`)).items ?? [])
+    .filter(({ holder }) => holder.kind === "Pod")
+    .map(({ holder }) => `${holder.name} ${holder.state}`);
 const create = (name, port, spec) =>
   kube("POST", PODS, pod(name, [port], { spec: { schedulerName: "nobody", ...spec } }));
 const bind = (name, node, metadata) =>
@@ -111,10 +111,7 @@ beforeAll(async () => {
 
 afterEach(async () => {
   await clear();
-  for (const node of NODES)
-    await soon(async () =>
-      expect((await holders(node)).filter((each) => !each.endsWith("undefined"))).toEqual([]),
-    );
+  for (const node of NODES) await soon(async () => expect(await holders(node)).toEqual([]));
 });
 
 test("pods from before the install are adopted, bound or pending", async () => {

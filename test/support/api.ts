@@ -2,6 +2,7 @@ import { runInDurableObject } from "cloudflare:test";
 import { env } from "cloudflare:workers";
 import { onTestFinished, vi } from "vitest";
 import worker from "../../src/index";
+import { expectDescribed } from "./openapi";
 
 export async function api(
   method,
@@ -21,12 +22,10 @@ export async function api(
   if (response.webSocket) return response;
   const text = await response.text();
   const isJson = response.headers.get("Content-Type")?.includes("json");
-  return {
-    status: response.status,
-    headers: response.headers,
-    text,
-    body: isJson ? JSON.parse(text) : undefined,
-  };
+  const parsed = isJson ? JSON.parse(text) : undefined;
+  if (isJson && text.length < 100_000)
+    expectDescribed(method, request.url, response.status, parsed);
+  return { status: response.status, headers: response.headers, text, body: parsed };
 }
 
 export async function check(body, query = "") {

@@ -1,10 +1,12 @@
 import { z } from "@hono/zod-openapi";
 import { fleetPortListSchema, nodeListSchema, successSchema } from "../../core/answers";
+import { LIMITS } from "../../core/limits";
 import { plural } from "../../core/text";
 import { indexOf } from "../../objects/env";
-import type { ListedNode, PlacedPort } from "../../objects/fleet/fleet-index";
+import type { PlacedPort } from "../../objects/fleet/fleet-index";
 import { ALL_SHARDS } from "../../scheduling/shards";
-import { mergedPage } from "../sharded";
+import { renderMetrics } from "../metrics";
+import { mergedPage, nodePage } from "../sharded";
 import {
   type App,
   errors,
@@ -29,11 +31,7 @@ export function addFleetRoutes(app: App): void {
     },
     async (c) => {
       const { limit, continue: [after] = [""] } = c.req.valid("query");
-      const page = await mergedPage<ListedNode>(
-        limit,
-        ({ name }) => [name],
-        (shard, most) => indexOf(c.env, shard).listNodes(after, most),
-      );
+      const page = await nodePage(c.env, after, limit);
       return c.json(
         toList(
           "NodeList",
@@ -74,6 +72,23 @@ export function addFleetRoutes(app: App): void {
         ),
         200,
       );
+    },
+  );
+
+  app.openapi(
+    {
+      method: "get",
+      path: "/v1/metrics",
+      summary: "Metrics for Prometheus, from the fleet view",
+      request: { query: noOptions },
+      responses: {
+        200: { description: "The text format", content: { "text/plain": { schema: z.string() } } },
+        ...errors,
+      },
+    },
+    async (c) => {
+      const text = await renderMetrics((after) => nodePage(c.env, after, LIMITS.pageItems));
+      return c.text(text, 200, { "Content-Type": "text/plain; version=0.0.4; charset=utf-8" });
     },
   );
 

@@ -1,8 +1,10 @@
 // What a host and its agent call: sources, reports, the kubelet manifest and the watch.
+
 import { z } from "@hono/zod-openapi";
 import { receiptSchema, storedNodeSchema } from "../../core/answers";
 import { StatusError } from "../../core/errors";
 import { DEFAULT_SOURCE } from "../../core/pod";
+import { warningsOf } from "../../manifest/read";
 import { readReport, reportSchema } from "../../manifest/report";
 import { readSourceSet } from "../../manifest/source-set";
 import { toSubmissions } from "../../manifest/submissions";
@@ -14,7 +16,6 @@ import {
   neverAtomicAndWaiting,
   sourceName,
   toDecision,
-  warningsOf,
 } from "../admission";
 import { readDocuments, readOne, refuseBody } from "../body";
 import {

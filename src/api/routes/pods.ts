@@ -4,15 +4,9 @@ import { StatusError } from "../../core/errors";
 import { keyOf, type PodName } from "../../core/pod";
 import { preconditionsOf } from "../../manifest/kubernetes/pod";
 import { readStatus, statusWriteSchema } from "../../manifest/kubernetes/status";
+import { warningsOf } from "../../manifest/read";
 import { toSubmissions } from "../../manifest/submissions";
-import {
-  admitOptions,
-  decisions,
-  neverAtomicAndWaiting,
-  readBody,
-  toDecision,
-  warningsOf,
-} from "../admission";
+import { admitOptions, decisions, neverAtomicAndWaiting, readBody, toDecision } from "../admission";
 import { agreeing, readOne, refuseBody } from "../body";
 import { readRenewal, renewalRequest } from "../renewal";
 import {

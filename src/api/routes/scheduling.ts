@@ -1,4 +1,5 @@
 // Pods that their author has not tied to a node: creating, binding and placing them.
+
 import { z } from "@hono/zod-openapi";
 import {
   type Decision,
@@ -15,16 +16,18 @@ import { isFinished, keyOf, type PodName } from "../../core/pod";
 import { bindingSchema } from "../../manifest/kubernetes/binding";
 import { preconditionsOf } from "../../manifest/kubernetes/pod";
 import type { Manifests } from "../../manifest/read";
+import { warningsOf } from "../../manifest/read";
 import { toSubmissions } from "../../manifest/submissions";
 import { directoryOf, type Env, fleetOf } from "../../objects/env";
+import { logRefusals } from "../../objects/log";
 import type { Created, Directory } from "../../scheduling/directory";
 import { type Entry, refusedResult, rowOf } from "../../scheduling/entry";
 import { place } from "../../scheduling/placement";
 import { inGroups, shardOf, zip } from "../../scheduling/shards";
-import { admitOptions, readBody, warningsOf } from "../admission";
+import { admitOptions, readBody } from "../admission";
 import { readOne, refuseBody } from "../body";
 import { readRenewal, renewalRequest } from "../renewal";
-import { mergedPage } from "../sharded";
+import { entryPage } from "../sharded";
 import {
   type App,
   deleteOptions,
@@ -146,11 +149,7 @@ function addCreateAndList(app: App): void {
     },
     async (c) => {
       const { limit, continue: after = ["", ""] } = c.req.valid("query");
-      const page = await mergedPage<Entry>(
-        limit,
-        ({ namespace, name }) => [namespace, name],
-        (shard, most) => directoryOf(c.env, shard).listEntries(after, most),
-      );
+      const page = await entryPage(c.env, after, limit);
       return c.json(
         toList(
           "PodList",
@@ -254,7 +253,9 @@ function addBinding(app: App): void {
         name,
       );
       const assignment = { ...name, ...preconditionsOf(metadata ?? {}), node: target.name };
-      return c.json(...decisionOf(await shardFor(c.env, name).bind(assignment)));
+      const results = await shardFor(c.env, name).bind(assignment);
+      logRefusals(results);
+      return c.json(...decisionOf(results));
     },
   );
 }
@@ -289,6 +290,7 @@ function addPlacement(app: App): void {
           placed.get(entry) ??
           refusedResult(pod, { reason: "AlreadyExists", message: takenMessage(entry) }),
       );
+      if (!dryRun) logRefusals(results);
       return c.json(...decisionOf(results, warningsOf(manifests)));
     },
   );

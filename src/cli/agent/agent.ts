@@ -1,9 +1,10 @@
 import { realpathSync, statSync } from "node:fs";
 import { resolve } from "node:path";
-import { ApiError, type Client, type StoredPod } from "../../client";
+import { type Client, collect, type StoredPod } from "../../client";
 import { sleep } from "../../client/transport";
 import { LIMITS } from "../../core/limits";
 import { connect } from "../connect";
+import { unlessMissing } from "../fleet/lookup";
 import { interruption } from "../interruption";
 import { backoffMs, log, Troubles } from "../log";
 import { EXIT, reasonOf, UsageError } from "../terminal";
@@ -122,12 +123,8 @@ class Rounds {
   }
 
   private async livePods(): Promise<StoredPod[]> {
-    const pods: StoredPod[] = [];
-    try {
-      for await (const pod of this.client.pods(this.flags.node, { live: true })) pods.push(pod);
-    } catch (error) {
-      if (!(error instanceof ApiError && error.status.code === 404)) throw error;
-    }
-    return pods;
+    return (
+      (await collect(this.client.pods(this.flags.node, { live: true })).catch(unlessMissing)) ?? []
+    );
   }
 }

@@ -8,7 +8,7 @@ import { keyOf } from "../../core/pod";
 import { parseDocuments } from "../../manifest/parse/documents";
 import { decodeText } from "../../manifest/parse/text";
 import { readSourceSet } from "../../manifest/source-set";
-import { toSubmissions } from "../../manifest/submissions";
+import { asManifest, toSubmissions } from "../../manifest/submissions";
 import { reasonOf } from "../terminal";
 import { ORIGIN_ANNOTATION } from "./out-folder";
 
@@ -64,19 +64,6 @@ function readPods(folder: string, file: string): [string, JsonObject][] {
   return toSubmissions(workloads).map((pod) => {
     if (pod.unservable)
       throw new Error(`a kubelet would refuse pod ${keyOf(pod)}: ${pod.unservable}`);
-    const { metadata, ...rest } = JSON.parse(pod.manifest);
-    const { namespace, name, createdAt } = pod;
-    const creationTimestamp =
-      createdAt === undefined ? undefined : new Date(createdAt).toISOString();
-    const annotations = { ...metadata.annotations, [ORIGIN_ANNOTATION]: file };
-    return [
-      keyOf(pod),
-      {
-        ...rest,
-        apiVersion: "v1",
-        kind: "Pod",
-        metadata: { ...metadata, namespace, name, creationTimestamp, annotations },
-      },
-    ];
+    return [keyOf(pod), asManifest(pod, { [ORIGIN_ANNOTATION]: file })];
   });
 }

@@ -1,5 +1,6 @@
 import { describeClaims, describeRange, rangeOf } from "../../core/ports/claim";
 import { connect } from "../connect";
+import { podName } from "../fleet/lookup";
 import { interruption } from "../interruption";
 import { complain, EXIT, print, printJson, printTable, tell } from "../terminal";
 import { exitCodeOf } from "../tied-process";
@@ -61,12 +62,7 @@ interface ReleaseFlags {
 
 export async function release(written: string, flags: ReleaseFlags): Promise<number> {
   const client = connect();
-  const slash = written.indexOf("/");
-  const name = {
-    node: flags.node,
-    namespace: slash < 0 ? flags.namespace : written.slice(0, slash),
-    name: written.slice(slash + 1),
-  };
+  const name = { node: flags.node, ...podName(written, flags.namespace) };
   const uid = flags.uid ?? (await client.getPod(name)).metadata.uid;
   const pod = await client.deletePod({ ...name, uid }, { force: flags.force });
   if (flags.output === "json" && pod) printJson(pod);

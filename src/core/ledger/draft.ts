@@ -50,6 +50,7 @@ export type Change =
   | { kind: "event"; event: LedgerEvent; foldKey?: string }
   | { kind: "node"; node: NodeRecord }
   | { kind: "nodeRemoved" }
+  | { kind: "history"; events: LedgerEvent[]; horizon: number }
   | { kind: "release"; release: Release }
   | { kind: "host" | "marks" };
 

@@ -32,6 +32,8 @@ export interface Marks {
   decisions?: Record<string, number>;
   /** Whether the fleet index is known to have the node's name. */
   registered?: boolean;
+  /** Some parts of a backup are in, and others are to come. */
+  restoring?: boolean;
 }
 
 /** What a ledger is built from, beside its pods. */

@@ -47,7 +47,7 @@ export function describeRange({ first, last }: PortRange): string {
 /** `80/TCP`, `7000-7009/UDP` or `[::1]:80/TCP`. */
 export function describeClaim(claim: Claim): string {
   const address = claim.hostIP.includes(":") ? `[${claim.hostIP}]:` : `${claim.hostIP}:`;
-  const ports = describeRange(rangeOf(claim));
+  const ports = claim.hostPort === 0 ? "any" : describeRange(rangeOf(claim));
   return `${isWildcard(claim.hostIP) ? "" : address}${ports}/${claim.protocol}`;
 }
 

@@ -59,6 +59,10 @@ export class PodDirectory extends DurableObject<Env> {
     return answerLater(() => this.#shard(shard).delete(target, force));
   }
 
+  restore(shard: number, ...args: Takes<"restore">): Promise<Answer<number>> {
+    return answerLater(() => this.#shard(shard).restore(...args));
+  }
+
   released(shard: number, node: string, releases: Release[]): Answer<void> {
     return answer(() => this.#shard(shard).released(node, releases));
   }

@@ -52,6 +52,11 @@ export class FleetIndex extends DurableObject<Env> {
     return answer(() => this.#open().view.settle(picks));
   }
 
+  /** Deleted nodes too. */
+  listNames(): Answer<string[]> {
+    return answer(() => this.#open().table.names());
+  }
+
   listNodes(after: string, limit: number): Answer<Part<ListedNode>> {
     return answer(() => ({
       ...this.#open().table.page(after, limit, PART_BYTES),

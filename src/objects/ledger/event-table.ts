@@ -41,6 +41,16 @@ export class EventTable {
     );
   }
 
+  /** Those that are here already are passed over. */
+  restore(events: readonly LedgerEvent[], retained: Retained): void {
+    for (const event of events) {
+      const here = this.sql
+        .exec("SELECT 1 FROM events WHERE revision = ?", event.revision)
+        .toArray();
+      if (here.length === 0) this.store(event, null, retained);
+    }
+  }
+
   /** Returns the revision of the newest event that it dropped, or 0. */
   trim(retained: Retained): number {
     let horizon = 0;

@@ -30,6 +30,7 @@ import {
   renderKubeletManifest,
 } from "../../core/ledger/render";
 import { forgetReporter, type Report, report } from "../../core/ledger/report";
+import { type NodePart, restore } from "../../core/ledger/restore";
 import { livePods, versionsOf } from "../../core/ledger/state";
 import type { AdmitOptions, StatusUpdate, Submission } from "../../core/ledger/submission";
 import { type Attempt, isServed, keyOf, type PodRecord } from "../../core/pod";
@@ -47,6 +48,8 @@ import { requireGapless, Watchers } from "./watchers";
 export interface Admitted {
   results: Result[];
   changed: boolean;
+  /** False for a dry run, and for a sync that says nothing new. */
+  recorded: boolean;
   /** How often the most repeated of its refusals has been seen. */
   repeats: number;
 }
@@ -234,10 +237,43 @@ export class NodeLedger extends DurableObject<Env> {
     });
   }
 
+  /** All that a backup needs, with one page of the pods. */
+  getBackup(
+    visit: Visit,
+    query: PodQuery,
+  ): Answer<Omit<NodePart, "events"> & { next?: PodCursor }> {
+    return answer(() => {
+      const { ledger, node, counters } = this.keeper.visit(visit);
+      const { items: pods, next } = node
+        ? this.keeper.store.pods.page(query)
+        : { items: [], next: undefined };
+      const { revision, marks, host, occupancy } = ledger;
+      return {
+        revision,
+        node,
+        marks,
+        host,
+        releases: occupancy.releases,
+        horizon: counters.horizon,
+        pods,
+        next,
+      };
+    });
+  }
+
+  restore(visit: Visit, part: NodePart, { overwrite = false, dryRun = false }): Written<number> {
+    return this.#writeNode(() => {
+      const snapshot = this.keeper.visit(visit);
+      const command = (draft: Draft): number =>
+        restore(draft, snapshot.node, part, overwrite, (name) => this.keeper.past(name));
+      return this.keeper.commit(snapshot, command, dryRun).answer;
+    });
+  }
+
   getKubeletManifest(visit: Visit): Answer<string> {
     return answer(() => {
       const { ledger } = this.keeper.existing(visit);
-      if (!ledger.marks.hasServed)
+      if (!ledger.marks.hasServed || ledger.marks.restoring)
         throw new StatusError("NotFound", `node ${visit.node} has had no pod for its kubelet yet`);
       const served = livePods(ledger).filter(isServed);
       return renderKubeletManifest(
@@ -315,7 +351,12 @@ export class NodeLedger extends DurableObject<Env> {
       options.dryRun,
     );
     const repeats = done.events.reduce((most, { count }) => Math.max(most, count), 0);
-    return { results: done.answer, changed: done.changed, repeats };
+    return {
+      results: done.answer,
+      changed: done.changed,
+      recorded: done.events.length > 0,
+      repeats,
+    };
   }
 
   #find(visit: Visit, target: Target): PodRecord {

@@ -20,7 +20,9 @@ export class Outbox {
   ) {}
 
   noteCommit({ before, after, changes }: Commit): void {
-    if (after.ledger.revision === before.ledger.revision) return;
+    // A backup comes in parts, all under one revision.
+    if (changes.some(({ kind }) => kind === "history")) this.published = undefined;
+    else if (after.ledger.revision === before.ledger.revision) return;
     this.changedAt ??= Date.now();
     const urgent = changes.some(({ kind }) => kind === "release");
     this.keeper.alarm.ringBy(Date.now() + (urgent ? 0 : TIMINGS.publish));

@@ -121,6 +121,10 @@ export class LedgerStore {
         after.node = change.node;
         this.put("node", change.node);
         break;
+      case "history":
+        this.events.restore(change.events, after.counters.events);
+        after.counters.horizon = Math.max(after.counters.horizon, change.horizon);
+        break;
       case "release":
         this.outbox.add(change.release);
         break;

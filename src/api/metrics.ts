@@ -1,0 +1,68 @@
+import type { ListedNode } from "../objects/fleet/fleet-index";
+
+type Sample = [labels: Record<string, string>, value: number];
+type Family = [name: string, help: string, samples: (node: ListedNode) => Sample[]];
+
+/** By node: a sum would fall when a node is deleted, which Prometheus would take for a restart. */
+const BY_NODE: Family[] = [
+  [
+    "decisions_total",
+    "Grants, and refusals by their first reason.",
+    ({ decisions }) => Object.entries(decisions).map(([reason, count]) => [{ reason }, count]),
+  ],
+  ["pods", "Pods that hold ports or resources.", ({ status }) => [[{}, status.pods?.holding ?? 0]]],
+  ["waiters", "Pods in the queue.", ({ status }) => [[{}, status.pods?.waiting ?? 0]]],
+  [
+    "pool_used_ports",
+    "Numbers of a pool that are taken on any protocol.",
+    ({ status }) => status.pools?.map(({ name, used }) => [{ pool: name }, used]) ?? [],
+  ],
+  [
+    "pool_ports",
+    "The size of a pool.",
+    ({ status }) =>
+      status.pools?.map(({ name, first, last }) => [{ pool: name }, last - first + 1]) ?? [],
+  ],
+];
+
+const COUNTS: [name: string, help: string, counts: (node: ListedNode) => unknown][] = [
+  ["nodes", "Nodes in the fleet view.", () => true],
+  ["quarantined_nodes", "Nodes in quarantine.", ({ status }) => status.quarantinedUntil],
+  ["silent_nodes", "Nodes that once reported and have stopped.", ({ status }) => status.silent],
+];
+
+export async function renderMetrics(
+  page: (after: string) => Promise<{ items: ListedNode[]; next?: unknown; lagSeconds?: number }>,
+): Promise<string> {
+  const families = BY_NODE.map(([name, help]) => [header(name, help)]);
+  const counts = COUNTS.map(() => 0);
+  let lag = 0;
+  for (let after: string | undefined = ""; after !== undefined; ) {
+    const { items, next, lagSeconds = 0 } = await page(after);
+    for (const [index, [name, , samples]] of BY_NODE.entries()) {
+      const lines = items.flatMap((node) =>
+        samples(node).map(([labels, value]) => line(name, { node: node.name, ...labels }, value)),
+      );
+      families[index]?.push(lines.join(""));
+    }
+    for (const [index, [, , test]] of COUNTS.entries())
+      counts[index] = (counts[index] ?? 0) + items.filter(test).length;
+    lag = Math.max(lag, lagSeconds);
+    after = next ? items.at(-1)?.name : undefined;
+  }
+  return [
+    ...COUNTS.map(([name, help], index) => header(name, help) + line(name, {}, counts[index] ?? 0)),
+    header("view_lag_seconds", "How far the fleet view is behind.") +
+      line("view_lag_seconds", {}, lag),
+    ...families.flat(),
+  ].join("");
+}
+
+function header(name: string, help: string): string {
+  return `# HELP portledger_${name} ${help}\n# TYPE portledger_${name} ${name.endsWith("_total") ? "counter" : "gauge"}\n`;
+}
+
+function line(name: string, labels: Record<string, string>, value: number): string {
+  const pairs = Object.entries(labels).map(([key, text]) => `${key}=${JSON.stringify(text)}`);
+  return `portledger_${name}${pairs.length > 0 ? `{${pairs}}` : ""} ${value}\n`;
+}

@@ -1,0 +1,70 @@
+// A backup is JSON, one value to a line: a header, the parts, and a checksum of all before it.
+import { createHash } from "node:crypto";
+import { createReadStream } from "node:fs";
+import { createInterface } from "node:readline";
+import { reasonOf, UsageError } from "../terminal";
+
+const HEADER = { kind: "PortledgerBackup", version: 1 };
+
+export type Part =
+  { kind: "Node"; name: string; part: object } | { kind: "Entries"; entries: object[] };
+
+export async function* toLines(parts: AsyncIterable<Part>): AsyncGenerator<string> {
+  const hash = createHash("sha256");
+  const line = (value: object): string => {
+    const text = JSON.stringify(value);
+    hash.update(text);
+    return `${text}\n`;
+  };
+  yield line({ ...HEADER, createdAt: new Date().toISOString() });
+  for await (const part of parts) yield line(part);
+  yield `${JSON.stringify({ kind: "End", sha256: hash.digest("hex") })}\n`;
+}
+
+/** Throws at the end if the file is damaged, so read it once before acting on any part. */
+export async function* fromFile(path: string, shownAs: string): AsyncGenerator<Part> {
+  const damaged = (why: string): UsageError =>
+    new UsageError(`${shownAs} is damaged: ${why}; nothing was imported`);
+  const hash = createHash("sha256");
+  let [number, ended] = [0, false];
+  const input = createReadStream(path);
+  try {
+    for await (const written of createInterface({ input, crlfDelay: Number.POSITIVE_INFINITY })) {
+      number++;
+      const text = written.trim();
+      if (text === "") continue;
+      const value = parse(text);
+      if (number === 1) requireHeader(Object(value), shownAs);
+      else if (ended || !value || !["Node", "Entries", "End"].includes(value.kind))
+        throw damaged(`line ${number} is not a part of a backup`);
+      else if (value.kind !== "End") yield value;
+      else if (value.sha256 === hash.copy().digest("hex")) ended = true;
+      else throw damaged("its checksum does not match");
+      hash.update(text);
+    }
+  } catch (error) {
+    throw error instanceof UsageError
+      ? error
+      : new UsageError(`cannot read ${shownAs}: ${reasonOf(error)}`);
+  } finally {
+    input.destroy();
+  }
+  if (!ended) throw damaged(number === 0 ? "it is empty" : "it is cut short");
+}
+
+function parse(text: string): Part | { kind: "End"; sha256: string } | undefined {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
+
+function requireHeader(value: Partial<typeof HEADER>, shownAs: string): void {
+  if (value.kind !== HEADER.kind)
+    throw new UsageError(`${shownAs} is not a backup from portledger export`);
+  if (value.version !== HEADER.version)
+    throw new UsageError(
+      `${shownAs} has format version ${value.version}; import it with the release that wrote it, or a later one`,
+    );
+}

@@ -1,0 +1,93 @@
+import { createReadStream, createWriteStream, mkdtempSync, rmSync, statSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { pipeline } from "node:stream/promises";
+import { ApiError, Transport } from "../../client/transport";
+import { plural } from "../../core/text";
+import { connection } from "../connect";
+import { complain, EXIT, print, progress, UsageError } from "../terminal";
+import { fromFile, type Part } from "./format";
+
+interface ImportFlags {
+  file?: string;
+  overwrite?: boolean;
+  dryRun?: boolean;
+}
+
+export async function importAll(given: string | undefined, flags: ImportFlags): Promise<number> {
+  const file = given ?? flags.file ?? "-";
+  if (file === "-" && process.stdin.isTTY)
+    throw new UsageError("name a backup file, or pipe one in");
+  if (file !== "-" && !statSync(file, { throwIfNoEntry: false })?.isFIFO())
+    return importFile(file, file, flags);
+  // It is read three times, which a pipe cannot be.
+  const folder = mkdtempSync(join(tmpdir(), "portledger-"));
+  try {
+    await pipeline(
+      file === "-" ? process.stdin : createReadStream(file),
+      createWriteStream(join(folder, "backup")),
+    );
+    return await importFile(join(folder, "backup"), "the input", flags);
+  } finally {
+    rmSync(folder, { recursive: true });
+  }
+}
+
+/** The whole file is checked, and then tried against the service, before anything is written. */
+async function importFile(
+  path: string,
+  shownAs: string,
+  { overwrite, dryRun }: ImportFlags,
+): Promise<number> {
+  const transport = new Transport({ ...connection(), timeoutMs: 120_000 });
+  const send = (part: Part, trial: boolean): Promise<{ pods: number }> =>
+    transport.send({
+      method: "POST",
+      path:
+        part.kind === "Node"
+          ? `/v1/backup/nodes/${encodeURIComponent(part.name)}`
+          : "/v1/backup/pods",
+      query: { overwrite, dryRun: trial },
+      body: part.kind === "Node" ? part.part : { entries: part.entries },
+      repeatable: true,
+    });
+
+  let parts = 0;
+  const nodes = new Set<string>();
+  for await (const part of fromFile(path, shownAs)) {
+    parts++;
+    if (part.kind === "Node" && "node" in Object(part.part)) nodes.add(part.name);
+  }
+
+  let clashes = 0;
+  const checking = progress("checking parts", parts);
+  for await (const part of fromFile(path, shownAs)) {
+    await send(part, true).catch((error) => {
+      if (!(error instanceof ApiError && error.status.code === 409)) throw error;
+      complain("refused", error.message);
+      clashes++;
+    });
+    checking.step();
+  }
+  if (clashes > 0 || dryRun) {
+    print(
+      clashes > 0
+        ? "nothing was imported"
+        : `${plural(nodes.size, "node")} can be imported (dry run)`,
+    );
+    return clashes > 0 ? EXIT.refused : EXIT.fine;
+  }
+
+  let pods = 0;
+  const writing = progress("importing parts", parts);
+  for await (const part of fromFile(path, shownAs)) {
+    const written = await send(part, false).catch((error) => {
+      complain("warning", "the import is partly done; running it again completes it");
+      throw error;
+    });
+    if (part.kind === "Node") pods += written.pods;
+    writing.step();
+  }
+  print(`imported ${plural(nodes.size, "node")} with ${plural(pods, "pod")}`);
+  return EXIT.fine;
+}

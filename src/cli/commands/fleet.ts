@@ -1,0 +1,122 @@
+import { Argument, type Command, InvalidArgumentError } from "commander";
+import { collect, examples, lazily, output, seconds, wholeNumber } from "../arguments";
+
+const SHORT_NAMES: Record<string, string> = { no: "node", po: "pod", ev: "event" };
+
+/** Takes `pods`, `pod` and `po` alike. */
+function kind(...kinds: string[]): Argument {
+  const list = kinds.map((each) => `${each}s`).join(", ");
+  return new Argument("<kind>", list).argParser((written) => {
+    const found = kinds.find(
+      (each) => [each, `${each}s`].includes(written) || SHORT_NAMES[written] === each,
+    );
+    if (!found) throw new InvalidArgumentError(`It must be one of ${list}.`);
+    return found;
+  });
+}
+
+export function addFleetCommands(program: Command): void {
+  program
+    .command("apply")
+    .description("admit manifests to a node, to every node with some labels, or wherever they fit")
+    .requiredOption(
+      "-f, --filename <path>",
+      "a file or folder, or - for standard input; may be repeated",
+      collect,
+    )
+    .option("--node <name>", "to this node")
+    .option("-l, --selector <labels>", "to every node that matches, such as zone=a,tier!=db")
+    .option("--source <name>", "make these all that the source wants, and drop its other pods")
+    .option("--dry-run", "decide, and store nothing")
+    .option("--adopt", "they run there already, so listeners on their ports are their own")
+    .option("--wait", "queue for taken ports, and wait until the pods run")
+    .option("--timeout <time>", "how long to wait for each node", seconds, 300)
+    .option(
+      "--max-parallel <count>",
+      "nodes at a time; none is started after a failure",
+      wholeNumber(1, 256),
+      1,
+    )
+    .option("--ttl <time>", "make the grants leases", seconds)
+    .option("-n, --namespace <name>", "for documents that name none")
+    .option("--profile <name>", "a Compose profile to turn on; may be repeated", collect)
+    .addOption(output("text", "json"))
+    .addHelpText(
+      "after",
+      examples(
+        "portledger apply -f web.yaml --node vm-1",
+        "portledger apply -f agents/ -l zone=a --source agents --wait --max-parallel 5",
+        "portledger apply -f match.yaml",
+      ),
+    )
+    .action(lazily(async () => (await import("../fleet/apply")).apply));
+
+  program
+    .command("get")
+    .description("list nodes, pods, ports or events")
+    .addArgument(kind("node", "pod", "port", "event"))
+    .argument("[name]", "only this node, pod or port")
+    .option("--node <name>", "on this node; by default on all")
+    .option("-l, --selector <labels>", "pods by their labels, and all else by its node's")
+    .option("-n, --namespace <name>", "by default all")
+    .option("-A, --all-namespaces", "the default")
+    .option("--port <port>", "only what has this port", wholeNumber(1, 65_535))
+    .option("-w, --watch", "go on, and print what changes")
+    .addOption(output("text", "wide", "json", "yaml"))
+    .addHelpText(
+      "after",
+      examples(
+        "portledger get nodes -l zone=a",
+        "portledger get pods --node vm-1 -o wide",
+        "portledger get events --node vm-1 --port 8080 --watch",
+      ),
+    )
+    .action(lazily(async () => (await import("../fleet/get")).get));
+
+  const aboutOne = (name: string): Command =>
+    program
+      .command(name)
+      .addArgument(kind("node", "pod"))
+      .option("--node <name>", "the pod's node; looked for if left out")
+      .option("-n, --namespace <name>", "the pod's namespace", "default");
+
+  aboutOne("describe")
+    .description("show a node or a pod, with its events")
+    .argument("<name>", "a node, or a pod as NAME or NAMESPACE/NAME")
+    .addOption(output("text", "json"))
+    .addHelpText("after", examples("portledger describe pod web", "portledger describe node vm-1"))
+    .action(lazily(async () => (await import("../fleet/describe")).describe));
+
+  aboutOne("delete")
+    .description("delete pods or nodes")
+    .argument("<names...>", "nodes, or pods as NAME or NAMESPACE/NAME")
+    .option("--force", "free the ports even if the host still has the pod")
+    .addOption(output("text", "json"))
+    .addHelpText(
+      "after",
+      examples("portledger delete pod web --node vm-1", "portledger delete node vm-1 --force"),
+    )
+    .action(lazily(async () => (await import("../fleet/change")).remove));
+
+  program
+    .command("who")
+    .description("say who holds a port")
+    .argument("<port>", "such as 8080 or 53/udp")
+    .option("--node <name>", "on this node, with the port's history; by default on all")
+    .addOption(output("text", "json"))
+    .addHelpText("after", examples("portledger who 8080", "portledger who 53/udp --node vm-1"))
+    .action(lazily(async () => (await import("../fleet/describe")).who));
+
+  for (const [name, description] of [
+    ["cordon", "keep placement and binding away from nodes"],
+    ["uncordon", "let placement and binding use nodes again"],
+  ] as const) {
+    program
+      .command(name)
+      .description(description)
+      .argument("<nodes...>")
+      .addOption(output("text", "json"))
+      .addHelpText("after", examples(`portledger ${name} vm-1`))
+      .action(lazily(async () => (await import("../fleet/change"))[name]));
+  }
+}

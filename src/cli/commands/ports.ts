@@ -1,0 +1,81 @@
+import type { Command } from "commander";
+import { collect, examples, lazily, output, seconds, wholeNumber } from "../arguments";
+
+function claiming(command: Command): Command {
+  return command
+    .requiredOption("--node <name>", "the node whose ports these are")
+    .requiredOption(
+      "--port <request>",
+      "NAME[=PORT[-LAST]][/tcp+udp][,count=N][,pool=POOL][,ip=IP]; may be repeated",
+      collect,
+    )
+    .option("--pool <pool>", "a pool's name or a range, for picks that name none")
+    .option("-n, --namespace <name>", "the claim's namespace", "default")
+    .option("--wait", "queue until the ports are free");
+}
+
+export function addPortCommands(program: Command): void {
+  program
+    .command("check")
+    .description("find clashes in manifests and Compose files, offline")
+    .argument("[paths...]", "files or folders; - or nothing for standard input")
+    .addOption(output("text", "json", "github"))
+    .option("--strict", "fail on warnings too")
+    .option(
+      "--nodes <count>",
+      "judge replicas against this many blank nodes",
+      wholeNumber(1, 10_000),
+    )
+    .option("--allow-empty", "pass if the input has no workload")
+    .option("-n, --namespace <name>", "for documents that name none")
+    .option("--profile <name>", "a Compose profile to turn on; may be repeated", collect)
+    .addHelpText(
+      "after",
+      examples(
+        "portledger check deploy/ compose.yaml",
+        "kubectl get nodes,pods -A -o yaml > cluster.yaml",
+        "helm template ./chart | portledger check cluster.yaml -",
+      ),
+    )
+    .action(lazily(async () => (await import("../check/check")).checkFiles));
+
+  claiming(program.command("claim"))
+    .description("claim ports until they are released")
+    .argument("[name]", "the claim's name; made up if left out")
+    .option("--ttl <time>", "make it a lease; claiming again renews it", seconds)
+    .addOption(output("text", "json", "env"))
+    .addHelpText(
+      "after",
+      examples(
+        "portledger claim match-42 --node vm-1 --port game/tcp+udp,pool=7000-7999",
+        "portledger claim relay --node vm-1 --port rtp=49152-65535/udp --ttl 1h",
+      ),
+    )
+    .action(lazily(async () => (await import("../ports/claim")).claim));
+
+  program
+    .command("release")
+    .description("give up a claim's ports")
+    .argument("<name>", "NAME or NAMESPACE/NAME")
+    .requiredOption("--node <name>", "the node that it is on")
+    .option("-n, --namespace <name>", "the claim's namespace", "default")
+    .option("--uid <uid>", "only if it is still this grant")
+    .option("--force", "free the ports even if the host still has the pod")
+    .addOption(output("text", "json"))
+    .addHelpText("after", examples("portledger release match-42 --node vm-1"))
+    .action(lazily(async () => (await import("../ports/claim")).release));
+
+  claiming(program.command("run"))
+    .description("lease ports for as long as a command runs")
+    .argument("<command...>", "gets each port as PORTLEDGER_PORT_<NAME>")
+    .option("--name <name>", "the claim's name; made up if left out")
+    .option("--ttl <time>", "how long the lease outlasts a crash", seconds, 30)
+    .passThroughOptions()
+    .addHelpText(
+      "after",
+      examples(
+        "portledger run --node vm-1 --port http -- sh -c 'exec ./server --port $PORTLEDGER_PORT_HTTP'",
+      ),
+    )
+    .action(lazily(async () => (await import("../ports/run")).run));
+}

@@ -1,0 +1,103 @@
+import { hostname } from "node:os";
+import { setFlagsFromString } from "node:v8";
+import { type Command, Option } from "commander";
+import { examples, lazily, output, seconds, wholeNumber } from "../arguments";
+
+/** For commands that run on every host and mostly wait: a small heap, and no optimizing compilers. */
+function saveMemory(): void {
+  const flags = "--semi-space-growth-factor=1 --optimize-for-size --no-opt --liftoff-only";
+  for (const flag of flags.split(" ")) setFlagsFromString(flag);
+}
+
+export function addServiceCommands(program: Command): void {
+  program
+    .command("serve")
+    .description("run the service on this machine")
+    .option("--port <port>", "0 takes any free one", wholeNumber(0, 65_535), 8787)
+    .option("--host <address>", "the address to listen on", "127.0.0.1")
+    .option("--data <dir>", "where the ledgers and the admin token are kept", ".portledger")
+    .option("--tls-cert <file>", "serve HTTPS with this PEM certificate chain")
+    .option("--tls-key <file>", "and this key")
+    .action(lazily(async () => (await import("../serve/serve")).serve));
+
+  program
+    .command("agent")
+    .description("report this host's sockets and pods, and gate a folder of manifests")
+    .option("--node <name>", "this host's node", hostname().toLowerCase())
+    .option("--kubelet <url>", "report this kubelet's pods, such as http://127.0.0.1:10255")
+    .option("--kubelet-token-file <file>", "a bearer token for the kubelet")
+    .option("--manifests <dir>", "sync this folder as the source `file`")
+    .option("--out <dir>", "write the admitted pods here")
+    .option("--adopt", "the folder's pods already run, so listeners on their ports are their own")
+    .option("--interval <time>", "how often to look at the host", seconds, 2)
+    .option(
+      "--pickup-timeout <time>",
+      "warn of a pod that the kubelet lacks for this long",
+      seconds,
+      60,
+    )
+    .option("--reporter <name>", "the name to report under", "agent")
+    .option("--once", "do one round and exit")
+    .addHelpText(
+      "after",
+      examples(
+        "portledger agent --node vm-1 --kubelet http://127.0.0.1:10255",
+        "portledger agent --manifests /etc/portledger/pods --out /etc/kubernetes/manifests",
+      ),
+    )
+    .hook("preAction", saveMemory)
+    .action(lazily(async () => (await import("../agent/agent")).agent));
+
+  program
+    .command("kube-sync")
+    .description("report a Kubernetes cluster's pods, node by node")
+    .option(
+      "--kubeconfig <file>",
+      "by default KUBECONFIG, ~/.kube/config or the pod's service account",
+    )
+    .option("--once", "list and report once, and exit")
+    .action(lazily(async () => (await import("../kube-sync/kube-sync")).kubeSync));
+
+  const token = program.command("token").description("make and revoke role tokens");
+
+  token
+    .command("create")
+    .description("print a new token")
+    .addOption(
+      new Option("--role <role>", "what it may do")
+        .choices(["admin", "scheduler", "node", "kubernetes", "extender", "viewer"])
+        .makeOptionMandatory(),
+    )
+    .option("--node <name>", "for the role node: the one node that it is for")
+    .option("--ttl <time>", "let it expire; by default it never does", seconds)
+    .addOption(output("text", "json"))
+    .addHelpText("after", examples("portledger token create --role node --node vm-1"))
+    .action(lazily(async () => (await import("../token")).createToken));
+
+  token
+    .command("revoke")
+    .description("revoke every token of one node")
+    .requiredOption("--node <name>", "the node")
+    .action(lazily(async () => (await import("../token")).revokeTokens));
+
+  program
+    .command("export")
+    .description("write a backup of the whole installation")
+    .argument("[file]", "standard output if left out")
+    .option("-f, --file <file>", "the same as the argument")
+    .addHelpText("after", examples("portledger export backup.jsonl"))
+    .action(lazily(async () => (await import("../backup/export")).exportAll));
+
+  program
+    .command("import")
+    .description("read a backup into this installation")
+    .argument("[file]", "standard input if left out")
+    .option("-f, --file <file>", "the same as the argument")
+    .option("--overwrite", "replace pods and nodes that differ from the backup")
+    .option("--dry-run", "only check the file, and whether it clashes with what is here")
+    .addHelpText(
+      "after",
+      examples("PORTLEDGER_URL=https://new.example.com portledger import backup.jsonl"),
+    )
+    .action(lazily(async () => (await import("../backup/import")).importAll));
+}

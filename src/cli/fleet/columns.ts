@@ -1,0 +1,87 @@
+import type { FleetPort, LedgerEvent, StoredNode, StoredPod } from "../../client";
+import { age, conditionsOf, holderName, labelsOf } from "../../core/conditions";
+import { keyOf } from "../../core/pod";
+import { describeClaim, describeClaims } from "../../core/ports/claim";
+
+export type Column<Item> = [
+  title: string,
+  cell: (item: Item) => string | number | undefined,
+  wide?: "wide",
+];
+export type NodeEvent = LedgerEvent & { node: string };
+
+export const ago = (time: string | undefined): string => age(time, Date.now());
+
+export function pairs(record: unknown): string {
+  return Object.entries(Object(record))
+    .map(([key, value]) => `${key}=${value}`)
+    .join(",");
+}
+
+export const NODE_COLUMNS: Column<StoredNode>[] = [
+  ["NAME", ({ metadata }) => metadata.name],
+  ["STATUS", (node) => conditionsOf(node).join(",") || "Ready"],
+  ["PODS", ({ status }) => status.pods?.holding],
+  ["WAITING", ({ status }) => status.pods?.waiting],
+  ["AGE", ({ metadata }) => ago(metadata.creationTimestamp)],
+  [
+    "POOLS",
+    ({ status }) =>
+      status.pools
+        ?.map(({ name, used, first, last }) => `${name}:${used}/${last - first + 1}`)
+        .join(","),
+    "wide",
+  ],
+  ["LABELS", (node) => pairs(labelsOf(node)), "wide"],
+];
+
+export const POD_COLUMNS: Column<StoredPod>[] = [
+  ["NAMESPACE", ({ metadata }) => metadata.namespace],
+  ["NAME", ({ metadata }) => metadata.name],
+  ["NODE", ({ spec }) => spec.nodeName],
+  ["STATE", ({ status }) => status.state],
+  ["PORTS", ({ status }) => (status.ports.length > 0 ? describeClaims(status.ports) : undefined)],
+  ["REASON", ({ status }) => status.reason],
+  ["AGE", ({ metadata }) => ago(metadata.creationTimestamp)],
+  ["SOURCE", ({ status }) => status.source, "wide"],
+  ["UID", ({ metadata }) => metadata.uid, "wide"],
+  ["MESSAGE", ({ status }) => status.message ?? status.warnings?.[0], "wide"],
+];
+
+export const PORT_COLUMNS: Column<FleetPort>[] = [
+  ["NODE", ({ node }) => node],
+  ["PORT", describeClaim],
+  ["KIND", ({ holder }) => holder.kind],
+  ["HOLDER", ({ holder }) => holderName(holder)],
+  ["SOURCE", ({ holder }) => holder.source],
+  ["STATE", ({ holder }) => holder.state],
+  ["AGE", ({ holder }) => ago(holder.since)],
+  ["NAME", ({ name }) => name, "wide"],
+  ["EXPIRES", ({ holder }) => holder.expiresAt, "wide"],
+];
+
+export const EVENT_COLUMNS: Column<NodeEvent>[] = [
+  ["AGE", ({ lastTimestamp }) => ago(lastTimestamp)],
+  ["NODE", ({ node }) => node],
+  ["TYPE", ({ type }) => type],
+  ["REASON", ({ reason, count }) => (count > 1 ? `${reason} (x${count})` : reason)],
+  [
+    "OBJECT",
+    ({ involvedObject: { namespace, name } }) => (namespace ? keyOf({ namespace, name }) : name),
+  ],
+  ["REVISION", ({ revision }) => revision, "wide"],
+  ["MESSAGE", ({ message }) => message],
+];
+
+/** The titles, and then a row for each item. */
+export function toRows<Item>(
+  columns: readonly Column<Item>[],
+  items: readonly Item[],
+  wide = false,
+): string[][] {
+  const shown = columns.filter(([, , only]) => wide || !only);
+  return [
+    shown.map(([title]) => title),
+    ...items.map((item) => shown.map(([, cell]) => `${cell(item) ?? ""}` || "-")),
+  ];
+}

@@ -1,0 +1,132 @@
+import { type Client, collect, type LedgerEvent } from "../../client";
+import { conditionsOf, labelsOf } from "../../core/conditions";
+import { keyOf } from "../../core/pod";
+import { describeClaim } from "../../core/ports/claim";
+import { connect } from "../connect";
+import { EXIT, paint, print, printJson, printTable } from "../terminal";
+import {
+  ago,
+  type Column,
+  EVENT_COLUMNS,
+  POD_COLUMNS,
+  PORT_COLUMNS,
+  pairs,
+  toRows,
+} from "./columns";
+import { parsePort, readPorts } from "./get";
+import { findPod, podName } from "./lookup";
+
+const LATEST_EVENTS = 15;
+
+interface Flags {
+  node?: string;
+  namespace: string;
+  output: string;
+}
+
+export async function describe(kind: string, name: string, flags: Flags): Promise<number> {
+  await (kind === "node" ? describeNode : describePod)(connect(), name, flags);
+  return EXIT.fine;
+}
+
+async function describePod(client: Client, written: string, flags: Flags): Promise<void> {
+  const { node, pod } = await findPod(client, podName(written, flags.namespace), flags.node);
+  if (flags.output === "json") return printJson(pod);
+  const { metadata, status } = pod;
+  printFields({
+    Name: keyOf(metadata),
+    Node: node ?? "none",
+    State: `${status.state} (phase ${status.phase})`,
+    Reason: status.reason,
+    Message: status.message,
+    Warning: status.warnings?.join("; "),
+    Ports: status.ports
+      .map((port) => `${port.name ? `${port.name} ` : ""}${describeClaim(port)}`)
+      .join(", "),
+    Expires: status.expiresAt,
+    Source: status.source,
+    "Reported by": status.reporters?.join(", "),
+    Labels: pairs(labelsOf(pod)),
+    Created: `${metadata.creationTimestamp} (${ago(metadata.creationTimestamp)} ago)`,
+    UID: metadata.uid,
+  });
+  if (!node) return;
+  const isOwn = ({ involvedObject: about }: LedgerEvent): boolean =>
+    about.name === metadata.name && about.namespace === metadata.namespace;
+  printEvents("Events", node, (await collect(client.events(node))).filter(isOwn));
+}
+
+async function describeNode(client: Client, name: string, { output }: Flags): Promise<void> {
+  const node = await client.getNode(name);
+  if (output === "json") return printJson(node);
+  const { metadata, spec, status } = node;
+  const objects = (list: unknown): Record<string, string>[] => (Array.isArray(list) ? list : []);
+  printFields({
+    Name: metadata.name,
+    Status: conditionsOf(node).join(", ") || "Ready",
+    "Quarantined until": status.quarantinedUntil,
+    Warnings: status.warnings?.join("; "),
+    Labels: pairs(labelsOf(node)),
+    Taints: objects(spec.taints)
+      .map(({ key, value, effect }) => `${key}${value ? `=${value}` : ""}:${effect}`)
+      .join(", "),
+    Addresses: objects(status.addresses)
+      .map(({ address }) => address)
+      .join(", "),
+    Allocatable: pairs(status.allocatable),
+    Pools: status.pools
+      ?.map(({ name, first, last, used }) => `${name} ${first}-${last} (${used} used)`)
+      .join(", "),
+    Reporters: status.reporters
+      ?.map(({ name, observedAt }) => `${name} (${ago(observedAt)} ago)`)
+      .join(", "),
+  });
+  printSection("Ports", PORT_COLUMNS, await readPorts(client, { node: name }));
+  printSection("Pods", POD_COLUMNS, await collect(client.pods(name)));
+  printEvents("Events", name, await collect(client.events(name)));
+}
+
+export async function who(written: string, { node, output }: Flags): Promise<number> {
+  const client = connect();
+  const { port, protocol } = parsePort(written);
+  const items = (await readPorts(client, { node, port })).filter(
+    (held) => !protocol || held.protocol === protocol,
+  );
+  if (output === "json") {
+    printJson({ apiVersion: "v1", kind: "PortList", metadata: {}, items });
+    return EXIT.fine;
+  }
+  if (items.length > 0) printTable(toRows(PORT_COLUMNS, items));
+  else printTable([[`Nobody holds port ${written} on ${node ?? "any node"}.`]]);
+  if (node) printEvents("History", node, await collect(client.events(node, { port })));
+  return EXIT.fine;
+}
+
+function printFields(fields: Record<string, string | undefined>): void {
+  printTable(
+    Object.entries(fields).flatMap(([title, value]) => (value ? [[`${title}:`, value]] : [])),
+  );
+}
+
+function printEvents(title: string, node: string, events: readonly LedgerEvent[]): void {
+  printSection(
+    title,
+    EVENT_COLUMNS,
+    events.slice(-LATEST_EVENTS).map((event) => ({ node, ...event })),
+  );
+}
+
+function printSection<Item>(
+  title: string,
+  columns: readonly Column<Item>[],
+  items: readonly Item[],
+): void {
+  print(`\n${paint("bold", `${title}:`)}${items.length > 0 ? "" : " none"}`);
+  if (items.length > 0)
+    printTable(
+      toRows(
+        columns.filter(([name]) => name !== "NODE"),
+        items,
+      ),
+    );
+}

@@ -1,0 +1,151 @@
+// Puts a backup's part of a node into a ledger.
+import type { LedgerEvent } from "../answers";
+import { StatusError } from "../errors";
+import {
+  claimsOf,
+  isLive,
+  isPod,
+  isWanted,
+  keyOf,
+  type Owner,
+  ownsName,
+  type PodRecord,
+} from "../pod";
+import { describeClaim } from "../ports/claim";
+import type { Releases } from "../ports/releases";
+import { plural } from "../text";
+import type { Draft, NodeRecord } from "./draft";
+import type { Host } from "./host";
+import { withdraw } from "./life";
+import type { PodRow } from "./render";
+import type { FindPast } from "./report";
+import { buildLedger, file, livePods, type Marks, versionsOf } from "./state";
+
+/** A node is carried in parts. Each has all but the pods and events, of which it has some. */
+export interface NodePart {
+  revision: number;
+  /** Absent for a deleted node, of which only the marks are left. */
+  node?: NodeRecord;
+  marks: Marks;
+  host: Host;
+  releases: Releases;
+  horizon: number;
+  pods: PodRow[];
+  events: LedgerEvent[];
+  /** Further parts follow. */
+  more?: boolean;
+}
+
+/** Returns how many pods it has written. */
+export function restore(
+  draft: Draft,
+  current: NodeRecord | undefined,
+  part: NodePart,
+  overwrite: boolean,
+  past: FindPast,
+): number {
+  const before = draft.ledger;
+  const lasting = lastingMarks(before.marks, part.marks);
+  if (!part.node) {
+    draft.mark(lasting);
+    return 0;
+  }
+  const live = livePods(before);
+  const uidBySerial = new Map(live.map(({ serial, uid }) => [serial, uid]));
+  // Only a ledger that has no history of its own can take the backup's revisions as they are.
+  const exact =
+    (before.revision === 0 ||
+      (before.revision === part.revision && current?.uid === part.node.uid)) &&
+    part.pods.every(({ record }) => (uidBySerial.get(record.serial) ?? record.uid) === record.uid);
+  const ground = exact
+    ? {
+        host: part.host,
+        stated: part.node.settings,
+        marks: { ...part.marks, registered: before.marks.registered },
+      }
+    : {};
+  const revision = Math.max(before.revision, part.revision);
+  // With a new settings object, the queue is looked at again.
+  draft.ledger = buildLedger(
+    { ...before, stated: { ...before.stated }, ...ground, revision },
+    exact ? part.releases : before.occupancy.releases,
+    live,
+  );
+  // Until the last part is in, a kubelet would be served too few pods.
+  const hasServed = before.marks.hasServed || part.marks.hasServed;
+  draft.mark({
+    ...lasting,
+    hasServed,
+    restoring: part.more && (before.marks.restoring || !before.marks.hasServed),
+  });
+
+  if (exact) {
+    draft.changes.push(
+      { kind: "node", node: part.node },
+      { kind: "host" },
+      { kind: "history", events: part.events, horizon: part.horizon },
+    );
+  } else if (current?.manifest !== part.node.manifest) {
+    if (current && current.manifest !== "{}" && !overwrite)
+      throw clash(`node ${before.stated.name} has other settings`);
+    draft.setNode({ ...part.node, uid: current?.uid ?? part.node.uid });
+  }
+  const rows = part.pods.filter(({ record }) => makeRoom(draft, record, overwrite, past));
+  for (const { record, manifest, status } of rows) {
+    if (exact) {
+      draft.ledger = file(draft.ledger, record, 1);
+      draft.changes.push({ kind: "pod", after: record, body: { manifest, status } });
+    } else {
+      requireFreePorts(draft, record);
+      draft.add(record, { manifest, status });
+    }
+  }
+  if (!exact && rows.length > 0)
+    draft.note(undefined, {
+      reason: "Imported",
+      message: `${plural(rows.length, "pod")} came from a backup`,
+    });
+  return rows.length;
+}
+
+function lastingMarks(own: Marks, theirs: Marks): Marks {
+  const fences = { ...own.fences };
+  for (const [shard, fence] of Object.entries(theirs.fences ?? {}))
+    fences[Number(shard)] = Math.max(fence, fences[Number(shard)] ?? 0);
+  return { fences, tokenEpoch: Math.max(own.tokenEpoch ?? 0, theirs.tokenEpoch ?? 0) };
+}
+
+/** Whether the pod is to be written. What is here already is left as it is. */
+function makeRoom(draft: Draft, pod: PodRecord, overwrite: boolean, past: FindPast): boolean {
+  const versions = versionsOf(draft.ledger, pod);
+  const same = versions.find(({ uid }) => uid === pod.uid);
+  if (!isLive(pod))
+    return (
+      !same && !past(pod) && !versions.some((each) => ownsName(each) && each.serial > pod.serial)
+    );
+  if (same && same.metadataDigest === pod.metadataDigest && ownsName(same) === ownsName(pod))
+    return false;
+  const rivals = versions.filter((each) => each === same || (ownsName(each) && ownsName(pod)));
+  const ended = ownsName(pod) ? past(pod) : undefined;
+  if ((rivals.length > 0 || (ended?.state === "Ended" && ended.uid === pod.uid)) && !overwrite)
+    throw clash(`pod ${keyOf(pod)} on ${draft.ledger.stated.name} is not as the backup has it`);
+  for (const rival of rivals)
+    withdraw(draft, rival, { because: "was overwritten by a backup", force: rival === same });
+  return true;
+}
+
+/** A backup never takes a port from a pod of another name, not even with `overwrite`. */
+function requireFreePorts({ ledger }: Draft, pod: PodRecord): void {
+  const isRival = (owner: Owner): boolean =>
+    isPod(owner) && isWanted(owner) && keyOf(owner) !== keyOf(pod);
+  for (const claim of isWanted(pod) ? claimsOf(pod) : []) {
+    const owner = ledger.occupancy.held.conflicting(claim, 1, isRival)[0]?.owner;
+    if (!owner || !isPod(owner)) continue;
+    const message = `pod ${keyOf(pod)} of the backup has ${describeClaim(claim)} on ${ledger.stated.name}, which pod ${keyOf(owner)} holds; delete that pod first`;
+    throw new StatusError("Conflict", message);
+  }
+}
+
+export function clash(what: string): StatusError {
+  return new StatusError("Conflict", `${what}; to replace it, import with --overwrite`);
+}

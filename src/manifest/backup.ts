@@ -1,0 +1,163 @@
+// What a backup holds of a node or a directory entry. A backup's checksum catches damage; this
+// catches what a ledger could not live with. Fields that no rule reads pass as they are.
+import * as z from "zod";
+import {
+  claimSchema,
+  eventSchema,
+  protocolSchema,
+  resultSchema,
+  stateSchema,
+} from "../core/answers";
+import { isObject } from "../core/json";
+import type { NodePart } from "../core/ledger/restore";
+import { LIMITS } from "../core/limits";
+import { LAST_PORT } from "../core/ports/claim";
+import { readPatchedNode } from "./kubernetes/node";
+import type { Place } from "./place";
+
+const count = z
+  .int()
+  .min(0)
+  .max(2 ** 40);
+const time = z.int().min(-8e15).max(8e15);
+const port = z.int().min(1).max(LAST_PORT);
+const range = z.object({ first: port, last: port });
+const amounts = z.record(z.string(), z.string().regex(/^\d{1,210}$/));
+const name = z.string().regex(/^[!-~]{1,400}$/);
+const claim = claimSchema.extend({ hostPort: port, count: port });
+const claims = z.array(claim).max(LIMITS.claimsPerPod);
+const requirements = z.array(
+  z.object({
+    key: z.string(),
+    operator: z.enum(["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]),
+    values: z.array(z.string()),
+  }),
+);
+const rejection = z.object({ reason: z.string(), message: z.string() });
+
+const jsonObject = z.string().refine((text) => {
+  try {
+    return isObject(JSON.parse(text));
+  } catch {
+    return false;
+  }
+}, "must be a JSON object, as text");
+
+const demand = z.object({
+  claims,
+  picks: z.array(
+    z.object({
+      name: z.string(),
+      protocols: z.array(protocolSchema),
+      hostIP: z.string(),
+      count: port,
+      pool: z.union([z.string(), range]),
+    }),
+  ),
+  requests: z.array(z.string()).optional(),
+  resources: amounts,
+  nodeName: z.string().optional(),
+  nodeSelector: requirements.optional(),
+  nodeTerms: z.array(z.object({ labels: requirements, fields: requirements })).optional(),
+  tolerations: z
+    .array(z.object({ key: z.string(), value: z.string().optional(), effect: z.string() }))
+    .optional(),
+});
+
+const pod = {
+  namespace: name,
+  name,
+  uid: z.string().min(1),
+  createdAt: time,
+  since: time,
+  demand,
+  specDigest: z.string(),
+  metadataDigest: z.string(),
+  bytes: count,
+  served: z.boolean(),
+  ttlSeconds: count.optional(),
+};
+
+const record = z.looseObject({
+  ...pod,
+  serial: count,
+  revision: count,
+  source: z.string(),
+  state: stateSchema,
+  picked: claims,
+  deletedAt: time.optional(),
+  expiresAt: time.optional(),
+  statusBytes: count.optional(),
+  presentIn: z.array(z.string()).optional(),
+  attempt: z.object({ shard: z.int().min(0).max(15), number: z.int() }).optional(),
+});
+
+const marks = z.object({
+  hasServed: z.boolean().optional(),
+  tokenEpoch: time.optional(),
+  heard: z.record(z.string(), time).optional(),
+  heardAt: time.optional(),
+  silent: z.boolean().optional(),
+  quarantine: z
+    .object({
+      rejections: z.array(time),
+      until: time.optional(),
+      last: z.object({ endedAt: time, lengthMs: count }).optional(),
+    })
+    .optional(),
+  fences: z.record(z.string().regex(/^\d\d?$/), z.int()).optional(),
+  decisions: z.record(z.string().regex(/^[\w-]+$/), count).optional(),
+});
+
+const host = z.object({
+  reporter: z.string(),
+  listeners: z.array(z.object({ socket: claim, process: z.string().optional() })).optional(),
+  allocatable: amounts.optional(),
+  ephemeralPorts: range.optional(),
+  warnings: z.array(rejection).optional(),
+});
+
+export const nodePartSchema = z
+  .object({
+    revision: count,
+    node: z
+      .object({ uid: z.string(), revision: count, createdAt: time, manifest: jsonObject })
+      .optional(),
+    marks,
+    host: z.array(host),
+    releases: z.array(z.tuple([port, port, count])),
+    horizon: count,
+    pods: z.array(z.object({ record, manifest: jsonObject, status: jsonObject.nullable() })),
+    events: z.array(eventSchema),
+    more: z.boolean().optional(),
+  })
+  .refine(
+    ({ revision, pods, events }) =>
+      pods.every(({ record }) => record.serial <= revision && record.revision <= revision) &&
+      events.every((event) => event.revision <= revision) &&
+      new Set(pods.map(({ record }) => record.serial)).size === pods.length,
+    "has a revision that is repeated, or above the node's",
+  );
+
+export const entrySchema = z.looseObject({
+  ...pod,
+  revision: z.int(),
+  owner: z.string(),
+  pools: z.array(z.object({ pool: z.string(), field: z.string(), place: z.string() })),
+  manifest: jsonObject,
+  warnings: z.array(z.string()),
+  rejectedBy: z.record(z.string(), z.array(z.string())),
+  node: name.optional(),
+  attempt: z.int().optional(),
+  dueAt: time.optional(),
+  refusal: rejection.optional(),
+  grant: resultSchema.optional(),
+});
+
+export function readNodePart(nodeName: string, value: unknown, place: Place): NodePart {
+  const { node, ...part } = place.parse(nodePartSchema, value);
+  return {
+    ...part,
+    node: node && { ...node, settings: readPatchedNode(nodeName, node.manifest, "{}").settings },
+  };
+}

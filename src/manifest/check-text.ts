@@ -1,0 +1,44 @@
+// The package export `portledger/core`.
+import type { Decision } from "../core/answers";
+import { check as judge } from "../core/check/check";
+import { LIMITS } from "../core/limits";
+import { parseDocuments } from "./parse/documents";
+import { decodeText } from "./parse/text";
+import { readManifests } from "./read";
+
+export type { Claim, Conflict, Decision, Result } from "../core/answers";
+export { StatusError } from "../core/errors";
+
+export interface CheckOptions {
+  /** For documents that name none. */
+  namespace?: string;
+  /** Judge replicas against this many blank nodes. */
+  nodes?: number;
+  /** Compose profiles and variables. */
+  profiles?: string[];
+  variables?: Record<string, string | undefined>;
+}
+
+/**
+ * Judges YAML or JSON texts against each other, as `portledger check` does. A refusal is a
+ * `Decision`; input that cannot be read throws a `StatusError`.
+ */
+export function check(
+  input: string | Uint8Array | readonly (string | Uint8Array)[],
+  options: CheckOptions = {},
+): Decision {
+  const { namespace, nodes, profiles, variables = {} } = options;
+  const compose = {
+    profiles,
+    variables: (name: string) => (Object.hasOwn(variables, name) ? variables[name] : undefined),
+  };
+  const sources = [input].flat().map((text) => {
+    const bytes = typeof text === "string" ? new TextEncoder().encode(text) : text;
+    return {
+      documents: parseDocuments(decodeText(bytes), undefined, LIMITS.offlineBytes),
+      compose,
+    };
+  });
+  const manifests = readManifests(sources, { namespace, facts: true });
+  return judge(manifests, { now: Date.now(), blankNodes: nodes, offline: true }).decision;
+}
