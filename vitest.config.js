@@ -22,7 +22,7 @@ export default defineConfig({
         ],
         test: { name: "workerd", include: ["test/{core,manifest,api}/**/*.test.ts"], ...patience },
       },
-      { test: { name: "node", include: ["test/cli/**/*.test.ts"], ...patience } },
+      { test: { name: "node", include: ["test/{cli,simulation}/**/*.test.ts"], ...patience } },
     ],
   },
 });

@@ -2,11 +2,14 @@ import { createSocket } from "node:dgram";
 import { once } from "node:events";
 import { readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
+import { isIP } from "node:net";
 import { join } from "node:path";
+import fc from "fast-check";
 import { beforeAll, describe, expect, onTestFinished, test } from "vitest";
-import { SocketTable } from "../../src/cli/agent/sockets";
+import { parseSocket, SocketTable } from "../../src/cli/agent/sockets";
 import { withStopping } from "../../src/core/host-pods";
 import KUBELET_PODS from "../fixtures/wire/kubelet-pods-endpoint.json";
+import { fuzzing, garbled } from "../support/mutate";
 import { pod } from "../support/pods";
 import { all, cli, eventually, folder, serve, startCli } from "../support/processes";
 
@@ -199,4 +202,26 @@ test("a pod that vanishes is listed for its grace period, unless it had ended", 
   expect([0, 62_000, 63_000].map((now) => withStopping(stopping, [], now).length)).toEqual([
     1, 1, 0,
   ]);
+});
+
+test("a garbled row of a socket table is refused, passed over, or a real address and port", () => {
+  const row =
+    "   0: 0100007F:0016 00000000:0000 0A 00000000:00000000 00:00000000 00000000     0        0 7 1";
+  fc.assert(
+    fc.property(garbled(row, [..." :0Fg\t", "00000000", "0000000000000000FFFF0000"]), (text) => {
+      let socket;
+      try {
+        socket = parseSocket(text, "TCP");
+      } catch (error) {
+        expect(error.message).toContain("cannot read the socket table");
+      }
+      if (socket)
+        expect([isIP(socket.hostIP) > 0, socket.hostPort >= 1, socket.hostPort <= 65_535]).toEqual([
+          true,
+          true,
+          true,
+        ]);
+    }),
+    fuzzing(3000),
+  );
 });

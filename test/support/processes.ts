@@ -4,7 +4,7 @@ import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { afterAll, vi } from "vitest";
+import { afterAll, expect, vi } from "vitest";
 import { Client } from "../../src/client";
 
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
@@ -66,11 +66,10 @@ export const cli = (args, options) => startCli(args, options).done;
 export const shell = (script, options) => start("sh", ["-c", script], options).done;
 
 export async function whenReady(running) {
-  const url = await eventually(() => {
-    const found = /ready at (\S+)/.exec(running.stdout)?.[1];
-    if (!found) throw new Error(`not ready: ${running.stderr}`);
-    return found;
-  });
+  const announced = () => /ready at (\S+)/.exec(running.stdout)?.[1];
+  await eventually(() => expect(announced() ?? running.child.exitCode).not.toBeNull());
+  const url = announced();
+  if (!url) throw new Error(`not ready: ${running.stderr}`);
   return Object.assign(running, {
     url,
     env: { PORTLEDGER_URL: url, PORTLEDGER_TOKEN: TOKEN },
