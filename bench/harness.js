@@ -57,7 +57,7 @@ export async function withService(work) {
   const env = { ...process.env, PORTLEDGER_ADMIN_TOKEN: TOKEN, XDG_STATE_HOME: data };
   const child = spawn(process.execPath, [CLI, "serve", "--port", "0", "--data", data], {
     env,
-    stdio: ["ignore", "pipe", "inherit"],
+    stdio: ["ignore", "pipe", "ignore"],
   });
   const exited = once(child, "exit");
   try {
@@ -119,4 +119,18 @@ export function atLeast(what, value, target, detail) {
 
 export function costRatio(what, [base, other], target) {
   return atMost(what, other / base, target, `${other.toFixed(2)} ms against ${base.toFixed(2)} ms`);
+}
+
+/** Runs `request(0..count)` over some connections. Returns the rate and each latency. */
+export async function load(count, connections, request) {
+  const latencies = [];
+  let next = 0;
+  const ms = await timed(() =>
+    Promise.all(
+      times(connections, async () => {
+        while (next < count) latencies.push(await timed(() => request(next++)));
+      }),
+    ),
+  );
+  return { perSecond: (count * 1000) / ms, latencies };
 }

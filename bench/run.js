@@ -1,11 +1,13 @@
 // `npm run bench [-- NAME...]`. Exits 1 if a target is missed.
 
 import { cpus, totalmem } from "node:os";
+import { crowded, throughput, waking } from "./admission.js";
 import { agent } from "./agent.js";
 import { check } from "./check.js";
 import { ports } from "./ports.js";
+import { churn, fleet, isolate } from "./scale.js";
 
-const BENCHMARKS = { check, ports, agent };
+const BENCHMARKS = { throughput, crowded, waking, fleet, isolate, churn, check, ports, agent };
 
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);
 const unknown = names.find((name) => !Object.hasOwn(BENCHMARKS, name));

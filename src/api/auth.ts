@@ -5,6 +5,7 @@ import type { Role } from "../core/answers";
 import { StatusError } from "../core/errors";
 import { DEFAULT_SOURCE } from "../core/pod";
 import { requireMayUse } from "../core/roles";
+import { quote } from "../core/text";
 import type { AppEnv } from "./shared";
 import { identify, secretsOf } from "./tokens";
 
@@ -62,7 +63,10 @@ export const authorize: MiddlewareHandler<AppEnv> = async (c, next) => {
     throw new StatusError("Forbidden", `the role ${role} may not call ${name}`);
   const param = (key: string): string | undefined => paramOf(route.path, c.req.path, key);
   if (role === "node" && param("node")?.toLowerCase() !== node)
-    throw new StatusError("Forbidden", `this token is for node ${node} alone`);
+    throw new StatusError(
+      "Forbidden",
+      `this token is for node ${node} alone, not for ${quote(param("node"))}`,
+    );
   const admits = name === `POST ${NODE}/pods` || name === `PUT ${POD}`;
   const source = admits ? (c.req.query("source") ?? DEFAULT_SOURCE) : param("source");
   const reporter = param("reporter");

@@ -2,11 +2,12 @@
 import { errors, jwtVerify, SignJWT } from "jose";
 import * as z from "zod";
 import { roleSchema } from "../core/answers";
-import { digest } from "../core/digest";
 import { StatusError } from "../core/errors";
 import type { Env, Visit } from "../objects/env";
 
 export type Identity = Omit<Visit, "node"> & { node?: string };
+
+const encoder = new TextEncoder();
 
 const ISSUER = "portledger";
 
@@ -54,11 +55,12 @@ export async function identify(secrets: readonly string[], token: string): Promi
 }
 
 function keyOf(secret: string): Uint8Array {
-  return new TextEncoder().encode(`portledger role tokens\n${secret}`);
+  return encoder.encode(`portledger role tokens\n${secret}`);
 }
 
-/** Digests have one length, so the comparison gives away neither content nor length. */
+/** Takes as long whatever `a` is, so it gives away neither content nor length. */
 function sameSecret(a: string, b: string): boolean {
-  const encoder = new TextEncoder();
-  return crypto.subtle.timingSafeEqual(encoder.encode(digest(a)), encoder.encode(digest(b)));
+  const [given, secret] = [encoder.encode(a), encoder.encode(b)];
+  const sameLength = given.length === secret.length;
+  return crypto.subtle.timingSafeEqual(sameLength ? given : secret, secret) && sameLength;
 }

@@ -24,12 +24,24 @@ program.hook("preAction", (_, command) => {
   wantsJson = command.opts().output === "json";
 });
 
-/** By status code; 0 is no answer. */
-const ADVICE: Record<number, string> = {
-  0: "check PORTLEDGER_URL, and that the service runs",
-  401: "check PORTLEDGER_TOKEN",
-  403: "use a token of another role",
-};
+/** What to do next, by what the error says. The first that matches is shown. */
+const ADVICE: [RegExp, string][] = [
+  [
+    /^no answer.*(CERT|SIGNATURE)/,
+    "the certificate is not trusted, or is for another name; NODE_EXTRA_CA_CERTS adds an authority",
+  ],
+  [
+    /^no answer.*(HPE_|WRONG_VERSION)/,
+    "should PORTLEDGER_URL be https:// instead of http://, or the reverse?",
+  ],
+  [/^no answer/, "check PORTLEDGER_URL, and that the service runs"],
+  [
+    /^(the role node may not call GET|this token is for node)/,
+    "name this token's node with --node",
+  ],
+  [/^the role/, "use a token of another role"],
+  [/^the tokens? /, "check PORTLEDGER_TOKEN"],
+];
 
 function fail(error: unknown): void {
   process.exitCode =
@@ -37,7 +49,7 @@ function fail(error: unknown): void {
   if (error instanceof CommanderError) return;
   const { status, message = String(error) } = Object(error);
   if (wantsJson && status?.kind === "Status") printJson(status);
-  const advice = ADVICE[status?.code] ?? (/^no answer from/.test(message) && ADVICE[0]);
+  const advice = ADVICE.find(([pattern]) => pattern.test(message))?.[1];
   complain("error", advice ? `${message} (${advice})` : message);
 }
 

@@ -38,7 +38,9 @@ export function tell(message: string): void {
 
 export function complain(label: "error" | "warning" | "refused", message: string): void {
   const prefix = paint(label === "warning" ? "yellow" : "red", `${label}:`, process.stderr);
-  process.stderr.write(`${prefix} ${printable(message)}\n`);
+  // The service words its hints for callers of the API.
+  const worded = message.replace(/\b(pass|with) (force|adopt)=true/g, "$1 --$2");
+  process.stderr.write(`${prefix} ${printable(worded)}\n`);
 }
 
 /** Pass the same `widths` again, and further rows line up with these. */

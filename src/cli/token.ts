@@ -1,6 +1,6 @@
 import type { Role } from "../client";
 import { connect } from "./connect";
-import { EXIT, print, printJson } from "./terminal";
+import { EXIT, print, printable, printJson, UsageError } from "./terminal";
 
 export async function createToken(flags: {
   role: Role;
@@ -8,6 +8,10 @@ export async function createToken(flags: {
   ttl?: number;
   output: string;
 }): Promise<number> {
+  if ((flags.role === "node") !== (flags.node !== undefined))
+    throw new UsageError(
+      flags.node ? "--node confines only --role node" : "--role node needs --node NAME",
+    );
   const made = await connect().createToken({
     role: flags.role,
     node: flags.node,
@@ -19,7 +23,6 @@ export async function createToken(flags: {
 }
 
 export async function revokeTokens({ node }: { node: string }): Promise<number> {
-  await connect().revokeTokens(node);
-  print(`revoked the tokens of node ${node}`);
+  print(printable((await connect().revokeTokens(node)).message));
   return EXIT.fine;
 }

@@ -244,8 +244,8 @@ export class Client {
     return this.retried("POST", "/v1/tokens", options, request);
   }
 
-  async revokeTokens(node: string, options: Options = {}): Promise<void> {
-    await this.once("DELETE", `${nodePath(node)}/tokens`, options);
+  revokeTokens(node: string, options: Options = {}): Promise<{ message: string }> {
+    return this.once("DELETE", `${nodePath(node)}/tokens`, options);
   }
 
   private async *list<Item>(path: string, options: Options<object>): AsyncGenerator<Item> {

@@ -5,6 +5,8 @@ const MiB = 1024 * KiB;
 export const LIMITS = {
   bodyBytes: 4 * MiB,
   reviewBytes: 8 * MiB,
+  /** A body may hold one value for each so many bytes of its limit. */
+  bytesPerValue: 6,
   nestingLevels: 100,
   podsPerRequest: 5_000,
   claimsPerRequest: 100_000,

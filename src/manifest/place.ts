@@ -10,10 +10,15 @@ export interface Document {
   file?: string;
   /** Within its file, from 1. */
   number: number;
+  /** Too large to list all its faults. */
+  large?: boolean;
   lineOf: (path: Path) => number | undefined;
 }
 
 const MOST_CAUSES = 20;
+
+/** zod has this option, but not in its types. Without it, each of a million bad items gets an issue. */
+const FIRST_FAULT: object = { abortEarly: true };
 
 /** Kubernetes writes the keys of these in brackets. */
 const MAPS = new Set<unknown>([
@@ -82,13 +87,17 @@ export class Place {
 
   /** Validates the value here. With `warnings`, tells of each scalar that the schema respelt. */
   parse<T>(schema: z.ZodType<T>, value: unknown, warnings?: string[]): T {
-    const quick = schema.safeParse(value);
+    const quick = schema.safeParse(value, FIRST_FAULT);
     if (quick.success) {
       if (warnings) this.noteRespelt(value, quick.data, [], warnings);
       return quick.data;
     }
     const issues =
-      schema.safeParse(value, { reportInput: true, error: plainWords }).error?.issues ?? [];
+      schema.safeParse(value, {
+        ...(this.document.large && FIRST_FAULT),
+        reportInput: true,
+        error: plainWords,
+      }).error?.issues ?? [];
     const causes = issues.slice(0, MOST_CAUSES).map((issue) => this.causeOf(issue));
     const text = abridge(
       causes.map(({ field, message }) => (field ? `${field}: ${message}` : message)),

@@ -71,6 +71,15 @@ describe("bad input stores nothing", () => {
       422,
       "only Service, ConfigMap",
     ],
+    ["too many JSON values", () => `[${"0,".repeat(700_000)}0]`, 413, "the limit is 699050"],
+    ["too many YAML values", () => "- 0\n".repeat(600_000), 413, "the limit is 524287"],
+    ["broken YAML far down", () => `${"---\n# a\n".repeat(20_000)}---\na: [`, 400, "line 4000"],
+    [
+      "a bad pod far down",
+      () => `${"---\n# a\n".repeat(20_000)}---\nkind: Pod\nspec: 1`,
+      422,
+      "document 20001, line 40003",
+    ],
     ["a body over the limit", stream, 413, "4194305; the limit is 4194304"],
     [
       "a pod over the limit",

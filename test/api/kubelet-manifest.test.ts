@@ -52,3 +52,16 @@ test.each(KUBELET_VERDICTS)("%j is left out for %s", async (change, field) => {
   ]);
   expect(await node.served()).toEqual(field ? ["good"] : ["good", name]);
 });
+
+test.each([
+  { container: { env: [{ name: "PORT", value: 80 }] } },
+  { metadata: { labels: { a: "b c" } } },
+])("a served pod is not replaced by a version with %j", async (change) => {
+  const node = newNode();
+  await node.admit(pod("a", [80]));
+  const { text } = await node.call("GET", "/manifest");
+  expect((await node.admit(pod("a", [80], change), "replace=true")).result.reason).toBe(
+    "Unservable",
+  );
+  expect((await node.call("GET", "/manifest")).text).toBe(text);
+});

@@ -141,11 +141,13 @@ linux("the gate", () => {
       writeFileSync(join(manifests, "game.yaml"), half);
       expect([(await gate()).code, written(out)]).toEqual([2, first]);
     }
+    renameSync(join(manifests, "game.yaml"), join(manifests, "renamed.yaml"));
+    expect([(await gate()).code, written(out)]).toEqual([2, first]);
     renameSync(manifests, `${manifests}-gone`);
     expect([(await gate()).code, written(out)]).toEqual([2, first]);
     renameSync(`${manifests}-gone`, manifests);
 
-    for (const name of ["a.json", "game.yaml"]) rmSync(join(manifests, name));
+    for (const name of ["a.json", "renamed.yaml"]) rmSync(join(manifests, name));
     expect((await gate()).code).toBe(0);
     expect(written(out)).toEqual({ ...theirs, "portledger_default_b.json": expect.any(String) });
     expect(await states("gated")).toEqual(["b Granted"]);

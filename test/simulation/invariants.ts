@@ -90,7 +90,9 @@ export function checkHealed(service, hosts) {
     );
     assert.deepEqual(
       // A delete here does not stop a static pod that came from a file.
-      holders.filter(({ state, source, expiresAt }) => (state !== "Running" && source !== "file") || expiresAt),
+      holders.filter(
+        ({ state, source, expiresAt }) => (state !== "Running" && source !== "file") || expiresAt,
+      ),
       [],
       "a pod is stuck, or a lease has leaked",
     );

@@ -24,9 +24,13 @@ const requestSchema = z
     node: nodeName.optional(),
     ttlSeconds: wholeNumber(1, LONGEST_SECONDS).optional(),
   })
-  .refine(({ role, node }) => (role === "node") === (node !== undefined), {
+  .refine(({ role, node }) => role !== "node" || node, {
     path: ["node"],
-    error: "is required for the role node, and would not confine any other",
+    error: "is required for the role node",
+  })
+  .refine(({ role, node }) => role === "node" || !node, {
+    path: ["node"],
+    error: "confines only the role node",
   });
 
 export function addTokenRoutes(app: App): void {
@@ -64,8 +68,10 @@ export function addTokenRoutes(app: App): void {
     async (c) => {
       const { node } = c.req.valid("param");
       await refuseBody(c.req.raw);
-      await ledger(c, node).revokeTokens();
-      return c.json(success(`the tokens of node ${node} are revoked`), 200);
+      const doubt = (await ledger(c, node).revokeTokens())
+        ? ""
+        : ", but no node has that name: is it spelt right?";
+      return c.json(success(`the tokens of node ${node} are revoked${doubt}`), 200);
     },
   );
 }

@@ -60,6 +60,8 @@ async function openGate(
 ): Promise<Gate | undefined> {
   if (manifests === undefined && out === undefined) return undefined;
   if (!manifests || !out) throw new UsageError("--manifests and --out go together");
+  if (statSync(out, { throwIfNoEntry: false })?.isDirectory() === false)
+    throw new UsageError(`--out ${out} is not a folder`);
   const real = (path: string): string =>
     statSync(path, { throwIfNoEntry: false }) ? realpathSync(path) : resolve(path);
   if (real(manifests) === real(out))

@@ -79,13 +79,17 @@ export class Gate {
     const { node, out, adopt } = this.flags;
     const wanted = new Map<string, object>(pods);
     // A broken file keeps its last pods: as the ledger has them, or else as they were written.
-    for (const [name, { origin, pod }] of written)
-      if (broken.has(origin) && !pods.has(name)) wanted.set(name, pod);
+    const last = new Map<string, [origin: unknown, pod: object]>();
+    for (const [name, { origin, pod }] of written) last.set(name, [origin, pod]);
     for (const pod of broken.size > 0 ? (await livePods()).filter(isGated) : []) {
-      const name = keyOf(pod.metadata);
-      if (broken.has(`${annotation(pod, ORIGIN_ANNOTATION)}`) && !pods.has(name))
-        wanted.set(name, { ...pod, status: undefined });
+      const origin = annotation(pod, ORIGIN_ANNOTATION);
+      if (origin) last.set(keyOf(pod.metadata), [origin, { ...pod, status: undefined }]);
     }
+    // One that had no pods may be any file under a new name.
+    const origins = new Set(Array.from(last.values(), ([origin]) => origin));
+    const keepAll = [...broken.keys()].some((file) => !origins.has(file));
+    for (const [name, [origin, pod]] of last)
+      if (!pods.has(name) && (keepAll || broken.has(`${origin}`))) wanted.set(name, pod);
     const items = [...wanted.values()];
     const { results } = await this.client.sync(
       node,
@@ -96,7 +100,7 @@ export class Gate {
 
     const faults = Array.from(broken, ([file, why]) => ({
       reason: "ManifestUnreadable",
-      message: `cannot use ${file}: ${why}; its pods stay as they are`,
+      message: `${keepAll ? "no pod is removed" : "its pods stay"} until ${file} is mended: ${why}`,
     }));
     // Removals first, so that a port is given up before it is asked for again.
     const ended = new Set(results.filter(({ state }) => state === "Ended").map(keyOf));

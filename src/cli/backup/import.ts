@@ -52,10 +52,11 @@ async function importFile(
       repeatable: true,
     });
 
-  let parts = 0;
+  let [parts, total] = [0, 0];
   const nodes = new Set<string>();
   for await (const part of fromFile(path, shownAs)) {
     parts++;
+    if (part.kind === "Node") total += Object(part.part).pods?.length ?? 0;
     if (part.kind === "Node" && "node" in Object(part.part)) nodes.add(part.name);
   }
 
@@ -88,6 +89,7 @@ async function importFile(
     if (part.kind === "Node") pods += written.pods;
     writing.step();
   }
-  print(`imported ${plural(nodes.size, "node")} with ${plural(pods, "pod")}`);
+  const here = total > pods ? `; ${total - pods} more needed no change` : "";
+  print(`imported ${plural(nodes.size, "node")} with ${plural(pods, "pod")}${here}`);
   return EXIT.fine;
 }

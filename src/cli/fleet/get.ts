@@ -104,10 +104,16 @@ async function readPods(
 ): Promise<StoredPod[]> {
   const { node, port } = flags;
   const { name, namespace } = podName(written ?? "", flags.namespace ?? "");
+  // A refused pod may name another node, or none; a table shows where it is listed.
+  const isTable = flags.output === "text" || flags.output === "wide";
+  const podsOn = async (nodeName: string): Promise<StoredPod[]> =>
+    (await collect(client.pods(nodeName))).map((pod) =>
+      isTable ? { ...pod, spec: { nodeName } } : pod,
+    );
   const pods = node
-    ? await collect(client.pods(node))
+    ? await podsOn(node)
     : [
-        ...(await fromEach(await nodeNames(client), (each) => collect(client.pods(each)))),
+        ...(await fromEach(await nodeNames(client), podsOn)),
         ...(await collect(client.scheduledPods())).filter(({ spec }) => !spec.nodeName),
       ];
   const found = matching(pods, flags.selector).filter(

@@ -4,7 +4,7 @@ import { invalid } from "../errors";
 import { LIMITS } from "../limits";
 import { requirePools } from "../node";
 import { footprintOf } from "../occupancy";
-import { keyOf, leaseEnd, ownsName, type PodRecord, portsOf } from "../pod";
+import { isServed, keyOf, leaseEnd, ownsName, type PodRecord, portsOf } from "../pod";
 import { PortIndex } from "../ports/port-index";
 import { explain, judge } from "../rules/judge";
 import { ledgerLimits } from "../rules/ledger-limits";
@@ -173,10 +173,10 @@ function decide(pass: Pass, entry: Entry): Outcome {
         servedBytes: footprintOf(pod).servedBytes - footprintOf(intent.namesake).servedBytes,
         storedBytes: growth,
       };
-      const objections = ledgerLimits(
-        { demand: pod.demand, effort, footprint },
-        draft.ledger.occupancy,
-      );
+      const objections = [
+        ...ledgerLimits({ demand: pod.demand, effort, footprint }, draft.ledger.occupancy),
+        ...stopsForNothing(entry),
+      ];
       if (objections.length > 0) return refuse(draft, entry, objections, options, false);
       const record = draft.update(
         intent.namesake,
@@ -190,6 +190,18 @@ function decide(pass: Pass, entry: Entry): Outcome {
         ? recordFinished(pass, pod, pod.finished.json)
         : judgeAndStore(pass, entry);
   }
+}
+
+/** A version that no kubelet would start must not take the place of one that it runs. */
+function stopsForNothing({ pod, intent }: Entry): Objection[] {
+  if (!pod.unservable || !("namesake" in intent) || !isServed(intent.namesake)) return [];
+  return [
+    {
+      reason: "Unservable",
+      message: `the old version stays, as the new one would be ${pod.unservable}`,
+      final: true,
+    },
+  ];
 }
 
 function whyItWaits({ draft, effort }: Pass, { state, demand }: PodRecord): Objection[] {
@@ -208,6 +220,7 @@ function judgeAndStore(pass: Pass, entry: Entry): Outcome {
   const candidate = { demand: pod.demand, effort, asked, footprint: footprintOf(pod), ...terms };
   const scheduled = options.attempt !== undefined;
   const { objections, picked } = judge({ ...candidate, scheduled }, occupancy);
+  objections.push(...stopsForNothing(entry));
   const namesake = intent.kind === "replace" ? intent.namesake : undefined;
   if (objections.length > 0) {
     // A holder is never traded for a place in the queue.

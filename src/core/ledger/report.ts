@@ -2,7 +2,7 @@
 
 import type { Demand } from "../demand";
 import { digest } from "../digest";
-import { invalid } from "../errors";
+import { invalid, StatusError } from "../errors";
 import { canonicalJson, own } from "../json";
 import { LIMITS } from "../limits";
 import {
@@ -69,8 +69,9 @@ export function report(draft: Draft, reporter: string, said: Report, past: FindP
 
 /** For a reporter that is retired: all that rests on its word alone goes with it. */
 export function forgetReporter(draft: Draft, reporter: string): void {
-  const { host, marks } = draft.ledger;
-  if (!host.some((each) => each.reporter === reporter)) return;
+  const { host, marks, stated } = draft.ledger;
+  if (!host.some((each) => each.reporter === reporter))
+    throw new StatusError("NotFound", `node ${stated.name} has no reporter ${reporter}`);
   recordPods(draft, reporter, [], () => undefined);
   draft.setHost(host.filter((each) => each.reporter !== reporter));
   const { [reporter]: _forgotten, ...heard } = marks.heard ?? {};

@@ -3,6 +3,7 @@ import type { LedgerEvent } from "../answers";
 import { StatusError } from "../errors";
 import {
   claimsOf,
+  holdsPorts,
   isLive,
   isPod,
   isWanted,
@@ -16,7 +17,7 @@ import type { Releases } from "../ports/releases";
 import { plural } from "../text";
 import type { Draft, NodeRecord } from "./draft";
 import type { Host } from "./host";
-import { withdraw } from "./life";
+import { noteGrant, withdraw } from "./life";
 import type { PodRow } from "./render";
 import type { FindPast } from "./report";
 import { buildLedger, file, livePods, type Marks, versionsOf } from "./state";
@@ -97,7 +98,8 @@ export function restore(
       draft.changes.push({ kind: "pod", after: record, body: { manifest, status } });
     } else {
       requireFreePorts(draft, record);
-      draft.add(record, { manifest, status });
+      const added = draft.add(record, { manifest, status });
+      if (holdsPorts(added)) noteGrant(draft, added);
     }
   }
   if (!exact && rows.length > 0)

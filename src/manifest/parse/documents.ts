@@ -2,8 +2,8 @@ import { loadAll, YAMLException } from "js-yaml";
 import { requireWithin, StatusError } from "../../core/errors";
 import { LIMITS } from "../../core/limits";
 import { type Document, Place } from "../place";
-import { type JsonValue, parseJson } from "./json";
-import { offsetOf, type Position, positionsOf } from "./locate";
+import { parseJson } from "./json";
+import { offsetOf, type Path, type Position, positionsOf } from "./locate";
 import { lineFinder } from "./text";
 import { YAML_SCHEMA } from "./yaml-schema";
 
@@ -19,44 +19,83 @@ export function parseDocuments(
   mostBytes: number = LIMITS.bodyBytes,
 ): Document[] {
   const lineAt = once(() => lineFinder(text));
-  const describe = (
-    value: unknown,
-    index: number,
-    root: () => Position | undefined,
-    start = 0,
-  ): Document => ({
-    value,
-    file,
-    number: index + 1,
-    lineOf: (path) => {
-      const position = root();
-      return position && position.offset >= 0
-        ? lineAt()(start + offsetOf(position, path))
-        : undefined;
-    },
-  });
-  const size = { bytes: 0, keys: 0, mostBytes };
+  const size = { bytes: 0, keys: 0, values: 0, mostBytes };
+  const documents: Document[] = [];
+  /** `values` are all the documents of a stretch of the text. */
+  const add = (values: readonly unknown[], { start, end }: Stretch): void => {
+    // Finding a line takes several times the memory that reading took.
+    const large = end - start > mostBytes / 8;
+    const roots = once(() => (large ? [] : locate(text.slice(start, end))));
+    for (const [index, value] of values.entries()) {
+      const lineOf = (path: Path): number | undefined => {
+        const root = roots()[index];
+        return root && root.offset >= 0 ? lineAt()(start + offsetOf(root, path)) : undefined;
+      };
+      const document = { value, file, number: documents.length + 1, large, lineOf };
+      measure(value, [], size, document);
+      documents.push(document);
+    }
+  };
 
-  const json = parseJson(text, LIMITS.nestingLevels);
-  if (json) {
-    return json.map((each, index) => {
-      const root = once(() => locate(text.slice(each.start, each.end))[0]);
-      const document = describe(each.value, index, root, each.start);
-      size.keys = 0;
-      measure(document.value, [], size, document);
-      if (size.keys < each.keys) refuseRepeatedKey(text, each, file);
-      return document;
-    });
+  const json = parseJson(text, LIMITS.nestingLevels, mostValues(mostBytes));
+  for (const each of json ?? []) {
+    size.keys = 0;
+    add([each.value], each);
+    if (size.keys < each.keys) refuseRepeatedKey(text, each, file, mostBytes);
   }
-  const roots = once(() => locate(text));
-  const documents = loadYaml(text, file, mostBytes).map((value, index) =>
-    describe(value, index, () => roots()[index]),
-  );
-  for (const document of documents) measure(document.value, [], size, document);
+  if (json) return documents;
+  for (const stretch of yamlStretches(text)) add(loadYaml(text, stretch, file, mostBytes), stretch);
   return documents.filter(({ value }) => value != null && value !== "");
 }
 
-function loadYaml(text: string, file: string | undefined, mostBytes: number): unknown[] {
+/** A value takes far more memory than the two or three bytes that can spell it. */
+function mostValues(mostBytes: number): number {
+  return Math.floor(mostBytes / LIMITS.bytesPerValue);
+}
+
+interface Stretch {
+  start: number;
+  end: number;
+}
+
+/** Each of those marks costs the YAML parser up to two tokens. */
+const YAML_SHARE = 3 / 4;
+
+const STRETCH_LENGTH = 64 * 1024;
+
+/** Runs of whole documents. The parser holds an object for each token of what it is given. */
+function* yamlStretches(text: string): Generator<Stretch> {
+  let start = 0;
+  // A directive belongs to the document after it.
+  for (const { index } of /^%(YAML|TAG)/m.test(text) ? [] : text.matchAll(/\n---(?=[ \t\r\n])/g)) {
+    if (index - start < STRETCH_LENGTH) continue;
+    yield { start, end: index + 1 };
+    start = index + 1;
+  }
+  yield { start, end: text.length };
+}
+
+/** At least as many as the values of a YAML text. */
+function countMarks(text: string): number {
+  const mark = /[,[{]|[-:?](?=\s)/g;
+  let count = 0;
+  while (mark.test(text)) count++;
+  return count;
+}
+
+function loadYaml(
+  whole: string,
+  { start, end }: Stretch,
+  file: string | undefined,
+  mostBytes: number,
+): unknown[] {
+  const text = whole.slice(start, end);
+  if (text.length > mostValues(mostBytes))
+    requireWithin(
+      "keys, items and commas in one YAML document",
+      countMarks(text),
+      Math.floor(mostValues(mostBytes) * YAML_SHARE),
+    );
   try {
     // Files that were joined with `cat` keep their byte-order marks.
     const joined = text.replace(/^\uFEFF/gm, "");
@@ -70,16 +109,18 @@ function loadYaml(text: string, file: string | undefined, mostBytes: number): un
     const template = /maxDepth|duplicated/.test(error.reason)
       ? null
       : /^[^#\n]*?(?<!\$)\{[{%]/m.exec(text);
-    const line = template ? lineFinder(text)(template.index) : (error.mark?.line ?? 0) + 1;
+    const lineAt = (offset: number): number => lineFinder(whole)(start + offset);
+    const marked = lineAt(0) + (error.mark?.line ?? 0);
+    const line = template ? lineAt(template.index) : marked;
     const place = file ? `${file}:${line}` : `line ${line}`;
     if (error.reason.includes("maxDepth"))
       throw new StatusError("BadRequest", `${place}: ${TOO_DEEP}`);
     const why = template
-      ? `this looks like an unrendered template; render it first (helm template, for a chart). As YAML, line ${(error.mark?.line ?? 0) + 1}`
+      ? `this looks like an unrendered template; render it first (helm template, for a chart). As YAML, line ${marked}`
       : "not valid YAML or JSON";
     const hint = /[\u00a0\u2000-\u200b\u202f\u3000]/.exec(text);
     const invisible = hint
-      ? ` (line ${lineFinder(text)(hint.index)} has a no-break or other special space)`
+      ? ` (line ${lineAt(hint.index)} has a no-break or other special space)`
       : "";
     throw new StatusError(
       "BadRequest",
@@ -91,16 +132,18 @@ function loadYaml(text: string, file: string | undefined, mostBytes: number): un
 /** `JSON.parse` lets the last one win, which could hide a claim. YAML says where it is. */
 function refuseRepeatedKey(
   text: string,
-  { start, end }: JsonValue,
+  stretch: Stretch,
   file: string | undefined,
+  mostBytes: number,
 ): never {
-  loadYaml(text.slice(0, start).replace(/[^\n]/g, "") + text.slice(start, end), file, 0);
+  loadYaml(text, stretch, file, mostBytes);
   throw new StatusError("BadRequest", `${file ?? "the body"} repeats a key`);
 }
 
 interface Size {
   bytes: number;
   keys: number;
+  values: number;
   mostBytes: number;
 }
 
@@ -108,6 +151,11 @@ interface Size {
 function measure(value: unknown, path: PropertyKey[], size: Size, document: Document): void {
   size.bytes += typeof value === "string" ? value.length + 1 : 2;
   requireWithin("bytes of input once aliases are expanded, at least", size.bytes, size.mostBytes);
+  requireWithin(
+    "values once aliases are expanded, at least",
+    ++size.values,
+    mostValues(size.mostBytes),
+  );
   if (typeof value === "number" && !Number.isFinite(value)) {
     throw new Place(document, path).invalid("must be a finite number");
   }

@@ -209,7 +209,11 @@ export class NodeLedger extends DurableObject<Env> {
   bind(visit: Visit, attempt: Attempt, pods: Submission[], placed: boolean): Written<Bound> {
     return this.#write(() => {
       const snapshot = placed ? this.keeper.existing(visit) : this.keeper.visit(visit);
-      return this.keeper.commit(snapshot, (draft) => bind(draft, attempt, pods)).answer;
+      const novel = snapshot.node
+        ? []
+        : [`node ${visit.node} was not known, and exists from now on`];
+      const warned = pods.map((pod) => ({ ...pod, warnings: [...pod.warnings, ...novel] }));
+      return this.keeper.commit(snapshot, (draft) => bind(draft, attempt, warned)).answer;
     });
   }
 
@@ -287,8 +291,13 @@ export class NodeLedger extends DurableObject<Env> {
     return answer(() => this.keeper.visit(visit).ledger.marks.tokenEpoch ?? 0);
   }
 
-  revokeTokens(visit: Visit): Answer<void> {
-    return answer(() => this.keeper.commit(this.keeper.visit(visit), revokeTokens).answer);
+  /** Returns whether the node exists. Its tokens may, even if it does not. */
+  revokeTokens(visit: Visit): Answer<boolean> {
+    return answer(() => {
+      const snapshot = this.keeper.visit(visit);
+      this.keeper.commit(snapshot, revokeTokens);
+      return snapshot.node !== undefined;
+    });
   }
 
   /** A watch. RPC cannot carry a WebSocket, so the arguments come in the URL. */
