@@ -10,13 +10,13 @@ import { caller, TOKEN } from "./harness.js";
 const fromRoot = (path) => new URL(`../${path}`, import.meta.url);
 
 /** `script` stands in for the Worker's bundle, under the configuration that `serve` uses. */
-export async function withWorkerd({ script = "dist/worker.js", v8Flags = [] }, work) {
+export async function withWorkerd({ script = "dist/worker.js", v8Flags }, work) {
   const folder = mkdtempSync(join(tmpdir(), "portledger-bench-"));
   mkdirSync(join(folder, "data"));
   cpSync(fromRoot(script), join(folder, "worker.js"));
   const config = readFileSync(fromRoot("dist/workerd.capnp"), "utf8").replace(
-    "sockets =",
-    `v8Flags = ${JSON.stringify(v8Flags)}, sockets =`,
+    "= .v8Flags",
+    (kept) => (v8Flags ? `= ${JSON.stringify(v8Flags)}` : kept),
   );
   writeFileSync(join(folder, "config.capnp"), config);
   const flags = ["--control-fd=3", "--socket-addr=http=127.0.0.1:0", "--directory-path=data=data"];

@@ -5,7 +5,7 @@ import type { Context } from "hono";
 import { type Decision, decisionSchema } from "../core/answers";
 import { DEFAULT_SOURCE } from "../core/pod";
 import { type Manifests, type ReadOptions, readManifests } from "../manifest/read";
-import type { Admitted } from "../objects/ledger/node-ledger";
+import type { Admitted } from "../objects/ledger/pod-requests";
 import { logRefusals } from "../objects/log";
 import { readDocuments } from "./body";
 import { errors, json, manifestOptions, option, ttlOption } from "./shared";

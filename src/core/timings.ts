@@ -5,6 +5,7 @@ const MINUTE = 60 * SECOND;
 export const TIMINGS = {
   /** Changes within it reach the fleet view as one summary. */
   publish: 2 * SECOND,
+  publishWhenBusy: 4 * SECOND,
   /** Before an object tries again to reach another. */
   retry: 5 * SECOND,
   silence: 90 * SECOND,

@@ -6,7 +6,7 @@ import { Guess, type Load, type Shape } from "../core/fleet/guess";
 import type { Summary } from "../core/fleet/summary";
 import { footprintOf } from "../core/occupancy";
 import { keyOf } from "../core/pod";
-import { inReportingOrder } from "../core/rules/judge";
+import { rankOf } from "../core/rules/judge";
 import { plural } from "../core/text";
 import type { Directory } from "./directory";
 import { type Asked, type Entry, refusedResult } from "./entry";
@@ -214,7 +214,7 @@ async function giveUp(
       Object.entries(reasons[position] ?? {}),
     ))
       nodesByReason[reason] = (nodesByReason[reason] ?? 0) + count;
-    const reasons = inReportingOrder(Object.keys(nodesByReason));
+    const reasons = Object.keys(nodesByReason).sort((a, b) => rankOf(a) - rankOf(b));
     const counted = reasons.map((reason) => `${nodesByReason[reason]} ${reason}`).join(", ");
     const message =
       total === 0

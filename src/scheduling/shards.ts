@@ -1,7 +1,7 @@
 import { digest } from "../core/digest";
 
 /** Stored data is filed by this: another number, or another hash, needs a migration. */
-export const SHARDS = 16;
+const SHARDS = 16;
 
 export const ALL_SHARDS: readonly number[] = Array.from({ length: SHARDS }, (_, shard) => shard);
 

@@ -8,7 +8,7 @@ import { expect } from "vitest";
 import { eventually, folder, ROOT, start } from "../support/processes";
 
 const SERVER = "https://127.0.0.1:6443";
-export const run = folder({
+const run = folder({
   "tokens.csv": "admin,admin,admin,system:masters\nscheduler,system:kube-scheduler,scheduler\n",
 });
 export const [cert, key] = ["ca.crt", "tls.key"].map((name) => join(run, name));

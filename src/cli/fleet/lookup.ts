@@ -9,7 +9,7 @@ import { progress, UsageError } from "../terminal";
 const KEY = "[\\w./-]+";
 
 /** As kubectl reads it: `a=b`, `a!=b`, `a in (b,c)`, `a notin (b)`, `a` and `!a`, joined by commas. */
-export function parseSelector(text: string): Requirement[] {
+function parseSelector(text: string): Requirement[] {
   return text.split(/,(?![^(]*\))/).map((part): Requirement => {
     const [, not, key = "", sign, value = "", word, values = ""] =
       new RegExp(

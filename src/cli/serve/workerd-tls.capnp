@@ -3,6 +3,7 @@ using Workerd = import "/workerd/workerd.capnp";
 using Plain = import "workerd.capnp";
 
 const config :Workerd.Config = (
+  v8Flags = Plain.v8Flags,
   services = Plain.services,
   sockets = [(
     name = "http",

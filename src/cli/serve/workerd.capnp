@@ -8,7 +8,11 @@ const services :List(Workerd.Service) = [
   (name = "internet", network = (allow = [])),
 ];
 
+# Nearly all that a request allocates dies young, so a larger young generation saves collections.
+const v8Flags :List(Text) = ["--min-semi-space-size=16", "--max-semi-space-size=16"];
+
 const config :Workerd.Config = (
+  v8Flags = .v8Flags,
   services = .services,
   sockets = [(name = "http", http = (), service = "portledger")],
 );

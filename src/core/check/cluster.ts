@@ -3,7 +3,7 @@ import type { NodeSettings } from "../node";
 import { emptyNode, type Occupancy, tally } from "../occupancy";
 import { isPod, type PodRecord } from "../pod";
 import type { PortIndex } from "../ports/port-index";
-import { fits, judge, type Verdict } from "../rules/judge";
+import { fits, judge, rankOf, type Verdict } from "../rules/judge";
 import type { Candidate, Objection } from "../rules/rule";
 import { abridge } from "../text";
 import { canMeet } from "./placement";
@@ -75,7 +75,7 @@ export class Cluster {
       [...counts].map(([reason, count]) => `${count} ${reason}`),
       10,
     );
-    const objections = [...examples.values()].sort((a, b) => rank(a.reason) - rank(b.reason));
+    const objections = [...examples.values()].sort((a, b) => rankOf(a.reason) - rankOf(b.reason));
     const summary = `none of ${this.open.length} nodes fits (${tallies})`;
     const refusal = objections.map((each, index) =>
       index > 0 ? each : { ...each, message: `${summary}: ${each.message}` },
@@ -111,24 +111,7 @@ export class Cluster {
   }
 }
 
-const REPORTING_ORDER = [
-  "NodeUnschedulable",
-  "TaintToleration",
-  "NodeAffinity",
-  "NodeName",
-  "HostPortConflict",
-  "PortRangeExhausted",
-  "OutOfpods",
-  "OutOfcpu",
-  "OutOfmemory",
-];
-
-function rank(reason: string): number {
-  const index = REPORTING_ORDER.indexOf(reason);
-  return index < 0 ? REPORTING_ORDER.length : index;
-}
-
 /** A node that the pod may not use at all is further off than one that is merely full. */
 function distance(objections: readonly Objection[]): number {
-  return objections.filter(({ reason }) => rank(reason) < rank("HostPortConflict")).length;
+  return objections.filter(({ reason }) => rankOf(reason) < rankOf("HostPortConflict")).length;
 }

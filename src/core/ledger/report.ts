@@ -128,6 +128,11 @@ function recordPods(draft: Draft, reporter: string, pods: ReportedPod[], past: F
   }
   for (const pod of unlisted.values()) if (pod.presentIn) lose(draft, pod, reporter);
   for (const pod of arrived) noteClash(draft, pod);
+  // Facts may take a node past its limits, but not without bound: nodes share their memory.
+  if (arrived.length === 0) return;
+  const { footprint } = draft.ledger.occupancy;
+  requireAtMost("pods", "pods", footprint.pods, 1.25 * LIMITS.podsPerNode);
+  requireAtMost("pods", "claims", footprint.claims, 1.25 * LIMITS.claimsPerNode);
 }
 
 /** A kubelet appends the node's name to that of a static pod. */

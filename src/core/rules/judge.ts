@@ -1,6 +1,6 @@
 import type { Claim, Result } from "../answers";
 import type { Occupancy } from "../occupancy";
-import { abridge, compareText } from "../text";
+import { abridge } from "../text";
 import { affinity } from "./affinity";
 import { cordon } from "./cordon";
 import { hostPorts } from "./host-ports";
@@ -63,8 +63,8 @@ const REPORTING_ORDER = [
   ...STANDARD_RESOURCES.map((name) => `OutOf${name}`),
 ];
 
-export function inReportingOrder(reasons: readonly string[]): string[] {
-  const rank = (reason: string): number =>
-    REPORTING_ORDER.indexOf(reason) + 1 || REPORTING_ORDER.length + 1;
-  return reasons.toSorted((a, b) => rank(a) - rank(b) || compareText(a, b));
+/** A reason's place in the reporting order. */
+export function rankOf(reason: string): number {
+  const index = REPORTING_ORDER.indexOf(reason);
+  return index < 0 ? REPORTING_ORDER.length : index;
 }

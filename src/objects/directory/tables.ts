@@ -2,7 +2,7 @@ import type { ClusterPod } from "../../core/ledger/guard";
 import { LIMITS } from "../../core/limits";
 import type { PodName } from "../../core/pod";
 import { TIMINGS } from "../../core/timings";
-import type { EntryStore } from "../../scheduling/directory";
+import type { EntryStore } from "../../scheduling/binder";
 import type { Entry } from "../../scheduling/entry";
 import type { Alarm } from "../alarm";
 import type { Migrations } from "../migrations";

@@ -1,8 +1,7 @@
 import { DurableObject } from "cloudflare:workers";
-import type { HeldPort, LedgerEvent, Receipt, Result } from "../../core/answers";
+import type { HeldPort, LedgerEvent, Receipt } from "../../core/answers";
 import { StatusError } from "../../core/errors";
 import type { Publication } from "../../core/fleet/summary";
-import { admit } from "../../core/ledger/admit";
 import { type Bound, bind, type Fate, resolve, type Sought } from "../../core/ledger/binding";
 import type { Draft, NodeRecord, Release } from "../../core/ledger/draft";
 import { type ClusterPod, guard } from "../../core/ledger/guard";
@@ -16,10 +15,8 @@ import {
 } from "../../core/ledger/node-commands";
 import {
   deletePod,
-  findPod,
   type Preconditions,
   renewLease,
-  requirePuttable,
   type Target,
   writeStatus,
 } from "../../core/ledger/pod-commands";
@@ -31,28 +28,19 @@ import {
 } from "../../core/ledger/render";
 import { forgetReporter, type Report, report } from "../../core/ledger/report";
 import { type NodePart, restore } from "../../core/ledger/restore";
-import { livePods, versionsOf } from "../../core/ledger/state";
+import { livePods } from "../../core/ledger/state";
 import type { AdmitOptions, StatusUpdate, Submission } from "../../core/ledger/submission";
-import { type Attempt, isServed, keyOf, type PodRecord } from "../../core/pod";
-import { requireMayUse } from "../../core/roles";
+import { type Attempt, isServed } from "../../core/pod";
 import type { Explanation } from "../../core/rules/judge";
 import { readPatchedNode } from "../../manifest/kubernetes/node";
 import { type Answer, answer, answerLater } from "../answer";
 import type { Env, Visit } from "../env";
 import { Keeper } from "./keeper";
 import { Outbox } from "./outbox";
+import { type Admitted, PodRequests, type Put, type PutOptions } from "./pod-requests";
 import type { PodCursor, PodQuery } from "./pod-table";
 import type { Page } from "./schema";
 import { requireGapless, Watchers } from "./watchers";
-
-export interface Admitted {
-  results: Result[];
-  changed: boolean;
-  /** False for a dry run, and for a sync that says nothing new. */
-  recorded: boolean;
-  /** How often the most repeated of its refusals has been seen. */
-  repeats: number;
-}
 
 export interface Listed<Item, Cursor> extends Page<Item, Cursor> {
   revision: number;
@@ -80,54 +68,37 @@ export class NodeLedger extends DurableObject<Env> {
     this.outbox.noteCommit(commit);
     this.watchers.tell(commit.events, commit.after);
   });
+  private readonly pods = new PodRequests(this.keeper);
   private readonly outbox: Outbox = new Outbox(this.env, this.keeper);
 
   admit(visit: Visit, pods: Submission[], options: AdmitOptions): Written<Admitted> {
-    return this.#write(() => this.#admit(visit, pods, options));
+    return this.#write(() => this.pods.admit(visit, pods, options));
   }
 
-  putPod(
-    visit: Visit,
-    pod: Submission,
-    options: AdmitOptions & Preconditions & { create: boolean },
-  ): Written<Admitted & { created: boolean; row?: PodRow }> {
-    return this.#write(() => {
-      const { ledger } = this.keeper.visit(visit);
-      const past = this.keeper.past(pod);
-      const { uid, resourceVersion, create } = options;
-      requirePuttable(
-        ledger,
-        { namespace: pod.namespace, name: pod.name, uid, resourceVersion },
-        past,
-        create,
-      );
-      const admitted = this.#admit(visit, [pod], options);
-      const created = !past && versionsOf(ledger, pod).length === 0;
-      const stored = admitted.results[0]?.admitted
-        ? this.#find(visit, { namespace: pod.namespace, name: pod.name })
-        : undefined;
-      return { ...admitted, created, row: stored && this.keeper.store.pods.row(stored) };
-    });
+  putPod(visit: Visit, pod: Submission, options: PutOptions): Written<Put> {
+    return this.#write(() => this.pods.put(visit, pod, options));
   }
 
   getPod(visit: Visit, target: Target): Answer<PodRow> {
-    return answer(() => this.keeper.store.pods.row(this.#find(visit, target)));
+    return answer(() => this.keeper.store.pods.row(this.pods.find(visit, target)));
   }
 
   deletePod(visit: Visit, target: Target, force: boolean): Answer<PodRow> {
-    return answer(() => this.#change(visit, target, (draft, pod) => deletePod(draft, pod, force)));
+    return answer(() =>
+      this.pods.change(visit, target, (draft, pod) => deletePod(draft, pod, force)),
+    );
   }
 
   writeStatus(visit: Visit, target: Target, status: StatusUpdate): Answer<PodRow> {
     return answer(() => ({
-      ...this.#change(visit, target, (draft, pod) => writeStatus(draft, pod, status)),
+      ...this.pods.change(visit, target, (draft, pod) => writeStatus(draft, pod, status)),
       status: status.json,
     }));
   }
 
   renew(visit: Visit, target: Target, ttlSeconds: number | undefined): Answer<PodRow> {
     return answer(() =>
-      this.#change(visit, target, (draft, pod) => renewLease(draft, pod, ttlSeconds)),
+      this.pods.change(visit, target, (draft, pod) => renewLease(draft, pod, ttlSeconds)),
     );
   }
 
@@ -345,43 +316,6 @@ export class NodeLedger extends DurableObject<Env> {
     const answered = await this.#write(work);
     if (answered.ok) await this.outbox.publish().catch(() => {});
     return answered;
-  }
-
-  #admit(visit: Visit, pods: Submission[], options: AdmitOptions): Admitted {
-    const snapshot = this.keeper.visit(visit);
-    const past =
-      options.sync && snapshot.counters.pastPods.count > 0
-        ? this.keeper.store.pods.pastOfSource(options.source)
-        : pods.flatMap((pod) => (pod.finished && this.keeper.past(pod)) || []);
-    const pastByName = new Map(past.map((pod) => [keyOf(pod), pod]));
-    const done = this.keeper.commit(
-      snapshot,
-      (draft) => admit(draft, pods, options, pastByName),
-      options.dryRun,
-    );
-    const repeats = done.events.reduce((most, { count }) => Math.max(most, count), 0);
-    return {
-      results: done.answer,
-      changed: done.changed,
-      recorded: done.events.length > 0,
-      repeats,
-    };
-  }
-
-  #find(visit: Visit, target: Target): PodRecord {
-    return findPod(this.keeper.existing(visit).ledger, target, this.keeper.past(target));
-  }
-
-  #change(
-    visit: Visit,
-    target: Target,
-    command: (draft: Draft, pod: PodRecord) => PodRecord,
-  ): PodRow {
-    const snapshot = this.keeper.existing(visit);
-    const pod = findPod(snapshot.ledger, target, this.keeper.past(target));
-    requireMayUse(visit.role, "source", pod.source);
-    const row = this.keeper.store.pods.row(pod);
-    return { ...row, record: this.keeper.commit(snapshot, (draft) => command(draft, pod)).answer };
   }
 
   #putNode(visit: Visit, read: (current: NodeRecord | undefined) => NodeSubmission): NodeView {

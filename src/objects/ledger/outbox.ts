@@ -6,6 +6,9 @@ import type { Commit, Keeper } from "./keeper";
 
 const RELEASES_PER_ROUND = 2_000;
 
+/** A node with so many commits in one summary sends the next one later. */
+const BUSY_COMMITS = 8;
+
 /**
  * Tells the other objects of a ledger's changes, after the answer has gone. The alarm is stored with
  * each commit that leaves something to tell, so a crash loses nothing: it only repeats a message.
@@ -13,6 +16,8 @@ const RELEASES_PER_ROUND = 2_000;
 export class Outbox {
   private published: number | undefined;
   private changedAt: number | undefined;
+  private commits = 0;
+  private busy = false;
 
   constructor(
     private readonly env: Env,
@@ -25,7 +30,9 @@ export class Outbox {
     else if (after.ledger.revision === before.ledger.revision) return;
     this.changedAt ??= Date.now();
     const urgent = changes.some(({ kind }) => kind === "release");
-    this.keeper.alarm.ringBy(Date.now() + (urgent ? 0 : TIMINGS.publish));
+    const delay = this.busy ? TIMINGS.publishWhenBusy : TIMINGS.publish;
+    this.commits++;
+    this.keeper.alarm.ringBy(Date.now() + (urgent ? 0 : delay));
   }
 
   async flush(): Promise<void> {
@@ -45,6 +52,8 @@ export class Outbox {
     const { revision } = this.keeper.open().ledger;
     if (revision === 0 || revision === this.published) return;
     const publication = this.publication();
+    this.busy = this.commits >= BUSY_COMMITS;
+    this.commits = 0;
     await indexOf(this.env, shardOf(publication.name)).publish(publication);
     this.published = revision;
     this.changedAt = this.keeper.open().ledger.revision > revision ? publication.sentAt : undefined;

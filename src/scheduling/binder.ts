@@ -1,0 +1,193 @@
+// The directory's side of the binding protocol, which docs/architecture.md describes. Every step
+// after an `await` reads the entry again, and applies only if it is still at the same attempt.
+import type { Result } from "../core/answers";
+import type { Bound, Fate, Sought } from "../core/ledger/binding";
+import type { Target } from "../core/ledger/pod-commands";
+import type { PodRow } from "../core/ledger/render";
+import type { Submission } from "../core/ledger/submission";
+import { type Attempt, keyOf, type PodName } from "../core/pod";
+import { TIMINGS } from "../core/timings";
+import {
+  afterFate,
+  cancelled,
+  type Entry,
+  isBeingBound,
+  refusedResult,
+  toSubmission,
+  unassigned,
+} from "./entry";
+import { inGroups, zip } from "./shards";
+
+export interface EntryStore {
+  get(name: PodName): Entry | undefined;
+  due(now: number): Entry[];
+  /** All or none, and durable before any later call leaves. */
+  write(puts: readonly Entry[], removals: readonly PodName[]): void;
+}
+
+export interface DirectoryWorld {
+  now(): number;
+  newUid(): string;
+  ledger(node: string): {
+    bind(attempt: Attempt, pods: Submission[], placed: boolean): Promise<Bound>;
+    resolve(pods: Sought[]): Promise<Fate[]>;
+    deletePod(target: Target, force: boolean): Promise<PodRow>;
+  };
+}
+
+/** Calls to one node may overtake each other, and the overtaken one is then made again. */
+const MOST_OVERTAKINGS = 8;
+
+export class Binder {
+  private lastNumber = 0;
+  /** Spares an attempt that is under way from being cancelled. Safety does not rest on it. */
+  private readonly underWay = new Map<string, Promise<unknown>>();
+
+  constructor(
+    private readonly shard: number,
+    private readonly store: EntryStore,
+    private readonly world: DirectoryWorld,
+  ) {}
+
+  isUnderWay(pod: PodName): boolean {
+    return this.underWay.has(keyOf(pod));
+  }
+
+  /** Runs `next` at a moment when none of the pods is being bound. `verify` also asks about bound ones. */
+  async whenSettled<T>(
+    names: readonly PodName[],
+    verify: boolean,
+    next: () => T | Promise<T>,
+  ): Promise<T> {
+    for (let verified = !verify; ; ) {
+      const running = names.flatMap((name) => this.underWay.get(keyOf(name)) ?? []);
+      if (running.length > 0) {
+        await Promise.allSettled(running);
+        continue;
+      }
+      const open = names
+        .flatMap((name) => this.store.get(name) ?? [])
+        .filter((entry) => (verified ? isBeingBound(entry) : entry.node));
+      if (open.length === 0) return next();
+      await this.resolve(open);
+      verified = true;
+    }
+  }
+
+  attempt(entries: readonly Entry[], placed: boolean): Promise<Result[]> {
+    const begun = this.begin(entries);
+    const done = inGroups(
+      begun,
+      ({ node }) => `${node}`,
+      (node, group) => this.send(node, group, placed),
+    ).finally(() => {
+      for (const entry of begun) this.underWay.delete(keyOf(entry));
+    });
+    for (const entry of begun) this.underWay.set(keyOf(entry), done);
+    return done;
+  }
+
+  /** Stored before the node is called, so that a crash leaves a trace to heal from. */
+  private begin(entries: readonly Entry[]): Entry[] {
+    const terms = { attempt: this.nextNumber(), dueAt: this.world.now() + TIMINGS.retry };
+    const begun = entries.map((entry) => ({ ...entry, ...terms }));
+    this.store.write(begun, []);
+    return begun;
+  }
+
+  private async send(
+    node: string,
+    entries: readonly Entry[],
+    placed: boolean,
+    overtakings = 0,
+  ): Promise<Result[]> {
+    const ledger = this.world.ledger(node);
+    const attempt = { shard: this.shard, number: entries[0]?.attempt ?? 0 };
+    const bound = await ledger
+      .bind(attempt, entries.map(toSubmission), placed)
+      .catch(() => undefined);
+    if (bound && "results" in bound) {
+      this.save(
+        zip(entries, bound.results).flatMap(([sent, result]) => {
+          const entry = this.current(sent);
+          const { admitted, reason = "", message = "" } = result;
+          const now = this.world.now();
+          return entry
+            ? [
+                [
+                  entry,
+                  admitted
+                    ? afterFate(entry, { kind: "held", result }, now)
+                    : unassigned(entry, { reason, message }, now),
+                ],
+              ]
+            : [];
+        }),
+      );
+      return zip(entries, bound.results).map(([{ uid }, result]) => ({ ...result, uid }));
+    }
+    const fates = await ledger.resolve(entries.map((entry) => this.sought(entry)));
+    const untouched =
+      fates.every(({ kind }) => kind === "absent") && entries.every((entry) => this.current(entry));
+    if (bound && untouched && overtakings < MOST_OVERTAKINGS) {
+      this.lastNumber = Math.max(this.lastNumber, bound.fence);
+      return this.send(node, this.begin(entries), placed, overtakings + 1);
+    }
+    this.apply(zip(entries, fates));
+    return zip(entries, fates).map(([entry, fate]) =>
+      fate.kind === "held" ? fate.result : refusedResult(entry, cancelled(entry)),
+    );
+  }
+
+  async resolve(entries: readonly Entry[]): Promise<void> {
+    await inGroups(
+      entries,
+      ({ node }) => `${node}`,
+      async (node, group) => {
+        this.apply(
+          zip(
+            group,
+            await this.world.ledger(node).resolve(group.map((entry) => this.sought(entry))),
+          ),
+        );
+        return [];
+      },
+    );
+  }
+
+  private sought({ namespace, name, uid, attempt = 0 }: Entry): Sought {
+    return { namespace, name, uid, attempt: { shard: this.shard, number: attempt } };
+  }
+
+  private current(asked: AtAttempt): Entry | undefined {
+    const entry = this.store.get(asked);
+    const same =
+      entry?.uid === asked.uid && entry.node === asked.node && entry.attempt === asked.attempt;
+    return same ? entry : undefined;
+  }
+
+  apply(fates: readonly (readonly [AtAttempt, Fate])[]): void {
+    this.save(
+      fates.flatMap(([asked, fate]) => {
+        const entry = this.current(asked);
+        return entry ? [[entry, afterFate(entry, fate, this.world.now())]] : [];
+      }),
+    );
+  }
+
+  save(changes: readonly (readonly [before: Entry, after: Entry | undefined])[]): void {
+    const changed = changes.filter(([before, after]) => before !== after);
+    this.store.write(
+      changed.flatMap(([, after]) => (after ? { ...after, revision: this.nextNumber() } : [])),
+      changed.flatMap(([before, after]) => (after ? [] : before)),
+    );
+  }
+
+  /** From the clock, so that it needs no storage. A number that is too low is only overtaken. */
+  nextNumber(): number {
+    this.lastNumber = Math.max(this.lastNumber + 1, this.world.now() * 1000);
+    return this.lastNumber;
+  }
+}
+
+type AtAttempt = PodName & Pick<Entry, "uid" | "node" | "attempt">;
