@@ -22,6 +22,7 @@ export type Observation = Omit<HostReport, "observedAt" | "warnings"> & { warnin
 export class Observer {
   private readonly sockets = new SocketTable();
   private pods: HostPod[] | undefined;
+  private lastSeen = new Map<string, number>();
 
   constructor(private readonly flags: ObserverFlags) {}
 
@@ -85,12 +86,23 @@ export class Observer {
   private notPickedUp(ledger: readonly StoredPod[], listed: readonly HostPod[]): Warning[] {
     const uids = new Set(listed.map(({ metadata }) => metadata.uid));
     const { pickupTimeout } = this.flags;
+    // After a reboot, the wait starts when the pod was lost, and not at its grant.
+    const present = new Set(this.pods?.map(({ metadata }) => metadata.uid));
+    this.lastSeen = new Map(
+      ledger.map(({ metadata: { uid }, status }) => [
+        uid,
+        present.has(uid) ? Date.now() : (this.lastSeen.get(uid) ?? Date.parse(status.since)),
+      ]),
+    );
     return ledger
       .filter(
         ({ metadata, status }) =>
           status.served && status.state === "Granted" && !uids.has(metadata.uid),
       )
-      .filter(({ status }) => Date.now() - Date.parse(status.since) > pickupTimeout * 1000)
+      .filter(
+        ({ metadata }) =>
+          Date.now() - (this.lastSeen.get(metadata.uid) ?? 0) > pickupTimeout * 1000,
+      )
       .map(({ metadata }) => ({
         reason: "NotPickedUp",
         message: `the kubelet has not picked up pod ${keyOf(metadata)} (uid ${metadata.uid}) in ${pickupTimeout} s; check its staticPodURL, its token and its log`,
