@@ -11,7 +11,7 @@ export class Alarm {
   ringBy(time: number): void {
     const lost = this.at < Date.now() - LOST_AFTER_MS;
     if (time === Number.POSITIVE_INFINITY || (time >= this.at && !lost)) return;
-    this.at = Math.max(time, Date.now());
+    this.at = Math.max(Math.min(time, this.at), Date.now());
     // Not awaited: it is then stored together with the commit before it.
     void this.storage.setAlarm(this.at);
   }

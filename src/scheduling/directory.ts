@@ -8,7 +8,15 @@ import type { Submission } from "../core/ledger/submission";
 import { keyOf, type PodName, type Rejection } from "../core/pod";
 import { TIMINGS } from "../core/timings";
 import { Binder, type DirectoryWorld, type EntryStore } from "./binder";
-import { type Asked, type Entry, isBeingBound, refusedResult, rowOf, unassigned } from "./entry";
+import {
+  type Asked,
+  type Entry,
+  isBeingBound,
+  isStopping,
+  refusedResult,
+  rowOf,
+  unassigned,
+} from "./entry";
 
 export interface BindTerms {
   ttlSeconds?: number;
@@ -123,8 +131,7 @@ export class Directory {
       // A bound pod has two versions, the directory's and its node's, and either will do.
       const resourceVersion = found.node ? undefined : target.resourceVersion;
       requirePreconditions(`pod ${keyOf(target)}`, { uid: target.uid, resourceVersion }, found);
-      // Not placed again, should its host reject it before the delete arrives.
-      this.binder.save([[found, found.node ? { ...found, placed: undefined } : undefined]]);
+      if (!found.node) this.binder.save([[found, undefined]]);
       return found;
     });
     const { namespace, name, uid, node, revision } = entry;
@@ -134,7 +141,10 @@ export class Directory {
     const row = await this.world
       .ledger(node)
       .deletePod({ namespace, name, uid, resourceVersion }, force);
-    if (row.record.state === "Ended") this.binder.apply([[entry, { kind: "released" }]]);
+    if (row.record.state !== "Ended") return { ...row, node };
+    this.binder.apply([[entry, { kind: "released" }]]);
+    // Its host had rejected it meanwhile, and it is on its way elsewhere.
+    if (this.store.get(entry)?.uid === uid) return this.delete({ namespace, name, uid }, force);
     return { ...row, node };
   }
 
@@ -198,7 +208,8 @@ export class Directory {
       !pod.generateName;
     // A pod that found no node is judged afresh, as it is written now.
     const open = known && !known.node && placed && (same || (known.placed && !pod.generateName));
-    if (known && !open) return { entry: known, outcome: same ? "unchanged" : "taken" };
+    if (known && !open)
+      return { entry: known, outcome: same && !isStopping(known) ? "unchanged" : "taken" };
     const now = this.world.now();
     const kept =
       known && same ? known : { uid: this.world.newUid(), createdAt: pod.createdAt ?? now };

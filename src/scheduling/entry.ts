@@ -34,6 +34,10 @@ export function isBeingBound({ node, grant }: Entry): boolean {
   return node !== undefined && !grant;
 }
 
+export function isStopping({ grant }: Entry): boolean {
+  return grant?.state === "Terminating";
+}
+
 export function unassigned(entry: Entry, refusal: Rejection | undefined, now: number): Entry {
   const wait = entry.displaced ? TIMINGS.retry : entry.placed ? TIMINGS.unplaced : undefined;
   const left = { node: undefined, attempt: undefined, grant: undefined };
@@ -43,7 +47,10 @@ export function unassigned(entry: Entry, refusal: Rejection | undefined, now: nu
 /** The entry once its node has said what became of the attempt. Undefined: it goes. */
 export function afterFate(entry: Entry, fate: Fate, now: number): Entry | undefined {
   if (fate.kind === "held") {
-    if (entry.grant) return entry;
+    const { state, expiresAt } = fate.result;
+    const stale =
+      expiresAt !== entry.grant?.expiresAt || (state === "Terminating" && !isStopping(entry));
+    if (entry.grant) return stale ? { ...entry, grant: fate.result } : entry;
     return {
       ...entry,
       grant: fate.result,
@@ -125,7 +132,13 @@ export function rowOf(entry: Entry): PodRow & { node?: string } {
       unservable: undefined,
       serial: 0,
       source: DEFAULT_SOURCE,
-      state: grant ? "Granted" : refusal ? "Refused" : "Waiting",
+      state: isStopping(entry)
+        ? "Terminating"
+        : grant
+          ? "Granted"
+          : refusal
+            ? "Refused"
+            : "Waiting",
       unassigned: !grant,
       picked: grant?.ports.filter(({ dynamic }) => dynamic) ?? [],
     },

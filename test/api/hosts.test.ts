@@ -52,6 +52,27 @@ describe("a pod that its host has", () => {
     expect([await node.states(), await node.served()]).toEqual([["a Running"], ["a"]]);
   });
 
+  test("has ended only once every reporter that listed it says so", async () => {
+    const [node, a] = await running("a", [80]);
+    const ended = { pods: [seen(a, [80], { phase: "Failed" })] };
+    await node.report({ pods: [seen(a, [80])] }, "second");
+    await node.report(ended);
+    expect(await node.holders()).toEqual(["80/TCP a"]);
+    await node.report(ended, "second");
+    expect(await node.states()).toEqual(["a Ended"]);
+  });
+
+  test("by a status write is not taken for gone because Kubernetes does not list it", async () => {
+    const node = newNode();
+    await node.admit(pod("a", [80]));
+    await node.setPhase("a", "Running");
+    await node.delete("a");
+    await node.report({ pods: [] }, "kubernetes");
+    expect(await node.states()).toEqual(["a Terminating"]);
+    await node.report({ pods: [] });
+    expect(await node.states()).toEqual([]);
+  });
+
   test("stays granted if the host loses it while it is wanted", async () => {
     const [node] = await running("a", [80]);
     await node.report({ pods: [] });

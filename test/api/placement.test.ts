@@ -151,6 +151,21 @@ describe("placement", () => {
     expect((await fleet.place(pod("b", [81]))).status).toBe(201);
   });
 
+  test("does not take a pod that is still stopping for placed, and a failed delete changes nothing", async () => {
+    const fleet = await newFleet(1);
+    const { result } = await fleet.place(pod("a", [80]));
+    await fleet.nodes[0].report({ pods: [seen(result)] });
+    const before = await fleet.listed();
+    expect((await api("DELETE", `${fleet.path("a")}?resourceVersion=1`)).status).toBe(409);
+    expect(await fleet.listed()).toEqual(before);
+    await api("DELETE", fleet.path("a"));
+    expect((await fleet.place(pod("a", [80]))).result).toMatchObject({
+      admitted: false,
+      message: expect.stringContaining("still stopping"),
+    });
+    await fleet.nodes[0].call("DELETE", "?force=true");
+  });
+
   test("takes unstated labels to satisfy no selector", async () => {
     await newNode().admit(pod("a"));
     const { body } = await api(

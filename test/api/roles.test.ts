@@ -115,6 +115,18 @@ describe("who may call what", () => {
     ).toEqual(["admin"]);
   });
 
+  test("the role kubernetes neither ends nor revives another source's pod", async () => {
+    const node = newNode();
+    const { results } = await node.admit([pod("a", [80]), pod("b", [81])]);
+    await node.setPhase("b", "Failed");
+    const pods = [seen(results[0], [], { phase: "Failed" }), seen(results[1])];
+    const body = { observedAt: new Date().toISOString(), pods };
+    const { status } = await api("PUT", `${node.base}/reports/kubernetes`, body, {
+      token: await mint("kubernetes"),
+    });
+    expect([status, await node.states()]).toEqual([200, ["a Granted", "b Ended"]]);
+  });
+
   test("a viewer sees listed fields only", async () => {
     const node = newNode();
     const annotations = { note: "secret" };

@@ -1,6 +1,7 @@
 import { env } from "cloudflare:workers";
 import { describe, expect, test, vi } from "vitest";
 import { LIMITS } from "../../src/core/limits";
+import { Alarm } from "../../src/objects/alarm";
 import { migrate, schemaVersion } from "../../src/objects/migrations";
 import { api, newNode } from "../support/api";
 import { list, pod, portClaim, times, workload } from "../support/pods";
@@ -154,4 +155,11 @@ describe("when an object fails", () => {
       [status, stubs, status === 503],
     );
   });
+});
+
+test("an alarm that seems lost is set for now, and never put off", () => {
+  const setAlarm = vi.fn();
+  const alarm = Object.assign(new Alarm({ setAlarm }), { at: Date.now() - 60_000 });
+  alarm.ringBy(Date.now() + 3_600_000);
+  expect(setAlarm.mock.calls[0][0]).toBeLessThanOrEqual(Date.now());
 });

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
 import { Client } from "../../src/client";
 import { contents, populate } from "../support/installation";
-import { pod } from "../support/pods";
+import { pod, seen } from "../support/pods";
 import { all, cli, folder, serve } from "../support/processes";
 
 const file = join(folder(), "backup.jsonl");
@@ -80,7 +80,12 @@ test("an import overwrites no pod unless told to, takes no port, and lowers no r
   });
   expect(await contents(target)).toEqual(before);
 
+  const report = (pods) =>
+    target.client.report("one", "agent", { observedAt: new Date().toISOString(), pods });
+  await report([seen(results[1])]);
   await target.client.deletePod(results[1]);
+  expect((await importing("--overwrite")).stderr).toContain("default/squatter");
+  await report([]);
   expect((await importing("--overwrite")).code).toBe(0);
   const uids = async ({ client }) =>
     (await all(client.pods("one"))).map(

@@ -3,7 +3,7 @@
 import { z } from "@hono/zod-openapi";
 import { receiptSchema, storedNodeSchema } from "../../core/answers";
 import { StatusError } from "../../core/errors";
-import { DEFAULT_SOURCE } from "../../core/pod";
+import { DEFAULT_SOURCE, KUBERNETES } from "../../core/pod";
 import { warningsOf } from "../../manifest/read";
 import { readReport, reportSchema } from "../../manifest/report";
 import { readSourceSet } from "../../manifest/source-set";
@@ -86,7 +86,11 @@ function addReports(app: App): void {
     async (c) => {
       const { node, reporter } = c.req.valid("param");
       const { value, place } = await readOne(c.req.raw);
-      return c.json(await ledger(c, node).report(reporter, readReport(value, place)), 200);
+      const confinedTo = c.var.identity.role === KUBERNETES ? KUBERNETES : undefined;
+      return c.json(
+        await ledger(c, node).report(reporter, { ...readReport(value, place), confinedTo }),
+        200,
+      );
     },
   );
 

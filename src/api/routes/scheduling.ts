@@ -21,7 +21,7 @@ import { toSubmissions } from "../../manifest/submissions";
 import { directoryOf, type Env, fleetOf } from "../../objects/env";
 import { logRefusals } from "../../objects/log";
 import type { Created, Directory } from "../../scheduling/directory";
-import { type Entry, refusedResult, rowOf } from "../../scheduling/entry";
+import { type Entry, isStopping, refusedResult, rowOf } from "../../scheduling/entry";
 import { place } from "../../scheduling/placement";
 import { inGroups, shardOf, zip } from "../../scheduling/shards";
 import { admitOptions, readBody } from "../admission";
@@ -103,6 +103,8 @@ async function create(
 }
 
 function takenMessage(entry: Entry): string {
+  if (isStopping(entry))
+    return `pod ${keyOf(entry)} is still stopping on ${entry.node}; try again once it has`;
   return `pod ${keyOf(entry)} already exists${entry.node ? ` on ${entry.node}` : ""}, with another spec or metadata; delete it first`;
 }
 

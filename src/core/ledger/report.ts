@@ -41,6 +41,8 @@ export interface ReportedPod extends PodName {
 export interface Report extends HostFacts {
   observedAt: number;
   pods?: ReportedPod[];
+  /** Its sender may end or revive the pods of this source alone. */
+  confinedTo?: string;
 }
 
 /** Finds the refused or ended pod of a name, which only storage has. */
@@ -48,7 +50,7 @@ export type FindPast = (name: PodName) => PodRecord | undefined;
 
 /** False if the reporter has sent a later one. */
 export function report(draft: Draft, reporter: string, said: Report, past: FindPast): boolean {
-  const { observedAt, pods, ...facts } = said;
+  const { observedAt, pods, confinedTo, ...facts } = said;
   if (observedAt > draft.moment.now + TIMINGS.clockSkew) {
     const clocks = `${timestamp(observedAt)}, and the time here is ${timestamp(draft.moment.now)}`;
     throw invalid(
@@ -61,7 +63,7 @@ export function report(draft: Draft, reporter: string, said: Report, past: FindP
   if (last !== undefined && observedAt < last) return false;
   if (last !== observedAt) draft.mark({ heard: { ...heard, [reporter]: observedAt } });
   recordFacts(draft, reporter, facts);
-  if (pods) recordPods(draft, reporter, pods, past);
+  if (pods) recordPods(draft, reporter, pods, past, confinedTo);
   // Kubernetes speaks only when something changes, and not for the host.
   if (last !== observedAt && reporter !== KUBERNETES) noteHeard(draft, observedAt);
   return true;
@@ -110,7 +112,15 @@ function requireAtMost(field: string, what: string, count: number, limit: number
     throw invalid(field, `the node would have ${count} ${what}; the limit is ${limit}`);
 }
 
-function recordPods(draft: Draft, reporter: string, pods: ReportedPod[], past: FindPast): void {
+function recordPods(
+  draft: Draft,
+  reporter: string,
+  pods: ReportedPod[],
+  past: FindPast,
+  confinedTo?: string,
+): void {
+  const isOwn = (pod: PodRecord | undefined): pod is PodRecord =>
+    pod !== undefined && pod.source === (confinedTo ?? pod.source);
   const unlisted = new Map(livePods(draft.ledger).map((pod) => [pod.uid, pod]));
   const arrived: PodRecord[] = [];
   for (const seen of pods) {
@@ -119,11 +129,14 @@ function recordPods(draft: Draft, reporter: string, pods: ReportedPod[], past: F
     if (isFinished(seen.status.phase)) {
       // Kubernetes keeps its own finished pods, and a stranger must not push out a namesake's record.
       const keep = known?.source !== KUBERNETES && !(known?.reported && past(known));
-      if (known) finish(draft, known, seen.status, keep);
+      const disputed = known?.presentIn?.some((name) => name !== reporter && isReporter(name));
+      if (isOwn(known) && !disputed) finish(draft, known, seen.status, keep);
+      else if (known) unlisted.set(seen.uid, known);
     } else if (known && holdsPorts(known)) {
       confirm(draft, refresh(draft, known, seen, reporter), reporter, seen.status);
     } else {
-      arrived.push(arrive(draft, seen, reporter, known ?? findPast(draft, seen, past)));
+      const earlier = known ?? findPast(draft, seen, past);
+      if (!earlier || isOwn(earlier)) arrived.push(arrive(draft, seen, reporter, earlier));
     }
   }
   for (const pod of unlisted.values()) if (pod.presentIn) lose(draft, pod, reporter);
@@ -202,9 +215,11 @@ function isStillWanted(draft: Draft, pod: PodRecord): boolean {
   );
 }
 
-/** A full list also overrules an earlier status write. */
+/** A full list also overrules an earlier status write; that of Kubernetes, only for its own pods. */
 function lose(draft: Draft, pod: PodRecord, reporter: string): void {
-  const presentIn = pod.presentIn?.filter((name) => name !== reporter && isReporter(name)) ?? [];
+  const overrules = reporter !== KUBERNETES || pod.source === KUBERNETES;
+  const presentIn =
+    pod.presentIn?.filter((name) => name !== reporter && (isReporter(name) || !overrules)) ?? [];
   if (presentIn.length === pod.presentIn?.length) return;
   if (presentIn.length > 0) {
     draft.update(pod, { presentIn });

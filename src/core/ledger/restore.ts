@@ -92,12 +92,22 @@ export function restore(
     draft.setNode({ ...part.node, uid: current?.uid ?? part.node.uid });
   }
   const rows = part.pods.filter(({ record }) => makeRoom(draft, record, overwrite, past));
+  // What the backup has itself, and what it has just overwritten, is no rival.
+  const stillWanted = new Set(
+    livePods(draft.ledger)
+      .filter(isWanted)
+      .map(({ uid }) => uid),
+  );
+  const overwritten = live.filter((pod) => isWanted(pod) && !stillWanted.has(pod.uid));
+  const friends = new Set(
+    [...overwritten, ...part.pods.map(({ record }) => record)].map(({ uid }) => uid),
+  );
   for (const { record, manifest, status } of rows) {
     if (exact) {
       draft.ledger = file(draft.ledger, record, 1);
       draft.changes.push({ kind: "pod", after: record, body: { manifest, status } });
     } else {
-      requireFreePorts(draft, record);
+      requireFreePorts(draft, record, friends);
       const added = draft.add(record, { manifest, status });
       if (holdsPorts(added)) noteGrant(draft, added);
     }
@@ -137,9 +147,9 @@ function makeRoom(draft: Draft, pod: PodRecord, overwrite: boolean, past: FindPa
 }
 
 /** A backup never takes a port from a pod of another name, not even with `overwrite`. */
-function requireFreePorts({ ledger }: Draft, pod: PodRecord): void {
+function requireFreePorts({ ledger }: Draft, pod: PodRecord, friends: ReadonlySet<string>): void {
   const isRival = (owner: Owner): boolean =>
-    isPod(owner) && isWanted(owner) && keyOf(owner) !== keyOf(pod);
+    isPod(owner) && !friends.has(owner.uid) && keyOf(owner) !== keyOf(pod);
   for (const claim of isWanted(pod) ? claimsOf(pod) : []) {
     const owner = ledger.occupancy.held.conflicting(claim, 1, isRival)[0]?.owner;
     if (!owner || !isPod(owner)) continue;
