@@ -62,7 +62,7 @@ await Promise.all([
   buildWorker(),
   bundle({
     entryPoints: {
-      cli: "src/cli/main.ts",
+      cli: "src/cli.ts",
       workerd: "src/cli/serve/workerd.capnp",
       "workerd-tls": "src/cli/serve/workerd-tls.capnp",
     },
@@ -76,7 +76,7 @@ await Promise.all([
     banner: { js: 'const require = (await import("node:module")).createRequire(import.meta.url);' },
   }),
   bundle({
-    entryPoints: { client: "src/client/index.ts", core: "src/manifest/check-text.ts" },
+    entryPoints: { client: "src/client.ts", core: "src/core.ts" },
     external: Object.keys(dependencies),
     minifyWhitespace: true,
   }),

@@ -1,11 +1,11 @@
 import type { Context, MiddlewareHandler } from "hono";
 import { matchedRoutes } from "hono/route";
 import { base64url } from "jose";
-import type { Role } from "../core/answers";
 import { StatusError } from "../core/errors";
-import { DEFAULT_SOURCE } from "../core/pod";
+import { DEFAULT_SOURCE } from "../core/pod/record";
 import { requireMayUse } from "../core/roles";
 import { quote } from "../core/text";
+import type { Role } from "../wire/schemas";
 import type { AppEnv } from "./shared";
 import { identify, secretsOf } from "./tokens";
 

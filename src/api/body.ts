@@ -1,8 +1,8 @@
 import { requireWithin, StatusError } from "../core/errors";
 import { LIMITS } from "../core/limits";
+import { type Document, Place } from "../core/location";
 import { parseDocuments } from "../manifest/parse/documents";
 import { decodeText } from "../manifest/parse/text";
-import { type Document, Place } from "../manifest/place";
 
 /** YAML or JSON, whatever the Content-Type says: curl calls everything a form. */
 export async function optionalDocuments(

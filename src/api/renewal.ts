@@ -1,6 +1,6 @@
 import { z } from "@hono/zod-openapi";
 import { StatusError } from "../core/errors";
-import { Place } from "../manifest/place";
+import { Place } from "../core/location";
 import { agreeing, optionalDocuments } from "./body";
 import { option, requireTtl, ttlOption, yamlOrJson } from "./shared";
 

@@ -2,7 +2,6 @@
 
 import { type OpenAPIHono, z } from "@hono/zod-openapi";
 import type { Context } from "hono";
-import { type List, statusSchema, type successSchema } from "../core/answers";
 import { invalid } from "../core/errors";
 import { LIMITS } from "../core/limits";
 import { LAST_PORT } from "../core/ports/claim";
@@ -11,9 +10,10 @@ import { dnsLabel, dnsSubdomain } from "../manifest/fields";
 import { nodeName } from "../manifest/kubernetes/node";
 import { podSchema } from "../manifest/kubernetes/pod-schema";
 import { portClaimSchema } from "../manifest/kubernetes/port-claim";
-import type { Remote } from "../objects/call";
 import { type Env, ledgerOf, type Visit } from "../objects/env";
 import type { NodeLedger } from "../objects/ledger/node-ledger";
+import type { Remote } from "../objects/rpc";
+import { type List, statusSchema, type successSchema } from "../wire/schemas";
 import type { Identity } from "./tokens";
 
 export type AppEnv = { Bindings: Env; Variables: { identity: Identity } };

@@ -1,9 +1,9 @@
 // Role tokens are signed with a key made from the admin token, so checking one reads no storage.
 import { errors, jwtVerify, SignJWT } from "jose";
 import * as z from "zod";
-import { roleSchema } from "../core/answers";
 import { StatusError } from "../core/errors";
 import type { Env, Visit } from "../objects/env";
+import { roleSchema } from "../wire/schemas";
 
 export type Identity = Omit<Visit, "node"> & { node?: string };
 

@@ -1,10 +1,10 @@
 // Pods and nodes as the caller may see them. A viewer gets listed fields only, so that a field
 // which Kubernetes adds later, or which a user makes up, is hidden until someone decides otherwise.
 import type { Context } from "hono";
-import type { StoredNode, StoredPod } from "../core/answers";
 import type { Details } from "../core/fleet/summary";
 import { isObject } from "../core/json";
-import { type PodRow, renderNode, renderPod } from "../core/ledger/render";
+import { type PodRow, renderNode, renderPod } from "../wire/render";
+import type { StoredNode, StoredPod } from "../wire/schemas";
 import type { AppEnv } from "./shared";
 
 type Fields = { [key: string]: Fields | true };

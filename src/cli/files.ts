@@ -6,11 +6,11 @@ import { parse as parseDotenv } from "dotenv";
 import { requireWithin, StatusError } from "../core/errors";
 import { own } from "../core/json";
 import { LIMITS } from "../core/limits";
+import { type Document, Place } from "../core/location";
 import { toLabel } from "../manifest/compose/compose";
 import { interpolate, type Variables } from "../manifest/compose/interpolate";
 import { parseDocuments } from "../manifest/parse/documents";
 import { decodeText } from "../manifest/parse/text";
-import { type Document, Place } from "../manifest/place";
 import type { Source } from "../manifest/read";
 import { reasonOf, UsageError } from "./terminal";
 

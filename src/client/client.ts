@@ -9,7 +9,7 @@ import type {
   StoredNode,
   StoredPod,
   Token,
-} from "../core/answers";
+} from "../wire/schemas";
 import { ApiError, type CallOptions, type ClientOptions, Transport } from "./transport";
 import { type WatchOptions, watch } from "./watch";
 

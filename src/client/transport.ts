@@ -1,4 +1,4 @@
-import type { Status } from "../core/answers";
+import type { Status } from "../wire/schemas";
 
 export interface ClientOptions {
   url: string;

@@ -1,4 +1,4 @@
-import type { Cause, Status } from "./answers";
+import type { Cause, Status } from "../wire/schemas";
 
 const CODES = {
   BadRequest: 400,

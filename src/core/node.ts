@@ -1,7 +1,7 @@
-import type { Claim } from "./answers";
-import type { PoolUse } from "./demand";
+import type { Claim } from "../wire/schemas";
 import { invalid } from "./errors";
 import { own } from "./json";
+import type { PoolUse } from "./pod/demand";
 import type { PortRange } from "./ports/claim";
 import type { PortPick } from "./ports/pick";
 import type { Amounts } from "./quantity";

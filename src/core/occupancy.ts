@@ -1,7 +1,7 @@
 import { Map as PersistentMap } from "immutable";
-import { claimCount } from "./demand";
 import type { NodeSettings } from "./node";
-import { claimsOf, holdsPorts, isListener, isPod, type Owner, type PodRecord } from "./pod";
+import { claimCount } from "./pod/demand";
+import { claimsOf, holdsPorts, isListener, isPod, type Owner, type PodRecord } from "./pod/record";
 import { isWildcard } from "./ports/claim";
 import { PortIndex } from "./ports/port-index";
 import type { Releases } from "./ports/releases";

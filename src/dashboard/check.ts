@@ -1,5 +1,5 @@
 import type { Decision } from "../client";
-import { keyOf } from "../core/pod";
+import { keyOf } from "../core/pod/record";
 import { describeClaims } from "../core/ports/claim";
 import { badge, h, note, problem, section, table, update } from "./dom";
 import type { Page } from "./page";

@@ -1,7 +1,7 @@
 import { collect, type FleetPort, type StoredNode } from "../client";
-import { conditionsOf, holderName, labelsOf } from "../core/conditions";
 import { describeClaim, LAST_PORT } from "../core/ports/claim";
 import { plural } from "../core/text";
+import { conditionsOf, holderName, labelsOf } from "../wire/wording";
 import { badge, h, nodeLink, note, section, table, update } from "./dom";
 import { keepLoaded, type Page } from "./page";
 

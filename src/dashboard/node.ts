@@ -6,9 +6,9 @@ import {
   type StoredPod,
 } from "../client";
 import { sleep } from "../client/transport";
-import { age, holderName } from "../core/conditions";
-import { keyOf } from "../core/pod";
+import { keyOf } from "../core/pod/record";
 import { describeClaim, describeClaims, rangeOf } from "../core/ports/claim";
+import { age, holderName } from "../wire/wording";
 import { badge, type Child, h, note, section, table, update } from "./dom";
 import { badges, labelTexts } from "./fleet";
 import { keepLoaded, type Page } from "./page";

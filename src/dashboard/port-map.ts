@@ -1,6 +1,6 @@
 import type { HeldPort, StoredNode } from "../client";
-import { holderName } from "../core/conditions";
 import { describeClaim, describeRange, type PortRange, rangeOf } from "../core/ports/claim";
+import { holderName } from "../wire/wording";
 import { h, svg } from "./dom";
 
 /** Each stretch gets the same width: on one scale, the ports that people use most would be a speck. */

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import type { ClusterPod } from "../core/ledger/guard";
-import { claimsOfExisting, type ExistingPod } from "../manifest/kubernetes/existing-pod";
-import type { Place } from "../manifest/place";
+import type { Place } from "../core/location";
+import { claimsOfExisting, type ExistingPod } from "../hosts/existing-pod";
 
 const ownersSchema = z.array(
   z.looseObject({ kind: z.string(), name: z.string(), controller: z.boolean().nullish() }),

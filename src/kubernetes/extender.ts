@@ -1,13 +1,13 @@
 // The scheduler extender's filter.
 import * as z from "zod";
-import type { HeldPort } from "../core/answers";
-import { KUBERNETES } from "../core/pod";
+import type { Place } from "../core/location";
+import { KUBERNETES } from "../core/pod/record";
 import { describeClaim } from "../core/ports/claim";
 import { describeHold } from "../core/rules/host-ports";
-import { claimsOfExisting, existingPodSchema } from "../manifest/kubernetes/existing-pod";
-import type { Place } from "../manifest/place";
+import { claimsOfExisting, existingPodSchema } from "../hosts/existing-pod";
 import { type Env, indexOf } from "../objects/env";
 import { inGroups, shardOf, zip } from "../scheduling/shards";
+import type { HeldPort } from "../wire/schemas";
 
 const nodesSchema = z.looseObject({
   items: z.array(z.looseObject({ metadata: z.looseObject({ name: z.string() }) })).nullish(),

@@ -2,10 +2,10 @@
 
 import * as z from "zod";
 import type { ClusterPod } from "../core/ledger/guard";
-import { KUBERNETES, keyOf } from "../core/pod";
-import { existingPodSchema, MIRROR_ANNOTATION } from "../manifest/kubernetes/existing-pod";
+import type { Place } from "../core/location";
+import { KUBERNETES, keyOf } from "../core/pod/record";
+import { existingPodSchema, MIRROR_ANNOTATION } from "../hosts/existing-pod";
 import { nodeName } from "../manifest/kubernetes/node";
-import type { Place } from "../manifest/place";
 import { directoryOf, type Env, ledgerOf } from "../objects/env";
 import { logRefusals } from "../objects/log";
 import { inGroups, shardOf } from "../scheduling/shards";

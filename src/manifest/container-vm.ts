@@ -1,9 +1,11 @@
 // ContainerVM manifests, alone or in the Pod and ReplicationController wrappers of 2015.
 import * as z from "zod";
 import { isObject, type JsonObject, mergePatch, own } from "../core/json";
+import type { Place } from "../core/location";
 import { LAST_PORT } from "../core/ports/claim";
 import { requirementsOf } from "../core/selectors";
 import { quote } from "../core/text";
+import type { ReadContext, ReadWorkload } from "./context";
 import {
   dnsLabel,
   dnsSubdomain,
@@ -19,8 +21,6 @@ import {
 import { readTemplate } from "./kubernetes/pod";
 import { podSpecSchema, portName } from "./kubernetes/pod-schema";
 import { replicaCount } from "./kubernetes/workloads";
-import type { Place } from "./place";
-import type { ReadContext, ReadWorkload } from "./reading";
 
 /** Names had capitals then. */
 const id = z.string().toLowerCase().pipe(dnsSubdomain);

@@ -1,9 +1,9 @@
 // Schemas for the values that every format has.
 import ipaddr from "ipaddr.js";
 import * as z from "zod";
-import { protocolSchema } from "../core/answers";
 import { isObject } from "../core/json";
 import { ANY_ADDRESS, LAST_PORT, parseRange } from "../core/ports/claim";
+import { protocolSchema } from "../wire/schemas";
 
 const LABEL = "[a-z0-9](?:[-a-z0-9]*[a-z0-9])?";
 

@@ -1,19 +1,20 @@
 // Tells formats apart by their content, and hands each document to its reader.
-import { suffixed } from "../core/check/workload";
+
 import { StatusError } from "../core/errors";
 import { isObject, type JsonObject, own } from "../core/json";
+import { type Document, Place } from "../core/location";
 import type { NodeSettings } from "../core/node";
-import { isFinished, keyOf } from "../core/pod";
+import { isFinished, keyOf } from "../core/pod/record";
+import { suffixed } from "../core/pod/workload";
 import { abridge, quote } from "../core/text";
 import { type ComposeOptions, readCompose } from "./compose/compose";
 import { readContainerVm, readWrapper } from "./container-vm";
+import type { ReadContext, ReadWorkload } from "./context";
 import { isNearMiss } from "./fields";
 import { readNode } from "./kubernetes/node";
 import { readPod } from "./kubernetes/pod";
 import { readPortClaim } from "./kubernetes/port-claim";
 import { readWorkload } from "./kubernetes/workloads";
-import { type Document, Place } from "./place";
-import type { ReadContext, ReadWorkload } from "./reading";
 
 export interface Source {
   documents: readonly Document[];

@@ -1,5 +1,5 @@
 import { isObject } from "../core/json";
-import type { Document } from "./place";
+import type { Document } from "../core/location";
 import { type Manifests, readManifests } from "./read";
 
 /** All that a source wants. An empty set drops every pod, so it must be spelt out as one. */

@@ -1,9 +1,9 @@
-import type { Role } from "../core/answers";
 import type { Fleet } from "../scheduling/placement";
-import { type Remote, remote } from "./call";
+import type { Role } from "../wire/schemas";
 import type { PodDirectory } from "./directory/pod-directory";
 import type { FleetIndex } from "./fleet/fleet-index";
 import type { NodeLedger } from "./ledger/node-ledger";
+import { type Remote, remote } from "./rpc";
 
 export interface Env {
   NODE_LEDGER: DurableObjectNamespace<NodeLedger>;

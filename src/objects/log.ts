@@ -1,5 +1,5 @@
-import type { Result } from "../core/answers";
-import { keyOf } from "../core/pod";
+import { keyOf } from "../core/pod/record";
+import type { Result } from "../wire/schemas";
 
 /** One line of JSON. Never pass it a header, a query or a body. */
 export function log(

@@ -1,12 +1,13 @@
 // The directory's side of the binding protocol, which docs/architecture.md describes. Every step
 // after an `await` reads the entry again, and applies only if it is still at the same attempt.
-import type { Result } from "../core/answers";
+
 import type { Bound, Fate, Sought } from "../core/ledger/binding";
 import type { Target } from "../core/ledger/pod-commands";
-import type { PodRow } from "../core/ledger/render";
 import type { Submission } from "../core/ledger/submission";
-import { type Attempt, keyOf, type PodName } from "../core/pod";
+import { type Attempt, keyOf, type PodName } from "../core/pod/record";
 import { TIMINGS } from "../core/timings";
+import type { PodRow } from "../wire/render";
+import type { Result } from "../wire/schemas";
 import {
   afterFate,
   cancelled,

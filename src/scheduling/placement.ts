@@ -1,13 +1,14 @@
 // Finds nodes for pods: survey the view, pick, have the view remember the picks, bind, and go round
 // again with those that were refused. Stateless, so any number of callers can run it at once.
-import type { Result } from "../core/answers";
+
 import { StatusError } from "../core/errors";
 import { Guess, type Load, type Shape } from "../core/fleet/guess";
 import type { Summary } from "../core/fleet/summary";
 import { footprintOf } from "../core/occupancy";
-import { keyOf } from "../core/pod";
+import { keyOf } from "../core/pod/record";
 import { rankOf } from "../core/rules/judge";
 import { plural } from "../core/text";
+import type { Result } from "../wire/schemas";
 import type { Directory } from "./directory";
 import { type Asked, type Entry, refusedResult } from "./entry";
 import { ALL_SHARDS, inGroups, shardOf, zip } from "./shards";

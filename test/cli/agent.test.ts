@@ -7,7 +7,7 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { parseSocket, SocketTable } from "../../src/cli/agent/sockets";
-import { withStopping } from "../../src/core/host-pods";
+import { withStopping } from "../../src/hosts/stopping";
 import KUBELET_PODS from "../fixtures/wire/kubelet-pods-endpoint.json";
 import { fuzzing, garbled } from "../support/mutate";
 import { pod } from "../support/pods";

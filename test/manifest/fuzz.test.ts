@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { check } from "../../src/core";
 import { StatusError } from "../../src/core/errors";
 import { parseMilli } from "../../src/core/quantity";
-import { check } from "../../src/manifest/check-text";
 import { canonicalAddress } from "../../src/manifest/fields";
 import { fuzzing, garbled } from "../support/mutate";
 

@@ -1,10 +1,11 @@
 // A host: a model of a kubelet, and the agent's own logic.
-import { lastReported, withStopping } from "../../src/core/host-pods";
-import { renderKubeletManifest, renderPod } from "../../src/core/ledger/render";
+
 import { report } from "../../src/core/ledger/report";
-import { isServed } from "../../src/core/pod";
-import { Place } from "../../src/manifest/place";
-import { readReport } from "../../src/manifest/report";
+import { Place } from "../../src/core/location";
+import { isServed } from "../../src/core/pod/record";
+import { readReport } from "../../src/hosts/report";
+import { lastReported, withStopping } from "../../src/hosts/stopping";
+import { renderKubeletManifest, renderPod } from "../../src/wire/render";
 import { pod } from "../support/pods";
 import { clash, portsOf } from "./invariants";
 

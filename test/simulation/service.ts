@@ -5,7 +5,7 @@ import { decide } from "../../src/core/ledger/decide";
 import { deletePod, findPod } from "../../src/core/ledger/pod-commands";
 import { buildLedger } from "../../src/core/ledger/state";
 import { nextTimer, runTimers } from "../../src/core/ledger/timers";
-import { isLive, keyOf } from "../../src/core/pod";
+import { isLive, keyOf } from "../../src/core/pod/record";
 import { Directory } from "../../src/scheduling/directory";
 import { place } from "../../src/scheduling/placement";
 import { ALL_SHARDS, shardOf } from "../../src/scheduling/shards";

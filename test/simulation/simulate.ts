@@ -1,9 +1,9 @@
 import { setImmediate as settle } from "node:timers/promises";
 import { admit } from "../../src/core/ledger/admit";
-import { keyOf } from "../../src/core/pod";
+import { keyOf } from "../../src/core/pod/record";
+import { toSubmissions } from "../../src/hosts/submissions";
 import { parseDocuments } from "../../src/manifest/parse/documents";
 import { readManifests } from "../../src/manifest/read";
-import { toSubmissions } from "../../src/manifest/submissions";
 import { place } from "../../src/scheduling/placement";
 import { shardOf } from "../../src/scheduling/shards";
 import { pod, times } from "../support/pods";

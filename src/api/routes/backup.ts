@@ -1,11 +1,11 @@
 // What `portledger export` and `import` call.
 import { z } from "@hono/zod-openapi";
 import { LIMITS } from "../../core/limits";
-import { keyOf } from "../../core/pod";
-import { entrySchema, nodePartSchema, readNodePart } from "../../manifest/backup";
+import { keyOf } from "../../core/pod/record";
 import { directoryOf, indexOf } from "../../objects/env";
 import type { Entry } from "../../scheduling/entry";
 import { ALL_SHARDS, groupBy, shardOf } from "../../scheduling/shards";
+import { entrySchema, nodePartSchema, readNodePart } from "../../wire/backup";
 import { readOne } from "../body";
 import { entryPage } from "../sharded";
 import {

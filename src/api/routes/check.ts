@@ -1,6 +1,6 @@
 import { z } from "@hono/zod-openapi";
-import { decisionSchema } from "../../core/answers";
 import { check } from "../../core/check/check";
+import { decisionSchema } from "../../wire/schemas";
 import { readBody } from "../admission";
 import { type App, errors, json, manifestOptions, manifestsBody } from "../shared";
 

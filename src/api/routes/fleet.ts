@@ -1,10 +1,10 @@
 import { z } from "@hono/zod-openapi";
-import { fleetPortListSchema, nodeListSchema, successSchema } from "../../core/answers";
 import { LIMITS } from "../../core/limits";
 import { plural } from "../../core/text";
 import { indexOf } from "../../objects/env";
 import type { PlacedPort } from "../../objects/fleet/fleet-index";
 import { ALL_SHARDS } from "../../scheduling/shards";
+import { fleetPortListSchema, nodeListSchema, successSchema } from "../../wire/schemas";
 import { renderMetrics } from "../metrics";
 import { mergedPage, nodePage } from "../sharded";
 import {

@@ -1,15 +1,15 @@
 // What a host and its agent call: sources, reports, the kubelet manifest and the watch.
 
 import { z } from "@hono/zod-openapi";
-import { receiptSchema, storedNodeSchema } from "../../core/answers";
 import { StatusError } from "../../core/errors";
-import { DEFAULT_SOURCE, KUBERNETES } from "../../core/pod";
+import { DEFAULT_SOURCE, KUBERNETES } from "../../core/pod/record";
+import { readReport, reportSchema } from "../../hosts/report";
+import { toSubmissions } from "../../hosts/submissions";
 import { warningsOf } from "../../manifest/read";
-import { readReport, reportSchema } from "../../manifest/report";
 import { readSourceSet } from "../../manifest/source-set";
-import { toSubmissions } from "../../manifest/submissions";
-import { call } from "../../objects/call";
 import { WATCH_PROTOCOL } from "../../objects/ledger/watchers";
+import { call } from "../../objects/rpc";
+import { receiptSchema, storedNodeSchema } from "../../wire/schemas";
 import {
   admitOptions,
   decisions,

@@ -1,12 +1,12 @@
 import { z } from "@hono/zod-openapi";
-import { successSchema } from "../../core/answers";
 import { requireWithin } from "../../core/errors";
 import { LIMITS } from "../../core/limits";
 import { plural } from "../../core/text";
+import { existingPodSchema } from "../../hosts/existing-pod";
 import { toClusterPod } from "../../kubernetes/cluster-pod";
 import { filter, filteredSchema, filterSchema } from "../../kubernetes/extender";
 import { remember, review, reviewSchema, verdictSchema } from "../../kubernetes/webhook";
-import { existingPodSchema } from "../../manifest/kubernetes/existing-pod";
+import { successSchema } from "../../wire/schemas";
 import { readOne } from "../body";
 import { type App, errors, json, noOptions, success, yamlOrJson } from "../shared";
 

@@ -1,8 +1,8 @@
 import { z } from "@hono/zod-openapi";
-import { eventListSchema, portListSchema, storedNodeSchema } from "../../core/answers";
 import { StatusError } from "../../core/errors";
 import { isObject } from "../../core/json";
 import { nodeSchema, readNode } from "../../manifest/kubernetes/node";
+import { eventListSchema, portListSchema, storedNodeSchema } from "../../wire/schemas";
 import { readOne, refuseBody } from "../body";
 import {
   type App,

@@ -1,6 +1,21 @@
 // Pods that their author has not tied to a node: creating, binding and placing them.
 
 import { z } from "@hono/zod-openapi";
+import { StatusError } from "../../core/errors";
+import { type Submission, withNames } from "../../core/ledger/submission";
+import { oldestFirst } from "../../core/pod/demand";
+import { isFinished, keyOf, type PodName } from "../../core/pod/record";
+import { toSubmissions } from "../../hosts/submissions";
+import { bindingSchema } from "../../manifest/kubernetes/binding";
+import { preconditionsOf } from "../../manifest/kubernetes/pod";
+import type { Manifests } from "../../manifest/read";
+import { warningsOf } from "../../manifest/read";
+import { directoryOf, type Env, fleetOf } from "../../objects/env";
+import { logRefusals } from "../../objects/log";
+import type { Created, Directory } from "../../scheduling/directory";
+import { type Entry, isStopping, refusedResult, rowOf } from "../../scheduling/entry";
+import { place } from "../../scheduling/placement";
+import { inGroups, shardOf, zip } from "../../scheduling/shards";
 import {
   type Decision,
   decisionSchema,
@@ -8,22 +23,7 @@ import {
   type Result,
   statusSchema,
   storedPodSchema,
-} from "../../core/answers";
-import { oldestFirst } from "../../core/demand";
-import { StatusError } from "../../core/errors";
-import { type Submission, withNames } from "../../core/ledger/submission";
-import { isFinished, keyOf, type PodName } from "../../core/pod";
-import { bindingSchema } from "../../manifest/kubernetes/binding";
-import { preconditionsOf } from "../../manifest/kubernetes/pod";
-import type { Manifests } from "../../manifest/read";
-import { warningsOf } from "../../manifest/read";
-import { toSubmissions } from "../../manifest/submissions";
-import { directoryOf, type Env, fleetOf } from "../../objects/env";
-import { logRefusals } from "../../objects/log";
-import type { Created, Directory } from "../../scheduling/directory";
-import { type Entry, isStopping, refusedResult, rowOf } from "../../scheduling/entry";
-import { place } from "../../scheduling/placement";
-import { inGroups, shardOf, zip } from "../../scheduling/shards";
+} from "../../wire/schemas";
 import { admitOptions, readBody } from "../admission";
 import { readOne, refuseBody } from "../body";
 import { readRenewal, renewalRequest } from "../renewal";

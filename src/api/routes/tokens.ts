@@ -1,8 +1,8 @@
 import { z } from "@hono/zod-openapi";
-import { roleSchema, successSchema, tokenSchema } from "../../core/answers";
 import { timestamp } from "../../core/text";
 import { wholeNumber } from "../../manifest/fields";
 import { nodeName } from "../../manifest/kubernetes/node";
+import { roleSchema, successSchema, tokenSchema } from "../../wire/schemas";
 import { readOne, refuseBody } from "../body";
 import {
   type App,

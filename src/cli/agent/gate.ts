@@ -2,9 +2,9 @@
 import type { Client, StoredPod } from "../../client";
 import { sleep } from "../../client/transport";
 import { canonicalJson } from "../../core/json";
-import { FILE_SOURCE, keyOf } from "../../core/pod";
-import { asStaticPod, type StaticPod } from "../../core/static-pod";
+import { FILE_SOURCE, keyOf } from "../../core/pod/record";
 import { KIND_ANNOTATION } from "../../manifest/kubernetes/pod-schema";
+import { asStaticPod, type StaticPod } from "../../wire/static-pod";
 import { reasonOf } from "../terminal";
 import { type Folder, fingerprint, readFolder } from "./in-folder";
 import type { Warning } from "./observer";

@@ -4,11 +4,11 @@ import { join } from "node:path";
 import { requireWithin } from "../../core/errors";
 import type { JsonObject } from "../../core/json";
 import { LIMITS } from "../../core/limits";
-import { keyOf } from "../../core/pod";
+import { keyOf } from "../../core/pod/record";
+import { asManifest, toSubmissions } from "../../hosts/submissions";
 import { parseDocuments } from "../../manifest/parse/documents";
 import { decodeText } from "../../manifest/parse/text";
 import { readSourceSet } from "../../manifest/source-set";
-import { asManifest, toSubmissions } from "../../manifest/submissions";
 import { reasonOf } from "../terminal";
 import { ORIGIN_ANNOTATION } from "./out-folder";
 

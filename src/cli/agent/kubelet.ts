@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
-import type { HostPod } from "../../core/host-pods";
 import { isObject, type JsonObject } from "../../core/json";
+import type { HostPod } from "../../hosts/stopping";
 
 const TIMEOUT_MS = 10_000;
 const STATIC_SOURCES = ["file", "http"];

@@ -1,9 +1,9 @@
 import { readFileSync } from "node:fs";
 import { cpus, totalmem } from "node:os";
 import type { HostReport, StoredPod } from "../../client";
-import { type HostPod, lastReported, withStopping } from "../../core/host-pods";
 import { LIMITS } from "../../core/limits";
-import { keyOf } from "../../core/pod";
+import { keyOf } from "../../core/pod/record";
+import { type HostPod, lastReported, withStopping } from "../../hosts/stopping";
 import { reasonOf } from "../terminal";
 import { readKubelet } from "./kubelet";
 import { SocketTable } from "./sockets";

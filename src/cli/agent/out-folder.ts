@@ -13,8 +13,8 @@ import {
 } from "node:fs";
 import { join } from "node:path";
 import { digest } from "../../core/digest";
-import { keyOf, type PodName } from "../../core/pod";
-import type { StaticPod } from "../../core/static-pod";
+import { keyOf, type PodName } from "../../core/pod/record";
+import type { StaticPod } from "../../wire/static-pod";
 import { log } from "../log";
 
 /** Names the input file that a pod came from, and marks its output file as the gate's. */

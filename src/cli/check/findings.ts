@@ -1,10 +1,11 @@
 // A decision, tied back to the files and lines that it is about.
-import type { Conflict, Result } from "../../core/answers";
+
 import type { Checked } from "../../core/check/check";
-import { describeWorkload } from "../../core/check/workload";
+import type { Place } from "../../core/location";
+import { describeWorkload } from "../../core/pod/workload";
 import { describeClaim, overlap } from "../../core/ports/claim";
-import type { Place } from "../../manifest/place";
-import type { ReadWorkload } from "../../manifest/reading";
+import type { ReadWorkload } from "../../manifest/context";
+import type { Conflict, Result } from "../../wire/schemas";
 
 export interface Location {
   file?: string;

@@ -1,14 +1,14 @@
 import { type Client, collect, type Decision, type Result } from "../../client";
 import { sleep } from "../../client/transport";
 import { isObject } from "../../core/json";
-import { KUBERNETES, keyOf } from "../../core/pod";
+import { Place } from "../../core/location";
+import { KUBERNETES, keyOf } from "../../core/pod/record";
 import { describeClaims } from "../../core/ports/claim";
 import { plural } from "../../core/text";
+import { asManifest, toSubmissions } from "../../hosts/submissions";
 import { readNode } from "../../manifest/kubernetes/node";
-import { Place } from "../../manifest/place";
 import { readManifests, warningsOf } from "../../manifest/read";
 import { isEmptyList } from "../../manifest/source-set";
-import { asManifest, toSubmissions } from "../../manifest/submissions";
 import { connect } from "../connect";
 import { readSources } from "../files";
 import { inParallel } from "../parallel";

@@ -1,4 +1,4 @@
-import { keyOf } from "../../core/pod";
+import { keyOf } from "../../core/pod/record";
 import { describeClaims } from "../../core/ports/claim";
 import { connect } from "../connect";
 import { EXIT, print, printable, printJson } from "../terminal";

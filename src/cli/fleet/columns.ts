@@ -1,7 +1,7 @@
 import type { FleetPort, LedgerEvent, StoredNode, StoredPod } from "../../client";
-import { age, conditionsOf, holderName, labelsOf } from "../../core/conditions";
-import { keyOf } from "../../core/pod";
+import { keyOf } from "../../core/pod/record";
 import { describeClaim, describeClaims } from "../../core/ports/claim";
+import { age, conditionsOf, holderName, labelsOf } from "../../wire/wording";
 
 export type Column<Item> = [
   title: string,

@@ -1,7 +1,7 @@
 import { type Client, collect, type LedgerEvent } from "../../client";
-import { conditionsOf, labelsOf } from "../../core/conditions";
-import { keyOf } from "../../core/pod";
+import { keyOf } from "../../core/pod/record";
 import { describeClaim } from "../../core/ports/claim";
+import { conditionsOf, labelsOf } from "../../wire/wording";
 import { connect } from "../connect";
 import { EXIT, paint, print, printJson, printTable } from "../terminal";
 import {

@@ -1,8 +1,8 @@
 import { ApiError, type Client, collect, type StoredNode, type StoredPod } from "../../client";
-import { labelsOf } from "../../core/conditions";
-import { keyOf, type PodName } from "../../core/pod";
+import { keyOf, type PodName } from "../../core/pod/record";
 import { matchesLabels, type Requirement } from "../../core/selectors";
 import { abridge } from "../../core/text";
+import { labelsOf } from "../../wire/wording";
 import { inParallel } from "../parallel";
 import { progress, UsageError } from "../terminal";
 

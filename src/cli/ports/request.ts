@@ -1,8 +1,8 @@
 import { randomBytes } from "node:crypto";
 import type { Claim, Client, Decision, PodVersion, Result } from "../../client";
 import { sleep } from "../../client/transport";
-import { portVariable } from "../../core/ledger/render";
 import { parseRange, widthOf } from "../../core/ports/claim";
+import { portVariable } from "../../wire/render";
 import { complain, tell, UsageError } from "../terminal";
 
 export interface ClaimFlags {

@@ -1,6 +1,7 @@
 // Warnings about workloads that fit as they are, but will give trouble.
+
+import { describeWorkload, type Workload } from "../pod/workload";
 import { describeClaims } from "../ports/claim";
-import { describeWorkload, type Workload } from "./workload";
 
 export function nodesNeeded(workload: Workload): string[] {
   const { replicas, demand } = workload;

@@ -1,15 +1,15 @@
-import type { Decision, Result } from "../answers";
-import { askedPorts, type Demand, effortPerPod, oldestFirst } from "../demand";
+import type { Decision, Result } from "../../wire/schemas";
 import { DEFAULT_POOL, type NodeSettings, poolRange, requirePools } from "../node";
-import { DEFAULT_SOURCE, isFinished, type PodRecord, portsOf } from "../pod";
+import { askedPorts, type Demand, effortPerPod, oldestFirst } from "../pod/demand";
+import { DEFAULT_SOURCE, isFinished, type PodRecord, portsOf } from "../pod/record";
+import type { Workload } from "../pod/workload";
 import { PortIndex } from "../ports/port-index";
 import { explain } from "../rules/judge";
 import { nodesNeeded, stallingRollout } from "./advice";
 import { Cluster } from "./cluster";
-import { isPinned } from "./placement";
+import { isPinned } from "./constraints";
 import { chooseHosts, judgedOnce, type Planned, plan } from "./plan";
 import { isFact, withoutSuperseded } from "./supersede";
-import type { Workload } from "./workload";
 
 export interface CheckInput<W extends Workload> {
   workloads: readonly W[];

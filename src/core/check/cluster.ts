@@ -1,12 +1,12 @@
-import type { Demand } from "../demand";
 import type { NodeSettings } from "../node";
 import { emptyNode, type Occupancy, tally } from "../occupancy";
-import { isPod, type PodRecord } from "../pod";
+import type { Demand } from "../pod/demand";
+import { isPod, type PodRecord } from "../pod/record";
 import type { PortIndex } from "../ports/port-index";
 import { fits, judge, rankOf, type Verdict } from "../rules/judge";
 import type { Candidate, Objection } from "../rules/rule";
 import { abridge } from "../text";
-import { canMeet } from "./placement";
+import { canMeet } from "./constraints";
 
 export interface Host {
   occupancy: Occupancy;

@@ -1,17 +1,18 @@
 // Which nodes a check has, and which pods its workloads make on them.
-import { claimCount } from "../demand";
+
 import { requireWithin } from "../errors";
 import { withNames } from "../ledger/submission";
 import { LIMITS } from "../limits";
 import type { NodeSettings } from "../node";
-import { isFinished, type PodName } from "../pod";
+import { claimCount } from "../pod/demand";
+import { isFinished, type PodName } from "../pod/record";
+import { describeWorkload, replicaNames, suffixed, type Workload } from "../pod/workload";
 import { affinity } from "../rules/affinity";
 import { cordon } from "../rules/cordon";
 import { STANDARD_RESOURCES } from "../rules/resources";
 import { taints } from "../rules/taints";
 import { type Host, newHost } from "./cluster";
-import { isPinned } from "./placement";
-import { describeWorkload, replicaNames, suffixed, type Workload } from "./workload";
+import { isPinned } from "./constraints";
 
 export interface Planned<W extends Workload> extends PodName {
   workload: W;

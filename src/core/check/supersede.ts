@@ -1,6 +1,6 @@
-import { isFinished, keyOf } from "../pod";
+import { isFinished, keyOf } from "../pod/record";
+import type { Workload } from "../pod/workload";
 import { matchesLabels } from "../selectors";
-import type { Workload } from "./workload";
 
 /** A pod that describes what a cluster has, not what someone wants. */
 export function isFact({ replication, phase }: Workload): boolean {

@@ -1,10 +1,10 @@
 // Judging pods on summaries, with the same rules that the node will apply.
 import { Map as PersistentMap } from "immutable";
-import type { Claim } from "../answers";
-import type { Demand } from "../demand";
+import type { Claim } from "../../wire/schemas";
 import { poolRange } from "../node";
 import { addAmounts, emptyNode, type Footprint, type Occupancy } from "../occupancy";
-import type { Owner } from "../pod";
+import type { Demand } from "../pod/demand";
+import type { Owner } from "../pod/record";
 import { ANY_ADDRESS, widthOf } from "../ports/claim";
 import { claimsOfPick } from "../ports/pick";
 import { PortIndex } from "../ports/port-index";

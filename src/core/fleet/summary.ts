@@ -1,8 +1,9 @@
 // What a node tells the fleet index.
-import type { Claim, HeldPort } from "../answers";
+
+import { type NodeStatus, nodeStatusOf } from "../../wire/render";
+import type { Claim, HeldPort } from "../../wire/schemas";
 import type { NodeRecord } from "../ledger/draft";
 import { heldPorts } from "../ledger/held-ports";
-import { type NodeStatus, nodeStatusOf } from "../ledger/render";
 import type { Ledger } from "../ledger/state";
 import { LIMITS } from "../limits";
 import type { NodeSettings } from "../node";

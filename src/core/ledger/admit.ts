@@ -1,10 +1,10 @@
-import type { Claim, Result } from "../answers";
-import { askedPorts, effortPerPod, oldestFirst } from "../demand";
+import type { Claim, Result } from "../../wire/schemas";
 import { invalid } from "../errors";
 import { LIMITS } from "../limits";
 import { requirePools } from "../node";
 import { footprintOf } from "../occupancy";
-import { isServed, keyOf, leaseEnd, ownsName, type PodRecord, portsOf } from "../pod";
+import { askedPorts, effortPerPod, oldestFirst } from "../pod/demand";
+import { isServed, keyOf, leaseEnd, ownsName, type PodRecord, portsOf } from "../pod/record";
 import { PortIndex } from "../ports/port-index";
 import { explain, judge } from "../rules/judge";
 import { ledgerLimits } from "../rules/ledger-limits";

@@ -1,5 +1,5 @@
 // A node's side of the binding protocol, which docs/architecture.md describes.
-import type { Result } from "../answers";
+import type { Result } from "../../wire/schemas";
 import {
   type Attempt,
   DEFAULT_SOURCE,
@@ -8,7 +8,7 @@ import {
   type PodName,
   portsOf,
   type Rejection,
-} from "../pod";
+} from "../pod/record";
 import { admit } from "./admit";
 import type { Draft, Release } from "./draft";
 import { versionsOf } from "./state";

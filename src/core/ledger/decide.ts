@@ -1,4 +1,4 @@
-import { isServed } from "../pod";
+import { isServed } from "../pod/record";
 import { type Change, Draft, type Moment } from "./draft";
 import { serveQueue } from "./serve-queue";
 import type { Ledger } from "./state";

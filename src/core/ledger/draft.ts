@@ -1,4 +1,4 @@
-import type { Claim, LedgerEvent } from "../answers";
+import type { Claim, LedgerEvent } from "../../wire/schemas";
 import { digest } from "../digest";
 import { canonicalJson } from "../json";
 import type { NodeSettings } from "../node";
@@ -9,7 +9,7 @@ import {
   type PodName,
   type PodRecord,
   type Rejection,
-} from "../pod";
+} from "../pod/record";
 import { describeClaim, rangeOf } from "../ports/claim";
 import { noteRelease } from "../ports/releases";
 import { byteLength, timestamp } from "../text";

@@ -1,6 +1,6 @@
-import type { Claim } from "../answers";
-import type { Demand } from "../demand";
+import type { Claim } from "../../wire/schemas";
 import { addAmounts, type Occupancy, type Used } from "../occupancy";
+import type { Demand } from "../pod/demand";
 import {
   claimsOf,
   holdsPorts,
@@ -10,7 +10,7 @@ import {
   type Owner,
   type PodName,
   type PodRecord,
-} from "../pod";
+} from "../pod/record";
 import { isWildcard, overlap } from "../ports/claim";
 import { PortIndex } from "../ports/port-index";
 import type { Candidate } from "../rules/rule";

@@ -1,7 +1,7 @@
-import type { HeldPort } from "../answers";
+import type { HeldPort } from "../../wire/schemas";
 import { poolsOf } from "../node";
 import { isPodsOwnSocket } from "../occupancy";
-import { holderOf } from "../pod";
+import { holderOf } from "../pod/record";
 import { ANY_ADDRESS, LAST_PORT, type PortRange, PROTOCOLS, widthOf } from "../ports/claim";
 import { freeRuns } from "../ports/port-index";
 import type { Ledger } from "./state";

@@ -1,6 +1,6 @@
 // The steps of a pod's life that several commands share.
 
-import type { Claim } from "../answers";
+import type { Claim } from "../../wire/schemas";
 import { digest } from "../digest";
 import { addAmounts, type Occupancy } from "../occupancy";
 import {
@@ -13,7 +13,7 @@ import {
   type PodRecord,
   portsOf,
   URL_SOURCE,
-} from "../pod";
+} from "../pod/record";
 import { describeClaims } from "../ports/claim";
 import type { Draft } from "./draft";
 import { noteRejection } from "./health";

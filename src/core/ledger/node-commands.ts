@@ -1,6 +1,6 @@
 import { StatusError } from "../errors";
 import { type NodeSettings, poolsOf } from "../node";
-import { holdsPorts, isPod, keyOf } from "../pod";
+import { holdsPorts, isPod, keyOf } from "../pod/record";
 import { describeClaim, describeRange, overlap } from "../ports/claim";
 import { abridge, plural } from "../text";
 import type { Draft, NodeRecord } from "./draft";

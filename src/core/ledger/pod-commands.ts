@@ -1,7 +1,14 @@
 // Commands about one pod. `past` is its refused or ended record, which only storage has.
 import { digest } from "../digest";
 import { StatusError } from "../errors";
-import { holdsPorts, isFinished, keyOf, ownsName, type PodName, type PodRecord } from "../pod";
+import {
+  holdsPorts,
+  isFinished,
+  keyOf,
+  ownsName,
+  type PodName,
+  type PodRecord,
+} from "../pod/record";
 import { quote } from "../text";
 import type { Draft } from "./draft";
 import { confirm, finish, STATUS_WRITER, withdraw } from "./life";

@@ -1,7 +1,7 @@
 import { Map as PersistentMap } from "immutable";
-import type { Claim } from "../answers";
+import type { Claim } from "../../wire/schemas";
 import { type NodeSettings, poolRange } from "../node";
-import type { PodRecord } from "../pod";
+import type { PodRecord } from "../pod/record";
 import { widthOf } from "../ports/claim";
 import { claimsOfPick } from "../ports/pick";
 import { PortIndex } from "../ports/port-index";

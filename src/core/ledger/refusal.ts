@@ -1,8 +1,8 @@
-import { askedPorts } from "../demand";
 import { digest } from "../digest";
 import { own } from "../json";
 import { LIMITS } from "../limits";
-import type { PodRecord } from "../pod";
+import { askedPorts } from "../pod/demand";
+import type { PodRecord } from "../pod/record";
 import { explain } from "../rules/judge";
 import type { Objection } from "../rules/rule";
 import { timestamp } from "../text";

@@ -1,10 +1,10 @@
 // A report says what the host really has. It is never refused for a clash, and evicts nobody.
 
-import type { Demand } from "../demand";
 import { digest } from "../digest";
 import { invalid, StatusError } from "../errors";
 import { canonicalJson, own } from "../json";
 import { LIMITS } from "../limits";
+import type { Demand } from "../pod/demand";
 import {
   claimsOf,
   holdsPorts,
@@ -15,7 +15,7 @@ import {
   type Owner,
   type PodName,
   type PodRecord,
-} from "../pod";
+} from "../pod/record";
 import { describeClaim, describeClaims, overlap } from "../ports/claim";
 import { timestamp } from "../text";
 import { TIMINGS } from "../timings";

@@ -1,5 +1,7 @@
 // Puts a backup's part of a node into a ledger.
-import type { LedgerEvent } from "../answers";
+
+import type { PodRow } from "../../wire/render";
+import type { LedgerEvent } from "../../wire/schemas";
 import { StatusError } from "../errors";
 import {
   claimsOf,
@@ -11,14 +13,13 @@ import {
   type Owner,
   ownsName,
   type PodRecord,
-} from "../pod";
+} from "../pod/record";
 import { describeClaim } from "../ports/claim";
 import type { Releases } from "../ports/releases";
 import { plural } from "../text";
 import type { Draft, NodeRecord } from "./draft";
 import type { Host } from "./host";
 import { noteGrant, withdraw } from "./life";
-import type { PodRow } from "./render";
 import type { FindPast } from "./report";
 import { buildLedger, file, livePods, type Marks, versionsOf } from "./state";
 

@@ -1,7 +1,7 @@
-import type { Claim } from "../answers";
-import { effortPerPod } from "../demand";
+import type { Claim } from "../../wire/schemas";
 import type { Occupancy } from "../occupancy";
-import type { PodRecord } from "../pod";
+import { effortPerPod } from "../pod/demand";
+import type { PodRecord } from "../pod/record";
 import { describeClaim, isWildcard, rangeOf } from "../ports/claim";
 import { freeRuns } from "../ports/port-index";
 import { judge } from "../rules/judge";

@@ -1,7 +1,7 @@
 import { Map as PersistentMap } from "immutable";
 import type { NodeSettings } from "../node";
 import { emptyNode, type Occupancy, tally } from "../occupancy";
-import { isLive, keyOf, type PodName, type PodRecord } from "../pod";
+import { isLive, keyOf, type PodName, type PodRecord } from "../pod/record";
 import { type Interval, type IntervalTree, insert, remove } from "../ports/interval-tree";
 import type { Releases } from "../ports/releases";
 import { fileListeners, type Host, withCapacity } from "./host";

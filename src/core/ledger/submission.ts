@@ -1,5 +1,5 @@
-import type { Demand, PoolUse } from "../demand";
 import { digest } from "../digest";
+import type { Demand, PoolUse } from "../pod/demand";
 import {
   type Attempt,
   FILE_SOURCE,
@@ -9,7 +9,7 @@ import {
   type PodName,
   type PodRecord,
   type Rejection,
-} from "../pod";
+} from "../pod/record";
 import type { Objection } from "../rules/rule";
 import type { Draft } from "./draft";
 import { predecessorsOf } from "./life";

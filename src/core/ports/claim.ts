@@ -1,4 +1,4 @@
-import type { Claim, Protocol } from "../answers";
+import type { Claim, Protocol } from "../../wire/schemas";
 import { abridge, compareText } from "../text";
 
 export const LAST_PORT = 65_535;

@@ -1,6 +1,6 @@
-import type { Claim, Conflict, Holder } from "../answers";
+import type { Claim, Conflict, Holder } from "../../wire/schemas";
 import { isPodsOwnSocket } from "../occupancy";
-import { holderOf, type Owner } from "../pod";
+import { holderOf, type Owner } from "../pod/record";
 import { describeClaim, describeRange, LAST_PORT, overlap, rangeOf } from "../ports/claim";
 import { freeRuns, PortIndex } from "../ports/port-index";
 import { abridge } from "../text";

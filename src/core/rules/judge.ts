@@ -1,4 +1,4 @@
-import type { Claim, Result } from "../answers";
+import type { Claim, Result } from "../../wire/schemas";
 import type { Occupancy } from "../occupancy";
 import { abridge } from "../text";
 import { affinity } from "./affinity";

@@ -1,4 +1,4 @@
-import type { Claim } from "../answers";
+import type { Claim } from "../../wire/schemas";
 import { describeNode, poolRange } from "../node";
 import type { Occupancy } from "../occupancy";
 import { describeRange, overlap } from "../ports/claim";

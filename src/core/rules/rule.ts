@@ -1,7 +1,7 @@
-import type { Claim, Conflict } from "../answers";
-import type { Demand } from "../demand";
+import type { Claim, Conflict } from "../../wire/schemas";
 import type { Footprint, Occupancy } from "../occupancy";
-import type { Owner } from "../pod";
+import type { Demand } from "../pod/demand";
+import type { Owner } from "../pod/record";
 import type { PortIndex } from "../ports/port-index";
 
 /** A pod, and the terms on which it is judged. */

@@ -1,5 +1,5 @@
-import type { Demand, Toleration } from "../demand";
 import { describeNode, type Taint } from "../node";
+import type { Demand, Toleration } from "../pod/demand";
 import { abridge } from "../text";
 import type { Rule } from "./rule";
 

@@ -3,8 +3,10 @@ import { digest } from "../../core/digest";
 import { StatusError } from "../../core/errors";
 import type { JsonObject } from "../../core/json";
 import { LIMITS } from "../../core/limits";
+import type { Place } from "../../core/location";
 import { ANY_ADDRESS, describeRange, widthOf } from "../../core/ports/claim";
 import { quote } from "../../core/text";
+import type { ReadContext, ReadWorkload } from "../context";
 import { mapping, text } from "../fields";
 import { readTemplate } from "../kubernetes/pod";
 import {
@@ -14,8 +16,6 @@ import {
   PORTS_ANNOTATION,
 } from "../kubernetes/pod-schema";
 import { replicaCount } from "../kubernetes/workloads";
-import type { Place } from "../place";
-import type { ReadContext, ReadWorkload } from "../reading";
 import { interpolate, type Variables } from "./interpolate";
 import { descend, itemsOf, keysOf, type Layer } from "./layers";
 import { isPick, type PortMapping, readPort, withoutRepeats } from "./ports";

@@ -1,4 +1,4 @@
-import type { Place } from "../place";
+import type { Place } from "../../core/location";
 
 export type Variables = (name: string) => string | undefined;
 

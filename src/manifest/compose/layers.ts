@@ -1,6 +1,6 @@
 import { isObject, own } from "../../core/json";
+import type { Place } from "../../core/location";
 import { Override } from "../parse/yaml-schema";
-import type { Place } from "../place";
 
 /** A value as one file has it. A project's files are layers, each over the one before. */
 export interface Layer {

@@ -1,9 +1,9 @@
 import * as z from "zod";
-import type { Protocol } from "../../core/answers";
+import type { Place } from "../../core/location";
 import { LAST_PORT, type PortRange, parseRange, widthOf } from "../../core/ports/claim";
 import { quote } from "../../core/text";
+import type { Protocol } from "../../wire/schemas";
 import { canonicalAddress, mapping, protocol } from "../fields";
-import type { Place } from "../place";
 
 export interface PortMapping {
   protocol: Protocol;

@@ -1,10 +1,10 @@
-import type { Claim } from "../../core/answers";
 import { isObject } from "../../core/json";
-import { portVariable } from "../../core/ledger/render";
+import type { Place } from "../../core/location";
 import { ANY_ADDRESS, isWildcard } from "../../core/ports/claim";
+import { portVariable } from "../../wire/render";
+import type { Claim } from "../../wire/schemas";
+import type { ReadWorkload } from "../context";
 import { canonicalAddress } from "../fields";
-import type { Place } from "../place";
-import type { ReadWorkload } from "../reading";
 import type { Container, ContainerPort, PodSpec } from "./pod-schema";
 import type { PortRequest } from "./port-requests";
 

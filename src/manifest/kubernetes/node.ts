@@ -3,6 +3,7 @@ import { requireWithin, StatusError } from "../../core/errors";
 import { canonicalJson, mergePatch } from "../../core/json";
 import type { NodeSubmission } from "../../core/ledger/node-commands";
 import { LIMITS } from "../../core/limits";
+import { Place } from "../../core/location";
 import type { NodeSettings, Reservation } from "../../core/node";
 import { ANY_ADDRESS, PROTOCOLS, parseRange, widthOf } from "../../core/ports/claim";
 import { toAmounts } from "../../core/quantity";
@@ -17,7 +18,6 @@ import {
   portRange,
   text,
 } from "../fields";
-import { Place } from "../place";
 import { preconditionsOf, withoutLedgerMetadata } from "./pod";
 import { quantities, taintEffect } from "./pod-schema";
 import { inOrder, poolName, protocolList } from "./port-requests";

@@ -1,8 +1,8 @@
 // The parts of a Pod that Portledger judges. Every other field passes through as it was sent.
 import * as z from "zod";
-import { protocolSchema } from "../../core/answers";
 import { LAST_PORT } from "../../core/ports/claim";
 import { parseMilli } from "../../core/quantity";
+import { protocolSchema } from "../../wire/schemas";
 import {
   dnsLabel,
   dnsSubdomain,

@@ -1,13 +1,13 @@
-import type { Claim } from "../../core/answers";
-import { claimCount, type Demand } from "../../core/demand";
 import { requireWithin } from "../../core/errors";
 import { canonicalJson, isObject, type JsonObject } from "../../core/json";
 import { LIMITS } from "../../core/limits";
+import type { Place } from "../../core/location";
 import { DEFAULT_POOL } from "../../core/node";
+import { claimCount, type Demand } from "../../core/pod/demand";
 import { type Requirement, requirementsOf } from "../../core/selectors";
 import { byteLength } from "../../core/text";
-import type { Place } from "../place";
-import type { ReadContext, ReadWorkload } from "../reading";
+import type { Claim } from "../../wire/schemas";
+import type { ReadContext, ReadWorkload } from "../context";
 import { readContainerPorts } from "./container-ports";
 import {
   KIND_ANNOTATION,

@@ -1,6 +1,6 @@
 import * as z from "zod";
-import type { Place } from "../place";
-import type { ReadContext, ReadWorkload } from "../reading";
+import type { Place } from "../../core/location";
+import type { ReadContext, ReadWorkload } from "../context";
 import { readIdentity, readTemplate } from "./pod";
 import { KIND_ANNOTATION, metadataSchema, PORTS_ANNOTATION, schedulingFields } from "./pod-schema";
 import { portRequestsSchema } from "./port-requests";

@@ -1,13 +1,13 @@
 import * as z from "zod";
-import type { Protocol } from "../../core/answers";
 import { StatusError } from "../../core/errors";
+import type { Place } from "../../core/location";
 import { DEFAULT_POOL } from "../../core/node";
 import { ANY_ADDRESS, LAST_PORT, PROTOCOLS, parseRange } from "../../core/ports/claim";
 import type { PortPick } from "../../core/ports/pick";
+import type { Protocol } from "../../wire/schemas";
+import type { ReadWorkload } from "../context";
 import { canonicalAddress, dnsLabel, hostIP, portNumber, protocol, wholeNumber } from "../fields";
 import { parseDocuments } from "../parse/documents";
-import type { Place } from "../place";
-import type { ReadWorkload } from "../reading";
 
 /** A name has a letter, so that it can never be taken for a range. */
 export const poolName = z

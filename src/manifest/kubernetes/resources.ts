@@ -1,6 +1,6 @@
 import * as z from "zod";
+import type { Place } from "../../core/location";
 import { type Amounts, parseMilli, toAmounts } from "../../core/quantity";
-import type { Place } from "../place";
 import { type Quantities, quantities, type Resources } from "./pod-schema";
 
 interface Container {

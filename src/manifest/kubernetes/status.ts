@@ -3,8 +3,8 @@ import { requireWithin } from "../../core/errors";
 import { canonicalJson } from "../../core/json";
 import type { StatusUpdate } from "../../core/ledger/submission";
 import { LIMITS } from "../../core/limits";
+import type { Place } from "../../core/location";
 import { byteLength } from "../../core/text";
-import type { Place } from "../place";
 import { metadataSchema } from "./pod-schema";
 
 const statusSchema = z.looseObject({

@@ -1,11 +1,11 @@
 // Controllers: a pod template, and how many pods it makes.
 import * as z from "zod";
-import type { Toleration } from "../../core/demand";
 import { isObject, type JsonObject } from "../../core/json";
+import type { Place } from "../../core/location";
+import type { Toleration } from "../../core/pod/demand";
 import { type Requirement, requirementsOf } from "../../core/selectors";
+import type { ReadContext, ReadWorkload } from "../context";
 import { flag, labels, mapping, wholeNumber } from "../fields";
-import type { Place } from "../place";
-import type { ReadContext, ReadWorkload } from "../reading";
 import { readIdentity, readTemplate, toRequirement } from "./pod";
 import {
   ABOVE_POD_SPEC,

@@ -1,9 +1,10 @@
 import { loadAll, YAMLException } from "js-yaml";
 import { requireWithin, StatusError } from "../../core/errors";
 import { LIMITS } from "../../core/limits";
-import { type Document, Place } from "../place";
+import type { Path } from "../../core/location";
+import { type Document, Place } from "../../core/location";
 import { parseJson } from "./json";
-import { offsetOf, type Path, type Position, positionsOf } from "./locate";
+import { offsetOf, type Position, positionsOf } from "./offsets";
 import { lineFinder } from "./text";
 import { YAML_SCHEMA } from "./yaml-schema";
 

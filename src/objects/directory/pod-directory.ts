@@ -1,14 +1,14 @@
 import { DurableObject } from "cloudflare:workers";
-import type { Result } from "../../core/answers";
 import type { Release } from "../../core/ledger/draft";
 import type { ClusterPod } from "../../core/ledger/guard";
 import type { Target } from "../../core/ledger/pod-commands";
 import type { Submission } from "../../core/ledger/submission";
-import { keyOf, type PodName } from "../../core/pod";
+import { keyOf, type PodName } from "../../core/pod/record";
 import { type Assignment, type Created, Directory, type Tried } from "../../scheduling/directory";
 import type { Entry } from "../../scheduling/entry";
 import { place } from "../../scheduling/placement";
 import { shardOf } from "../../scheduling/shards";
+import type { Result } from "../../wire/schemas";
 import { Alarm } from "../alarm";
 import { type Answer, answer, answerLater } from "../answer";
 import { type Env, fleetOf, ledgerOf } from "../env";

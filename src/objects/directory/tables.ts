@@ -1,6 +1,6 @@
 import type { ClusterPod } from "../../core/ledger/guard";
 import { LIMITS } from "../../core/limits";
-import type { PodName } from "../../core/pod";
+import type { PodName } from "../../core/pod/record";
 import { TIMINGS } from "../../core/timings";
 import type { EntryStore } from "../../scheduling/binder";
 import type { Entry } from "../../scheduling/entry";

@@ -1,11 +1,11 @@
 import { DurableObject } from "cloudflare:workers";
-import type { Claim, FleetPort, HeldPort } from "../../core/answers";
 import type { Details, Publication, Summary } from "../../core/fleet/summary";
 import { LIMITS } from "../../core/limits";
 import { ANY_ADDRESS, overlap, PROTOCOLS } from "../../core/ports/claim";
 import { compareText } from "../../core/text";
 import { TIMINGS } from "../../core/timings";
 import { type Settled, type Survey, type Surveyed, View } from "../../scheduling/view";
+import type { Claim, FleetPort, HeldPort } from "../../wire/schemas";
 import { type Answer, answer, answerLater } from "../answer";
 import { type Env, ledgerOf } from "../env";
 import { NodeTable } from "./node-table";

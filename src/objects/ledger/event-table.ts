@@ -1,5 +1,5 @@
-import type { LedgerEvent } from "../../core/answers";
 import { LIMITS } from "../../core/limits";
+import type { LedgerEvent } from "../../wire/schemas";
 import type { Page, Retained } from "./schema";
 
 type Row = { event: string };

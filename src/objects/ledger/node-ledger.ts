@@ -1,5 +1,4 @@
 import { DurableObject } from "cloudflare:workers";
-import type { HeldPort, LedgerEvent, Receipt } from "../../core/answers";
 import { StatusError } from "../../core/errors";
 import type { Publication } from "../../core/fleet/summary";
 import { type Bound, bind, type Fate, resolve, type Sought } from "../../core/ledger/binding";
@@ -20,26 +19,27 @@ import {
   type Target,
   writeStatus,
 } from "../../core/ledger/pod-commands";
+import { forgetReporter, type Report, report } from "../../core/ledger/report";
+import { type NodePart, restore } from "../../core/ledger/restore";
+import { livePods } from "../../core/ledger/state";
+import type { AdmitOptions, StatusUpdate, Submission } from "../../core/ledger/submission";
+import { type Attempt, isServed } from "../../core/pod/record";
+import type { Explanation } from "../../core/rules/judge";
+import { readPatchedNode } from "../../manifest/kubernetes/node";
 import {
   type NodeStatus,
   nodeStatusOf,
   type PodRow,
   renderKubeletManifest,
-} from "../../core/ledger/render";
-import { forgetReporter, type Report, report } from "../../core/ledger/report";
-import { type NodePart, restore } from "../../core/ledger/restore";
-import { livePods } from "../../core/ledger/state";
-import type { AdmitOptions, StatusUpdate, Submission } from "../../core/ledger/submission";
-import { type Attempt, isServed } from "../../core/pod";
-import type { Explanation } from "../../core/rules/judge";
-import { readPatchedNode } from "../../manifest/kubernetes/node";
+} from "../../wire/render";
+import type { HeldPort, LedgerEvent, Receipt } from "../../wire/schemas";
 import { type Answer, answer, answerLater } from "../answer";
 import type { Env, Visit } from "../env";
-import { Keeper } from "./keeper";
 import { Outbox } from "./outbox";
 import { type Admitted, PodRequests, type Put, type PutOptions } from "./pod-requests";
 import type { PodCursor, PodQuery } from "./pod-table";
 import type { Page } from "./schema";
+import { Keeper } from "./stored-ledger";
 import { requireGapless, Watchers } from "./watchers";
 
 export interface Listed<Item, Cursor> extends Page<Item, Cursor> {

@@ -2,7 +2,7 @@ import { type Publication, summarize } from "../../core/fleet/summary";
 import { TIMINGS } from "../../core/timings";
 import { inGroups, shardOf } from "../../scheduling/shards";
 import { directoryOf, type Env, indexOf } from "../env";
-import type { Commit, Keeper } from "./keeper";
+import type { Commit, Keeper } from "./stored-ledger";
 
 const RELEASES_PER_ROUND = 2_000;
 

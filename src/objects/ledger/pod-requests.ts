@@ -1,4 +1,3 @@
-import type { Result } from "../../core/answers";
 import { admit } from "../../core/ledger/admit";
 import type { Draft } from "../../core/ledger/draft";
 import {
@@ -7,13 +6,14 @@ import {
   requirePuttable,
   type Target,
 } from "../../core/ledger/pod-commands";
-import type { PodRow } from "../../core/ledger/render";
 import { versionsOf } from "../../core/ledger/state";
 import type { AdmitOptions, Submission } from "../../core/ledger/submission";
-import { keyOf, type PodRecord } from "../../core/pod";
+import { keyOf, type PodRecord } from "../../core/pod/record";
 import { requireMayUse } from "../../core/roles";
+import type { PodRow } from "../../wire/render";
+import type { Result } from "../../wire/schemas";
 import type { Visit } from "../env";
-import type { Keeper } from "./keeper";
+import type { Keeper } from "./stored-ledger";
 
 export interface Admitted {
   results: Result[];

@@ -1,7 +1,7 @@
 import type { PodBody } from "../../core/ledger/draft";
-import type { PodRow } from "../../core/ledger/render";
 import { LIMITS } from "../../core/limits";
-import { isLive, type PodName, type PodRecord } from "../../core/pod";
+import { isLive, type PodName, type PodRecord } from "../../core/pod/record";
+import type { PodRow } from "../../wire/render";
 import type { Page, Retained } from "./schema";
 
 type Row = { record: string; status: string | null; manifest: string };

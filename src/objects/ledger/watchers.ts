@@ -1,10 +1,10 @@
-import type { LedgerEvent } from "../../core/answers";
 import { StatusError } from "../../core/errors";
 import { LIMITS } from "../../core/limits";
+import type { LedgerEvent } from "../../wire/schemas";
 import type { Visit } from "../env";
 import type { EventTable } from "./event-table";
-import { isRevoked } from "./keeper";
-import type { Snapshot } from "./store";
+import type { Snapshot } from "./sql-store";
+import { isRevoked } from "./stored-ledger";
 
 export const WATCH_PROTOCOL = "portledger";
 

@@ -1,19 +1,13 @@
 // What a backup holds of a node or a directory entry. A backup's checksum catches damage; this
 // catches what a ledger could not live with. Fields that no rule reads pass as they are.
 import * as z from "zod";
-import {
-  claimSchema,
-  eventSchema,
-  protocolSchema,
-  resultSchema,
-  stateSchema,
-} from "../core/answers";
 import { isObject } from "../core/json";
 import type { NodePart } from "../core/ledger/restore";
 import { LIMITS } from "../core/limits";
+import type { Place } from "../core/location";
 import { LAST_PORT } from "../core/ports/claim";
-import { readPatchedNode } from "./kubernetes/node";
-import type { Place } from "./place";
+import { readPatchedNode } from "../manifest/kubernetes/node";
+import { claimSchema, eventSchema, protocolSchema, resultSchema, stateSchema } from "./schemas";
 
 const count = z
   .int()

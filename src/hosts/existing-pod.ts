@@ -1,14 +1,18 @@
 // Pods that exist already, on a host or in a cluster. They are facts, so whatever spelling got
 // them there is read, and where a port is unclear it is read as the wider claim.
 import * as z from "zod";
-import { type Claim, protocolSchema } from "../../core/answers";
-import { StatusError } from "../../core/errors";
-import { LIMITS } from "../../core/limits";
-import { ANY_ADDRESS, LAST_PORT, mergeClaims, PROTOCOLS } from "../../core/ports/claim";
-import { canonicalAddress, flag, mapping, upperCase, wholeNumber } from "../fields";
-import type { Place } from "../place";
-import { PORTS_ANNOTATION, quantities } from "./pod-schema";
-import { fixedClaims, parseAnnotation, readPortRequests } from "./port-requests";
+import { StatusError } from "../core/errors";
+import { LIMITS } from "../core/limits";
+import type { Place } from "../core/location";
+import { ANY_ADDRESS, LAST_PORT, mergeClaims, PROTOCOLS } from "../core/ports/claim";
+import { canonicalAddress, flag, mapping, upperCase, wholeNumber } from "../manifest/fields";
+import { PORTS_ANNOTATION, quantities } from "../manifest/kubernetes/pod-schema";
+import {
+  fixedClaims,
+  parseAnnotation,
+  readPortRequests,
+} from "../manifest/kubernetes/port-requests";
+import { type Claim, protocolSchema } from "../wire/schemas";
 
 export const MIRROR_ANNOTATION = "kubernetes.io/config.mirror";
 

@@ -1,4 +1,4 @@
-import type { StoredPod } from "./answers";
+import type { StoredPod } from "./schemas";
 
 export interface StaticPod {
   apiVersion: "v1";

@@ -1,13 +1,13 @@
-import type { LedgerEvent } from "../../core/answers";
 import { StatusError } from "../../core/errors";
 import { decide } from "../../core/ledger/decide";
 import type { Change, Draft, Moment, NodeRecord } from "../../core/ledger/draft";
 import type { Ledger } from "../../core/ledger/state";
 import { nextTimer, runTimers } from "../../core/ledger/timers";
-import type { PodName, PodRecord } from "../../core/pod";
+import type { PodName, PodRecord } from "../../core/pod/record";
+import type { LedgerEvent } from "../../wire/schemas";
 import { Alarm } from "../alarm";
 import type { Visit } from "../env";
-import { LedgerStore, type Snapshot } from "./store";
+import { LedgerStore, type Snapshot } from "./sql-store";
 
 export interface Commit {
   before: Snapshot;

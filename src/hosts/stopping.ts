@@ -1,8 +1,9 @@
 // What an agent reports of a kubelet's pods. A kubelet stops listing a pod the moment it is told to
 // remove it, so the agent goes on listing it until its grace period is over.
-import type { StoredPod } from "./answers";
-import type { JsonObject } from "./json";
-import { isFinished } from "./pod";
+
+import type { JsonObject } from "../core/json";
+import { isFinished } from "../core/pod/record";
+import type { StoredPod } from "../wire/schemas";
 
 export interface HostPod {
   metadata: JsonObject & { name: string; namespace?: string; uid: string };

@@ -3,22 +3,17 @@ import { requireWithin } from "../core/errors";
 import { isObject } from "../core/json";
 import type { Report, ReportedPod } from "../core/ledger/report";
 import { LIMITS } from "../core/limits";
-import { FILE_SOURCE, isFinished, type Listener, URL_SOURCE } from "../core/pod";
+import type { Place } from "../core/location";
+import { FILE_SOURCE, isFinished, type Listener, URL_SOURCE } from "../core/pod/record";
 import { ANY_ADDRESS, parseRange } from "../core/ports/claim";
 import { toAmounts } from "../core/quantity";
 import { byteLength, compareText } from "../core/text";
-import { canonicalAddress, hostIP, portNumber, portRange, protocol } from "./fields";
-import {
-  claimsOfExisting,
-  existingPodSchema,
-  MIRROR_ANNOTATION,
-  orNothing,
-} from "./kubernetes/existing-pod";
-import { withoutLedgerMetadata } from "./kubernetes/pod";
-import { quantities } from "./kubernetes/pod-schema";
-import { readResources, toMilli } from "./kubernetes/resources";
-import { readStatus } from "./kubernetes/status";
-import type { Place } from "./place";
+import { canonicalAddress, hostIP, portNumber, portRange, protocol } from "../manifest/fields";
+import { withoutLedgerMetadata } from "../manifest/kubernetes/pod";
+import { quantities } from "../manifest/kubernetes/pod-schema";
+import { readResources, toMilli } from "../manifest/kubernetes/resources";
+import { readStatus } from "../manifest/kubernetes/status";
+import { claimsOfExisting, existingPodSchema, MIRROR_ANNOTATION, orNothing } from "./existing-pod";
 
 const LONGEST_PROCESS = 64;
 const LONGEST_WARNING = 500;

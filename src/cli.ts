@@ -1,9 +1,9 @@
 #!/usr/bin/env node
 import { Command, CommanderError } from "commander";
-import { addFleetCommands } from "./commands/fleet";
-import { addPortCommands } from "./commands/ports";
-import { addServiceCommands } from "./commands/service";
-import { codeOf, complain, EXIT, printJson } from "./terminal";
+import { addFleetCommands } from "./cli/commands/fleet";
+import { addPortCommands } from "./cli/commands/ports";
+import { addServiceCommands } from "./cli/commands/service";
+import { codeOf, complain, EXIT, printJson } from "./cli/terminal";
 
 declare const PORTLEDGER_VERSION: string;
 

@@ -1,5 +1,5 @@
 // How the CLI and the dashboard word a node's and a holder's state.
-import type { Holder, StoredNode } from "./answers";
+import type { Holder, StoredNode } from "./schemas";
 
 export function conditionsOf({ spec, status }: StoredNode): string[] {
   const conditions = [

@@ -1,8 +1,8 @@
-import type { Demand, PoolUse } from "../demand";
 import { requireWithin } from "../errors";
 import { LIMITS } from "../limits";
-import type { PodName } from "../pod";
 import type { Labels, Requirement } from "../selectors";
+import type { Demand, PoolUse } from "./demand";
+import type { PodName } from "./record";
 
 /** A pod, or a template and how many pods it makes. Every reader produces these. */
 export interface Workload extends PodName {

@@ -1,6 +1,5 @@
 import { EVENT_ID, type Event, getScalarValue, parseEvents } from "js-yaml";
-
-export type Path = readonly PropertyKey[];
+import type { Path } from "../../core/location";
 
 /** Where a value is written, and where its keys or items are. */
 export interface Position {

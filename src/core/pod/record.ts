@@ -1,7 +1,7 @@
-import type { Claim, Holder, PodState } from "./answers";
+import type { Claim, Holder, PodState } from "../../wire/schemas";
+import type { Reservation } from "../node";
+import { timestamp } from "../text";
 import { askedPorts, type Demand } from "./demand";
-import type { Reservation } from "./node";
-import { timestamp } from "./text";
 
 export const DEFAULT_SOURCE = "api";
 export const FILE_SOURCE = "file";

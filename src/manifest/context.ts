@@ -1,7 +1,7 @@
-import type { Claim } from "../core/answers";
-import type { Workload } from "../core/check/workload";
 import type { JsonObject } from "../core/json";
-import type { Place } from "./place";
+import type { Place } from "../core/location";
+import type { Workload } from "../core/pod/workload";
+import type { Claim } from "../wire/schemas";
 
 /** A workload, with what the edge needs beside: the pod to store, and where it was written. */
 export interface ReadWorkload extends Workload {

@@ -1,9 +1,10 @@
 import type * as z from "zod";
-import type { Cause } from "../core/answers";
-import { StatusError } from "../core/errors";
-import { isObject } from "../core/json";
-import { abridge, quote } from "../core/text";
-import type { Path } from "./parse/locate";
+import type { Cause } from "../wire/schemas";
+import { StatusError } from "./errors";
+import { isObject } from "./json";
+import { abridge, quote } from "./text";
+
+export type Path = readonly PropertyKey[];
 
 export interface Document {
   value: unknown;

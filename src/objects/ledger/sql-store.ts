@@ -1,8 +1,8 @@
-import type { LedgerEvent } from "../../core/answers";
 import type { Change, NodeRecord } from "../../core/ledger/draft";
 import type { Host } from "../../core/ledger/host";
 import { buildLedger, type Ledger, type Marks } from "../../core/ledger/state";
 import type { Releases } from "../../core/ports/releases";
+import type { LedgerEvent } from "../../wire/schemas";
 import { migrate, upgrade } from "../migrations";
 import { EventTable } from "./event-table";
 import { OutboxTable } from "./outbox-table";

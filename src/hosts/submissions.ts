@@ -1,16 +1,16 @@
-import { replicaNames } from "../core/check/workload";
-import { claimCount } from "../core/demand";
 import { digest } from "../core/digest";
 import { requireWithin } from "../core/errors";
 import { canonicalJson, type JsonObject } from "../core/json";
 import type { Submission } from "../core/ledger/submission";
 import { LIMITS } from "../core/limits";
-import { isFinished, keyOf } from "../core/pod";
+import { claimCount } from "../core/pod/demand";
+import { isFinished, keyOf } from "../core/pod/record";
+import { replicaNames } from "../core/pod/workload";
 import { byteLength } from "../core/text";
+import type { ReadWorkload } from "../manifest/context";
+import { readStatus } from "../manifest/kubernetes/status";
+import { repeatedName } from "../manifest/read";
 import { kubeletObjection } from "./kubelet/objection";
-import { readStatus } from "./kubernetes/status";
-import { repeatedName } from "./read";
-import type { ReadWorkload } from "./reading";
 
 /** One submission for each replica. The limits are checked before any is made. */
 export function toSubmissions(workloads: readonly ReadWorkload[]): Submission[] {

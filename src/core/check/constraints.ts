@@ -1,5 +1,5 @@
 // What a pod's own constraints say about where it can be, whatever the nodes are like.
-import type { Demand } from "../demand";
+import type { Demand } from "../pod/demand";
 import { type Requirement, satisfiable } from "../selectors";
 
 /** Names no label, since a label's key has no space. */

@@ -1,17 +1,24 @@
 // Stored records as the Kubernetes objects that callers see.
 
-import type { Claim, StoredNode, StoredPod } from "../answers";
-import { isObject, type JsonObject } from "../json";
-import { holdsPorts, isFinished, isServed, leaseEnd, type PodRecord, portsOf } from "../pod";
-import { isWildcard } from "../ports/claim";
-import { toQuantity } from "../quantity";
-import { asStaticPod } from "../static-pod";
-import { timestamp } from "../text";
-import type { NodeRecord } from "./draft";
-import { poolUse } from "./held-ports";
-import { isReporter } from "./life";
-import { nodeWarnings } from "./node-commands";
-import type { Ledger } from "./state";
+import { isObject, type JsonObject } from "../core/json";
+import type { NodeRecord } from "../core/ledger/draft";
+import { poolUse } from "../core/ledger/held-ports";
+import { isReporter } from "../core/ledger/life";
+import { nodeWarnings } from "../core/ledger/node-commands";
+import type { Ledger } from "../core/ledger/state";
+import {
+  holdsPorts,
+  isFinished,
+  isServed,
+  leaseEnd,
+  type PodRecord,
+  portsOf,
+} from "../core/pod/record";
+import { isWildcard } from "../core/ports/claim";
+import { toQuantity } from "../core/quantity";
+import { timestamp } from "../core/text";
+import type { Claim, StoredNode, StoredPod } from "./schemas";
+import { asStaticPod } from "./static-pod";
 
 export interface PodRow {
   record: PodRecord;

@@ -1,13 +1,14 @@
 // The package export `portledger/core`.
-import type { Decision } from "../core/answers";
-import { check as judge } from "../core/check/check";
-import { LIMITS } from "../core/limits";
-import { parseDocuments } from "./parse/documents";
-import { decodeText } from "./parse/text";
-import { readManifests } from "./read";
 
-export type { Claim, Conflict, Decision, Result } from "../core/answers";
-export { StatusError } from "../core/errors";
+import { check as judge } from "./core/check/check";
+import { LIMITS } from "./core/limits";
+import { parseDocuments } from "./manifest/parse/documents";
+import { decodeText } from "./manifest/parse/text";
+import { readManifests } from "./manifest/read";
+import type { Decision } from "./wire/schemas";
+
+export { StatusError } from "./core/errors";
+export type { Claim, Conflict, Decision, Result } from "./wire/schemas";
 
 export interface CheckOptions {
   /** For documents that name none. */

@@ -2,9 +2,9 @@
 // type that it is filed under, whose fields are known to be well typed.
 import { isObject, type JsonObject } from "../../core/json";
 import { byteLength } from "../../core/text";
-import { canonicalAddress, dnsLabel, dnsSubdomain, portNumber } from "../fields";
-import { MIRROR_ANNOTATION } from "../kubernetes/existing-pod";
-import { portName } from "../kubernetes/pod-schema";
+import { canonicalAddress, dnsLabel, dnsSubdomain, portNumber } from "../../manifest/fields";
+import { portName } from "../../manifest/kubernetes/pod-schema";
+import { MIRROR_ANNOTATION } from "../existing-pod";
 import POD_TYPES from "./pod-types.json";
 
 export type Fault = [field: string, why: string] | undefined;

@@ -1,0 +1,4 @@
+export * from "./client/client";
+export { ApiError, type CallOptions, type ClientOptions, NoAnswerError } from "./client/transport";
+export type { WatchOptions } from "./client/watch";
+export type * from "./wire/schemas";
