@@ -1,6 +1,6 @@
 import { requireWithin, StatusError } from "../core/errors";
 import { LIMITS } from "../core/limits";
-import { type Document, Place } from "../core/location";
+import { type Document, Location } from "../core/location";
 import { parseDocuments } from "../manifest/parse/documents";
 import { decodeText } from "../manifest/parse/text";
 
@@ -28,14 +28,14 @@ export async function readDocuments(
 export async function readOne(
   request: Request,
   most?: number,
-): Promise<{ value: unknown; place: Place }> {
+): Promise<{ value: unknown; where: Location }> {
   const [document, ...rest] = await readDocuments(request, most);
   if (rest.length > 0)
     throw new StatusError(
       "BadRequest",
       `the body has ${rest.length + 1} documents; this route takes one`,
     );
-  return { value: document.value, place: new Place(document) };
+  return { value: document.value, where: new Location(document) };
 }
 
 async function readBytes(request: Request, most: number): Promise<Uint8Array> {

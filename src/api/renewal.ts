@@ -1,6 +1,6 @@
 import { z } from "@hono/zod-openapi";
 import { StatusError } from "../core/errors";
-import { Place } from "../core/location";
+import { Location } from "../core/location";
 import { agreeing, optionalDocuments } from "./body";
 import { option, requireTtl, ttlOption, yamlOrJson } from "./shared";
 
@@ -22,7 +22,7 @@ export async function readRenewal(
   query: Renewal,
 ): Promise<Renewal & { uid: string }> {
   const [document] = await optionalDocuments(request);
-  const body = document ? new Place(document).parse(renewalSchema, document.value) : {};
+  const body = document ? new Location(document).parse(renewalSchema, document.value) : {};
   const uid = agreeing("uid", query.uid, body.uid);
   const ttlSeconds = agreeing("ttlSeconds", query.ttlSeconds, body.ttlSeconds);
   if (uid === undefined) {

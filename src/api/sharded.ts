@@ -1,7 +1,7 @@
 import { compareText } from "../core/text";
 import { directoryOf, type Env, indexOf } from "../objects/env";
 import type { ListedNode } from "../objects/fleet/fleet-index";
-import type { Entry } from "../scheduling/entry";
+import type { DirectoryEntry } from "../scheduling/entry";
 import { ALL_SHARDS } from "../scheduling/shards";
 
 type Cursor = readonly (string | number)[];
@@ -49,8 +49,8 @@ export function entryPage(
   env: Env,
   after: [string, string],
   limit: number,
-): Promise<Merged<Entry>> {
-  return mergedPage<Entry>(
+): Promise<Merged<DirectoryEntry>> {
+  return mergedPage<DirectoryEntry>(
     limit,
     ({ namespace, name }) => [namespace, name],
     (shard, most) => directoryOf(env, shard).listEntries(after, most),

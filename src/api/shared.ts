@@ -10,7 +10,7 @@ import { dnsLabel, dnsSubdomain } from "../manifest/fields";
 import { nodeName } from "../manifest/kubernetes/node";
 import { podSchema } from "../manifest/kubernetes/pod-schema";
 import { portClaimSchema } from "../manifest/kubernetes/port-claim";
-import { type Env, ledgerOf, type Visit } from "../objects/env";
+import { type Caller, type Env, ledgerOf } from "../objects/env";
 import type { NodeLedger } from "../objects/ledger/node-ledger";
 import type { Remote } from "../objects/rpc";
 import { type List, statusSchema, type successSchema } from "../wire/schemas";
@@ -24,7 +24,7 @@ export function ledger(
   c: Context<AppEnv>,
   node: string,
   repeatable = false,
-): Remote<NodeLedger, [Visit]> {
+): Remote<NodeLedger, [Caller]> {
   return ledgerOf(c.env, { ...c.var.identity, node }, repeatable);
 }
 

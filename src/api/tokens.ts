@@ -2,10 +2,10 @@
 import { errors, jwtVerify, SignJWT } from "jose";
 import * as z from "zod";
 import { StatusError } from "../core/errors";
-import type { Env, Visit } from "../objects/env";
+import type { Caller, Env } from "../objects/env";
 import { roleSchema } from "../wire/schemas";
 
-export type Identity = Omit<Visit, "node"> & { node?: string };
+export type Identity = Omit<Caller, "node"> & { node?: string };
 
 const encoder = new TextEncoder();
 

@@ -6,7 +6,7 @@ import { parse as parseDotenv } from "dotenv";
 import { requireWithin, StatusError } from "../core/errors";
 import { own } from "../core/json";
 import { LIMITS } from "../core/limits";
-import { type Document, Place } from "../core/location";
+import { type Document, Location } from "../core/location";
 import { toLabel } from "../manifest/compose/compose";
 import { interpolate, type Variables } from "../manifest/compose/interpolate";
 import { parseDocuments } from "../manifest/parse/documents";
@@ -149,7 +149,7 @@ function projectName(path: string, taken: Set<string>): string {
 /** The environment, and under it the folder's `.env`, whose values may use each other. */
 function variablesFor(folder: string): Variables {
   const file = join(folder, ".env");
-  const place = new Place({ value: null, file, number: 1, lineOf: () => undefined });
+  const where = new Location({ value: null, file, number: 1, lineOf: () => undefined });
   let written: Record<string, string> | undefined;
   const values = new Map<string, string | undefined>();
   const lookUp: Variables = (name) => {
@@ -161,7 +161,7 @@ function variablesFor(folder: string): Variables {
     const text = own(written, name);
     // Unset while it is worked out, so that `PORT=${PORT:-80}` gives 80.
     values.set(name, undefined);
-    values.set(name, text && interpolate(text, lookUp, place.at(name), () => {}));
+    values.set(name, text && interpolate(text, lookUp, where.at(name), () => {}));
     return values.get(name);
   };
   return lookUp;

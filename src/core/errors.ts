@@ -40,8 +40,8 @@ export class StatusError extends Error {
   }
 }
 
-export function invalid(field: string, message: string, place?: string): StatusError {
-  return new StatusError("Invalid", `${place ? `${place}: ` : ""}${field}: ${message}`, [
+export function invalid(field: string, message: string, where?: string): StatusError {
+  return new StatusError("Invalid", `${where ? `${where}: ` : ""}${field}: ${message}`, [
     { reason: "FieldValueInvalid", field, message },
   ]);
 }

@@ -32,19 +32,19 @@ const MAPS = new Set<unknown>([
 ]);
 
 /** A spot in the input. Every complaint about the input is made through one. */
-export class Place {
+export class Location {
   constructor(
     readonly document: Document,
     readonly path: Path = [],
     private readonly subject?: string,
   ) {}
 
-  at(...path: Path): Place {
-    return new Place(this.document, [...this.path, ...path], this.subject);
+  at(...path: Path): Location {
+    return new Location(this.document, [...this.path, ...path], this.subject);
   }
 
-  about(kind: string, name: unknown): Place {
-    return new Place(
+  about(kind: string, name: unknown): Location {
+    return new Location(
       this.document,
       this.path,
       typeof name === "string" ? `${kind} ${quote(name)}` : kind,

@@ -51,7 +51,7 @@ export function requirePools(uses: readonly PoolUse[], nodes: readonly NodeSetti
   if (!unknown) return;
   const known = new Set([DEFAULT_POOL, ...nodes.flatMap((node) => Object.keys(node.pools ?? {}))]);
   const message = `unknown pool ${quote(unknown.pool)}; spec.portPools has ${abridge([...known], 10)}`;
-  throw invalid(unknown.field, message, unknown.place);
+  throw invalid(unknown.field, message, unknown.where);
 }
 
 export function describeNode(node: NodeSettings): string {

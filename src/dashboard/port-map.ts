@@ -48,7 +48,7 @@ export function portMap(node: StoredNode, held: readonly HeldPort[]): HTMLElemen
 type Mark = [range: PortRange, title: string];
 
 function lane(title: string, kind: string, marks: readonly Mark[]): Element[] {
-  // Marks that would fall on one another are drawn once.
+  // LedgerMeta that would fall on one another are drawn once.
   const slot = (port: number): number => Math.round((percent(port) * SLOTS) / 100);
   const drawn = new Map(
     marks.map((mark) => [`${slot(mark[0].first)} ${slot(mark[0].last)}`, mark]),

@@ -3,7 +3,7 @@
 import * as z from "zod";
 import { StatusError } from "../core/errors";
 import { LIMITS } from "../core/limits";
-import type { Place } from "../core/location";
+import type { Location } from "../core/location";
 import { ANY_ADDRESS, LAST_PORT, mergeClaims, PROTOCOLS } from "../core/ports/claim";
 import { canonicalAddress, flag, mapping, upperCase, wholeNumber } from "../manifest/fields";
 import { PORTS_ANNOTATION, quantities } from "../manifest/kubernetes/pod-schema";
@@ -69,7 +69,7 @@ export const existingPodSchema = z.looseObject({
 
 export type ExistingPod = z.output<typeof existingPodSchema>;
 
-export function claimsOfExisting({ metadata, spec }: ExistingPod, place: Place): Claim[] {
+export function claimsOfExisting({ metadata, spec }: ExistingPod, where: Location): Claim[] {
   const sidecars = spec?.initContainers?.filter(({ restartPolicy }) => restartPolicy === "Always");
   const declared = [...(spec?.containers ?? []), ...(sidecars ?? [])]
     .flatMap(({ ports }) => ports ?? [])
@@ -83,7 +83,7 @@ export function claimsOfExisting({ metadata, spec }: ExistingPod, place: Place):
     );
   const annotated = orNothing(() => {
     const written = metadata.annotations?.[PORTS_ANNOTATION];
-    const requests = written ? readPortRequests(parseAnnotation(written, place), place) : [];
+    const requests = written ? readPortRequests(parseAnnotation(written, where), where) : [];
     return requests.flatMap(fixedClaims).map(({ claim }) => claim);
   });
   const all = [...declared, ...(annotated ?? [])];

@@ -1,9 +1,9 @@
 import * as z from "zod";
 import { requireWithin } from "../core/errors";
 import { isObject } from "../core/json";
-import type { Report, ReportedPod } from "../core/ledger/report";
+import type { ObservedPod, Report } from "../core/ledger/report";
 import { LIMITS } from "../core/limits";
-import type { Place } from "../core/location";
+import type { Location } from "../core/location";
 import { FILE_SOURCE, isFinished, type Listener, URL_SOURCE } from "../core/pod/record";
 import { ANY_ADDRESS, parseRange } from "../core/ports/claim";
 import { toAmounts } from "../core/quantity";
@@ -61,19 +61,19 @@ export const reportSchema = z
   })
   .meta({ id: "Report" });
 
-export function readReport(value: unknown, place: Place): Report {
+export function readReport(value: unknown, where: Location): Report {
   const count = (key: string): number =>
     isObject(value) && Array.isArray(value[key]) ? value[key].length : 0;
   requireWithin("pods in one report", count("pods"), LIMITS.podsPerNode);
   requireWithin("listeners in one report", count("listeners"), LIMITS.listenersPerNode);
   requireWithin("warnings in one report", count("warnings"), LIMITS.warningsPerReport);
-  const said = place.parse(reportSchema, value);
+  const said = where.parse(reportSchema, value);
   requireWithin(
     "bytes of allocatable",
     JSON.stringify(said.allocatable ?? {}).length,
     LIMITS.allocatableBytes,
   );
-  const pods = said.pods?.map((pod, index) => readReportedPod(pod, place.at("pods", index)));
+  const pods = said.pods?.map((pod, index) => readObservedPod(pod, where.at("pods", index)));
   const claims = pods?.reduce((sum, { demand }) => sum + demand.claims.length, 0) ?? 0;
   requireWithin("claims in one request", claims, LIMITS.claimsPerRequest);
   return {
@@ -109,22 +109,22 @@ function toListener(said: z.output<typeof listenerSchema>): Listener {
   };
 }
 
-function readReportedPod(pod: z.output<typeof existingPodSchema>, place: Place): ReportedPod {
+function readObservedPod(pod: z.output<typeof existingPodSchema>, where: Location): ObservedPod {
   const { metadata, spec, status } = pod;
   const mirrored = metadata.annotations?.[MIRROR_ANNOTATION];
   const uid = (typeof mirrored === "string" && mirrored.slice(0, 253)) || metadata.uid;
-  if (!uid) throw place.at("metadata", "uid").invalid("is required", "FieldValueRequired");
+  if (!uid) throw where.at("metadata", "uid").invalid("is required", "FieldValueRequired");
   const origin = metadata.annotations?.["kubernetes.io/config.source"];
   const manifest = JSON.stringify({ metadata: withoutLedgerMetadata(metadata), spec: spec ?? {} });
-  requireWithin(`${place.field}: bytes in one pod`, byteLength(manifest), LIMITS.podBytes);
-  const resources = orNothing(() => readResources(spec ?? {}, place));
+  requireWithin(`${where.field}: bytes in one pod`, byteLength(manifest), LIMITS.podBytes);
+  const resources = orNothing(() => readResources(spec ?? {}, where));
   const demand = {
-    claims: claimsOfExisting(pod, place),
+    claims: claimsOfExisting(pod, where),
     picks: [],
     resources: { ...resources, pods: "1" },
   };
   requireWithin(
-    `${place.field}: bytes of ports and resources`,
+    `${where.field}: bytes of ports and resources`,
     JSON.stringify(demand).length,
     LIMITS.demandBytes,
   );
@@ -141,13 +141,13 @@ function readReportedPod(pod: z.output<typeof existingPodSchema>, place: Place):
     createdAt: Date.parse(metadata.creationTimestamp ?? "") || undefined,
     demand,
     manifest,
-    status: readStatus(phased, place.at("status")),
+    status: readStatus(phased, where.at("status")),
   };
 }
 
 /** A static pod and its mirror are one pod, which has ended only if both say so. */
-function oncePerUid(pods: readonly ReportedPod[]): ReportedPod[] {
-  const byUid = new Map<string, ReportedPod>();
+function oncePerUid(pods: readonly ObservedPod[]): ObservedPod[] {
+  const byUid = new Map<string, ObservedPod>();
   for (const pod of pods) {
     const first = byUid.get(pod.uid);
     if (!first || isFinished(first.status.phase)) byUid.set(pod.uid, pod);

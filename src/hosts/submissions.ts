@@ -50,10 +50,10 @@ export function toSubmissions(workloads: readonly ReadWorkload[]): Submission[] 
 }
 
 function sharedByReplicas(workload: ReadWorkload): Omit<Submission, "name" | "bytes"> {
-  const { namespace, generateName, createdAt, demand, pools, served, warnings, place } = workload;
+  const { namespace, generateName, createdAt, demand, pools, served, warnings, where } = workload;
   const { spec, ...aroundSpec } = workload.manifest;
   requireWithin(
-    `${place.describe(false)}: bytes of ports, resources, selectors and tolerations`,
+    `${where.describe(false)}: bytes of ports, resources, selectors and tolerations`,
     byteLength(JSON.stringify(demand)),
     LIMITS.demandBytes,
   );
@@ -78,7 +78,7 @@ function sharedByReplicas(workload: ReadWorkload): Omit<Submission, "name" | "by
     served,
     unservable: served ? kubeletObjection(workload.manifest) : undefined,
     finished: isFinished(workload.phase)
-      ? readStatus(workload.status, place.at("status"))
+      ? readStatus(workload.status, where.at("status"))
       : undefined,
     warnings,
   };

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import type { ClusterPod } from "../core/ledger/guard";
-import type { Place } from "../core/location";
+import type { Location } from "../core/location";
 import { claimsOfExisting, type ExistingPod } from "../hosts/existing-pod";
 
 const ownersSchema = z.array(
@@ -10,7 +10,7 @@ const ownersSchema = z.array(
 /** Only its claims are kept: a pod's spec may hold secrets. */
 export function toClusterPod(
   pod: ExistingPod,
-  place: Place,
+  where: Location,
   fallback: { namespace?: string; uid: string },
 ): ClusterPod {
   const { name, namespace, uid, ownerReferences, generateName } = pod.metadata;
@@ -27,6 +27,6 @@ export function toClusterPod(
     name,
     uid: uid || fallback.uid,
     owner: owner.slice(0, 600),
-    claims: claimsOfExisting(pod, place),
+    claims: claimsOfExisting(pod, where),
   };
 }

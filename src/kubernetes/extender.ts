@@ -1,6 +1,6 @@
 // The scheduler extender's filter.
 import * as z from "zod";
-import type { Place } from "../core/location";
+import type { Location } from "../core/location";
 import { KUBERNETES } from "../core/pod/record";
 import { describeClaim } from "../core/ports/claim";
 import { describeHold } from "../core/rules/host-ports";
@@ -30,10 +30,10 @@ export const filteredSchema = z.object({
 export async function filter(
   env: Env,
   value: unknown,
-  place: Place,
+  where: Location,
 ): Promise<z.output<typeof filteredSchema>> {
-  const { Pod, Nodes, NodeNames } = place.parse(filterSchema, value);
-  const claims = claimsOfExisting(Pod, place.at("Pod"));
+  const { Pod, Nodes, NodeNames } = where.parse(filterSchema, value);
+  const claims = claimsOfExisting(Pod, where.at("Pod"));
   const names = NodeNames ?? Nodes?.items?.map(({ metadata }) => metadata.name) ?? [];
   const asked = claims.length > 0 ? names : [];
   const conflicts = await inGroups(

@@ -2,7 +2,7 @@
 
 import * as z from "zod";
 import type { ClusterPod } from "../core/ledger/guard";
-import type { Place } from "../core/location";
+import type { Location } from "../core/location";
 import { KUBERNETES, keyOf } from "../core/pod/record";
 import { existingPodSchema, MIRROR_ANNOTATION } from "../hosts/existing-pod";
 import { nodeName } from "../manifest/kubernetes/node";
@@ -61,10 +61,10 @@ interface Arrival {
 export async function review(
   env: Env,
   value: unknown,
-  place: Place,
+  where: Location,
 ): Promise<z.output<typeof verdictSchema>> {
-  const { apiVersion, kind, request } = place.parse(reviewSchema, value);
-  const arrival = await arrivalOf(env, request, place.at("request", "object"));
+  const { apiVersion, kind, request } = where.parse(reviewSchema, value);
+  const arrival = await arrivalOf(env, request, where.at("request", "object"));
   // Kubernetes does not check a binding's node name; no kubelet can have such a name.
   const node = nodeName.safeParse(arrival?.node).data;
   const refusal =
@@ -88,12 +88,12 @@ export async function review(
 async function arrivalOf(
   env: Env,
   request: ReviewRequest,
-  place: Place,
+  where: Location,
 ): Promise<Arrival | undefined> {
   if (request.operation !== "CREATE" || request.resource.group) return undefined;
   const resource = [request.resource.resource, request.subResource].filter(Boolean).join("/");
   if (resource === "pods/binding" || resource === "bindings") {
-    const { metadata, target } = place.parse(bindingSchema, request.object);
+    const { metadata, target } = where.parse(bindingSchema, request.object);
     const name = {
       namespace: request.namespace || metadata?.namespace || "default",
       name: request.name || metadata?.name || "",
@@ -111,10 +111,10 @@ async function arrivalOf(
     ...Object(request.object),
     metadata: { ...metadata, name: metadata?.name || request.name || request.uid },
   };
-  const written = place.parse(existingPodSchema, named);
+  const written = where.parse(existingPodSchema, named);
   // A mirror only tells of a pod that runs already.
   if (written.metadata.annotations?.[MIRROR_ANNOTATION] !== undefined) return undefined;
-  const pod = toClusterPod(written, place, request);
+  const pod = toClusterPod(written, where, request);
   if (pod.claims.length === 0) return undefined;
   if (written.spec?.nodeName) return { node: written.spec.nodeName, pods: [pod] };
   if (!request.dryRun) await remember(env, [pod], false);

@@ -1,7 +1,7 @@
 // ContainerVM manifests, alone or in the Pod and ReplicationController wrappers of 2015.
 import * as z from "zod";
 import { isObject, type JsonObject, mergePatch, own } from "../core/json";
-import type { Place } from "../core/location";
+import type { Location } from "../core/location";
 import { LAST_PORT } from "../core/ports/claim";
 import { requirementsOf } from "../core/selectors";
 import { quote } from "../core/text";
@@ -100,8 +100,12 @@ export const containerVmSchema = mapping(
 type Manifest = z.output<typeof containerVmSchema>;
 type Container = z.output<typeof containerSchema>;
 
-export function readContainerVm(value: unknown, place: Place, context: ReadContext): ReadWorkload {
-  const manifest = place.parse(containerVmSchema, value);
+export function readContainerVm(
+  value: unknown,
+  where: Location,
+  context: ReadContext,
+): ReadWorkload {
+  const manifest = where.parse(containerVmSchema, value);
   const name = manifest.id || manifest.containers[0]?.name || "";
   const warnings = manifest.id
     ? []
@@ -112,7 +116,7 @@ export function readContainerVm(value: unknown, place: Place, context: ReadConte
   const template = toTemplate(
     manifest,
     {},
-    place.about("ContainerVM manifest", name),
+    where.about("ContainerVM manifest", name),
     !manifest.id,
     warnings,
   );
@@ -142,13 +146,13 @@ const wrappedController = z.looseObject({
 export function readWrapper(
   kind: string,
   value: unknown,
-  place: Place,
+  where: Location,
   context: ReadContext,
 ): ReadWorkload {
-  const controller = kind === "Pod" ? undefined : place.parse(wrappedController, value);
-  const { id: name, namespace } = controller ?? place.parse(wrappedPod, value);
-  const pod = controller?.desiredState.podTemplate ?? place.parse(wrappedPod, value);
-  const at = controller ? place.at("desiredState", "podTemplate") : place;
+  const controller = kind === "Pod" ? undefined : where.parse(wrappedController, value);
+  const { id: name, namespace } = controller ?? where.parse(wrappedPod, value);
+  const pod = controller?.desiredState.podTemplate ?? where.parse(wrappedPod, value);
+  const at = controller ? where.at("desiredState", "podTemplate") : where;
   const manifest = {
     ...pod.desiredState.manifest,
     nodeName: pod.desiredState.host,
@@ -181,7 +185,7 @@ export function readWrapper(
 function toTemplate(
   manifest: Manifest,
   metadata: { labels?: Record<string, string> },
-  place: Place,
+  where: Location,
   agentDialect: boolean,
   warnings: string[],
 ): ReturnType<typeof readTemplate> {
@@ -199,25 +203,25 @@ function toTemplate(
   const converted = {
     ...rest,
     containers: containers.map((container, index) => {
-      const at = place.at("containers", index);
+      const at = where.at("containers", index);
       const withPorts = convertPorts(container, at, agentDialect, warnings);
       return convertContainer(withPorts, at, volumeNames);
     }),
     volumes: volumes?.map(convertVolume),
-    restartPolicy: convertRestartPolicy(restartPolicy, place.at("restartPolicy")),
+    restartPolicy: convertRestartPolicy(restartPolicy, where.at("restartPolicy")),
   };
-  const spec = place.parse(podSpecSchema, converted);
-  return readTemplate({ metadata, spec }, { pod: place, spec: place, metadata: place }, warnings);
+  const spec = where.parse(podSpecSchema, converted);
+  return readTemplate({ metadata, spec }, { pod: where, spec: where, metadata: where }, warnings);
 }
 
 function convertPorts(
   container: Container,
-  place: Place,
+  where: Location,
   agentDialect: boolean,
   warnings: string[],
 ): Container {
   const ports = container.ports?.map((port, index) => {
-    const at = place.at("ports", index);
+    const at = where.at("ports", index);
     if (agentDialect && port.hostPort === 0)
       throw at.at("hostPort").invalid("must not be 0 in a manifest without an id");
     const fits = !port.name || portName.safeParse(port.name).success;
@@ -252,7 +256,7 @@ function convertPorts(
 
 function convertContainer(
   container: Container,
-  place: Place,
+  where: Location,
   volumes: ReadonlySet<string>,
 ): JsonObject {
   const { command, entrypoint, cpu, memory, privileged, capabilities, env, volumeMounts, ...rest } =
@@ -271,11 +275,11 @@ function convertContainer(
     imagePullPolicy: container.imagePullPolicy?.replace(/^Pull/, "") || undefined,
     env: env?.map(({ key, name, ...variable }, index) => {
       if (!name && !key)
-        throw place.at("env", index, "name").invalid("is required", "FieldValueRequired");
+        throw where.at("env", index, "name").invalid("is required", "FieldValueRequired");
       return { name: name || key, ...variable };
     }),
     volumeMounts: volumeMounts?.map(({ path, mountPath, mountType: _type, ...mount }, index) => {
-      const at = place.at("volumeMounts", index);
+      const at = where.at("volumeMounts", index);
       if (!volumes.has(mount.name))
         throw at.at("name").invalid(`${quote(mount.name)} is not among the volumes`);
       if (!mountPath && !path)
@@ -303,11 +307,14 @@ function convertVolume({
   return { ...volume, ...(bare ? { emptyDir: {} } : Object.fromEntries(sources)) };
 }
 
-function convertRestartPolicy(policy: Manifest["restartPolicy"], place: Place): string | undefined {
+function convertRestartPolicy(
+  policy: Manifest["restartPolicy"],
+  where: Location,
+): string | undefined {
   if (!isObject(policy)) return policy ?? undefined;
   const listed = Object.entries(RESTART_POLICIES).filter(([key]) => key in policy);
   // The old API wrote the policies that were not chosen as null.
   const chosen = listed.length > 1 ? listed.filter(([key]) => own<unknown>(policy, key)) : listed;
-  if (chosen.length > 1) throw place.invalid("must name one policy");
+  if (chosen.length > 1) throw where.invalid("must name one policy");
   return chosen[0]?.[1];
 }

@@ -1,5 +1,5 @@
 import type { JsonObject } from "../core/json";
-import type { Place } from "../core/location";
+import type { Location } from "../core/location";
 import type { Workload } from "../core/pod/workload";
 import type { Claim } from "../wire/schemas";
 
@@ -12,8 +12,8 @@ export interface ReadWorkload extends Workload {
   status?: unknown;
   uid?: string;
   resourceVersion?: string;
-  place: Place;
-  claimPlaces: { claim: Claim; place: Place }[];
+  where: Location;
+  claimLocations: { claim: Claim; where: Location }[];
 }
 
 export interface ReadContext {

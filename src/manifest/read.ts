@@ -2,7 +2,7 @@
 
 import { StatusError } from "../core/errors";
 import { isObject, type JsonObject, own } from "../core/json";
-import { type Document, Place } from "../core/location";
+import { type Document, Location } from "../core/location";
 import type { NodeSettings } from "../core/node";
 import { isFinished, keyOf } from "../core/pod/record";
 import { suffixed } from "../core/pod/workload";
@@ -60,7 +60,7 @@ export function readManifests(sources: readonly Source[], options: ReadOptions =
   });
   for (const source of sources) {
     for (const document of source.documents)
-      reader.read(document.value, new Place(document), source);
+      reader.read(document.value, new Location(document), source);
   }
   const { workloads, nodes, skipped, context } = reader;
   if (workloads.length + nodes.size === 0 && !options.allowEmpty) {
@@ -86,38 +86,38 @@ class Reader {
 
   constructor(readonly context: ReadContext) {}
 
-  read(value: unknown, place: Place, source: Source, impliedKind?: string): void {
+  read(value: unknown, where: Location, source: Source, impliedKind?: string): void {
     if (Array.isArray(value)) {
       for (const [index, item] of value.entries())
-        this.read(item, place.at(index), source, impliedKind);
+        this.read(item, where.at(index), source, impliedKind);
     } else if (!isObject(value)) {
-      if (!source.discovered) throw place.invalid(`must be a manifest, not ${quote(value)}`);
+      if (!source.discovered) throw where.invalid(`must be a manifest, not ${quote(value)}`);
     } else if (
       typeof (value.kind ?? impliedKind) === "string" &&
       value.kind !== "ContainerManifest"
     ) {
-      this.readKind(`${value.kind ?? impliedKind}`, value, place, source);
+      this.readKind(`${value.kind ?? impliedKind}`, value, where, source);
     } else if ("containers" in value && "version" in value) {
-      this.workloads.push(readContainerVm(value, place, this.context));
+      this.workloads.push(readContainerVm(value, where, this.context));
     } else if (isCompose(value, source.discovered)) {
       const overrides = (source.compose?.overrides ?? []).map((each) => ({
         value: each.value,
-        place: new Place(each),
+        where: new Location(each),
       }));
       for (const service of readCompose(
-        [{ value, place }, ...overrides],
+        [{ value, where }, ...overrides],
         source.compose ?? {},
         this.context,
       )) {
         this.workloads.push(service);
       }
     } else {
-      this.readUnknown(value, place, source);
+      this.readUnknown(value, where, source);
     }
   }
 
-  private readKind(kind: string, value: JsonObject, at: Place, source: Source): void {
-    const place = at.about(
+  private readKind(kind: string, value: JsonObject, at: Location, source: Source): void {
+    const where = at.about(
       kind.slice(0, 80).replace(/\W/g, "?"),
       isObject(value.metadata) ? value.metadata.name : value.id,
     );
@@ -134,7 +134,7 @@ class Reader {
     ) {
       // Go writes an empty list as null, but a list with no `items` at all has lost them.
       if (!Array.isArray(value.items) && value.items !== null)
-        throw place.at("items").invalid("must be a list", "FieldValueRequired");
+        throw where.at("items").invalid("must be a list", "FieldValueRequired");
       this.read(
         value.items ?? [],
         at.at("items"),
@@ -149,59 +149,59 @@ class Reader {
           hasKey(value, /^containers$/) ||
           meant.toLowerCase() === kind.toLowerCase())
       ) {
-        throw place
+        throw where
           .at("kind")
           .invalid(`${quote(kind)} is not a known kind; did you mean ${meant}?`);
       }
-      this.skip(kind, value, place);
+      this.skip(kind, value, where);
     } else if (kind === "Node") {
-      this.addNode(value, place);
+      this.addNode(value, where);
     } else {
-      this.workloads.push(readByKind(kind, value, place, this.context));
+      this.workloads.push(readByKind(kind, value, where, this.context));
     }
   }
 
-  private addNode(value: JsonObject, place: Place): void {
+  private addNode(value: JsonObject, where: Location): void {
     if (!this.context.facts) {
       this.skipped.add("Node");
       this.context.warnings.push(
-        `${place.describe(false)}: skipped; a node is set with PUT /v1/nodes/{node}`,
+        `${where.describe(false)}: skipped; a node is set with PUT /v1/nodes/{node}`,
       );
       return;
     }
-    const { settings } = readNode(value, place);
+    const { settings } = readNode(value, where);
     if (this.nodes.has(settings.name))
-      throw place.at("metadata", "name").invalid("is described twice", "FieldValueDuplicate");
+      throw where.at("metadata", "name").invalid("is described twice", "FieldValueDuplicate");
     this.nodes.set(settings.name, settings);
   }
 
-  private readUnknown(value: JsonObject, place: Place, source: Source): void {
+  private readUnknown(value: JsonObject, where: Location, source: Source): void {
     for (const known of ["kind", "services"]) {
       const misspelt = Object.keys(value).find((key) => key !== known && isNearMiss(key, known));
       // Helm values have `service`.
       if (misspelt && (!source.discovered || misspelt.toLowerCase() === known)) {
-        throw place.at(misspelt).invalid(`is not a known key; did you mean ${known}?`);
+        throw where.at(misspelt).invalid(`is not a known key; did you mean ${known}?`);
       }
     }
     if (source.discovered && !(value.apiVersion && value.spec)) {
-      this.skip("(no kind)", value, place);
+      this.skip("(no kind)", value, where);
       return;
     }
     if ("containers" in value)
-      throw place
+      throw where
         .at("version")
         .invalid("is required in a ContainerVM manifest", "FieldValueRequired");
     const message =
       "is required, unless this is a Compose file (services) or a ContainerVM manifest (version, containers)";
-    throw place.at("kind").invalid(message, "FieldValueRequired");
+    throw where.at("kind").invalid(message, "FieldValueRequired");
   }
 
-  private skip(kind: string, value: JsonObject, place: Place): void {
+  private skip(kind: string, value: JsonObject, where: Location): void {
     this.skipped.add(/^[\w ()]{1,80}$/.test(kind) ? kind : quote(kind));
     // A definition only describes the field.
     if (kind === "CustomResourceDefinition" || !/hostport/i.test(JSON.stringify(value))) return;
     this.context.warnings.push(
-      `${place.describe(false)}: mentions hostPort, but is of a kind that is not read, so its ports are not checked`,
+      `${where.describe(false)}: mentions hostPort, but is of a kind that is not read, so its ports are not checked`,
     );
   }
 }
@@ -209,16 +209,16 @@ class Reader {
 function readByKind(
   kind: string,
   value: JsonObject,
-  place: Place,
+  where: Location,
   context: ReadContext,
 ): ReadWorkload {
-  if (kind === "PortClaim") return readPortClaim(value, place, context);
+  if (kind === "PortClaim") return readPortClaim(value, where, context);
   if ("desiredState" in value && (kind === "Pod" || kind === "ReplicationController")) {
-    return readWrapper(kind, value, place, context);
+    return readWrapper(kind, value, where, context);
   }
   return kind === "Pod"
-    ? readPod(value, place, context)
-    : readWorkload(kind, value, place, context);
+    ? readPod(value, where, context)
+    : readWorkload(kind, value, where, context);
 }
 
 /** CI pipelines and Helm values have `services` too, so a file that was only found must look the part. */
@@ -268,10 +268,10 @@ export function repeatedName(
   name: string,
   earlier: ReadWorkload,
 ): StatusError {
-  const place =
-    workload.replication === "compose" ? workload.place : workload.place.at("metadata", "name");
-  return place.invalid(
-    `${name} is already in the input, at ${earlier.place.describe()}`,
+  const where =
+    workload.replication === "compose" ? workload.where : workload.where.at("metadata", "name");
+  return where.invalid(
+    `${name} is already in the input, at ${earlier.where.describe()}`,
     "FieldValueDuplicate",
   );
 }
@@ -281,8 +281,8 @@ export function warningsOf({ warnings, workloads }: Manifests): string[] {
   const idle = workloads.filter(({ replicas }) => replicas === 0);
   return [
     ...warnings,
-    ...idle.flatMap(({ place, warnings }) =>
-      warnings.map((each) => `${place.describe(false)}: ${each}`),
+    ...idle.flatMap(({ where, warnings }) =>
+      warnings.map((each) => `${where.describe(false)}: ${each}`),
     ),
   ];
 }

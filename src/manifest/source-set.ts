@@ -19,7 +19,7 @@ export function readSourceSet(
 function requireNames({ workloads }: Manifests): void {
   const unnamed = workloads.find(({ generateName }) => generateName);
   if (!unnamed) return;
-  throw unnamed.place
+  throw unnamed.where
     .at("metadata", "name")
     .invalid("is required in a sync, which knows its pods by name", "FieldValueRequired");
 }

@@ -14,7 +14,7 @@ export interface Env {
 }
 
 /** Who calls on which ledger. The ledger checks it, so that revocation costs no extra call. */
-export interface Visit {
+export interface Caller {
   node: string;
   role: Role;
   /** Of a node token. */
@@ -22,9 +22,13 @@ export interface Visit {
   expiresAt?: number;
 }
 
-export function ledgerOf(env: Env, visit: Visit, repeatable = false): Remote<NodeLedger, [Visit]> {
-  const stub = (): object => env.NODE_LEDGER.getByName(visit.node);
-  return remote(`the ledger of node ${visit.node}`, stub, [visit], repeatable);
+export function ledgerOf(
+  env: Env,
+  caller: Caller,
+  repeatable = false,
+): Remote<NodeLedger, [Caller]> {
+  const stub = (): object => env.NODE_LEDGER.getByName(caller.node);
+  return remote(`the ledger of node ${caller.node}`, stub, [caller], repeatable);
 }
 
 /** Whatever a caller does to the index, it can do again. */

@@ -11,7 +11,7 @@ import type { Result } from "../wire/schemas";
 import {
   afterFate,
   cancelled,
-  type Entry,
+  type DirectoryEntry,
   isBeingBound,
   refusedResult,
   toSubmission,
@@ -20,10 +20,10 @@ import {
 import { inGroups, zip } from "./shards";
 
 export interface EntryStore {
-  get(name: PodName): Entry | undefined;
-  due(now: number): Entry[];
+  get(name: PodName): DirectoryEntry | undefined;
+  due(now: number): DirectoryEntry[];
   /** All or none, and durable before any later call leaves. */
-  write(puts: readonly Entry[], removals: readonly PodName[]): void;
+  write(puts: readonly DirectoryEntry[], removals: readonly PodName[]): void;
 }
 
 export interface DirectoryWorld {
@@ -75,7 +75,7 @@ export class Binder {
     }
   }
 
-  attempt(entries: readonly Entry[], placed: boolean): Promise<Result[]> {
+  attempt(entries: readonly DirectoryEntry[], placed: boolean): Promise<Result[]> {
     const begun = this.begin(entries);
     const done = inGroups(
       begun,
@@ -89,7 +89,7 @@ export class Binder {
   }
 
   /** Stored before the node is called, so that a crash leaves a trace to heal from. */
-  private begin(entries: readonly Entry[]): Entry[] {
+  private begin(entries: readonly DirectoryEntry[]): DirectoryEntry[] {
     const terms = { attempt: this.nextNumber(), dueAt: this.world.now() + TIMINGS.retry };
     const begun = entries.map((entry) => ({ ...entry, ...terms }));
     this.store.write(begun, []);
@@ -98,7 +98,7 @@ export class Binder {
 
   private async send(
     node: string,
-    entries: readonly Entry[],
+    entries: readonly DirectoryEntry[],
     placed: boolean,
     overtakings = 0,
   ): Promise<Result[]> {
@@ -140,7 +140,7 @@ export class Binder {
     );
   }
 
-  async resolve(entries: readonly Entry[]): Promise<void> {
+  async resolve(entries: readonly DirectoryEntry[]): Promise<void> {
     await inGroups(
       entries,
       ({ node }) => `${node}`,
@@ -156,11 +156,11 @@ export class Binder {
     );
   }
 
-  private sought({ namespace, name, uid, attempt = 0 }: Entry): Sought {
+  private sought({ namespace, name, uid, attempt = 0 }: DirectoryEntry): Sought {
     return { namespace, name, uid, attempt: { shard: this.shard, number: attempt } };
   }
 
-  private current(asked: AtAttempt): Entry | undefined {
+  private current(asked: AtAttempt): DirectoryEntry | undefined {
     const entry = this.store.get(asked);
     const same =
       entry?.uid === asked.uid && entry.node === asked.node && entry.attempt === asked.attempt;
@@ -176,7 +176,9 @@ export class Binder {
     );
   }
 
-  save(changes: readonly (readonly [before: Entry, after: Entry | undefined])[]): void {
+  save(
+    changes: readonly (readonly [before: DirectoryEntry, after: DirectoryEntry | undefined])[],
+  ): void {
     const changed = changes.filter(([before, after]) => before !== after);
     this.store.write(
       changed.flatMap(([, after]) => (after ? { ...after, revision: this.nextNumber() } : [])),
@@ -191,4 +193,4 @@ export class Binder {
   }
 }
 
-type AtAttempt = PodName & Pick<Entry, "uid" | "node" | "attempt">;
+type AtAttempt = PodName & Pick<DirectoryEntry, "uid" | "node" | "attempt">;

@@ -10,7 +10,7 @@ import type { Result } from "../wire/schemas";
 import { Binder, type DirectoryWorld, type EntryStore } from "./binder";
 import {
   type Asked,
-  type Entry,
+  type DirectoryEntry,
   isBeingBound,
   isStopping,
   refusedResult,
@@ -24,7 +24,7 @@ export interface BindTerms {
 }
 
 export interface Created {
-  entry: Entry;
+  entry: DirectoryEntry;
   /** `taken`: the name belongs to another pod, which `entry` is. */
   outcome: "created" | "unchanged" | "taken";
 }
@@ -61,7 +61,7 @@ export class Directory {
     });
   }
 
-  find(target: Target): Promise<Entry> {
+  find(target: Target): Promise<DirectoryEntry> {
     return this.binder.whenSettled([target], true, () => this.existing(target));
   }
 
@@ -158,7 +158,11 @@ export class Directory {
   }
 
   /** From a backup, once the nodes have theirs. Returns how many it has written. */
-  async restore(entries: readonly Entry[], overwrite: boolean, dryRun: boolean): Promise<number> {
+  async restore(
+    entries: readonly DirectoryEntry[],
+    overwrite: boolean,
+    dryRun: boolean,
+  ): Promise<number> {
     const rivals = entries
       .flatMap((entry) => this.store.get(entry) ?? [])
       .filter((known) => !entries.some(({ uid }) => uid === known.uid));
@@ -176,10 +180,11 @@ export class Directory {
   }
 
   /** Does what is due. Returns the pods that need a new node. */
-  async heal(): Promise<Entry[]> {
+  async heal(): Promise<DirectoryEntry[]> {
     const now = this.world.now();
     const due = this.store.due(now);
-    const needed = (entry: Entry): boolean => entry.node !== undefined || entry.displaced === true;
+    const needed = (entry: DirectoryEntry): boolean =>
+      entry.node !== undefined || entry.displaced === true;
     // Put off first, so that whatever fails below is tried again.
     this.store.write(
       due.filter(needed).map((entry) => ({ ...entry, dueAt: now + TIMINGS.retry })),
@@ -193,7 +198,7 @@ export class Directory {
       .filter(({ displaced, node }) => displaced && !node);
   }
 
-  private existing(name: PodName): Entry {
+  private existing(name: PodName): DirectoryEntry {
     const entry = this.store.get(name);
     if (!entry) throw new StatusError("NotFound", `pod ${keyOf(name)} not found`);
     return entry;

@@ -9,7 +9,7 @@ import { TIMINGS } from "../core/timings";
 import type { PodRow } from "../wire/render";
 import type { Result } from "../wire/schemas";
 
-export interface Entry extends Submission {
+export interface DirectoryEntry extends Submission {
   uid: string;
   revision: number;
   createdAt: number;
@@ -31,22 +31,30 @@ export interface Entry extends Submission {
 
 const MOST_HOST_REJECTIONS = 3;
 
-export function isBeingBound({ node, grant }: Entry): boolean {
+export function isBeingBound({ node, grant }: DirectoryEntry): boolean {
   return node !== undefined && !grant;
 }
 
-export function isStopping({ grant }: Entry): boolean {
+export function isStopping({ grant }: DirectoryEntry): boolean {
   return grant?.state === "Terminating";
 }
 
-export function unassigned(entry: Entry, refusal: Rejection | undefined, now: number): Entry {
+export function unassigned(
+  entry: DirectoryEntry,
+  refusal: Rejection | undefined,
+  now: number,
+): DirectoryEntry {
   const wait = entry.displaced ? TIMINGS.retry : entry.placed ? TIMINGS.unplaced : undefined;
   const left = { node: undefined, attempt: undefined, grant: undefined };
   return { ...entry, ...left, refusal, since: now, dueAt: wait && now + wait };
 }
 
 /** The entry once its node has said what became of the attempt. Undefined: it goes. */
-export function afterFate(entry: Entry, fate: Fate, now: number): Entry | undefined {
+export function afterFate(
+  entry: DirectoryEntry,
+  fate: Fate,
+  now: number,
+): DirectoryEntry | undefined {
   if (fate.kind === "held") {
     const { state, expiresAt } = fate.result;
     const stale =
@@ -73,14 +81,14 @@ export function afterFate(entry: Entry, fate: Fate, now: number): Entry | undefi
   return displaced ? { ...next, dueAt: now } : next;
 }
 
-export function cancelled({ node }: Entry): Rejection {
+export function cancelled({ node }: DirectoryEntry): Rejection {
   return {
     reason: "NodeUnavailable",
     message: `node ${node} did not take the call, and the attempt was cancelled`,
   };
 }
 
-export function toSubmission(entry: Entry): Submission {
+export function toSubmission(entry: DirectoryEntry): Submission {
   const { namespace, name, uid, owner, createdAt, demand, manifest, specDigest, metadataDigest } =
     entry;
   const { bytes, served, unservable, warnings, ttlSeconds } = entry;
@@ -108,7 +116,7 @@ export function refusedResult(
 }
 
 /** As the directory knows it: of a bound pod, only its node knows more than the grant. */
-export function rowOf(entry: Entry): PodRow & { node?: string } {
+export function rowOf(entry: DirectoryEntry): PodRow & { node?: string } {
   const { grant, refusal, manifest, since } = entry;
   const failed = Object.keys(entry.rejectedBy).length >= MOST_HOST_REJECTIONS;
   const condition = {

@@ -10,7 +10,7 @@ import { rankOf } from "../core/rules/judge";
 import { plural } from "../core/text";
 import type { Result } from "../wire/schemas";
 import type { Directory } from "./directory";
-import { type Asked, type Entry, refusedResult } from "./entry";
+import { type Asked, type DirectoryEntry, refusedResult } from "./entry";
 import { ALL_SHARDS, inGroups, shardOf, zip } from "./shards";
 import type { NodePick, Surveyed, View } from "./view";
 
@@ -46,7 +46,7 @@ const MOST_ROUNDS = 1_000;
 /** `entries` are in the order of who wins. */
 export async function place(
   fleet: Fleet,
-  entries: readonly Entry[],
+  entries: readonly DirectoryEntry[],
   dryRun = false,
 ): Promise<Result[]> {
   const tickets = entries.map(toTicket);
@@ -72,7 +72,7 @@ export async function place(
   }
 }
 
-function toTicket(entry: Entry): Ticket {
+function toTicket(entry: DirectoryEntry): Ticket {
   const { namespace, name, uid, demand, warnings, rejectedBy, grant } = entry;
   const shape = { demand, footprint: footprintOf(entry), refusedBy: { ...rejectedBy } };
   return { pod: { namespace, name, uid, demand, warnings }, shape, result: grant };

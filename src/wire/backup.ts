@@ -4,7 +4,7 @@ import * as z from "zod";
 import { isObject } from "../core/json";
 import type { NodePart } from "../core/ledger/restore";
 import { LIMITS } from "../core/limits";
-import type { Place } from "../core/location";
+import type { Location } from "../core/location";
 import { LAST_PORT } from "../core/ports/claim";
 import { readPatchedNode } from "../manifest/kubernetes/node";
 import { claimSchema, eventSchema, protocolSchema, resultSchema, stateSchema } from "./schemas";
@@ -137,7 +137,8 @@ export const entrySchema = z.looseObject({
   ...pod,
   revision: z.int(),
   owner: z.string(),
-  pools: z.array(z.object({ pool: z.string(), field: z.string(), place: z.string() })),
+  pools: z.array(z.unknown()).transform(() => []),
+
   manifest: jsonObject,
   warnings: z.array(z.string()),
   rejectedBy: z.record(z.string(), z.array(z.string())),
@@ -148,8 +149,8 @@ export const entrySchema = z.looseObject({
   grant: resultSchema.optional(),
 });
 
-export function readNodePart(nodeName: string, value: unknown, place: Place): NodePart {
-  const { node, ...part } = place.parse(nodePartSchema, value);
+export function readNodePart(nodeName: string, value: unknown, where: Location): NodePart {
+  const { node, ...part } = where.parse(nodePartSchema, value);
   return {
     ...part,
     node: node && { ...node, settings: readPatchedNode(nodeName, node.manifest, "{}").settings },

@@ -139,12 +139,12 @@ export type NodeStatus = Pick<
 
 export function nodeStatusOf(ledger: Ledger): NodeStatus {
   const warnings = nodeWarnings(ledger);
-  const reporters = Object.entries(ledger.marks.heard ?? {}).map(([name, observedAt]) => ({
+  const reporters = Object.entries(ledger.meta.heard ?? {}).map(([name, observedAt]) => ({
     name,
     observedAt: timestamp(observedAt),
   }));
   const amounts = Object.entries(ledger.occupancy.node.allocatable ?? {});
-  const { silent, quarantine } = ledger.marks;
+  const { silent, quarantine } = ledger.meta;
   const waiting = ledger.queue.byResources.reduce((sum, group) => sum + group.size, 0);
   return {
     silent: silent || undefined,

@@ -1,7 +1,7 @@
 // A host: a model of a kubelet, and the agent's own logic.
 
 import { report } from "../../src/core/ledger/report";
-import { Place } from "../../src/core/location";
+import { Location } from "../../src/core/location";
 import { isServed } from "../../src/core/pod/record";
 import { readReport } from "../../src/hosts/report";
 import { lastReported, withStopping } from "../../src/hosts/stopping";
@@ -40,7 +40,7 @@ export class Host {
     const { node, net } = this;
     const rows = () => [...node.rows.values()].filter(({ record }) => isServed(record));
     const text = await net
-      .call(() => node.ledger.marks.hasServed && renderKubeletManifest(rows(), node.name))
+      .call(() => node.ledger.meta.hasServed && renderKubeletManifest(rows(), node.name))
       .finally(() => {
         this.#polling = false;
       });
@@ -86,7 +86,7 @@ export class Host {
       pods: this.#remembered,
       listeners: this.listeners.map(({ count: _count, ...socket }) => socket),
     };
-    const said = readReport(value, new Place({ value, number: 1, lineOf: () => undefined }));
+    const said = readReport(value, new Location({ value, number: 1, lineOf: () => undefined }));
     const facts = new Set(said.pods.map(({ uid }) => uid));
     const mayEnd = ({ uid }) =>
       said.pods.some((each) => each.uid === uid && each.status.phase !== "Running");

@@ -72,9 +72,9 @@ export class Node {
   }
 
   restart() {
-    const { revision, stated, host, marks, occupancy } = this.ledger;
+    const { revision, stated, host, meta, occupancy } = this.ledger;
     this.ledger = buildLedger(
-      stored({ revision, stated, host, marks }),
+      stored({ revision, stated, host, meta }),
       occupancy.releases,
       this.records(),
     );

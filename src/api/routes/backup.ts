@@ -3,7 +3,7 @@ import { z } from "@hono/zod-openapi";
 import { LIMITS } from "../../core/limits";
 import { keyOf } from "../../core/pod/record";
 import { directoryOf, indexOf } from "../../objects/env";
-import type { Entry } from "../../scheduling/entry";
+import type { DirectoryEntry } from "../../scheduling/entry";
 import { ALL_SHARDS, groupBy, shardOf } from "../../scheduling/shards";
 import { entrySchema, nodePartSchema, readNodePart } from "../../wire/backup";
 import { readOne } from "../body";
@@ -93,9 +93,9 @@ function addNodes(app: App): void {
     },
     async (c) => {
       const { node } = c.req.valid("param");
-      const { value, place } = await readOne(c.req.raw, LIMITS.reviewBytes);
+      const { value, where } = await readOne(c.req.raw, LIMITS.reviewBytes);
       const pods = await ledger(c, node).restore(
-        readNodePart(node, value, place),
+        readNodePart(node, value, where),
         c.req.valid("query"),
       );
       return c.json({ kind: "Imported" as const, pods }, 200);
@@ -130,9 +130,10 @@ function addDirectory(app: App): void {
     },
     async (c) => {
       const { overwrite = false, dryRun = false } = c.req.valid("query");
-      const { value, place } = await readOne(c.req.raw, LIMITS.reviewBytes);
-      const groups = groupBy<Entry, number>(place.parse(entriesSchema, value).entries, (entry) =>
-        shardOf(keyOf(entry)),
+      const { value, where } = await readOne(c.req.raw, LIMITS.reviewBytes);
+      const groups = groupBy<DirectoryEntry, number>(
+        where.parse(entriesSchema, value).entries,
+        (entry) => shardOf(keyOf(entry)),
       );
       let pods = 0;
       for (const [shard, entries] of groups)

@@ -85,10 +85,10 @@ function addReports(app: App): void {
     },
     async (c) => {
       const { node, reporter } = c.req.valid("param");
-      const { value, place } = await readOne(c.req.raw);
+      const { value, where } = await readOne(c.req.raw);
       const confinedTo = c.var.identity.role === KUBERNETES ? KUBERNETES : undefined;
       return c.json(
-        await ledger(c, node).report(reporter, { ...readReport(value, place), confinedTo }),
+        await ledger(c, node).report(reporter, { ...readReport(value, where), confinedTo }),
         200,
       );
     },

@@ -22,8 +22,8 @@ export function addKubernetesRoutes(app: App): void {
       responses: { 200: json("The verdict, either way", verdictSchema), ...errors },
     },
     async (c) => {
-      const { value, place } = await readOne(c.req.raw, LIMITS.reviewBytes);
-      return c.json(await review(c.env, value, place), 200);
+      const { value, where } = await readOne(c.req.raw, LIMITS.reviewBytes);
+      return c.json(await review(c.env, value, where), 200);
     },
   );
 
@@ -36,8 +36,8 @@ export function addKubernetesRoutes(app: App): void {
       responses: { 200: json("The nodes that pass, or an Error", filteredSchema), ...errors },
     },
     async (c) => {
-      const { value, place } = await readOne(c.req.raw, LIMITS.reviewBytes);
-      return c.json(await filter(c.env, value, place), 200);
+      const { value, where } = await readOne(c.req.raw, LIMITS.reviewBytes);
+      return c.json(await filter(c.env, value, where), 200);
     },
   );
 
@@ -50,11 +50,11 @@ export function addKubernetesRoutes(app: App): void {
       responses: { 200: json("They are remembered", successSchema), ...errors },
     },
     async (c) => {
-      const { value, place } = await readOne(c.req.raw);
-      const { items } = place.parse(pendingSchema, value);
+      const { value, where } = await readOne(c.req.raw);
+      const { items } = where.parse(pendingSchema, value);
       requireWithin("pods in one request", items.length, LIMITS.podsPerRequest);
       const pods = items.map((pod, index) => {
-        const at = place.at("items", index);
+        const at = where.at("items", index);
         if (!pod.metadata.uid)
           throw at.at("metadata", "uid").invalid("is required", "FieldValueRequired");
         return toClusterPod(pod, at, { uid: pod.metadata.uid });

@@ -52,8 +52,8 @@ function addNodeObject(app: App): void {
 
   app.openapi({ method: "put", path: NODE, summary: "Set a node", ...nodeWrite }, async (c) => {
     const { node } = c.req.valid("param");
-    const { value, place } = await readOne(c.req.raw);
-    const submitted = readNode(value, place, node);
+    const { value, where } = await readOne(c.req.raw);
+    const submitted = readNode(value, where, node);
     const view = await ledger(c, node).putNode(submitted);
     return c.json(showNode(c, view), view.created ? 201 : 200);
   });

@@ -187,8 +187,8 @@ function addLifecycle(app: App): void {
     },
     async (c) => {
       const { node, ...name } = c.req.valid("param");
-      const { value, place } = await readOne(c.req.raw);
-      const { metadata, status } = place.parse(statusWriteSchema, value);
+      const { value, where } = await readOne(c.req.raw);
+      const { metadata, status } = where.parse(statusWriteSchema, value);
       requireSameName(
         { namespace: metadata?.namespace || name.namespace, name: metadata?.name || name.name },
         name,
@@ -199,7 +199,7 @@ function addLifecycle(app: App): void {
         ...expected,
         uid: agreeing("uid", c.req.valid("query").uid, expected.uid),
       };
-      const update = readStatus(status, place.at("status"));
+      const update = readStatus(status, where.at("status"));
       return c.json(showPod(c, await ledger(c, node).writeStatus(target, update), node), 200);
     },
   );

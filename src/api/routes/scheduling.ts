@@ -13,7 +13,7 @@ import { warningsOf } from "../../manifest/read";
 import { directoryOf, type Env, fleetOf } from "../../objects/env";
 import { logRefusals } from "../../objects/log";
 import type { Created, Directory } from "../../scheduling/directory";
-import { type Entry, isStopping, refusedResult, rowOf } from "../../scheduling/entry";
+import { type DirectoryEntry, isStopping, refusedResult, rowOf } from "../../scheduling/entry";
 import { place } from "../../scheduling/placement";
 import { inGroups, shardOf, zip } from "../../scheduling/shards";
 import {
@@ -68,11 +68,11 @@ function shardFor(env: Env, pod: PodName): ReturnType<typeof directoryOf> {
 }
 
 function unboundPods({ workloads }: Manifests): Submission[] {
-  for (const { replication, phase, place } of workloads) {
+  for (const { replication, phase, where } of workloads) {
     if (replication === "everyNode")
-      throw place.at("kind").invalid("runs on every node; post it to each, as apply -l does");
+      throw where.at("kind").invalid("runs on every node; post it to each, as apply -l does");
     if (isFinished(phase))
-      throw place.at("status", "phase").invalid("says that the pod has ended, so it needs no node");
+      throw where.at("status", "phase").invalid("says that the pod has ended, so it needs no node");
   }
   return toSubmissions(workloads);
 }
@@ -102,7 +102,7 @@ async function create(
   );
 }
 
-function takenMessage(entry: Entry): string {
+function takenMessage(entry: DirectoryEntry): string {
   if (isStopping(entry))
     return `pod ${keyOf(entry)} is still stopping on ${entry.node}; try again once it has`;
   return `pod ${keyOf(entry)} already exists${entry.node ? ` on ${entry.node}` : ""}, with another spec or metadata; delete it first`;
@@ -248,8 +248,8 @@ function addBinding(app: App): void {
     },
     async (c) => {
       const name = c.req.valid("param");
-      const { value, place } = await readOne(c.req.raw);
-      const { metadata, target } = place.parse(bindingSchema, value);
+      const { value, where } = await readOne(c.req.raw);
+      const { metadata, target } = where.parse(bindingSchema, value);
       requireSameName(
         { namespace: metadata?.namespace || name.namespace, name: metadata?.name || name.name },
         name,

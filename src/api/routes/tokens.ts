@@ -43,8 +43,8 @@ export function addTokenRoutes(app: App): void {
       responses: { 201: json("The token", tokenSchema), ...errors },
     },
     async (c) => {
-      const { value, place } = await readOne(c.req.raw);
-      const { role, node, ttlSeconds } = place.parse(requestSchema, value);
+      const { value, where } = await readOne(c.req.raw);
+      const { role, node, ttlSeconds } = where.parse(requestSchema, value);
       const asked = ttlSeconds && (Math.ceil(Date.now() / 1000) + ttlSeconds) * 1000;
       // A token that expires cannot make one that outlasts it.
       const own = c.var.identity.expiresAt;

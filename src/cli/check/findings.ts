@@ -1,18 +1,18 @@
 // A decision, tied back to the files and lines that it is about.
 
 import type { Checked } from "../../core/check/check";
-import type { Place } from "../../core/location";
+import type { Location } from "../../core/location";
 import { describeWorkload } from "../../core/pod/workload";
 import { describeClaim, overlap } from "../../core/ports/claim";
 import type { ReadWorkload } from "../../manifest/context";
 import type { Conflict, Result } from "../../wire/schemas";
 
-export interface Location {
+export interface FileLine {
   file?: string;
   line?: number;
 }
 
-export interface Finding extends Location {
+export interface Finding extends FileLine {
   level: "error" | "warning";
   title: string;
   details: string[];
@@ -20,12 +20,12 @@ export interface Finding extends Location {
   repeats: number;
 }
 
-export function describeLocation({ file, line }: Location): string {
+export function describeLocation({ file, line }: FileLine): string {
   return `${file}${line ? `:${line}` : ""}`;
 }
 
 /** Messages about the input begin with their place. */
-export function locationIn(message: string): Location {
+export function locationIn(message: string): FileLine {
   const [, file, line] = /^(.+?\.(?:ya?ml|json|env))(?::(\d+))?[: ]/i.exec(message) ?? [];
   return { file, line: line ? Number(line) : undefined };
 }
@@ -60,14 +60,14 @@ export function findingsOf({ decision, workloads }: Checked<ReadWorkload>): Find
     }
     if (!result.admitted && (result.conflicts.length === 0 || result.reasons.length > 1)) {
       const title = `${subject} does not fit: ${result.reasons.join(", ")}`;
-      add({ ...locate(workload.place), level, title, details: [result.message ?? ""] }, title);
+      add({ ...locate(workload.where), level, title, details: [result.message ?? ""] }, title);
     }
     // The warning that two running pods clash is already among the findings above.
     for (const warning of result.warnings.filter(
       (each) => !result.message || !each.endsWith(result.message),
     )) {
       const title = warning.includes(subject) ? warning : `${subject}: ${warning}`;
-      add({ ...locate(workload.place), level: "warning", title, details: [] }, title);
+      add({ ...locate(workload.where), level: "warning", title, details: [] }, title);
     }
   }
   for (const title of decision.warnings)
@@ -81,16 +81,16 @@ function clash(
   workload: ReadWorkload,
   holder: ReadWorkload | undefined,
 ): Omit<Finding, "level" | "repeats"> {
-  const where = (of: ReadWorkload): Location =>
-    locate(of.claimPlaces.find(({ claim }) => overlap(claim, conflict))?.place ?? of.place);
+  const lineOf = (of: ReadWorkload): FileLine =>
+    locate(of.claimLocations.find(({ claim }) => overlap(claim, conflict))?.where ?? of.where);
   const side = (of: ReadWorkload, pod: string): string =>
-    `${describeWorkload(of)}${pod === of.name ? "" : ` (pod ${pod})`} at ${describeLocation(where(of))}`;
+    `${describeWorkload(of)}${pod === of.name ? "" : ` (pod ${pod})`} at ${describeLocation(lineOf(of))}`;
   const everyNode =
     result.node === undefined && result.message?.startsWith("none of")
       ? ", and no other node fits"
       : "";
   return {
-    ...where(workload),
+    ...lineOf(workload),
     title: `host port ${describeClaim(conflict)} is taken${result.node ? ` on ${result.node}` : everyNode}`,
     details: [
       `wanted by ${side(workload, result.name)}`,
@@ -102,6 +102,6 @@ function clash(
   };
 }
 
-function locate(place: Place): Location {
-  return { file: place.document.file, line: place.line };
+function locate(where: Location): FileLine {
+  return { file: where.document.file, line: where.line };
 }

@@ -1,7 +1,7 @@
 import { type Client, collect, type Decision, type Result } from "../../client";
 import { sleep } from "../../client/transport";
 import { isObject } from "../../core/json";
-import { Place } from "../../core/location";
+import { Location } from "../../core/location";
 import { KUBERNETES, keyOf } from "../../core/pod/record";
 import { describeClaims } from "../../core/ports/claim";
 import { plural } from "../../core/text";
@@ -130,7 +130,7 @@ async function readInput(
   const nodes = documents
     .filter(isNode)
     .map((document): [string, object] => [
-      readNode(document.value, new Place(document)).settings.name ?? "",
+      readNode(document.value, new Location(document)).settings.name ?? "",
       Object(document.value),
     ]);
   if (nodes.length > 0 && nodes.length === documents.length) return { nodes, warnings: [] };
@@ -150,7 +150,7 @@ async function readInput(
     );
   if (everywhere)
     throw new UsageError(
-      `${everywhere.place.describe()} belongs on particular nodes; pass --node or -l`,
+      `${everywhere.where.describe()} belongs on particular nodes; pass --node or -l`,
     );
   const pods = toSubmissions(manifests.workloads);
   const warnings = [

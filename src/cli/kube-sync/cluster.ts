@@ -69,7 +69,7 @@ export class Cluster {
   }
 
   put(pod: KubePod): void {
-    const [node, uid] = placeOf(pod);
+    const [node, uid] = nodeAndUid(pod);
     const before = this.pods.get(node)?.get(uid);
     if (JSON.stringify(before) === JSON.stringify(pod)) return;
     if (before && this.reported.has(before)) this.reported.add(pod);
@@ -80,7 +80,7 @@ export class Cluster {
   }
 
   remove(pod: KubePod): void {
-    const [node, uid] = placeOf(pod);
+    const [node, uid] = nodeAndUid(pod);
     const before = this.pods.get(node)?.get(uid);
     this.pods.get(node)?.delete(uid);
     if (node === UNBOUND) return;
@@ -111,6 +111,6 @@ export class Cluster {
   }
 }
 
-function placeOf({ spec, metadata }: KubePod): [node: string, uid: string] {
+function nodeAndUid({ spec, metadata }: KubePod): [node: string, uid: string] {
   return [spec?.nodeName ?? UNBOUND, metadata?.uid ?? ""];
 }

@@ -60,7 +60,7 @@ export function check<W extends Workload>(input: CheckInput<W>, options: CheckOp
       .toSorted((a, b) => Number(isFact(b.workload)) - Number(isFact(a.workload)) || older(a, b))
       .map((pod, serial) => [
         pod,
-        place(cluster, pod, serial, options.now, input.nodes.length > 0),
+        judgeOne(cluster, pod, serial, options.now, input.nodes.length > 0),
       ]),
   );
   const ordered = pods.flatMap((pod) => {
@@ -81,7 +81,7 @@ export function check<W extends Workload>(input: CheckInput<W>, options: CheckOp
   };
 }
 
-function place(
+function judgeOne(
   cluster: Cluster,
   pod: Planned<Workload>,
   serial: number,

@@ -46,7 +46,7 @@ export function summarize(
   { settings: _stated, ...record }: NodeRecord,
 ): Publication["content"] {
   const { node, held, used, footprint } = ledger.occupancy;
-  const { silent, quarantine, decisions = {} } = ledger.marks;
+  const { silent, quarantine, decisions = {} } = ledger.meta;
   const everything = { hostIP: ANY_ADDRESS, hostPort: 1, count: LAST_PORT };
   const claims = PROTOCOLS.flatMap((protocol) =>
     held.conflicting({ ...everything, protocol }).map(({ claim }) => claim),

@@ -17,11 +17,11 @@ import { serveQueue } from "./serve-queue";
 import { livePods, versionsOf } from "./state";
 import {
   type AdmitOptions,
-  type Entry,
   forKubelet,
   intentOf,
   newRecord,
   type Outcome,
+  type Planned,
   type Submission,
   withNames,
 } from "./submission";
@@ -51,18 +51,18 @@ export function admit(
   if (submitted.length > 0) requireRoomForSource(draft, options.source);
   const entries = withNames(
     submitted,
-    draft.moment.newUid,
+    draft.context.newUid,
     (pod) => versionsOf(draft.ledger, pod).length > 0,
   )
     .map((pod) => forKubelet(pod, options.source, draft.ledger.stated.name))
-    .map((pod): Entry => ({ pod, intent: intentOf(draft, pod, options, past.get(keyOf(pod))) }));
+    .map((pod): Planned => ({ pod, intent: intentOf(draft, pod, options, past.get(keyOf(pod))) }));
   const changing = entries.filter(({ intent }) => intent.kind !== "unchanged");
   requirePools(
     changing.flatMap(({ pod }) => (pod.finished || options.attempt ? [] : pod.pools)),
     [draft.ledger.occupancy.node],
   );
 
-  const older = oldestFirst(draft.moment.now);
+  const older = oldestFirst(draft.context.now);
   const ordered = entries.toSorted((a, b) => older(a.pod, b.pod));
   const dropped = options.sync ? unlisted(draft, submitted, options.source, past) : [];
   const undo = draft.savepoint();
@@ -108,7 +108,10 @@ function isRefused(outcome: Outcome | undefined): boolean {
   return outcome?.record === undefined || outcome.record.state === "Refused";
 }
 
-function refusalsOfGroup(group: Entry[], outcomes: Map<Entry, Outcome>): Map<Entry, Objection[]> {
+function refusalsOfGroup(
+  group: Planned[],
+  outcomes: Map<Planned, Outcome>,
+): Map<Planned, Objection[]> {
   const culprit = group.find((entry) => isRefused(outcomes.get(entry)));
   if (!culprit) return new Map();
   const message = `it stands or falls with pod ${keyOf(culprit.pod)}, which was refused`;
@@ -122,11 +125,11 @@ function refusalsOfGroup(group: Entry[], outcomes: Map<Entry, Outcome>): Map<Ent
 
 function runPass(
   draft: Draft,
-  entries: readonly Entry[],
+  entries: readonly Planned[],
   dropped: readonly PodRecord[],
   options: AdmitOptions,
-  doomed: ReadonlyMap<Entry, Objection[]>,
-): Map<Entry, Outcome> {
+  doomed: ReadonlyMap<Planned, Objection[]>,
+): Map<Planned, Outcome> {
   const handover = new Handover(draft);
   for (const pod of dropped) handover.retire(pod, { because: "was dropped by its source" });
   let asked = new PortIndex<null>();
@@ -150,7 +153,7 @@ function runPass(
   );
 }
 
-function decide(pass: Pass, entry: Entry): Outcome {
+function decide(pass: Pass, entry: Planned): Outcome {
   const { draft, options, effort } = pass;
   const { pod, intent } = entry;
   switch (intent.kind) {
@@ -193,7 +196,7 @@ function decide(pass: Pass, entry: Entry): Outcome {
 }
 
 /** A version that no kubelet would start must not take the place of one that it runs. */
-function stopsForNothing({ pod, intent }: Entry): Objection[] {
+function stopsForNothing({ pod, intent }: Planned): Objection[] {
   if (!pod.unservable || !("namesake" in intent) || !isServed(intent.namesake)) return [];
   return [
     {
@@ -213,7 +216,7 @@ function recordFinished({ draft, options }: Pass, pod: Submission, status: strin
   return { record: draft.add(fields, { manifest: pod.manifest, status }), objections: [] };
 }
 
-function judgeAndStore(pass: Pass, entry: Entry): Outcome {
+function judgeAndStore(pass: Pass, entry: Planned): Outcome {
   const { draft, options, asked, effort } = pass;
   const { pod, intent } = entry;
   const [terms, occupancy] = pass.handover.turnOf({ ...pod, ...options });
@@ -231,7 +234,7 @@ function judgeAndStore(pass: Pass, entry: Entry): Outcome {
   const record = draft.add(
     {
       ...newRecord(draft, pod, options),
-      ...leaseAndGrant(draft.moment.now, picked, pod.ttlSeconds ?? options.ttlSeconds, namesake),
+      ...leaseAndGrant(draft.context.now, picked, pod.ttlSeconds ?? options.ttlSeconds, namesake),
     },
     { manifest: pod.manifest },
   );
@@ -254,7 +257,7 @@ function leaseAndGrant(
 
 function toResult(
   draft: Draft,
-  { pod, intent }: Entry,
+  { pod, intent }: Planned,
   outcome: Outcome | undefined,
   options: AdmitOptions,
 ): Result {

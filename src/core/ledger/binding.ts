@@ -59,8 +59,8 @@ export function resolve(
 
 /** Returns where it stood. */
 function raiseFence(draft: Draft, { shard, number }: Attempt): number {
-  const { fences = {} } = draft.ledger.marks;
+  const { fences = {} } = draft.ledger.meta;
   const fence = fences[shard] ?? 0;
-  if (number > fence) draft.mark({ fences: { ...fences, [shard]: number } });
+  if (number > fence) draft.setMeta({ fences: { ...fences, [shard]: number } });
   return fence;
 }

@@ -1,5 +1,5 @@
 import { isServed } from "../pod/record";
-import { type Change, Draft, type Moment } from "./draft";
+import { type Change, type CommandContext, Draft } from "./draft";
 import { serveQueue } from "./serve-queue";
 import type { Ledger } from "./state";
 
@@ -13,13 +13,14 @@ export interface Decided<Answer> {
 /** Runs one command. What it frees goes to the queue in the same step, so nobody can slip in. */
 export function decide<Answer>(
   ledger: Ledger,
-  moment: Moment,
+  context: CommandContext,
   command: (draft: Draft) => Answer,
 ): Decided<Answer> {
-  const draft = new Draft(ledger, moment);
+  const draft = new Draft(ledger, context);
   const answer = command(draft);
   if (draft.changes.length > 0) serveQueue(draft);
   const serves = (change: Change): boolean => change.kind === "pod" && isServed(change.after);
-  if (!draft.ledger.marks.hasServed && draft.changes.some(serves)) draft.mark({ hasServed: true });
+  if (!draft.ledger.meta.hasServed && draft.changes.some(serves))
+    draft.setMeta({ hasServed: true });
   return { answer, ledger: draft.ledger, changes: draft.changes };
 }

@@ -14,10 +14,10 @@ import { describeClaim, rangeOf } from "../ports/claim";
 import { noteRelease } from "../ports/releases";
 import { byteLength, timestamp } from "../text";
 import { fileListeners, type Host, listenersOf, withCapacity } from "./host";
-import { buildLedger, file, type Ledger, livePods, type Marks } from "./state";
+import { buildLedger, file, type Ledger, type LedgerMeta, livePods } from "./state";
 
 /** What the core may not fetch for itself. */
-export interface Moment {
+export interface CommandContext {
   now: number;
   newUid: () => string;
 }
@@ -52,7 +52,7 @@ export type Change =
   | { kind: "nodeRemoved" }
   | { kind: "history"; events: LedgerEvent[]; horizon: number }
   | { kind: "release"; release: Release }
-  | { kind: "host" | "marks" };
+  | { kind: "host" | "meta" };
 
 export interface Notice {
   type?: LedgerEvent["type"];
@@ -77,7 +77,7 @@ export class Draft {
 
   constructor(
     readonly base: Ledger,
-    readonly moment: Moment,
+    readonly context: CommandContext,
   ) {
     this.ledger = base;
     this.notedAt = base.revision;
@@ -112,7 +112,7 @@ export class Draft {
     this.ledger = file(this.ledger, before, -1);
     this.free(before);
     this.changes.push({ kind: "podRemoved", before });
-    const deletedAt = before.deletedAt ?? this.moment.now;
+    const deletedAt = before.deletedAt ?? this.context.now;
     return {
       ...before,
       state: "Ended",
@@ -137,13 +137,13 @@ export class Draft {
 
   /** The revision carries on, so that no precondition from before can match again. */
   removeNode(): void {
-    const { stated, marks } = this.ledger;
-    const lasting = { tokenEpoch: marks.tokenEpoch, fences: marks.fences };
+    const { stated, meta } = this.ledger;
+    const lasting = { tokenEpoch: meta.tokenEpoch, fences: meta.fences };
     for (const pod of livePods(this.ledger)) this.tellDirectory(pod);
     this.ledger = buildLedger({
       revision: this.revise(),
       stated: { name: stated.name },
-      marks: lasting,
+      meta: lasting,
     });
     this.changes.push({ kind: "nodeRemoved" });
   }
@@ -164,16 +164,16 @@ export class Draft {
     this.changes.push({ kind: "host" });
   }
 
-  mark(marks: Marks): void {
-    this.ledger = { ...this.ledger, marks: { ...this.ledger.marks, ...marks } };
-    this.changes.push({ kind: "marks" });
+  setMeta(meta: LedgerMeta): void {
+    this.ledger = { ...this.ledger, meta: { ...this.ledger.meta, ...meta } };
+    this.changes.push({ kind: "meta" });
   }
 
   count(decision: string): void {
-    const { decisions = {} } = this.ledger.marks;
+    const { decisions = {} } = this.ledger.meta;
     // The names of extended resources are users' text, and without number.
     const key = /^OutOf.*[/\d]/.test(decision) ? "OutOfextended" : decision;
-    this.mark({ decisions: { ...decisions, [key]: (decisions[key] ?? 0) + 1 } });
+    this.setMeta({ decisions: { ...decisions, [key]: (decisions[key] ?? 0) + 1 } });
   }
 
   /** Records an event about a pod or, without one, about the node. */
@@ -181,7 +181,7 @@ export class Draft {
     const { type = "Normal", reason, message, ports = [], foldKey } = notice;
     const revision = this.notedAt < this.ledger.revision ? this.ledger.revision : this.revise();
     this.notedAt = revision;
-    const time = timestamp(this.moment.now);
+    const time = timestamp(this.context.now);
     const involvedObject: LedgerEvent["involvedObject"] = about
       ? { kind: "Pod", namespace: about.namespace, name: about.name, uid: about.uid }
       : { kind: "Node", name: this.ledger.occupancy.node.name ?? "" };

@@ -52,7 +52,7 @@ export function guard(draft: Draft, pods: readonly ClusterPod[]): Explanation | 
       noteRefusal(draft, { ...content, owner }, refusal.reason ?? "", refusal.message ?? "");
       return refusal;
     }
-    const { now } = draft.moment;
+    const { now } = draft.context;
     const ttlSeconds = TIMINGS.webhookLease / 1000;
     const terms = {
       ...grantFields(now, [], ttlSeconds),

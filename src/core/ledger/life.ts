@@ -48,7 +48,7 @@ export function withdraw(draft: Draft, pod: PodRecord, cause: Cause): PodRecord 
   const what = `pod ${keyOf(pod)} ${cause.because}`;
   if (pod.state === "Terminating" && !cause.force) return pod;
   if (pod.state === "Running" && !cause.force) {
-    const deletedAt = draft.moment.now;
+    const deletedAt = draft.context.now;
     const stopping = draft.update(pod, { state: "Terminating", deletedAt, expiresAt: undefined });
     const message = `${what}, and keeps ${describeClaims(ports)} until its host has stopped it`;
     draft.note(pod, { reason: cause.reason ?? "Terminating", message, ports });

@@ -20,7 +20,10 @@ export function putNode(
 ): NodeRecord {
   requirePreconditions(`node ${node.settings.name}`, node, current);
   if (current?.manifest === node.manifest) return current;
-  const { uid, createdAt } = current ?? { uid: draft.moment.newUid(), createdAt: draft.moment.now };
+  const { uid, createdAt } = current ?? {
+    uid: draft.context.newUid(),
+    createdAt: draft.context.now,
+  };
   return draft.setNode({ uid, createdAt, settings: node.settings, manifest: node.manifest });
 }
 
@@ -43,7 +46,9 @@ export function deleteNode(
 
 /** By the clock, so that even a ledger that was lost and begun again can revoke what came before. */
 export function revokeTokens(draft: Draft): void {
-  draft.mark({ tokenEpoch: Math.max(draft.moment.now, (draft.ledger.marks.tokenEpoch ?? 0) + 1) });
+  draft.setMeta({
+    tokenEpoch: Math.max(draft.context.now, (draft.ledger.meta.tokenEpoch ?? 0) + 1),
+  });
 }
 
 const MOST_WARNINGS = 20;

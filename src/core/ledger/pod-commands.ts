@@ -95,5 +95,5 @@ export function renewLease(draft: Draft, pod: PodRecord, ttlSeconds = pod.ttlSec
       `pod ${keyOf(pod)} is ${pod.state} and has no lease to renew`,
     );
   }
-  return draft.update(pod, { ttlSeconds, expiresAt: draft.moment.now + ttlSeconds * 1000 });
+  return draft.update(pod, { ttlSeconds, expiresAt: draft.context.now + ttlSeconds * 1000 });
 }

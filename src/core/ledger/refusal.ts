@@ -10,16 +10,16 @@ import type { Draft } from "./draft";
 import { versionsOf } from "./state";
 import {
   type AdmitOptions,
-  type Entry,
   newRecord,
   type Outcome,
+  type Planned,
   type Submission,
 } from "./submission";
 
 /** Queues a pod that does not fit, or lists it as refused; either way with a Warning event. */
 export function refuse(
   draft: Draft,
-  { pod, intent }: Entry,
+  { pod, intent }: Planned,
   objections: Objection[],
   options: AdmitOptions,
   mayWait: boolean,
@@ -35,7 +35,7 @@ export function refuse(
   let record: PodRecord | undefined;
   // While a namesake lives on, the name shows that pod, and only the event tells of this one.
   if (waits || (intent.kind === "create" && !options.attempt)) {
-    const lastTransitionTime = timestamp(draft.moment.now);
+    const lastTransitionTime = timestamp(draft.context.now);
     const unscheduled = {
       type: "PodScheduled",
       status: "False",

@@ -27,7 +27,7 @@ import { poolWarnings } from "./node-commands";
 import { livePods, versionsOf } from "./state";
 import type { StatusUpdate } from "./submission";
 
-export interface ReportedPod extends PodName {
+export interface ObservedPod extends PodName {
   uid: string;
   /** `file` or `http`, for a kubelet's static pod. */
   origin?: string;
@@ -40,7 +40,7 @@ export interface ReportedPod extends PodName {
 /** An absent part stays as it was. */
 export interface Report extends HostFacts {
   observedAt: number;
-  pods?: ReportedPod[];
+  pods?: ObservedPod[];
   /** Its sender may end or revive the pods of this source alone. */
   confinedTo?: string;
 }
@@ -51,17 +51,17 @@ export type FindPast = (name: PodName) => PodRecord | undefined;
 /** False if the reporter has sent a later one. */
 export function report(draft: Draft, reporter: string, said: Report, past: FindPast): boolean {
   const { observedAt, pods, confinedTo, ...facts } = said;
-  if (observedAt > draft.moment.now + TIMINGS.clockSkew) {
-    const clocks = `${timestamp(observedAt)}, and the time here is ${timestamp(draft.moment.now)}`;
+  if (observedAt > draft.context.now + TIMINGS.clockSkew) {
+    const clocks = `${timestamp(observedAt)}, and the time here is ${timestamp(draft.context.now)}`;
     throw invalid(
       "observedAt",
       `is over five minutes ahead: it is ${clocks}; set the host's clock`,
     );
   }
-  const { heard = {} } = draft.ledger.marks;
+  const { heard = {} } = draft.ledger.meta;
   const last = own(heard, reporter);
   if (last !== undefined && observedAt < last) return false;
-  if (last !== observedAt) draft.mark({ heard: { ...heard, [reporter]: observedAt } });
+  if (last !== observedAt) draft.setMeta({ heard: { ...heard, [reporter]: observedAt } });
   recordFacts(draft, reporter, facts);
   if (pods) recordPods(draft, reporter, pods, past, confinedTo);
   // Kubernetes speaks only when something changes, and not for the host.
@@ -71,14 +71,14 @@ export function report(draft: Draft, reporter: string, said: Report, past: FindP
 
 /** For a reporter that is retired: all that rests on its word alone goes with it. */
 export function forgetReporter(draft: Draft, reporter: string): void {
-  const { host, marks, stated } = draft.ledger;
+  const { host, meta, stated } = draft.ledger;
   if (!host.some((each) => each.reporter === reporter))
     throw new StatusError("NotFound", `node ${stated.name} has no reporter ${reporter}`);
   recordPods(draft, reporter, [], () => undefined);
   draft.setHost(host.filter((each) => each.reporter !== reporter));
-  const { [reporter]: _forgotten, ...heard } = marks.heard ?? {};
+  const { [reporter]: _forgotten, ...heard } = meta.heard ?? {};
   const unwatched = Object.keys(heard).every((name) => name === KUBERNETES);
-  draft.mark(unwatched ? { heard, heardAt: undefined, silent: undefined } : { heard });
+  draft.setMeta(unwatched ? { heard, heardAt: undefined, silent: undefined } : { heard });
 }
 
 function recordFacts(draft: Draft, reporter: string, facts: HostFacts): void {
@@ -115,7 +115,7 @@ function requireAtMost(field: string, what: string, count: number, limit: number
 function recordPods(
   draft: Draft,
   reporter: string,
-  pods: ReportedPod[],
+  pods: ObservedPod[],
   past: FindPast,
   confinedTo?: string,
 ): void {
@@ -149,7 +149,7 @@ function recordPods(
 }
 
 /** A kubelet appends the node's name to that of a static pod. */
-function findPast(draft: Draft, seen: ReportedPod, past: FindPast): PodRecord | undefined {
+function findPast(draft: Draft, seen: ObservedPod, past: FindPast): PodRecord | undefined {
   const suffix = `-${draft.ledger.stated.name}`;
   const names = [seen.name, seen.name.endsWith(suffix) && seen.name.slice(0, -suffix.length)];
   return names
@@ -158,7 +158,7 @@ function findPast(draft: Draft, seen: ReportedPod, past: FindPast): PodRecord | 
 }
 
 /** A pod that only reports know is what the first of its reporters says, once that names a port. */
-function refresh(draft: Draft, pod: PodRecord, seen: ReportedPod, reporter: string): PodRecord {
+function refresh(draft: Draft, pod: PodRecord, seen: ObservedPod, reporter: string): PodRecord {
   if (pod.source === KUBERNETES && !pod.reported) {
     const { manifest } = seen;
     const fields = {
@@ -178,8 +178,8 @@ function refresh(draft: Draft, pod: PodRecord, seen: ReportedPod, reporter: stri
 }
 
 /** The host has a pod that holds nothing here. */
-function arrive(draft: Draft, seen: ReportedPod, reporter: string, known?: PodRecord): PodRecord {
-  const { now } = draft.moment;
+function arrive(draft: Draft, seen: ObservedPod, reporter: string, known?: PodRecord): PodRecord {
+  const { now } = draft.context;
   const { namespace, name, uid, demand, manifest, status } = seen;
   const present = { state: "Running" as const, since: now, presentIn: [reporter] };
   const pod = known

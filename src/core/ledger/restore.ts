@@ -21,14 +21,14 @@ import type { Draft, NodeRecord } from "./draft";
 import type { Host } from "./host";
 import { noteGrant, withdraw } from "./life";
 import type { FindPast } from "./report";
-import { buildLedger, file, livePods, type Marks, versionsOf } from "./state";
+import { buildLedger, file, type LedgerMeta, livePods, versionsOf } from "./state";
 
 /** A node is carried in parts. Each has all but the pods and events, of which it has some. */
 export interface NodePart {
   revision: number;
   /** Absent for a deleted node, of which only the marks are left. */
   node?: NodeRecord;
-  marks: Marks;
+  marks: LedgerMeta;
   host: Host;
   releases: Releases;
   horizon: number;
@@ -47,9 +47,9 @@ export function restore(
   past: FindPast,
 ): number {
   const before = draft.ledger;
-  const lasting = lastingMarks(before.marks, part.marks);
+  const lasting = lastingMeta(before.meta, part.marks);
   if (!part.node) {
-    draft.mark(lasting);
+    draft.setMeta(lasting);
     return 0;
   }
   const live = livePods(before);
@@ -63,7 +63,7 @@ export function restore(
     ? {
         host: part.host,
         stated: part.node.settings,
-        marks: { ...part.marks, registered: before.marks.registered },
+        meta: { ...part.marks, registered: before.meta.registered },
       }
     : {};
   const revision = Math.max(before.revision, part.revision);
@@ -74,11 +74,11 @@ export function restore(
     live,
   );
   // Until the last part is in, a kubelet would be served too few pods.
-  const hasServed = before.marks.hasServed || part.marks.hasServed;
-  draft.mark({
+  const hasServed = before.meta.hasServed || part.marks.hasServed;
+  draft.setMeta({
     ...lasting,
     hasServed,
-    restoring: part.more && (before.marks.restoring || !before.marks.hasServed),
+    restoring: part.more && (before.meta.restoring || !before.meta.hasServed),
   });
 
   if (exact) {
@@ -121,7 +121,7 @@ export function restore(
   return rows.length;
 }
 
-function lastingMarks(own: Marks, theirs: Marks): Marks {
+function lastingMeta(own: LedgerMeta, theirs: LedgerMeta): LedgerMeta {
   const fences = { ...own.fences };
   for (const [shard, fence] of Object.entries(theirs.fences ?? {}))
     fences[Number(shard)] = Math.max(fence, fences[Number(shard)] ?? 0);

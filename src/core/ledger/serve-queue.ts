@@ -57,7 +57,7 @@ function tryToGrant(draft: Draft, pod: PodRecord, hopeless: Set<string>, effort:
     hopeless.add(shape);
     return false;
   }
-  const grant = grantFields(draft.moment.now, picked, pod.ttlSeconds);
+  const grant = grantFields(draft.context.now, picked, pod.ttlSeconds);
   noteGrant(draft, draft.update(pod, grant, { status: null }));
   return true;
 }

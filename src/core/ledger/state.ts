@@ -15,7 +15,7 @@ export interface Quarantine {
 }
 
 /** Small facts that are stored with every commit, and take no revision. */
-export interface Marks {
+export interface LedgerMeta {
   /** Whether the node has ever had a pod for its kubelet. */
   hasServed?: boolean;
   /** Node tokens from an earlier epoch are revoked. */
@@ -37,15 +37,15 @@ export interface Marks {
 }
 
 /** What a ledger is built from, beside its pods. */
-export interface Ground {
+export interface LedgerState {
   revision: number;
   stated: NodeSettings;
   host: Host;
-  marks: Marks;
+  meta: LedgerMeta;
 }
 
 /** One node's live pods. Immutable; the indexes all derive from the pods and the ground. */
-export interface Ledger extends Ground {
+export interface Ledger extends LedgerState {
   occupancy: Occupancy;
   /** By name, newest first: earlier versions stay while their host still runs them. */
   pods: PersistentMap<string, readonly PodRecord[]>;
@@ -59,7 +59,12 @@ export interface Lease extends Interval {
 }
 
 export function buildLedger(
-  { revision = 0, stated, host = [], marks = {} }: Partial<Ground> & Pick<Ground, "stated">,
+  {
+    revision = 0,
+    stated,
+    host = [],
+    meta = {},
+  }: Partial<LedgerState> & Pick<LedgerState, "stated">,
   releases: Releases = [],
   pods: Iterable<PodRecord> = [],
 ): Ledger {
@@ -68,7 +73,7 @@ export function buildLedger(
     revision,
     stated,
     host,
-    marks,
+    meta,
     occupancy: { ...empty, held: fileListeners(empty.held, host, "with") },
     pods: PersistentMap(),
     podsBySource: PersistentMap(),

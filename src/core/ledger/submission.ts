@@ -70,7 +70,7 @@ export interface AdmitOptions {
   attempt?: Attempt;
 }
 
-export interface Entry {
+export interface Planned {
   pod: Submission;
   intent: Intent;
 }
@@ -147,17 +147,17 @@ export function forKubelet(pod: Submission, source: string, node = ""): Submissi
 }
 
 export function newRecord(
-  { moment }: Draft,
+  { context }: Draft,
   pod: Submission,
   { source, attempt }: AdmitOptions,
 ): Omit<PodRecord, "serial" | "revision" | "state"> {
   const { namespace, name, demand, specDigest, metadataDigest, bytes, served, unservable } = pod;
-  const times = { createdAt: pod.createdAt ?? moment.now, since: moment.now };
+  const times = { createdAt: pod.createdAt ?? context.now, since: context.now };
   const content = { demand, picked: [], specDigest, metadataDigest, bytes, served, unservable };
   return {
     namespace,
     name,
-    uid: pod.uid ?? moment.newUid(),
+    uid: pod.uid ?? context.newUid(),
     source,
     attempt,
     ...times,

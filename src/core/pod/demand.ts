@@ -31,7 +31,7 @@ export interface Demand {
 export interface PoolUse {
   pool: string;
   field: string;
-  place: string;
+  where: string;
 }
 
 export function askedPorts({ claims, picks }: Demand): Claim[] {

@@ -6,7 +6,7 @@ import { find, firstGap, type Interval, type IntervalTree, insert, remove } from
 /** Well above the claims of any one owner. */
 const IDS_PER_SERIAL = 8192;
 
-export interface Entry<Owner> extends Interval {
+export interface IndexedClaim<Owner> extends Interval {
   claim: Claim;
   owner: Owner;
 }
@@ -17,7 +17,9 @@ export interface Entry<Owner> extends Interval {
  * other addresses use the same port.
  */
 export class PortIndex<Owner> {
-  constructor(private readonly lanes = PersistentMap<string, IntervalTree<Entry<Owner>>>()) {}
+  constructor(
+    private readonly lanes = PersistentMap<string, IntervalTree<IndexedClaim<Owner>>>(),
+  ) {}
 
   /** `serial` names this group of claims: unique in the index, and needed to take them out. */
   with(serial: number, claims: readonly Claim[], owner: Owner): PortIndex<Owner> {
@@ -33,8 +35,8 @@ export class PortIndex<Owner> {
     claim: Claim,
     most = Number.POSITIVE_INFINITY,
     counts: (owner: Owner) => boolean = () => true,
-  ): Entry<Owner>[] {
-    const found: Entry<Owner>[] = [];
+  ): IndexedClaim<Owner>[] {
+    const found: IndexedClaim<Owner>[] = [];
     for (const lane of this.lanesMeeting(claim.protocol, claim.hostIP)) {
       if (found.length >= most) break;
       find(
@@ -47,7 +49,7 @@ export class PortIndex<Owner> {
     return found;
   }
 
-  lanesMeeting(protocol: Protocol, hostIP: string): IntervalTree<Entry<Owner>>[] {
+  lanesMeeting(protocol: Protocol, hostIP: string): IntervalTree<IndexedClaim<Owner>>[] {
     if (isWildcard(hostIP)) return [this.lanes.get(protocol)];
     return [this.lanes.get(`${protocol} *`), this.lanes.get(`${protocol} ${hostIP}`)];
   }
@@ -56,7 +58,10 @@ export class PortIndex<Owner> {
     serial: number,
     claims: readonly Claim[],
     owner: Owner,
-    apply: (lane: IntervalTree<Entry<Owner>>, entry: Entry<Owner>) => IntervalTree<Entry<Owner>>,
+    apply: (
+      lane: IntervalTree<IndexedClaim<Owner>>,
+      entry: IndexedClaim<Owner>,
+    ) => IntervalTree<IndexedClaim<Owner>>,
   ): PortIndex<Owner> {
     let lanes = this.lanes;
     claims.forEach((claim, position) => {

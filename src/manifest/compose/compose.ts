@@ -3,7 +3,7 @@ import { digest } from "../../core/digest";
 import { StatusError } from "../../core/errors";
 import type { JsonObject } from "../../core/json";
 import { LIMITS } from "../../core/limits";
-import type { Place } from "../../core/location";
+import type { Location } from "../../core/location";
 import { ANY_ADDRESS, describeRange, widthOf } from "../../core/ports/claim";
 import { quote } from "../../core/text";
 import type { ReadContext, ReadWorkload } from "../context";
@@ -50,24 +50,24 @@ class Fields {
 
   constructor(private readonly variables: Variables = () => undefined) {}
 
-  readonly fill = (written: string, place: Place): string =>
-    interpolate(written, this.variables, place, (name) => this.unset.push(name));
+  readonly fill = (written: string, where: Location): string =>
+    interpolate(written, this.variables, where, (name) => this.unset.push(name));
 
   value<T>(layer: Layer | undefined, schema: z.ZodType<T>): T | undefined {
     if (!layer) return undefined;
     const value =
-      typeof layer.value === "string" ? this.fill(layer.value, layer.place) : layer.value;
-    this.warnOfUnset(layer.place, "");
-    return layer.place.parse(schema, value);
+      typeof layer.value === "string" ? this.fill(layer.value, layer.where) : layer.value;
+    this.warnOfUnset(layer.where, "");
+    return layer.where.parse(schema, value);
   }
 
-  warnOfUnset(place: Place, consequence: string): void {
+  warnOfUnset(where: Location, consequence: string): void {
     const names = this.unset
       .splice(0)
       .slice(0, 5)
       .map((name) => name.slice(0, 80));
     if (names.length > 0)
-      this.warnings.push(place.remark(`variable ${names.join(", ")} is not set${consequence}`));
+      this.warnings.push(where.remark(`variable ${names.join(", ")} is not set${consequence}`));
   }
 }
 
@@ -79,40 +79,40 @@ export function readCompose(
   const top = new Fields(options.variables);
   const named = top.value(descend(files, "name").at(-1), text);
   const namespace = toLabel(named || options.project || "") || context.namespace;
-  for (const { place } of descend(files, "include")) {
+  for (const { where } of descend(files, "include")) {
     top.warnings.push(
-      place.remark("is not followed, so the ports of included files are not checked"),
+      where.remark("is not followed, so the ports of included files are not checked"),
     );
   }
   context.warnings.push(
-    ...top.warnings.map((warning) => `${files[0]?.place.describe(false)}: ${warning}`),
+    ...top.warnings.map((warning) => `${files[0]?.where.describe(false)}: ${warning}`),
   );
 
   const services = descend(files, "services");
   const podNames = new Set<string>();
   return keysOf(services).flatMap((name) => {
-    const service = descend(services, name).map(({ value, place }) => ({
+    const service = descend(services, name).map(({ value, where }) => ({
       value,
-      place: place.about("Service", name),
+      where: where.about("Service", name),
     }));
     const [first] = service;
     if (!first) return [];
     let podName = toLabel(name) || "service";
     if (podNames.has(podName)) podName = `${podName}-${digest(name).slice(0, 6)}`;
     podNames.add(podName);
-    const workload = readService(service, first.place, podName, services, options);
+    const workload = readService(service, first.where, podName, services, options);
     return { ...workload, kind: "Service", namespace, name: podName, podName };
   });
 }
 
 function readService(
   service: readonly Layer[],
-  place: Place,
+  where: Location,
   podName: string,
   services: readonly Layer[],
   options: ComposeOptions,
 ): ReturnType<typeof readTemplate> {
-  for (const layer of service) layer.place.parse(serviceKeys, layer.value);
+  for (const layer of service) layer.where.parse(serviceKeys, layer.value);
   const fields = new Fields(options.variables);
   const profiles = itemsOf(descend(service, "profiles")).map((profile) =>
     fields.value(profile, text),
@@ -122,11 +122,11 @@ function readService(
     options.profiles?.some((each) => each === "*" || profiles.includes(each));
   const hostNetwork =
     active && fields.value(descend(service, "network_mode").at(-1), z.string()) === "host";
-  const mappings = active ? readPorts(service, place, fields, hostNetwork ?? false) : [];
+  const mappings = active ? readPorts(service, where, fields, hostNetwork ?? false) : [];
   const base = descend(service, "extends").at(-1);
   if (active && base && !extendsPlainService(base, services)) {
     fields.warnings.push(
-      base.place.remark("is not followed, so ports that the service inherits are not checked"),
+      base.where.remark("is not followed, so ports that the service inherits are not checked"),
     );
   }
   const image = descend(service, "image").at(-1)?.value;
@@ -144,31 +144,37 @@ function readService(
   };
   const template = readTemplate(
     { metadata, spec: { containers: [container] } },
-    { pod: place, spec: place, metadata: place },
+    { pod: where, spec: where, metadata: where },
     [],
   );
-  const claimPlaces = mappings.flatMap(({ protocol, hostIP, published, place }) =>
+  const claimLocations = mappings.flatMap(({ protocol, hostIP, published, where }) =>
     published
-      ? { claim: { protocol, hostIP, hostPort: published.first, count: widthOf(published) }, place }
+      ? { claim: { protocol, hostIP, hostPort: published.first, count: widthOf(published) }, where }
       : [],
   );
   const replicas = active ? readReplicas(service, fields) : 0;
-  return { ...template, replication: "compose", replicas, warnings: fields.warnings, claimPlaces };
+  return {
+    ...template,
+    replication: "compose",
+    replicas,
+    warnings: fields.warnings,
+    claimLocations,
+  };
 }
 
 function readPorts(
   service: readonly Layer[],
-  place: Place,
+  where: Location,
   fields: Fields,
   hostNetwork: boolean,
 ): PortMapping[] {
   const entries = itemsOf(descend(service, "ports"));
   if (entries.length > LIMITS.claimsPerPod) {
-    throw place
+    throw where
       .at("ports")
       .invalid(`makes ${entries.length} claims; the limit is ${LIMITS.claimsPerPod}`);
   }
-  const mappings = entries.map(({ value, place: at }) => {
+  const mappings = entries.map(({ value, where: at }) => {
     let port: PortMapping;
     try {
       port = readPort(value, at, fields.fill);
@@ -187,7 +193,7 @@ function readPorts(
         ? "only the container side of its ports is claimed"
         : "no port is declared";
     fields.warnings.push(
-      place
+      where
         .at("network_mode")
         .remark(`on the host network ${claimed}, so whatever else it binds is not guarded`),
     );
@@ -197,14 +203,14 @@ function readPorts(
 
 function readReplicas(service: readonly Layer[], fields: Fields): number {
   const deploy = descend(service, "deploy");
-  for (const layer of deploy) layer.place.parse(deployKeys, layer.value);
+  for (const layer of deploy) layer.where.parse(deployKeys, layer.value);
   if (fields.value(descend(deploy, "mode").at(-1), z.string()) === "global") return 1;
   const scaleLayer = descend(service, "scale").at(-1);
   const [scale, replicas] = [scaleLayer, descend(deploy, "replicas").at(-1)].map((layer) =>
     fields.value(layer, replicaCount),
   );
   if (scaleLayer && replicas !== undefined && scale !== replicas) {
-    throw scaleLayer.place.invalid(`is ${scale}, but deploy.replicas is ${replicas}`);
+    throw scaleLayer.where.invalid(`is ${scale}, but deploy.replicas is ${replicas}`);
   }
   return replicas ?? scale ?? 1;
 }

@@ -1,4 +1,4 @@
-import type { Place } from "../../core/location";
+import type { Location } from "../../core/location";
 
 export type Variables = (name: string) => string | undefined;
 
@@ -8,7 +8,7 @@ const MOST_LEVELS = 20;
 export function interpolate(
   text: string,
   variables: Variables,
-  place: Place,
+  where: Location,
   onUnset: (name: string) => void,
 ): string {
   const token = /\$(?:(\$)|([A-Za-z_]\w*)|\{([A-Za-z_]\w*)(\}|:?[-?+])|\{)|\}/g;
@@ -17,7 +17,7 @@ export function interpolate(
   /** Reads on to the end or, below the top, to the closing brace. An unused part has no effect. */
   const expand = (level: number, used: boolean): string => {
     if (level > MOST_LEVELS)
-      throw place.invalid(`nests variables deeper than ${MOST_LEVELS} levels`);
+      throw where.invalid(`nests variables deeper than ${MOST_LEVELS} levels`);
     let result = "";
     for (let match = token.exec(text); match; match = token.exec(text)) {
       const [whole, dollar, bare, braced, operator = "}"] = match;
@@ -25,10 +25,10 @@ export function interpolate(
       at = token.lastIndex;
       const name = bare ?? braced;
       if (whole === "}" && level > 0) return result;
-      if (whole === "${") throw place.invalid("has a malformed variable");
+      if (whole === "${") throw where.invalid("has a malformed variable");
       result += name === undefined ? (dollar ?? whole) : substitute(name, operator, level, used);
     }
-    if (level > 0) throw place.invalid("has a variable without its closing brace");
+    if (level > 0) throw where.invalid("has a variable without its closing brace");
     return result + text.slice(at);
   };
 
@@ -42,7 +42,7 @@ export function interpolate(
     const wantsWord = operator.endsWith("+") === isSet;
     const word = expand(level + 1, used && wantsWord);
     if (used && wantsWord && operator.endsWith("?")) {
-      throw place.invalid(
+      throw where.invalid(
         `needs the variable ${name.slice(0, 80)}${word && `: ${JSON.stringify(word.slice(0, 200))}`}`,
       );
     }

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import type { Place } from "../../core/location";
+import type { Location } from "../../core/location";
 import { LAST_PORT, type PortRange, parseRange, widthOf } from "../../core/ports/claim";
 import { quote } from "../../core/text";
 import type { Protocol } from "../../wire/schemas";
@@ -11,7 +11,7 @@ export interface PortMapping {
   /** Absent where the runtime picks any port. Wider than `target`: one port out of this range. */
   published?: PortRange;
   target: PortRange;
-  place: Place;
+  where: Location;
 }
 
 const scalar = z.union([z.string(), z.number()], "must be a number or text");
@@ -32,22 +32,22 @@ const longSyntax = mapping(
 
 export function readPort(
   entry: unknown,
-  place: Place,
-  fill: (text: string, place: Place) => string,
+  where: Location,
+  fill: (text: string, where: Location) => string,
 ): PortMapping {
   if (typeof entry === "string" || typeof entry === "number") {
     // [[IP:]HOST:]CONTAINER[/PROTOCOL], split from the right since an IPv6 address has colons.
-    const [numbers = "", ...protocols] = fill(`${entry}`, place).trim().split("/");
+    const [numbers = "", ...protocols] = fill(`${entry}`, where).trim().split("/");
     const parts = numbers.split(":");
     const [target = "", published = ""] = [parts.pop(), parts.pop()];
     return toMapping(
       { target, published, host_ip: parts.join(":"), protocol: protocols.join("/") },
-      () => place,
-      place,
+      () => where,
+      where,
     );
   }
-  const long = place.parse(longSyntax, entry);
-  const at = (key: keyof Parts): Place => place.at(key);
+  const long = where.parse(longSyntax, entry);
+  const at = (key: keyof Parts): Location => where.at(key);
   const read = (key: keyof Parts): string => fill(`${long[key] ?? ""}`, at(key));
   const parts = {
     target: read("target"),
@@ -60,7 +60,7 @@ export function readPort(
 
 type Parts = Record<"target" | "published" | "host_ip" | "protocol", string>;
 
-function toMapping(parts: Parts, at: (key: keyof Parts) => Place, place: Place): PortMapping {
+function toMapping(parts: Parts, at: (key: keyof Parts) => Location, where: Location): PortMapping {
   const range = (key: "target" | "published"): PortRange => {
     const parsed = parseRange(parts[key]);
     if (parsed) return parsed;
@@ -85,7 +85,7 @@ function toMapping(parts: Parts, at: (key: keyof Parts) => Place, place: Place):
     hostIP,
     published,
     target,
-    place,
+    where,
   };
 }
 
@@ -109,8 +109,8 @@ export function withoutRepeats(mappings: readonly PortMapping[]): PortMapping[] 
         repeated ||= theirs.first === ours.first && theirs.last === ours.last;
       } else if (!isPick(entry)) {
         const port = `${Math.max(ours.first, theirs.first)}/${entry.protocol}`;
-        throw entry.place.invalid(
-          `repeats host port ${port} of ${other.place.field}`,
+        throw entry.where.invalid(
+          `repeats host port ${port} of ${other.where.field}`,
           "FieldValueDuplicate",
         );
       }

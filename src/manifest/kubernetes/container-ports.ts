@@ -1,5 +1,5 @@
 import { isObject } from "../../core/json";
-import type { Place } from "../../core/location";
+import type { Location } from "../../core/location";
 import { ANY_ADDRESS, isWildcard } from "../../core/ports/claim";
 import { portVariable } from "../../wire/render";
 import type { Claim } from "../../wire/schemas";
@@ -21,18 +21,18 @@ interface Scope {
 export function readContainerPorts(
   spec: PodSpec,
   requests: readonly PortRequest[],
-  place: Place,
+  where: Location,
   warnings: string[],
-): ReadWorkload["claimPlaces"] {
+): ReadWorkload["claimLocations"] {
   const byName = new Map(requests.map((request) => [request.name, request]));
   const scope = { hostNetwork: spec.hostNetwork === true, requests: byName, warnings };
   const variables = new Set<unknown>(requests.map(({ name }) => portVariable(name)));
-  const claims: ReadWorkload["claimPlaces"] = [];
+  const claims: ReadWorkload["claimLocations"] = [];
   const names = new Set<string>();
   const sharedByContainers = new Set<string>();
   for (const list of ["containers", "initContainers"] as const) {
     for (const [index, container] of (spec[list] ?? []).entries()) {
-      const at = place.at(list, index);
+      const at = where.at(list, index);
       if (names.has(container.name))
         throw at.at("name").invalid(`repeats the name ${container.name}`, "FieldValueDuplicate");
       names.add(container.name);
@@ -50,28 +50,28 @@ export function readContainerPorts(
 
 function readPorts(
   container: Container,
-  containerPlace: Place,
+  containerLocation: Location,
   scope: Scope,
   init: boolean,
   taken: Set<string>,
-): ReadWorkload["claimPlaces"] {
+): ReadWorkload["claimLocations"] {
   const names = new Set<string>();
   return (container.ports ?? []).flatMap((port, index) => {
-    const place = containerPlace.at("ports", index);
+    const where = containerLocation.at("ports", index);
     const name = port.name || undefined;
     const protocol = port.protocol || "TCP";
     if (name && names.has(name))
-      throw place.at("name").invalid(`repeats the name ${name}`, "FieldValueDuplicate");
+      throw where.at("name").invalid(`repeats the name ${name}`, "FieldValueDuplicate");
     if (name) names.add(name);
     const request = scope.requests.get(name);
     if (!port.containerPort && !(request && scope.hostNetwork)) {
-      throw place.at("containerPort").invalid("is required", "FieldValueRequired");
+      throw where.at("containerPort").invalid("is required", "FieldValueRequired");
     }
     const own = (scope.hostNetwork && port.containerPort) || 0;
     const hostPort = port.hostPort || own;
     const identity = `${protocol}/${port.hostIP ?? ""}/${request ? name : hostPort}`;
     if ((request || hostPort > 0) && taken.has(identity)) {
-      throw place
+      throw where
         .at("hostPort")
         .invalid(
           `repeats host port ${request ? name : hostPort}/${protocol}`,
@@ -80,11 +80,11 @@ function readPorts(
     }
     taken.add(identity);
     if (request) {
-      yieldToRequest(container, port, request, place, scope);
+      yieldToRequest(container, port, request, where, scope);
       return [];
     }
     if (own > 0 && hostPort !== own && !init) {
-      throw place.at("hostPort").invalid("must match containerPort when hostNetwork is true");
+      throw where.at("hostPort").invalid("must match containerPort when hostNetwork is true");
     }
     const hostIP = canonicalAddress(port.hostIP) ?? ANY_ADDRESS;
     // The API server lets a sidecar's two numbers differ: one is reserved, the other is bound.
@@ -98,7 +98,7 @@ function readPorts(
           count: 1,
           ...(name && { name }),
         };
-        return { claim, place: place.at(number === port.hostPort ? "hostPort" : "containerPort") };
+        return { claim, where: where.at(number === port.hostPort ? "hostPort" : "containerPort") };
       });
   });
 }
@@ -108,12 +108,12 @@ function yieldToRequest(
   container: Container,
   port: ContainerPort,
   request: PortRequest,
-  place: Place,
+  where: Location,
   scope: Scope,
 ): void {
   const { name, protocols, count } = request;
   if (!protocols.includes(port.protocol || "TCP")) {
-    throw place
+    throw where
       .at("protocol")
       .invalid(`must be one that port request ${name} asks for: ${protocols.join(", ")}`);
   }
@@ -122,13 +122,13 @@ function yieldToRequest(
       isObject(entry) && entry.name === portVariable(name) && entry.value === `${port.hostPort}`,
   );
   if (port.hostPort && port.hostPort !== request.hostPort && !echoed) {
-    throw place
+    throw where
       .at("hostPort")
       .invalid(`cannot be set, since port request ${name} gives it its number`);
   }
   if (!isWildcard(request.hostIP)) {
     if (port.hostIP && canonicalAddress(port.hostIP) !== request.hostIP) {
-      throw place.at("hostIP").invalid(`must be ${request.hostIP}, as in port request ${name}`);
+      throw where.at("hostIP").invalid(`must be ${request.hostIP}, as in port request ${name}`);
     }
     port.hostIP = undefined;
   }
@@ -136,6 +136,6 @@ function yieldToRequest(
   if (scope.hostNetwork) port.containerPort = undefined;
   else if (count > 1 || protocols.length > 1) {
     const message = `forwards only one port and protocol of request ${name}; the rest needs hostNetwork`;
-    scope.warnings.push(place.remark(message));
+    scope.warnings.push(where.remark(message));
   }
 }

@@ -3,7 +3,7 @@ import { requireWithin, StatusError } from "../../core/errors";
 import { canonicalJson, mergePatch } from "../../core/json";
 import type { NodeSubmission } from "../../core/ledger/node-commands";
 import { LIMITS } from "../../core/limits";
-import { Place } from "../../core/location";
+import { Location } from "../../core/location";
 import type { NodeSettings, Reservation } from "../../core/node";
 import { ANY_ADDRESS, PROTOCOLS, parseRange, widthOf } from "../../core/ports/claim";
 import { toAmounts } from "../../core/quantity";
@@ -102,7 +102,7 @@ const DERIVED_STATUS = {
 /** Those that a client outside the fleet can reach come first. */
 const ADDRESS_TYPES = ["ExternalIP", "ExternalDNS", "InternalIP", "InternalDNS", "Hostname"];
 
-export function readNode(value: unknown, place: Place, nameInUrl?: string): NodeSubmission {
+export function readNode(value: unknown, where: Location, nameInUrl?: string): NodeSubmission {
   const {
     apiVersion: _version,
     kind: _kind,
@@ -110,9 +110,9 @@ export function readNode(value: unknown, place: Place, nameInUrl?: string): Node
     spec,
     status,
     ...rest
-  } = place.parse(nodeSchema, value);
+  } = where.parse(nodeSchema, value);
   const name = metadata?.name ?? nameInUrl;
-  if (!name) throw place.at("metadata", "name").invalid("is required", "FieldValueRequired");
+  if (!name) throw where.at("metadata", "name").invalid("is required", "FieldValueRequired");
   if (nameInUrl && name !== nameInUrl)
     throw new StatusError(
       "BadRequest",
@@ -141,7 +141,7 @@ export function readNode(value: unknown, place: Place, nameInUrl?: string): Node
     status: { ...status, ...DERIVED_STATUS },
   });
   requireWithin(
-    `${place.describe(false)}: bytes in one node`,
+    `${where.describe(false)}: bytes in one node`,
     byteLength(manifest),
     LIMITS.nodeBytes,
   );
@@ -152,7 +152,7 @@ export function readPatchedNode(name: string, manifest: string, patch: string): 
   const value = mergePatch(JSON.parse(manifest), JSON.parse(patch));
   return readNode(
     value,
-    new Place({ value, file: "the patched node", number: 1, lineOf: () => undefined }),
+    new Location({ value, file: "the patched node", number: 1, lineOf: () => undefined }),
     name,
   );
 }

@@ -1,7 +1,7 @@
 import { requireWithin } from "../../core/errors";
 import { canonicalJson, isObject, type JsonObject } from "../../core/json";
 import { LIMITS } from "../../core/limits";
-import type { Place } from "../../core/location";
+import type { Location } from "../../core/location";
 import { DEFAULT_POOL } from "../../core/node";
 import { claimCount, type Demand } from "../../core/pod/demand";
 import { type Requirement, requirementsOf } from "../../core/selectors";
@@ -23,7 +23,7 @@ import { readResources, runningStatusSchema } from "./resources";
 const SERVED_OVERHEAD_BYTES = 100;
 const VARIABLE_BYTES = 120;
 
-export function readPod(value: unknown, place: Place, context: ReadContext): ReadWorkload {
+export function readPod(value: unknown, where: Location, context: ReadContext): ReadWorkload {
   const warnings: string[] = [];
   const {
     apiVersion: _version,
@@ -32,13 +32,13 @@ export function readPod(value: unknown, place: Place, context: ReadContext): Rea
     spec,
     status,
     ...rest
-  } = place.parse(podSchema, value, warnings);
+  } = where.parse(podSchema, value, warnings);
   const phase = isObject(status) && typeof status.phase === "string" ? status.phase : undefined;
   const running = context.facts && phase === "Running" ? status : undefined;
-  const places = { pod: place, spec: place.at("spec"), metadata: place.at("metadata") };
+  const locations = { pod: where, spec: where.at("spec"), metadata: where.at("metadata") };
   return {
-    ...readTemplate({ rest, metadata: metadata ?? {}, spec, running }, places, warnings),
-    ...readIdentity(metadata ?? {}, places.metadata, context),
+    ...readTemplate({ rest, metadata: metadata ?? {}, spec, running }, locations, warnings),
+    ...readIdentity(metadata ?? {}, locations.metadata, context),
     kind: "Pod",
     phase,
     status,
@@ -57,10 +57,10 @@ type Identity = Pick<
   | "resourceVersion"
 >;
 
-export function readIdentity(metadata: Metadata, place: Place, context: ReadContext): Identity {
+export function readIdentity(metadata: Metadata, where: Location, context: ReadContext): Identity {
   const name = metadata.name || metadata.generateName;
   if (!name)
-    throw place
+    throw where
       .at("name")
       .invalid("is required, unless there is a generateName", "FieldValueRequired");
   const controller = metadata.ownerReferences?.find((owner) => owner.controller);
@@ -107,33 +107,35 @@ interface Template {
   running?: unknown;
 }
 
-interface TemplatePlaces {
-  pod: Place;
-  spec: Place;
-  metadata: Place;
+interface TemplateLocations {
+  pod: Location;
+  spec: Location;
+  metadata: Location;
   /** Where the port requests were written, if not in the annotation. */
-  requests?: Place;
+  requests?: Location;
 }
 
 /** Everything about a validated pod but who it is. Every format ends up here. */
 export function readTemplate(
   { rest, metadata, spec, running }: Template,
-  places: TemplatePlaces,
+  locations: TemplateLocations,
   warnings: string[],
 ): Omit<ReadWorkload, keyof Identity | "kind"> {
   const standsFor = metadata.annotations?.[KIND_ANNOTATION];
   if (spec.containers.length === 0 && standsFor !== "PortClaim") {
-    throw places.spec.at("containers").invalid("must list a container", "FieldValueRequired");
+    throw locations.spec.at("containers").invalid("must list a container", "FieldValueRequired");
   }
-  const requests = requestsOf(metadata, places);
-  const claimPlaces = [
-    ...readContainerPorts(spec, requests, places.spec, warnings),
+  const requests = requestsOf(metadata, locations);
+  const claimLocations = [
+    ...readContainerPorts(spec, requests, locations.spec, warnings),
     ...requests.flatMap(fixedClaims),
   ];
   const picks = requests.filter(({ hostPort }) => hostPort === undefined);
-  const status = running ? places.pod.at("status").parse(runningStatusSchema, running) : undefined;
+  const status = running
+    ? locations.pod.at("status").parse(runningStatusSchema, running)
+    : undefined;
   const demand: Demand = {
-    claims: distinct(claimPlaces.map(({ claim }) => claim)),
+    claims: distinct(claimLocations.map(({ claim }) => claim)),
     picks: picks.map(({ name, protocols, hostIP, count, pool }) => ({
       name,
       protocols,
@@ -143,17 +145,17 @@ export function readTemplate(
     })),
     requests: requests.length > 0 ? requests.map(({ name }) => name) : undefined,
     resources: {
-      ...readResources(spec, places.spec, status),
+      ...readResources(spec, locations.spec, status),
       ...(standsFor !== "PortClaim" && { pods: "1" }),
     },
     ...schedulingOf(spec),
   };
   const claims = claimCount(demand);
   if (claims > LIMITS.claimsPerPod)
-    throw places.spec.invalid(`makes ${claims} claims; the limit is ${LIMITS.claimsPerPod}`);
+    throw locations.spec.invalid(`makes ${claims} claims; the limit is ${LIMITS.claimsPerPod}`);
   if (spec.hostNetwork && claims === 0) {
     warnings.push(
-      places.spec
+      locations.spec
         .at("hostNetwork")
         .remark("no port is declared, so whatever the pod binds is not guarded"),
     );
@@ -165,10 +167,10 @@ export function readTemplate(
     byteLength(JSON.stringify(manifest)) +
     SERVED_OVERHEAD_BYTES +
     VARIABLE_BYTES * requests.length * containers;
-  requireWithin(`${places.pod.describe(false)}: bytes in one pod`, bytes, LIMITS.podBytes);
-  const pools = picks.flatMap(({ pool, place }) =>
+  requireWithin(`${locations.pod.describe(false)}: bytes in one pod`, bytes, LIMITS.podBytes);
+  const pools = picks.flatMap(({ pool, where }) =>
     typeof pool === "string" && pool !== DEFAULT_POOL
-      ? { pool, field: place.at("pool").field, place: place.describe(false) }
+      ? { pool, field: where.at("pool").field, where: where.describe(false) }
       : [],
   );
   return {
@@ -181,16 +183,16 @@ export function readTemplate(
     manifest,
     bytes,
     served: !standsFor,
-    place: places.pod,
-    claimPlaces,
+    where: locations.pod,
+    claimLocations,
   };
 }
 
-function requestsOf({ annotations }: Metadata, places: TemplatePlaces): PortRequest[] {
+function requestsOf({ annotations }: Metadata, locations: TemplateLocations): PortRequest[] {
   const written = annotations?.[PORTS_ANNOTATION];
   if (!annotations || written == null) return [];
-  const place = places.requests ?? places.metadata.at("annotations", PORTS_ANNOTATION);
-  const requests = readPortRequests(parseAnnotation(written, place), place);
+  const where = locations.requests ?? locations.metadata.at("annotations", PORTS_ANNOTATION);
+  const requests = readPortRequests(parseAnnotation(written, where), where);
   // A kubelet takes only text for an annotation.
   if (typeof written !== "string") annotations[PORTS_ANNOTATION] = canonicalJson(written);
   return requests;

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import type { Place } from "../../core/location";
+import type { Location } from "../../core/location";
 import type { ReadContext, ReadWorkload } from "../context";
 import { readIdentity, readTemplate } from "./pod";
 import { KIND_ANNOTATION, metadataSchema, PORTS_ANNOTATION, schedulingFields } from "./pod-schema";
@@ -14,17 +14,17 @@ export const portClaimSchema = z.looseObject({
 });
 
 /** In the ledger a claim is a pod without containers, with its requests in the annotation. */
-export function readPortClaim(value: unknown, place: Place, context: ReadContext): ReadWorkload {
-  const { metadata, spec } = place.parse(portClaimSchema, value);
+export function readPortClaim(value: unknown, where: Location, context: ReadContext): ReadWorkload {
+  const { metadata, spec } = where.parse(portClaimSchema, value);
   const { ports, ...scheduling } = spec;
-  const places = {
-    pod: place,
-    spec: place.at("spec"),
-    metadata: place.at("metadata"),
-    requests: place.at("spec", "ports"),
+  const locations = {
+    pod: where,
+    spec: where.at("spec"),
+    metadata: where.at("metadata"),
+    requests: where.at("spec", "ports"),
   };
   if (metadata.annotations?.[PORTS_ANNOTATION] != null) {
-    throw places.metadata
+    throw locations.metadata
       .at("annotations", PORTS_ANNOTATION)
       .invalid("is for pods; a PortClaim has spec.ports");
   }
@@ -38,8 +38,8 @@ export function readPortClaim(value: unknown, place: Place, context: ReadContext
     spec: { containers: [], ...scheduling },
   };
   return {
-    ...readTemplate(template, places, []),
-    ...readIdentity(metadata, places.metadata, context),
+    ...readTemplate(template, locations, []),
+    ...readIdentity(metadata, locations.metadata, context),
     kind: "PortClaim",
   };
 }

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { StatusError } from "../../core/errors";
-import type { Place } from "../../core/location";
+import type { Location } from "../../core/location";
 import { DEFAULT_POOL } from "../../core/node";
 import { ANY_ADDRESS, LAST_PORT, PROTOCOLS, parseRange } from "../../core/ports/claim";
 import type { PortPick } from "../../core/ports/pick";
@@ -39,37 +39,37 @@ export const portRequestsSchema = z.array(
 /** Fixed if it has `hostPort`; else a pick. */
 export interface PortRequest extends PortPick {
   hostPort?: number;
-  place: Place;
+  where: Location;
 }
 
 /** The annotation holds a list as YAML or JSON text; a list written in place is read as well. */
-export function parseAnnotation(annotation: unknown, place: Place): unknown {
+export function parseAnnotation(annotation: unknown, where: Location): unknown {
   if (typeof annotation !== "string") return annotation;
   try {
     const documents = parseDocuments(annotation);
     if (documents.length === 1) return documents[0]?.value;
   } catch (error) {
     if (!(error instanceof StatusError)) throw error;
-    throw place.invalid(`must be a list of port requests: ${error.message}`);
+    throw where.invalid(`must be a list of port requests: ${error.message}`);
   }
-  throw place.invalid("must be one list of port requests");
+  throw where.invalid("must be one list of port requests");
 }
 
-export function readPortRequests(value: unknown, listPlace: Place): PortRequest[] {
+export function readPortRequests(value: unknown, listLocation: Location): PortRequest[] {
   const names = new Set<string>();
-  return listPlace.parse(portRequestsSchema, value).map((request, index): PortRequest => {
-    const place = listPlace.at(index);
+  return listLocation.parse(portRequestsSchema, value).map((request, index): PortRequest => {
+    const where = listLocation.at(index);
     const { name, hostPort } = request;
     const count = request.count ?? 1;
     const written = `${request.pool ?? DEFAULT_POOL}`;
     const pool = parseRange(written) ?? written;
     if (names.has(name))
-      throw place.at("name").invalid(`repeats the name ${name}`, "FieldValueDuplicate");
+      throw where.at("name").invalid(`repeats the name ${name}`, "FieldValueDuplicate");
     names.add(name);
     if (hostPort && request.pool != null)
-      throw place.at("pool").invalid("cannot be combined with a fixed hostPort");
+      throw where.at("pool").invalid("cannot be combined with a fixed hostPort");
     if (hostPort && hostPort + count - 1 > LAST_PORT) {
-      throw place
+      throw where
         .at("count")
         .invalid(`${count} ports from hostPort ${hostPort} would run past ${LAST_PORT}`);
     }
@@ -80,7 +80,7 @@ export function readPortRequests(value: unknown, listPlace: Place): PortRequest[
       count,
       pool,
       hostPort: hostPort ?? undefined,
-      place,
+      where,
     };
   });
 }
@@ -95,11 +95,11 @@ export function fixedClaims({
   hostIP,
   hostPort,
   count,
-  place,
-}: PortRequest): ReadWorkload["claimPlaces"] {
+  where,
+}: PortRequest): ReadWorkload["claimLocations"] {
   if (hostPort === undefined) return [];
   return protocols.map((protocol) => ({
     claim: { protocol, hostIP, hostPort, count, name },
-    place: place.at("hostPort"),
+    where: where.at("hostPort"),
   }));
 }

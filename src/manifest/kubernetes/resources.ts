@@ -1,5 +1,5 @@
 import * as z from "zod";
-import type { Place } from "../../core/location";
+import type { Location } from "../../core/location";
 import { type Amounts, parseMilli, toAmounts } from "../../core/quantity";
 import { type Quantities, quantities, type Resources } from "./pod-schema";
 
@@ -46,13 +46,13 @@ export function toMilli(list: Quantities | null | undefined): Milli {
  * What the scheduler would count for the pod. With containers of 1 and 2, and init containers of
  * 5, a sidecar of 2, and 4, in that order: it runs on 1+2+2 = 5, and peaks at 2+4 = 6 as it starts.
  */
-export function readResources(spec: PodSpec, place: Place, running?: RunningStatus): Amounts {
-  const requestOf = (container: Container, at: Place): Milli =>
+export function readResources(spec: PodSpec, where: Location, running?: RunningStatus): Amounts {
+  const requestOf = (container: Container, at: Location): Milli =>
     whileResizing(container, containerRequest(container.resources, at.at("resources")), running);
   const sidecars: Milli = new Map();
   const total: Milli = new Map();
   for (const [index, container] of (spec.initContainers ?? []).entries()) {
-    const request = requestOf(container, place.at("initContainers", index));
+    const request = requestOf(container, where.at("initContainers", index));
     if (container.restartPolicy === "Always") add(sidecars, request);
     else
       raise(
@@ -62,14 +62,14 @@ export function readResources(spec: PodSpec, place: Place, running?: RunningStat
   }
   const steady = sidecars;
   for (const [index, container] of (spec.containers ?? []).entries())
-    add(steady, requestOf(container, place.at("containers", index)));
+    add(steady, requestOf(container, where.at("containers", index)));
   raise(total, steady);
 
   const podRequests = toMilli(spec.resources?.requests);
-  for (const [name, amount] of containerRequest(spec.resources, place.at("resources"))) {
+  for (const [name, amount] of containerRequest(spec.resources, where.at("resources"))) {
     const hugePages = name.startsWith("hugepages-");
     if (name !== "cpu" && name !== "memory" && !hugePages) {
-      throw place.at("resources").invalid("takes only cpu, memory and hugepages");
+      throw where.at("resources").invalid("takes only cpu, memory and hugepages");
     }
     // A pod-level limit stands in for a request only where the containers make none.
     if (podRequests.has(name) || hugePages || !total.has(name)) total.set(name, amount);
@@ -79,12 +79,12 @@ export function readResources(spec: PodSpec, place: Place, running?: RunningStat
 }
 
 /** A limit without a request is the request. */
-function containerRequest(resources: Resources | null | undefined, place: Place): Milli {
+function containerRequest(resources: Resources | null | undefined, where: Location): Milli {
   if (!resources) return new Map();
   const [requests, limits] = [toMilli(resources.requests), toMilli(resources.limits)];
   const effective = new Map([...limits, ...requests]);
   for (const [name, amount] of effective) {
-    const at = (): Place => place.at(requests.has(name) ? "requests" : "limits", name);
+    const at = (): Location => where.at(requests.has(name) ? "requests" : "limits", name);
     const limit = limits.get(name);
     if (
       !/^(cpu|memory|ephemeral-storage|hugepages-\w{1,20}|[a-z0-9.-]{1,253}\/[\w.-]{1,63})$/.test(
@@ -99,9 +99,9 @@ function containerRequest(resources: Resources | null | undefined, place: Place)
     const exact = extended || name.startsWith("hugepages-");
     if (extended && amount % 1000n !== 0n) throw at().invalid("must be a whole number");
     if (exact && limit === undefined)
-      throw place.at("limits").invalid(`needs a limit for ${name}`, "FieldValueRequired");
+      throw where.at("limits").invalid(`needs a limit for ${name}`, "FieldValueRequired");
     if (limit !== undefined && (exact ? amount !== limit : amount > limit)) {
-      throw place
+      throw where
         .at("requests")
         .invalid(`${name} must ${exact ? "equal" : "not exceed"} its limit`);
     }

@@ -3,7 +3,7 @@ import { requireWithin } from "../../core/errors";
 import { canonicalJson } from "../../core/json";
 import type { StatusUpdate } from "../../core/ledger/submission";
 import { LIMITS } from "../../core/limits";
-import type { Place } from "../../core/location";
+import type { Location } from "../../core/location";
 import { byteLength } from "../../core/text";
 import { metadataSchema } from "./pod-schema";
 
@@ -23,8 +23,8 @@ export const statusWriteSchema = z.looseObject({
 const REJECTIONS =
   /^(NodePorts|HostPortConflict|OutOf[\w./-]{1,320}|NodeAffinity|NodeName|TaintToleration|UnexpectedAdmissionError|InvalidNodeInfo|SysctlForbidden|PodOSNotSupported)$/;
 
-export function readStatus(value: unknown, place: Place): StatusUpdate {
-  const status = place.parse(statusSchema, value);
+export function readStatus(value: unknown, where: Location): StatusUpdate {
+  const status = where.parse(statusSchema, value);
   // These are the ledger's to say, and come back with every pod that it has answered with.
   const json = canonicalJson({
     ...status,
@@ -38,7 +38,7 @@ export function readStatus(value: unknown, place: Place): StatusUpdate {
     warnings: null,
   });
   requireWithin(
-    `${place.describe(false)}: bytes in one status`,
+    `${where.describe(false)}: bytes in one status`,
     byteLength(json),
     LIMITS.statusBytes,
   );

@@ -1,7 +1,7 @@
 // Controllers: a pod template, and how many pods it makes.
 import * as z from "zod";
 import { isObject, type JsonObject } from "../../core/json";
-import type { Place } from "../../core/location";
+import type { Location } from "../../core/location";
 import type { Toleration } from "../../core/pod/demand";
 import { type Requirement, requirementsOf } from "../../core/selectors";
 import type { ReadContext, ReadWorkload } from "../context";
@@ -71,27 +71,27 @@ const cronSpecSchema = mapping(
 export function readWorkload(
   kind: string,
   value: JsonObject,
-  place: Place,
+  where: Location,
   context: ReadContext,
 ): ReadWorkload {
   const warnings: string[] = [];
-  const head = place.parse(headSchema, value);
+  const head = where.parse(headSchema, value);
   if (head.metadata.annotations?.[PORTS_ANNOTATION] != null) {
-    throw place
+    throw where
       .at("metadata", "annotations", PORTS_ANNOTATION)
       .invalid("has no effect here; it belongs in the pod template");
   }
   const cron = kind === "CronJob";
-  const specPlace = cron ? place.at("spec", "jobTemplate", "spec") : place.at("spec");
+  const specLocation = cron ? where.at("spec", "jobTemplate", "spec") : where.at("spec");
   const written = cron
-    ? place.at("spec").parse(cronSpecSchema, head.spec).jobTemplate.spec
+    ? where.at("spec").parse(cronSpecSchema, head.spec).jobTemplate.spec
     : head.spec;
-  const spec = specPlace.parse(specSchema, written, warnings);
-  const at = specPlace.at("template");
-  const places = { pod: place, spec: at.at("spec"), metadata: at.at("metadata") };
+  const spec = specLocation.parse(specSchema, written, warnings);
+  const at = specLocation.at("template");
+  const locations = { pod: where, spec: at.at("spec"), metadata: at.at("metadata") };
   const template = readTemplate(
     { metadata: spec.template.metadata ?? {}, spec: spec.template.spec },
-    places,
+    locations,
     warnings,
   );
   const replicas = replicasOf(kind, spec, value.status);
@@ -103,12 +103,12 @@ export function readWorkload(
   }
   return {
     ...template,
-    ...readIdentity(head.metadata, place.at("metadata"), context),
+    ...readIdentity(head.metadata, where.at("metadata"), context),
     kind,
     replication: kind === "DaemonSet" ? "everyNode" : "spread",
     replicas,
     firstOrdinal: spec.ordinals?.start ?? 0,
-    selector: selectorOf(kind, spec, specPlace.at("selector")),
+    selector: selectorOf(kind, spec, specLocation.at("selector")),
     surgesFirst: surgesFirst(kind, spec, replicas),
   };
 }
@@ -126,13 +126,13 @@ function replicasOf(kind: string, spec: Spec, status: unknown): number {
   return over ? 0 : Math.min(spec.parallelism ?? 1, spec.completions ?? Number.POSITIVE_INFINITY);
 }
 
-function selectorOf(kind: string, spec: Spec, place: Place): Requirement[] {
+function selectorOf(kind: string, spec: Spec, where: Location): Requirement[] {
   if (spec.selector == null) {
     // A Job's selector is generated; the others once defaulted to the template's labels.
     return kind.endsWith("Job") ? [] : requirementsOf(spec.template.metadata?.labels ?? {});
   }
-  if (kind === "ReplicationController") return requirementsOf(place.parse(labels, spec.selector));
-  const { matchLabels, matchExpressions } = place.parse(labelSelector, spec.selector);
+  if (kind === "ReplicationController") return requirementsOf(where.parse(labels, spec.selector));
+  const { matchLabels, matchExpressions } = where.parse(labelSelector, spec.selector);
   return [...requirementsOf(matchLabels ?? {}), ...(matchExpressions ?? []).map(toRequirement)];
 }
 

@@ -2,9 +2,9 @@ import { loadAll, YAMLException } from "js-yaml";
 import { requireWithin, StatusError } from "../../core/errors";
 import { LIMITS } from "../../core/limits";
 import type { Path } from "../../core/location";
-import { type Document, Place } from "../../core/location";
+import { type Document, Location } from "../../core/location";
 import { parseJson } from "./json";
-import { offsetOf, type Position, positionsOf } from "./offsets";
+import { type Offsets, offsetOf, offsetsOf } from "./offsets";
 import { lineFinder } from "./text";
 import { YAML_SCHEMA } from "./yaml-schema";
 
@@ -113,9 +113,9 @@ function loadYaml(
     const lineAt = (offset: number): number => lineFinder(whole)(start + offset);
     const marked = lineAt(0) + (error.mark?.line ?? 0);
     const line = template ? lineAt(template.index) : marked;
-    const place = file ? `${file}:${line}` : `line ${line}`;
+    const where = file ? `${file}:${line}` : `line ${line}`;
     if (error.reason.includes("maxDepth"))
-      throw new StatusError("BadRequest", `${place}: ${TOO_DEEP}`);
+      throw new StatusError("BadRequest", `${where}: ${TOO_DEEP}`);
     const why = template
       ? `this looks like an unrendered template; render it first (helm template, for a chart). As YAML, line ${marked}`
       : "not valid YAML or JSON";
@@ -125,7 +125,7 @@ function loadYaml(
       : "";
     throw new StatusError(
       "BadRequest",
-      `${place}: ${why}: ${error.reason.slice(0, 200)}${invisible}`,
+      `${where}: ${why}: ${error.reason.slice(0, 200)}${invisible}`,
     );
   }
 }
@@ -158,11 +158,11 @@ function measure(value: unknown, path: PropertyKey[], size: Size, document: Docu
     mostValues(size.mostBytes),
   );
   if (typeof value === "number" && !Number.isFinite(value)) {
-    throw new Place(document, path).invalid("must be a finite number");
+    throw new Location(document, path).invalid("must be a finite number");
   }
   if (typeof value !== "object" || value === null) return;
   if (path.length >= LIMITS.nestingLevels) {
-    throw new StatusError("BadRequest", `${new Place(document).describe()}: ${TOO_DEEP}`);
+    throw new StatusError("BadRequest", `${new Location(document).describe()}: ${TOO_DEEP}`);
   }
   for (const [key, child] of Array.isArray(value) ? value.entries() : Object.entries(value)) {
     if (typeof key === "string") {
@@ -175,9 +175,9 @@ function measure(value: unknown, path: PropertyKey[], size: Size, document: Docu
   }
 }
 
-function locate(text: string): Position[] {
+function locate(text: string): Offsets[] {
   try {
-    return positionsOf(text, PARSER_DEPTH);
+    return offsetsOf(text, PARSER_DEPTH);
   } catch {
     // The odd JSON text is not YAML; its messages go without a line.
     return [];

@@ -2,26 +2,26 @@ import { EVENT_ID, type Event, getScalarValue, parseEvents } from "js-yaml";
 import type { Path } from "../../core/location";
 
 /** Where a value is written, and where its keys or items are. */
-export interface Position {
+export interface Offsets {
   offset: number;
-  children?: Map<PropertyKey, Position>;
+  children?: Map<PropertyKey, Offsets>;
   /** For a mapping: the anchors that `<<` merges into it. */
-  merged?: Position;
+  merged?: Offsets;
 }
 
 /** One tree for each document. Lines are only wanted for messages, so this is a second parse. */
-export function positionsOf(text: string, maxDepth: number): Position[] {
+export function offsetsOf(text: string, maxDepth: number): Offsets[] {
   const events = parseEvents(text, { maxDepth })[Symbol.iterator]();
-  const anchors = new Map<string, Position>();
+  const anchors = new Map<string, Offsets>();
   const next = (): Event | undefined => {
     const event: Event | undefined = events.next().value;
     return event?.type === EVENT_ID.POP ? undefined : event;
   };
-  const read = (event: Event): Position => {
+  const read = (event: Event): Offsets => {
     if (event.type === EVENT_ID.DOCUMENT || event.type === EVENT_ID.POP) return { offset: -1 };
     const anchor = text.slice(event.anchorStart, event.anchorEnd);
     if (event.type === EVENT_ID.ALIAS) return { ...anchors.get(anchor), offset: event.anchorStart };
-    const position: Position = {
+    const position: Offsets = {
       offset: event.type === EVENT_ID.SCALAR ? event.valueStart : event.start,
     };
     if (event.type !== EVENT_ID.SCALAR) position.children = new Map();
@@ -39,7 +39,7 @@ export function positionsOf(text: string, maxDepth: number): Position[] {
     if (anchor) anchors.set(anchor, position);
     return position;
   };
-  const documents: Position[] = [];
+  const documents: Offsets[] = [];
   while (next()) {
     for (let root = next(); root; root = next()) documents.push(read(root));
   }
@@ -47,7 +47,7 @@ export function positionsOf(text: string, maxDepth: number): Position[] {
 }
 
 /** The offset of `path`, or of as much of it as is written. */
-export function offsetOf(root: Position, path: Path): number {
+export function offsetOf(root: Offsets, path: Path): number {
   let position = root;
   for (const key of path) {
     const child = childOf(position, key);
@@ -57,7 +57,7 @@ export function offsetOf(root: Position, path: Path): number {
   return position.offset;
 }
 
-function childOf(position: Position, key: PropertyKey): Position | undefined {
+function childOf(position: Offsets, key: PropertyKey): Offsets | undefined {
   const { children, merged } = position;
   if (children?.has(key) || !merged) return children?.get(key);
   for (const source of merged.children?.has(0) ? merged.children.values() : [merged]) {

@@ -10,10 +10,10 @@ export function decodeText(bytes: Uint8Array, file?: string): string {
   } catch {
     const readable = new TextDecoder(encoding).decode(bytes).split("\uFFFD", 1).join("");
     const line = readable.split("\n").length;
-    const place = file ? `${file}:${line}` : `line ${line}`;
+    const where = file ? `${file}:${line}` : `line ${line}`;
     throw new StatusError(
       "BadRequest",
-      `${place}: not valid ${encoding.toUpperCase()}; save it as UTF-8`,
+      `${where}: not valid ${encoding.toUpperCase()}; save it as UTF-8`,
     );
   }
 }

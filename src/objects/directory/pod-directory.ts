@@ -5,7 +5,7 @@ import type { Target } from "../../core/ledger/pod-commands";
 import type { Submission } from "../../core/ledger/submission";
 import { keyOf, type PodName } from "../../core/pod/record";
 import { type Assignment, type Created, Directory, type Tried } from "../../scheduling/directory";
-import type { Entry } from "../../scheduling/entry";
+import type { DirectoryEntry } from "../../scheduling/entry";
 import { place } from "../../scheduling/placement";
 import { shardOf } from "../../scheduling/shards";
 import type { Result } from "../../wire/schemas";
@@ -27,7 +27,7 @@ export class PodDirectory extends DurableObject<Env> {
     return answerLater(() => this.#shard(shard).create(pods, terms));
   }
 
-  getEntry(shard: number, target: Target): Promise<Answer<Entry>> {
+  getEntry(shard: number, target: Target): Promise<Answer<DirectoryEntry>> {
     return answerLater(() => this.#shard(shard).find(target));
   }
 
@@ -35,7 +35,7 @@ export class PodDirectory extends DurableObject<Env> {
     _shard: number,
     after: [string, string],
     limit: number,
-  ): Answer<{ items: Entry[]; more: boolean }> {
+  ): Answer<{ items: DirectoryEntry[]; more: boolean }> {
     return answer(() => this.#open().entries.page(after, limit));
   }
 

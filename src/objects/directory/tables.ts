@@ -3,7 +3,7 @@ import { LIMITS } from "../../core/limits";
 import type { PodName } from "../../core/pod/record";
 import { TIMINGS } from "../../core/timings";
 import type { EntryStore } from "../../scheduling/binder";
-import type { Entry } from "../../scheduling/entry";
+import type { DirectoryEntry } from "../../scheduling/entry";
 import type { Alarm } from "../alarm";
 import type { Migrations } from "../migrations";
 
@@ -40,11 +40,11 @@ export class EntryTable implements EntryStore {
     private readonly alarm: Alarm,
   ) {}
 
-  get({ namespace, name }: PodName): Entry | undefined {
+  get({ namespace, name }: PodName): DirectoryEntry | undefined {
     return this.select(BY_NAME, namespace, name).next().value;
   }
 
-  due(now: number): Entry[] {
+  due(now: number): DirectoryEntry[] {
     return [...this.select("due_at <= ? ORDER BY due_at LIMIT ?", now, DUE_PER_ROUND)];
   }
 
@@ -55,8 +55,11 @@ export class EntryTable implements EntryStore {
     );
   }
 
-  page(after: readonly [string, string], limit: number): { items: Entry[]; more: boolean } {
-    const items: Entry[] = [];
+  page(
+    after: readonly [string, string],
+    limit: number,
+  ): { items: DirectoryEntry[]; more: boolean } {
+    const items: DirectoryEntry[] = [];
     let bytes = 0;
     for (const entry of this.select(
       "(namespace, name) > (?, ?) ORDER BY namespace, name",
@@ -69,7 +72,7 @@ export class EntryTable implements EntryStore {
     return { items, more: false };
   }
 
-  write(puts: readonly Entry[], removals: readonly PodName[]): void {
+  write(puts: readonly DirectoryEntry[], removals: readonly PodName[]): void {
     if (puts.length + removals.length === 0) return;
     const { sql } = this.storage;
     this.storage.transactionSync(() => {
@@ -91,7 +94,7 @@ export class EntryTable implements EntryStore {
     for (const { dueAt } of puts) if (dueAt !== undefined) this.alarm.ringBy(dueAt);
   }
 
-  private *select(where: string, ...values: unknown[]): Generator<Entry, undefined> {
+  private *select(where: string, ...values: unknown[]): Generator<DirectoryEntry, undefined> {
     for (const { entry, manifest } of this.storage.sql.exec<Row>(
       `SELECT entry, manifest FROM entries WHERE ${where}`,
       ...values,

@@ -34,12 +34,12 @@ import {
 } from "../../wire/render";
 import type { HeldPort, LedgerEvent, Receipt } from "../../wire/schemas";
 import { type Answer, answer, answerLater } from "../answer";
-import type { Env, Visit } from "../env";
+import type { Caller, Env } from "../env";
 import { Outbox } from "./outbox";
 import { type Admitted, PodRequests, type Put, type PutOptions } from "./pod-requests";
 import type { PodCursor, PodQuery } from "./pod-table";
 import type { Page } from "./schema";
-import { Keeper } from "./stored-ledger";
+import { StoredLedger } from "./stored-ledger";
 import { requireGapless, Watchers } from "./watchers";
 
 export interface Listed<Item, Cursor> extends Page<Item, Cursor> {
@@ -64,102 +64,102 @@ function unregistered(): never {
 /** The authority on one node. Each method decides in one synchronous step. */
 export class NodeLedger extends DurableObject<Env> {
   private readonly watchers = new Watchers(this.ctx);
-  private readonly keeper = new Keeper(this.ctx.storage, (commit) => {
+  private readonly stored = new StoredLedger(this.ctx.storage, (commit) => {
     this.outbox.noteCommit(commit);
     this.watchers.tell(commit.events, commit.after);
   });
-  private readonly pods = new PodRequests(this.keeper);
-  private readonly outbox: Outbox = new Outbox(this.env, this.keeper);
+  private readonly pods = new PodRequests(this.stored);
+  private readonly outbox: Outbox = new Outbox(this.env, this.stored);
 
-  admit(visit: Visit, pods: Submission[], options: AdmitOptions): Written<Admitted> {
-    return this.#write(() => this.pods.admit(visit, pods, options));
+  admit(caller: Caller, pods: Submission[], options: AdmitOptions): Written<Admitted> {
+    return this.#write(() => this.pods.admit(caller, pods, options));
   }
 
-  putPod(visit: Visit, pod: Submission, options: PutOptions): Written<Put> {
-    return this.#write(() => this.pods.put(visit, pod, options));
+  putPod(caller: Caller, pod: Submission, options: PutOptions): Written<Put> {
+    return this.#write(() => this.pods.put(caller, pod, options));
   }
 
-  getPod(visit: Visit, target: Target): Answer<PodRow> {
-    return answer(() => this.keeper.store.pods.row(this.pods.find(visit, target)));
+  getPod(caller: Caller, target: Target): Answer<PodRow> {
+    return answer(() => this.stored.store.pods.row(this.pods.find(caller, target)));
   }
 
-  deletePod(visit: Visit, target: Target, force: boolean): Answer<PodRow> {
+  deletePod(caller: Caller, target: Target, force: boolean): Answer<PodRow> {
     return answer(() =>
-      this.pods.change(visit, target, (draft, pod) => deletePod(draft, pod, force)),
+      this.pods.change(caller, target, (draft, pod) => deletePod(draft, pod, force)),
     );
   }
 
-  writeStatus(visit: Visit, target: Target, status: StatusUpdate): Answer<PodRow> {
+  writeStatus(caller: Caller, target: Target, status: StatusUpdate): Answer<PodRow> {
     return answer(() => ({
-      ...this.pods.change(visit, target, (draft, pod) => writeStatus(draft, pod, status)),
+      ...this.pods.change(caller, target, (draft, pod) => writeStatus(draft, pod, status)),
       status: status.json,
     }));
   }
 
-  renew(visit: Visit, target: Target, ttlSeconds: number | undefined): Answer<PodRow> {
+  renew(caller: Caller, target: Target, ttlSeconds: number | undefined): Answer<PodRow> {
     return answer(() =>
-      this.pods.change(visit, target, (draft, pod) => renewLease(draft, pod, ttlSeconds)),
+      this.pods.change(caller, target, (draft, pod) => renewLease(draft, pod, ttlSeconds)),
     );
   }
 
-  listPods(visit: Visit, query: PodQuery): Answer<Listed<PodRow, PodCursor>> {
+  listPods(caller: Caller, query: PodQuery): Answer<Listed<PodRow, PodCursor>> {
     return answer(() => {
-      const { revision } = this.keeper.existing(visit).ledger;
-      return { ...this.keeper.store.pods.page(query), revision };
+      const { revision } = this.stored.existing(caller).ledger;
+      return { ...this.stored.store.pods.page(query), revision };
     });
   }
 
   listPorts(
-    visit: Visit,
+    caller: Caller,
     query: { port?: number; after?: PortCursor; limit: number },
   ): Answer<Listed<HeldPort, PortCursor>> {
     return answer(() => {
-      const { ledger } = this.keeper.existing(visit);
+      const { ledger } = this.stored.existing(caller);
       return { ...heldPorts(ledger, query), revision: ledger.revision };
     });
   }
 
   listEvents(
-    visit: Visit,
+    caller: Caller,
     query: { since: number; port?: number; limit: number },
   ): Answer<Listed<LedgerEvent, number>> {
     return answer(() => {
-      const { revision } = this.keeper.existing(visit).ledger;
-      return { ...this.keeper.store.events.page(query.since, query.port, query.limit), revision };
+      const { revision } = this.stored.existing(caller).ledger;
+      return { ...this.stored.store.events.page(query.since, query.port, query.limit), revision };
     });
   }
 
-  getNode(visit: Visit): Answer<NodeView> {
-    return answer(() => this.#view(visit, false));
+  getNode(caller: Caller): Answer<NodeView> {
+    return answer(() => this.#view(caller, false));
   }
 
-  putNode(visit: Visit, submitted: NodeSubmission): Written<NodeView> {
-    return this.#writeNode(() => this.#putNode(visit, () => submitted));
+  putNode(caller: Caller, submitted: NodeSubmission): Written<NodeView> {
+    return this.#writeNode(() => this.#putNode(caller, () => submitted));
   }
 
   /** Merged here, so that patches to different fields never undo each other. */
-  patchNode(visit: Visit, patch: string): Written<NodeView> {
+  patchNode(caller: Caller, patch: string): Written<NodeView> {
     return this.#writeNode(() =>
-      this.#putNode(visit, (current) =>
-        readPatchedNode(visit.node, current?.manifest ?? "{}", patch),
+      this.#putNode(caller, (current) =>
+        readPatchedNode(caller.node, current?.manifest ?? "{}", patch),
       ),
     );
   }
 
-  deleteNode(visit: Visit, expected: Preconditions, force: boolean): Written<NodeView> {
+  deleteNode(caller: Caller, expected: Preconditions, force: boolean): Written<NodeView> {
     return this.#writeNode(() => {
-      const snapshot = this.keeper.existing(visit);
-      this.keeper.commit(snapshot, (draft) => deleteNode(draft, snapshot.node, expected, force));
-      return { name: visit.node, record: snapshot.node, status: {}, created: false };
+      const snapshot = this.stored.existing(caller);
+      this.stored.commit(snapshot, (draft) => deleteNode(draft, snapshot.node, expected, force));
+      return { name: caller.node, record: snapshot.node, status: {}, created: false };
     });
   }
 
-  report(visit: Visit, reporter: string, said: Report): Written<Receipt> {
+  report(caller: Caller, reporter: string, said: Report): Written<Receipt> {
     return this.#write(() => {
-      const { answer: applied } = this.keeper.commit(this.keeper.visit(visit), (draft) =>
-        report(draft, reporter, said, (name) => this.keeper.past(name)),
+      const { answer: applied } = this.stored.commit(this.stored.caller(caller), (draft) =>
+        report(draft, reporter, said, (name) => this.stored.past(name)),
       );
-      const { ledger } = this.keeper.visit(visit);
+      const { ledger } = this.stored.caller(caller);
       return {
         kind: "ReportReceipt",
         applied,
@@ -169,60 +169,61 @@ export class NodeLedger extends DurableObject<Env> {
     });
   }
 
-  forgetReporter(visit: Visit, reporter: string): Answer<NodeView> {
+  forgetReporter(caller: Caller, reporter: string): Answer<NodeView> {
     return answer(() => {
-      this.keeper.commit(this.keeper.existing(visit), (draft) => forgetReporter(draft, reporter));
-      return this.#view(visit, false);
+      this.stored.commit(this.stored.existing(caller), (draft) => forgetReporter(draft, reporter));
+      return this.#view(caller, false);
     });
   }
 
   /** Placement goes by a view that may lag, so it must not bring a deleted node back. */
-  bind(visit: Visit, attempt: Attempt, pods: Submission[], placed: boolean): Written<Bound> {
+  bind(caller: Caller, attempt: Attempt, pods: Submission[], placed: boolean): Written<Bound> {
     return this.#write(() => {
-      const snapshot = placed ? this.keeper.existing(visit) : this.keeper.visit(visit);
+      const snapshot = placed ? this.stored.existing(caller) : this.stored.caller(caller);
       const novel = snapshot.node
         ? []
-        : [`node ${visit.node} was not known, and exists from now on`];
+        : [`node ${caller.node} was not known, and exists from now on`];
       const warned = pods.map((pod) => ({ ...pod, warnings: [...pod.warnings, ...novel] }));
-      return this.keeper.commit(snapshot, (draft) => bind(draft, attempt, warned)).answer;
+      return this.stored.commit(snapshot, (draft) => bind(draft, attempt, warned)).answer;
     });
   }
 
-  resolve(visit: Visit, pods: Sought[]): Written<Fate[]> {
+  resolve(caller: Caller, pods: Sought[]): Written<Fate[]> {
     return this.#write(() => {
-      const snapshot = this.keeper.visit(visit);
+      const snapshot = this.stored.caller(caller);
       const untold = (pod: Sought): Release | undefined =>
-        snapshot.hasTables ? this.keeper.store.outbox.find(pod) : undefined;
-      return this.keeper.commit(snapshot, (draft) => pods.map((pod) => resolve(draft, pod, untold)))
+        snapshot.hasTables ? this.stored.store.outbox.find(pod) : undefined;
+      return this.stored.commit(snapshot, (draft) => pods.map((pod) => resolve(draft, pod, untold)))
         .answer;
     });
   }
 
-  guard(visit: Visit, pods: ClusterPod[], dryRun: boolean): Written<Explanation | undefined> {
+  guard(caller: Caller, pods: ClusterPod[], dryRun: boolean): Written<Explanation | undefined> {
     return this.#write(
       () =>
-        this.keeper.commit(this.keeper.visit(visit), (draft) => guard(draft, pods), dryRun).answer,
+        this.stored.commit(this.stored.caller(caller), (draft) => guard(draft, pods), dryRun)
+          .answer,
     );
   }
 
-  getPublication(visit: Visit): Answer<Publication> {
+  getPublication(caller: Caller): Answer<Publication> {
     return answer(() => {
-      this.keeper.visit(visit);
+      this.stored.caller(caller);
       return this.outbox.publication();
     });
   }
 
   /** All that a backup needs, with one page of the pods. */
   getBackup(
-    visit: Visit,
+    caller: Caller,
     query: PodQuery,
   ): Answer<Omit<NodePart, "events"> & { next?: PodCursor }> {
     return answer(() => {
-      const { ledger, node, counters } = this.keeper.visit(visit);
+      const { ledger, node, counters } = this.stored.caller(caller);
       const { items: pods, next } = node
-        ? this.keeper.store.pods.page(query)
+        ? this.stored.store.pods.page(query)
         : { items: [], next: undefined };
-      const { revision, marks, host, occupancy } = ledger;
+      const { revision, meta: marks, host, occupancy } = ledger;
       return {
         revision,
         node,
@@ -236,53 +237,53 @@ export class NodeLedger extends DurableObject<Env> {
     });
   }
 
-  restore(visit: Visit, part: NodePart, { overwrite = false, dryRun = false }): Written<number> {
+  restore(caller: Caller, part: NodePart, { overwrite = false, dryRun = false }): Written<number> {
     return this.#writeNode(() => {
-      const snapshot = this.keeper.visit(visit);
+      const snapshot = this.stored.caller(caller);
       const command = (draft: Draft): number =>
-        restore(draft, snapshot.node, part, overwrite, (name) => this.keeper.past(name));
-      return this.keeper.commit(snapshot, command, dryRun).answer;
+        restore(draft, snapshot.node, part, overwrite, (name) => this.stored.past(name));
+      return this.stored.commit(snapshot, command, dryRun).answer;
     });
   }
 
-  getKubeletManifest(visit: Visit): Answer<string> {
+  getKubeletManifest(caller: Caller): Answer<string> {
     return answer(() => {
-      const { ledger } = this.keeper.existing(visit);
-      if (!ledger.marks.hasServed || ledger.marks.restoring)
-        throw new StatusError("NotFound", `node ${visit.node} has had no pod for its kubelet yet`);
+      const { ledger } = this.stored.existing(caller);
+      if (!ledger.meta.hasServed || ledger.meta.restoring)
+        throw new StatusError("NotFound", `node ${caller.node} has had no pod for its kubelet yet`);
       const served = livePods(ledger).filter(isServed);
       return renderKubeletManifest(
-        served.map((pod) => this.keeper.store.pods.row(pod)),
-        visit.node,
+        served.map((pod) => this.stored.store.pods.row(pod)),
+        caller.node,
       );
     });
   }
 
-  getTokenEpoch(visit: Visit): Answer<number> {
-    return answer(() => this.keeper.visit(visit).ledger.marks.tokenEpoch ?? 0);
+  getTokenEpoch(caller: Caller): Answer<number> {
+    return answer(() => this.stored.caller(caller).ledger.meta.tokenEpoch ?? 0);
   }
 
   /** Returns whether the node exists. Its tokens may, even if it does not. */
-  revokeTokens(visit: Visit): Answer<boolean> {
+  revokeTokens(caller: Caller): Answer<boolean> {
     return answer(() => {
-      const snapshot = this.keeper.visit(visit);
-      this.keeper.commit(snapshot, revokeTokens);
+      const snapshot = this.stored.caller(caller);
+      this.stored.commit(snapshot, revokeTokens);
       return snapshot.node !== undefined;
     });
   }
 
   /** A watch. RPC cannot carry a WebSocket, so the arguments come in the URL. */
   override fetch(request: Request): Response {
-    const [visit, since]: [Visit, number | null] = JSON.parse(
+    const [caller, since]: [Caller, number | null] = JSON.parse(
       new URL(request.url).searchParams.get("watch") ?? "",
     );
     const opened = answer(() => {
-      const snapshot = this.keeper.existing(visit);
+      const snapshot = this.stored.existing(caller);
       const from = since ?? snapshot.ledger.revision;
       requireGapless(from, snapshot);
       if (request.headers.get("Upgrade") !== "websocket")
         throw new StatusError("BadRequest", "a watch is a WebSocket; to poll, use events?since=");
-      return this.watchers.add(visit, from, this.keeper.store.events);
+      return this.watchers.add(caller, from, this.stored.store.events);
     });
     return opened.ok
       ? new Response(null, { status: 101, webSocket: opened.value })
@@ -296,7 +297,7 @@ export class NodeLedger extends DurableObject<Env> {
   }
 
   override async alarm(): Promise<void> {
-    this.keeper.onAlarm();
+    this.stored.onAlarm();
     await this.outbox.flush();
   }
 
@@ -306,8 +307,8 @@ export class NodeLedger extends DurableObject<Env> {
   #write<T>(work: () => T): Written<T> {
     const answered = answer(work);
     if (!answered.ok) return answered;
-    const { node, ledger } = this.keeper.open();
-    if (!node || ledger.marks.registered) return answered;
+    const { node, ledger } = this.stored.open();
+    if (!node || ledger.meta.registered) return answered;
     return answerLater(() => this.outbox.register().then(() => answered.value, unregistered));
   }
 
@@ -318,14 +319,14 @@ export class NodeLedger extends DurableObject<Env> {
     return answered;
   }
 
-  #putNode(visit: Visit, read: (current: NodeRecord | undefined) => NodeSubmission): NodeView {
-    const snapshot = this.keeper.visit(visit);
-    this.keeper.commit(snapshot, (draft) => putNode(draft, snapshot.node, read(snapshot.node)));
-    return this.#view(visit, !snapshot.node);
+  #putNode(caller: Caller, read: (current: NodeRecord | undefined) => NodeSubmission): NodeView {
+    const snapshot = this.stored.caller(caller);
+    this.stored.commit(snapshot, (draft) => putNode(draft, snapshot.node, read(snapshot.node)));
+    return this.#view(caller, !snapshot.node);
   }
 
-  #view(visit: Visit, created: boolean): NodeView {
-    const { node: record, ledger } = this.keeper.existing(visit);
-    return { name: visit.node, record, status: nodeStatusOf(ledger), created };
+  #view(caller: Caller, created: boolean): NodeView {
+    const { node: record, ledger } = this.stored.existing(caller);
+    return { name: caller.node, record, status: nodeStatusOf(ledger), created };
   }
 }

@@ -2,7 +2,7 @@ import { type Publication, summarize } from "../../core/fleet/summary";
 import { TIMINGS } from "../../core/timings";
 import { inGroups, shardOf } from "../../scheduling/shards";
 import { directoryOf, type Env, indexOf } from "../env";
-import type { Commit, Keeper } from "./stored-ledger";
+import type { Commit, StoredLedger } from "./stored-ledger";
 
 const RELEASES_PER_ROUND = 2_000;
 
@@ -21,7 +21,7 @@ export class Outbox {
 
   constructor(
     private readonly env: Env,
-    private readonly keeper: Keeper,
+    private readonly stored: StoredLedger,
   ) {}
 
   noteCommit({ before, after, changes }: Commit): void {
@@ -32,35 +32,35 @@ export class Outbox {
     const urgent = changes.some(({ kind }) => kind === "release");
     const delay = this.busy ? TIMINGS.publishWhenBusy : TIMINGS.publish;
     this.commits++;
-    this.keeper.alarm.ringBy(Date.now() + (urgent ? 0 : delay));
+    this.stored.alarm.ringBy(Date.now() + (urgent ? 0 : delay));
   }
 
   async flush(): Promise<void> {
     const sent = await Promise.allSettled([this.publish(), this.tellDirectory()]);
     if (sent.some(({ status }) => status === "rejected"))
-      this.keeper.alarm.ringBy(Date.now() + TIMINGS.retry * (1 + Math.random()));
+      this.stored.alarm.ringBy(Date.now() + TIMINGS.retry * (1 + Math.random()));
   }
 
   /** Objects cannot be listed, so the index must have a node's name before its first answer goes. */
   async register(): Promise<void> {
     await this.publish();
-    const snapshot = this.keeper.open();
-    if (snapshot.node) this.keeper.commit(snapshot, (draft) => draft.mark({ registered: true }));
+    const snapshot = this.stored.open();
+    if (snapshot.node) this.stored.commit(snapshot, (draft) => draft.setMeta({ registered: true }));
   }
 
   async publish(): Promise<void> {
-    const { revision } = this.keeper.open().ledger;
+    const { revision } = this.stored.open().ledger;
     if (revision === 0 || revision === this.published) return;
     const publication = this.publication();
     this.busy = this.commits >= BUSY_COMMITS;
     this.commits = 0;
     await indexOf(this.env, shardOf(publication.name)).publish(publication);
     this.published = revision;
-    this.changedAt = this.keeper.open().ledger.revision > revision ? publication.sentAt : undefined;
+    this.changedAt = this.stored.open().ledger.revision > revision ? publication.sentAt : undefined;
   }
 
   publication(): Publication {
-    const { ledger, node } = this.keeper.open();
+    const { ledger, node } = this.stored.open();
     const times = { changedAt: this.changedAt ?? Date.now(), sentAt: Date.now() };
     return {
       name: ledger.stated.name ?? "",
@@ -71,8 +71,8 @@ export class Outbox {
   }
 
   private async tellDirectory(): Promise<void> {
-    const { ledger, hasTables } = this.keeper.open();
-    const { outbox } = this.keeper.store;
+    const { ledger, hasTables } = this.stored.open();
+    const { outbox } = this.stored.store;
     const releases = hasTables ? outbox.some(RELEASES_PER_ROUND) : [];
     await inGroups(
       releases,
@@ -83,6 +83,6 @@ export class Outbox {
         return [];
       },
     );
-    if (releases.length === RELEASES_PER_ROUND) this.keeper.alarm.ringBy(Date.now());
+    if (releases.length === RELEASES_PER_ROUND) this.stored.alarm.ringBy(Date.now());
   }
 }

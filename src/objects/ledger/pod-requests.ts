@@ -12,8 +12,8 @@ import { keyOf, type PodRecord } from "../../core/pod/record";
 import { requireMayUse } from "../../core/roles";
 import type { PodRow } from "../../wire/render";
 import type { Result } from "../../wire/schemas";
-import type { Visit } from "../env";
-import type { Keeper } from "./stored-ledger";
+import type { Caller } from "../env";
+import type { StoredLedger } from "./stored-ledger";
 
 export interface Admitted {
   results: Result[];
@@ -29,16 +29,16 @@ export type Put = Admitted & { created: boolean; row?: PodRow };
 
 /** Gives the core's pod commands what only storage has: past pods, manifests and statuses. */
 export class PodRequests {
-  constructor(private readonly keeper: Keeper) {}
+  constructor(private readonly stored: StoredLedger) {}
 
-  admit(visit: Visit, pods: Submission[], options: AdmitOptions): Admitted {
-    const snapshot = this.keeper.visit(visit);
+  admit(caller: Caller, pods: Submission[], options: AdmitOptions): Admitted {
+    const snapshot = this.stored.caller(caller);
     const past =
       options.sync && snapshot.counters.pastPods.count > 0
-        ? this.keeper.store.pods.pastOfSource(options.source)
-        : pods.flatMap((pod) => (pod.finished && this.keeper.past(pod)) || []);
+        ? this.stored.store.pods.pastOfSource(options.source)
+        : pods.flatMap((pod) => (pod.finished && this.stored.past(pod)) || []);
     const pastByName = new Map(past.map((pod) => [keyOf(pod), pod]));
-    const done = this.keeper.commit(
+    const done = this.stored.commit(
       snapshot,
       (draft) => admit(draft, pods, options, pastByName),
       options.dryRun,
@@ -52,25 +52,25 @@ export class PodRequests {
     };
   }
 
-  find(visit: Visit, target: Target): PodRecord {
-    return findPod(this.keeper.existing(visit).ledger, target, this.keeper.past(target));
+  find(caller: Caller, target: Target): PodRecord {
+    return findPod(this.stored.existing(caller).ledger, target, this.stored.past(target));
   }
 
   change(
-    visit: Visit,
+    caller: Caller,
     target: Target,
     command: (draft: Draft, pod: PodRecord) => PodRecord,
   ): PodRow {
-    const snapshot = this.keeper.existing(visit);
-    const pod = findPod(snapshot.ledger, target, this.keeper.past(target));
-    requireMayUse(visit.role, "source", pod.source);
-    const row = this.keeper.store.pods.row(pod);
-    return { ...row, record: this.keeper.commit(snapshot, (draft) => command(draft, pod)).answer };
+    const snapshot = this.stored.existing(caller);
+    const pod = findPod(snapshot.ledger, target, this.stored.past(target));
+    requireMayUse(caller.role, "source", pod.source);
+    const row = this.stored.store.pods.row(pod);
+    return { ...row, record: this.stored.commit(snapshot, (draft) => command(draft, pod)).answer };
   }
 
-  put(visit: Visit, pod: Submission, options: PutOptions): Put {
-    const { ledger } = this.keeper.visit(visit);
-    const past = this.keeper.past(pod);
+  put(caller: Caller, pod: Submission, options: PutOptions): Put {
+    const { ledger } = this.stored.caller(caller);
+    const past = this.stored.past(pod);
     const { uid, resourceVersion, create } = options;
     requirePuttable(
       ledger,
@@ -78,11 +78,11 @@ export class PodRequests {
       past,
       create,
     );
-    const admitted = this.admit(visit, [pod], options);
+    const admitted = this.admit(caller, [pod], options);
     const created = !past && versionsOf(ledger, pod).length === 0;
     const stored = admitted.results[0]?.admitted
-      ? this.find(visit, { namespace: pod.namespace, name: pod.name })
+      ? this.find(caller, { namespace: pod.namespace, name: pod.name })
       : undefined;
-    return { ...admitted, created, row: stored && this.keeper.store.pods.row(stored) };
+    return { ...admitted, created, row: stored && this.stored.store.pods.row(stored) };
   }
 }

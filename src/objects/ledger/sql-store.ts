@@ -1,6 +1,6 @@
 import type { Change, NodeRecord } from "../../core/ledger/draft";
 import type { Host } from "../../core/ledger/host";
-import { buildLedger, type Ledger, type Marks } from "../../core/ledger/state";
+import { buildLedger, type Ledger, type LedgerMeta } from "../../core/ledger/state";
 import type { Releases } from "../../core/ports/releases";
 import type { LedgerEvent } from "../../wire/schemas";
 import { migrate, upgrade } from "../migrations";
@@ -17,7 +17,7 @@ interface Counters {
   events: Retained;
   /** Events up to this revision may be gone. */
   horizon: number;
-  marks: Marks;
+  marks: LedgerMeta;
 }
 
 interface State {
@@ -71,7 +71,12 @@ export class LedgerStore {
     );
     const { counters = noHistory(0), node, releases, host } = state;
     const ledger = buildLedger(
-      { ...counters, stated: node?.settings ?? { name: name ?? counters.name }, host },
+      {
+        revision: counters.revision,
+        meta: counters.marks,
+        stated: node?.settings ?? { name: name ?? counters.name },
+        host,
+      },
       releases,
       this.pods.live(),
     );
@@ -81,7 +86,7 @@ export class LedgerStore {
   /** All of `changes` or none. Returns the new snapshot, and the events as they were folded. */
   commit(before: Snapshot, ledger: Ledger, changes: readonly Change[]): [Snapshot, LedgerEvent[]] {
     const { pastPods, events, horizon } = before.counters;
-    const { revision, marks } = ledger;
+    const { revision, meta: marks } = ledger;
     const counters = {
       revision,
       pastPods: { ...pastPods },

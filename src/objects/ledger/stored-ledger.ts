@@ -1,12 +1,12 @@
 import { StatusError } from "../../core/errors";
 import { decide } from "../../core/ledger/decide";
-import type { Change, Draft, Moment, NodeRecord } from "../../core/ledger/draft";
+import type { Change, CommandContext, Draft, NodeRecord } from "../../core/ledger/draft";
 import type { Ledger } from "../../core/ledger/state";
 import { nextTimer, runTimers } from "../../core/ledger/timers";
 import type { PodName, PodRecord } from "../../core/pod/record";
 import type { LedgerEvent } from "../../wire/schemas";
 import { Alarm } from "../alarm";
-import type { Visit } from "../env";
+import type { Caller } from "../env";
 import { LedgerStore, type Snapshot } from "./sql-store";
 
 export interface Commit {
@@ -26,7 +26,7 @@ export interface Committed<T> {
  * Keeps one node's ledger in memory and in storage alike. Nothing here awaits, so no other request
  * can come between a check and its write; and memory moves on only once a commit has returned.
  */
-export class Keeper {
+export class StoredLedger {
   readonly store: LedgerStore;
   private snapshot: Snapshot | undefined;
   readonly alarm: Alarm;
@@ -50,16 +50,16 @@ export class Keeper {
     return this.snapshot;
   }
 
-  visit({ node, epoch }: Visit): Snapshot {
+  caller({ node, epoch }: Caller): Snapshot {
     const snapshot = this.open(node);
     if (isRevoked(epoch, snapshot))
       throw new StatusError("Unauthorized", `the tokens of node ${node} have been revoked`);
     return snapshot;
   }
 
-  existing(visit: Visit): Snapshot & { node: NodeRecord } {
-    const { node, ...snapshot } = this.visit(visit);
-    if (!node) throw new StatusError("NotFound", `node ${visit.node} not found`);
+  existing(caller: Caller): Snapshot & { node: NodeRecord } {
+    const { node, ...snapshot } = this.caller(caller);
+    if (!node) throw new StatusError("NotFound", `node ${caller.node} not found`);
     return { ...snapshot, node };
   }
 
@@ -68,12 +68,12 @@ export class Keeper {
   }
 
   commit<T>(before: Snapshot, command: (draft: Draft) => T, dryRun = false): Committed<T> {
-    const moment: Moment = { now: Date.now(), newUid: () => crypto.randomUUID() };
-    const { answer, ledger, changes } = decide(before.ledger, moment, command);
+    const context: CommandContext = { now: Date.now(), newUid: () => crypto.randomUUID() };
+    const { answer, ledger, changes } = decide(before.ledger, context, command);
     const changed = changes.length > 0;
     if (dryRun || !changed) return { answer, changed, events: [] };
     const born = !before.node && ledger.revision > before.ledger.revision;
-    const all = born ? [implicitNode(ledger, moment), ...changes] : changes;
+    const all = born ? [implicitNode(ledger, context), ...changes] : changes;
     const [after, events] = this.store.commit(before, ledger, all);
     this.snapshot = after;
     this.alarm.ringBy(nextTimer(ledger));
@@ -89,11 +89,11 @@ export class Keeper {
 }
 
 export function isRevoked(epoch: number | undefined, { ledger }: Snapshot): boolean {
-  return epoch !== undefined && epoch < (ledger.marks.tokenEpoch ?? 0);
+  return epoch !== undefined && epoch < (ledger.meta.tokenEpoch ?? 0);
 }
 
 /** A node comes into being at its first write. */
-function implicitNode({ revision, stated }: Ledger, { now, newUid }: Moment): Change {
+function implicitNode({ revision, stated }: Ledger, { now, newUid }: CommandContext): Change {
   return {
     kind: "node",
     node: { uid: newUid(), revision, createdAt: now, settings: stated, manifest: "{}" },

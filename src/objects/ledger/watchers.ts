@@ -1,7 +1,7 @@
 import { StatusError } from "../../core/errors";
 import { LIMITS } from "../../core/limits";
 import type { LedgerEvent } from "../../wire/schemas";
-import type { Visit } from "../env";
+import type { Caller } from "../env";
 import type { EventTable } from "./event-table";
 import type { Snapshot } from "./sql-store";
 import { isRevoked } from "./stored-ledger";
@@ -16,10 +16,10 @@ export class Watchers {
   constructor(private readonly state: DurableObjectState) {}
 
   /** Backlog and subscription in one synchronous step, so no event falls between them. */
-  add(visit: Visit, since: number, events: EventTable): WebSocket {
+  add(caller: Caller, since: number, events: EventTable): WebSocket {
     const { 0: client, 1: server } = new WebSocketPair();
     this.state.acceptWebSocket(server);
-    server.serializeAttachment(visit);
+    server.serializeAttachment(caller);
     for (let after: number | undefined = since; after !== undefined; ) {
       const page = events.page(after, undefined, LIMITS.pageItems);
       for (const event of page.items) server.send(JSON.stringify(event));
@@ -31,7 +31,8 @@ export class Watchers {
   /** The platform holds these messages back until the commit is durable. */
   tell(events: readonly LedgerEvent[], snapshot: Snapshot): void {
     for (const socket of this.state.getWebSockets()) {
-      const { epoch, expiresAt = Number.POSITIVE_INFINITY }: Visit = socket.deserializeAttachment();
+      const { epoch, expiresAt = Number.POSITIVE_INFINITY }: Caller =
+        socket.deserializeAttachment();
       try {
         if (!snapshot.node) socket.close(GOING_AWAY, "the node was deleted");
         else if (isRevoked(epoch, snapshot) || expiresAt <= Date.now())
