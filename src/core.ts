@@ -2,13 +2,13 @@
 
 import { check as judge } from "./core/check/check";
 import { LIMITS } from "./core/limits";
+import type { Decision } from "./core/values";
 import { parseDocuments } from "./manifest/parse/documents";
 import { decodeText } from "./manifest/parse/text";
 import { readManifests } from "./manifest/read";
-import type { Decision } from "./wire/schemas";
 
 export { StatusError } from "./core/errors";
-export type { Claim, Conflict, Decision, Result } from "./wire/schemas";
+export type { Claim, Conflict, Decision, Result } from "./core/values";
 
 export interface CheckOptions {
   /** For documents that name none. */

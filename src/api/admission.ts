@@ -3,10 +3,11 @@
 import { z } from "@hono/zod-openapi";
 import type { Context } from "hono";
 import { DEFAULT_SOURCE } from "../core/pod/record";
+import type { Decision } from "../core/values";
+import { decisionSchema } from "../core/values";
 import { type Manifests, type ReadOptions, readManifests } from "../manifest/read";
 import type { Admitted } from "../objects/ledger/pod-requests";
 import { logRefusals } from "../objects/log";
-import { type Decision, decisionSchema } from "../wire/schemas";
 import { readDocuments } from "./body";
 import { errors, json, manifestOptions, option, ttlOption } from "./shared";
 

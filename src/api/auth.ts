@@ -5,7 +5,7 @@ import { StatusError } from "../core/errors";
 import { DEFAULT_SOURCE } from "../core/pod/record";
 import { requireMayUse } from "../core/roles";
 import { quote } from "../core/text";
-import type { Role } from "../wire/schemas";
+import type { Role } from "../core/values";
 import type { AppEnv } from "./shared";
 import { identify, secretsOf } from "./tokens";
 

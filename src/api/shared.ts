@@ -5,6 +5,7 @@ import type { Context } from "hono";
 import { invalid } from "../core/errors";
 import { LIMITS } from "../core/limits";
 import { LAST_PORT } from "../core/ports/claim";
+import { statusSchema } from "../core/values";
 import { containerVmSchema } from "../manifest/container-vm";
 import { dnsLabel, dnsSubdomain } from "../manifest/fields";
 import { nodeName } from "../manifest/kubernetes/node";
@@ -13,7 +14,7 @@ import { portClaimSchema } from "../manifest/kubernetes/port-claim";
 import { type Caller, type Env, ledgerOf } from "../objects/env";
 import type { NodeLedger } from "../objects/ledger/node-ledger";
 import type { Remote } from "../objects/rpc";
-import { type List, statusSchema, type successSchema } from "../wire/schemas";
+import type { List, successSchema } from "../wire/schemas";
 import type { Identity } from "./tokens";
 
 export type AppEnv = { Bindings: Env; Variables: { identity: Identity } };

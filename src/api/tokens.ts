@@ -2,8 +2,8 @@
 import { errors, jwtVerify, SignJWT } from "jose";
 import * as z from "zod";
 import { StatusError } from "../core/errors";
+import { roleSchema } from "../core/values";
 import type { Caller, Env } from "../objects/env";
-import { roleSchema } from "../wire/schemas";
 
 export type Identity = Omit<Caller, "node"> & { node?: string };
 

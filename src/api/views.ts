@@ -3,7 +3,8 @@
 import type { Context } from "hono";
 import type { Details } from "../core/fleet/summary";
 import { isObject } from "../core/json";
-import { type PodRow, renderNode, renderPod } from "../wire/render";
+import type { PodRow } from "../core/ledger/draft";
+import { renderNode, renderPod } from "../wire/render";
 import type { StoredNode, StoredPod } from "../wire/schemas";
 import type { AppEnv } from "./shared";
 

@@ -1,15 +1,5 @@
-import type {
-  Decision,
-  FleetPort,
-  HeldPort,
-  LedgerEvent,
-  List,
-  Receipt,
-  Role,
-  StoredNode,
-  StoredPod,
-  Token,
-} from "../wire/schemas";
+import type { Decision, HeldPort, LedgerEvent, Role } from "../core/values";
+import type { FleetPort, List, Receipt, StoredNode, StoredPod, Token } from "../wire/schemas";
 import { ApiError, type CallOptions, type ClientOptions, Transport } from "./transport";
 import { type WatchOptions, watch } from "./watch";
 

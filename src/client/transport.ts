@@ -1,4 +1,4 @@
-import type { Status } from "../wire/schemas";
+import type { Status } from "../core/values";
 
 export interface ClientOptions {
   url: string;

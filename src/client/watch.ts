@@ -1,4 +1,4 @@
-import type { LedgerEvent } from "../wire/schemas";
+import type { LedgerEvent } from "../core/values";
 import { ApiError, NoAnswerError, sleep, type Transport } from "./transport";
 
 export interface Socket {

@@ -1,4 +1,4 @@
-import type { Cause, Status } from "../wire/schemas";
+import type { Cause, Status } from "./values";
 
 const CODES = {
   BadRequest: 400,

@@ -1,8 +1,8 @@
 import type * as z from "zod";
-import type { Cause } from "../wire/schemas";
 import { StatusError } from "./errors";
 import { isObject } from "./json";
 import { abridge, quote } from "./text";
+import type { Cause } from "./values";
 
 export type Path = readonly PropertyKey[];
 

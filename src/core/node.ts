@@ -1,4 +1,3 @@
-import type { Claim } from "../wire/schemas";
 import { invalid } from "./errors";
 import { own } from "./json";
 import type { PoolUse } from "./pod/demand";
@@ -7,6 +6,7 @@ import type { PortPick } from "./ports/pick";
 import type { Amounts } from "./quantity";
 import type { Labels } from "./selectors";
 import { abridge, quote } from "./text";
+import type { Claim } from "./values";
 
 export const DEFAULT_POOL = "default";
 

@@ -1,6 +1,6 @@
-import type { Role } from "../wire/schemas";
 import { StatusError } from "./errors";
 import { KUBERNETES } from "./pod/record";
+import type { Role } from "./values";
 
 /** The name `kubernetes` is for the role of that name, which in turn may use no other. */
 export function requireMayUse(role: Role, what: "source" | "reporter", name: string): void {

@@ -5,6 +5,8 @@ import { StatusError } from "../core/errors";
 import { LIMITS } from "../core/limits";
 import type { Location } from "../core/location";
 import { ANY_ADDRESS, LAST_PORT, mergeClaims, PROTOCOLS } from "../core/ports/claim";
+import type { Claim } from "../core/values";
+import { protocolSchema } from "../core/values";
 import { canonicalAddress, flag, mapping, upperCase, wholeNumber } from "../manifest/fields";
 import { PORTS_ANNOTATION, quantities } from "../manifest/kubernetes/pod-schema";
 import {
@@ -12,7 +14,6 @@ import {
   parseAnnotation,
   readPortRequests,
 } from "../manifest/kubernetes/port-requests";
-import { type Claim, protocolSchema } from "../wire/schemas";
 
 export const MIRROR_ANNOTATION = "kubernetes.io/config.mirror";
 

@@ -4,10 +4,10 @@ import type { Location } from "../core/location";
 import { KUBERNETES } from "../core/pod/record";
 import { describeClaim } from "../core/ports/claim";
 import { describeHold } from "../core/rules/host-ports";
+import type { HeldPort } from "../core/values";
 import { claimsOfExisting, existingPodSchema } from "../hosts/existing-pod";
 import { type Env, indexOf } from "../objects/env";
 import { inGroups, shardOf, zip } from "../scheduling/shards";
-import type { HeldPort } from "../wire/schemas";
 
 const nodesSchema = z.looseObject({
   items: z.array(z.looseObject({ metadata: z.looseObject({ name: z.string() }) })).nullish(),

@@ -1,7 +1,7 @@
 import type { JsonObject } from "../core/json";
 import type { Location } from "../core/location";
 import type { Workload } from "../core/pod/workload";
-import type { Claim } from "../wire/schemas";
+import type { Claim } from "../core/values";
 
 /** A workload, with what the edge needs beside: the pod to store, and where it was written. */
 export interface ReadWorkload extends Workload {

@@ -3,7 +3,7 @@ import ipaddr from "ipaddr.js";
 import * as z from "zod";
 import { isObject } from "../core/json";
 import { ANY_ADDRESS, LAST_PORT, parseRange } from "../core/ports/claim";
-import { protocolSchema } from "../wire/schemas";
+import { protocolSchema } from "../core/values";
 
 const LABEL = "[a-z0-9](?:[-a-z0-9]*[a-z0-9])?";
 

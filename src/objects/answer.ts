@@ -1,5 +1,5 @@
 import { StatusError, type StatusReason } from "../core/errors";
-import type { Cause } from "../wire/schemas";
+import type { Cause } from "../core/values";
 
 /** Expected errors cross RPC as values, so that an exception always means a fault. */
 export type Answer<T> =

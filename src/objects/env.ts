@@ -1,5 +1,5 @@
+import type { Role } from "../core/values";
 import type { Fleet } from "../scheduling/placement";
-import type { Role } from "../wire/schemas";
 import type { PodDirectory } from "./directory/pod-directory";
 import type { FleetIndex } from "./fleet/fleet-index";
 import type { NodeLedger } from "./ledger/node-ledger";

@@ -1,5 +1,5 @@
 import { keyOf } from "../core/pod/record";
-import type { Result } from "../wire/schemas";
+import type { Result } from "../core/values";
 
 /** One line of JSON. Never pass it a header, a query or a body. */
 export function log(

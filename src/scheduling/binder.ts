@@ -2,12 +2,12 @@
 // after an `await` reads the entry again, and applies only if it is still at the same attempt.
 
 import type { Bound, Fate, Sought } from "../core/ledger/binding";
+import type { PodRow } from "../core/ledger/draft";
 import type { Target } from "../core/ledger/pod-commands";
 import type { Submission } from "../core/ledger/submission";
 import { type Attempt, keyOf, type PodName } from "../core/pod/record";
 import { TIMINGS } from "../core/timings";
-import type { PodRow } from "../wire/render";
-import type { Result } from "../wire/schemas";
+import type { Result } from "../core/values";
 import {
   afterFate,
   cancelled,

@@ -1,12 +1,11 @@
 import { StatusError } from "../core/errors";
-import type { Release } from "../core/ledger/draft";
+import type { PodRow, Release } from "../core/ledger/draft";
 import { requirePreconditions, type Target } from "../core/ledger/pod-commands";
 import { clash } from "../core/ledger/restore";
 import type { Submission } from "../core/ledger/submission";
 import { keyOf, type PodName, type Rejection } from "../core/pod/record";
 import { TIMINGS } from "../core/timings";
-import type { PodRow } from "../wire/render";
-import type { Result } from "../wire/schemas";
+import type { Result } from "../core/values";
 import { Binder, type DirectoryWorld, type EntryStore } from "./binder";
 import {
   type Asked,

@@ -1,13 +1,13 @@
 // A pod in the directory. It is unassigned, being bound (`node`), or bound (`node` and `grant`).
 
 import type { Fate } from "../core/ledger/binding";
+import type { PodRow } from "../core/ledger/draft";
 import type { Submission } from "../core/ledger/submission";
 import { askedPorts } from "../core/pod/demand";
 import { DEFAULT_SOURCE, type Rejection } from "../core/pod/record";
 import { timestamp } from "../core/text";
 import { TIMINGS } from "../core/timings";
-import type { PodRow } from "../wire/render";
-import type { Result } from "../wire/schemas";
+import type { Result } from "../core/values";
 
 export interface DirectoryEntry extends Submission {
   uid: string;

@@ -8,7 +8,7 @@ import { footprintOf } from "../core/occupancy";
 import { keyOf } from "../core/pod/record";
 import { rankOf } from "../core/rules/judge";
 import { plural } from "../core/text";
-import type { Result } from "../wire/schemas";
+import type { Result } from "../core/values";
 import type { Directory } from "./directory";
 import { type Asked, type DirectoryEntry, refusedResult } from "./entry";
 import { ALL_SHARDS, inGroups, shardOf, zip } from "./shards";

@@ -2,12 +2,15 @@
 // catches what a ledger could not live with. Fields that no rule reads pass as they are.
 import * as z from "zod";
 import { isObject } from "../core/json";
-import type { NodePart } from "../core/ledger/restore";
 import { LIMITS } from "../core/limits";
-import type { Location } from "../core/location";
 import { LAST_PORT } from "../core/ports/claim";
-import { readPatchedNode } from "../manifest/kubernetes/node";
-import { claimSchema, eventSchema, protocolSchema, resultSchema, stateSchema } from "./schemas";
+import {
+  claimSchema,
+  eventSchema,
+  protocolSchema,
+  resultSchema,
+  stateSchema,
+} from "../core/values";
 
 const count = z
   .int()
@@ -148,11 +151,3 @@ export const entrySchema = z.looseObject({
   refusal: rejection.optional(),
   grant: resultSchema.optional(),
 });
-
-export function readNodePart(nodeName: string, value: unknown, where: Location): NodePart {
-  const { node, ...part } = where.parse(nodePartSchema, value);
-  return {
-    ...part,
-    node: node && { ...node, settings: readPatchedNode(nodeName, node.manifest, "{}").settings },
-  };
-}

@@ -1,11 +1,9 @@
 // Stored records as the Kubernetes objects that callers see.
 
 import { isObject, type JsonObject } from "../core/json";
-import type { NodeRecord } from "../core/ledger/draft";
-import { poolUse } from "../core/ledger/held-ports";
+import type { NodeRecord, PodRow } from "../core/ledger/draft";
 import { isReporter } from "../core/ledger/life";
-import { nodeWarnings } from "../core/ledger/node-commands";
-import type { Ledger } from "../core/ledger/state";
+import type { NodeStatus } from "../core/ledger/node-status";
 import {
   holdsPorts,
   isFinished,
@@ -14,26 +12,16 @@ import {
   type PodRecord,
   portsOf,
 } from "../core/pod/record";
-import { isWildcard } from "../core/ports/claim";
-import { toQuantity } from "../core/quantity";
+import { isWildcard, portVariable } from "../core/ports/claim";
 import { timestamp } from "../core/text";
-import type { Claim, StoredNode, StoredPod } from "./schemas";
+import type { Claim } from "../core/values";
+import type { StoredNode, StoredPod } from "./schemas";
 import { asStaticPod } from "./static-pod";
-
-export interface PodRow {
-  record: PodRecord;
-  manifest: string;
-  status: string | null;
-}
 
 interface Manifest {
   metadata?: JsonObject;
   spec?: JsonObject & { nodeName?: string };
   status?: JsonObject;
-}
-
-export function portVariable(requestName: string): string {
-  return `PORTLEDGER_PORT_${requestName.toUpperCase().replaceAll("-", "_")}`;
 }
 
 export function renderPod(
@@ -127,37 +115,6 @@ function withPorts(spec: JsonObject, record: PodRecord): JsonObject {
 
 function mapObjects(list: unknown, change: (item: JsonObject) => JsonObject): unknown {
   return Array.isArray(list) ? list.map((item) => (isObject(item) ? change(item) : item)) : list;
-}
-
-/** The parts of a Node's status that are the ledger's to say. */
-export type NodeStatus = Pick<
-  StoredNode["status"],
-  "warnings" | "reporters" | "silent" | "quarantinedUntil" | "pods" | "pools"
-> & {
-  allocatable?: Record<string, string>;
-};
-
-export function nodeStatusOf(ledger: Ledger): NodeStatus {
-  const warnings = nodeWarnings(ledger);
-  const reporters = Object.entries(ledger.meta.heard ?? {}).map(([name, observedAt]) => ({
-    name,
-    observedAt: timestamp(observedAt),
-  }));
-  const amounts = Object.entries(ledger.occupancy.node.allocatable ?? {});
-  const { silent, quarantine } = ledger.meta;
-  const waiting = ledger.queue.byResources.reduce((sum, group) => sum + group.size, 0);
-  return {
-    silent: silent || undefined,
-    quarantinedUntil: quarantine?.until === undefined ? undefined : timestamp(quarantine.until),
-    pods: { holding: ledger.occupancy.footprint.pods - waiting, waiting },
-    pools: poolUse(ledger),
-    warnings: warnings.length > 0 ? warnings : undefined,
-    reporters: reporters.length > 0 ? reporters : undefined,
-    allocatable:
-      amounts.length > 0
-        ? Object.fromEntries(amounts.map(([name, amount]) => [name, toQuantity(name, amount)]))
-        : undefined,
-  };
 }
 
 export function renderNode(

@@ -1,5 +1,7 @@
 // How the CLI and the dashboard word a node's and a holder's state.
-import type { Holder, StoredNode } from "./schemas";
+
+import type { Holder } from "../core/values";
+import type { StoredNode } from "./schemas";
 
 export function conditionsOf({ spec, status }: StoredNode): string[] {
   const conditions = [

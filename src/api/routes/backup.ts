@@ -1,11 +1,14 @@
 // What `portledger export` and `import` call.
 import { z } from "@hono/zod-openapi";
+import type { NodePart } from "../../core/ledger/restore";
 import { LIMITS } from "../../core/limits";
+import type { Location } from "../../core/location";
 import { keyOf } from "../../core/pod/record";
+import { readPatchedNode } from "../../manifest/kubernetes/node";
 import { directoryOf, indexOf } from "../../objects/env";
 import type { DirectoryEntry } from "../../scheduling/entry";
 import { ALL_SHARDS, groupBy, shardOf } from "../../scheduling/shards";
-import { entrySchema, nodePartSchema, readNodePart } from "../../wire/backup";
+import { entrySchema, nodePartSchema } from "../../wire/backup";
 import { readOne } from "../body";
 import { entryPage } from "../sharded";
 import {
@@ -141,4 +144,12 @@ function addDirectory(app: App): void {
       return c.json({ kind: "Imported" as const, pods }, 200);
     },
   );
+}
+
+function readNodePart(nodeName: string, value: unknown, where: Location): NodePart {
+  const { node, ...part } = where.parse(nodePartSchema, value);
+  return {
+    ...part,
+    node: node && { ...node, settings: readPatchedNode(nodeName, node.manifest, "{}").settings },
+  };
 }

@@ -1,6 +1,6 @@
 import { z } from "@hono/zod-openapi";
 import { check } from "../../core/check/check";
-import { decisionSchema } from "../../wire/schemas";
+import { decisionSchema } from "../../core/values";
 import { readBody } from "../admission";
 import { type App, errors, json, manifestOptions, manifestsBody } from "../shared";
 

@@ -1,11 +1,12 @@
 import { z } from "@hono/zod-openapi";
 import { StatusError } from "../../core/errors";
 import { keyOf, type PodName } from "../../core/pod/record";
+import { decisionSchema, statusSchema } from "../../core/values";
 import { toSubmissions } from "../../hosts/submissions";
 import { preconditionsOf } from "../../manifest/kubernetes/pod";
 import { readStatus, statusWriteSchema } from "../../manifest/kubernetes/status";
 import { warningsOf } from "../../manifest/read";
-import { decisionSchema, podListSchema, statusSchema, storedPodSchema } from "../../wire/schemas";
+import { podListSchema, storedPodSchema } from "../../wire/schemas";
 import { admitOptions, decisions, neverAtomicAndWaiting, readBody, toDecision } from "../admission";
 import { agreeing, readOne, refuseBody } from "../body";
 import { readRenewal, renewalRequest } from "../renewal";

@@ -5,6 +5,8 @@ import { StatusError } from "../../core/errors";
 import { type Submission, withNames } from "../../core/ledger/submission";
 import { oldestFirst } from "../../core/pod/demand";
 import { isFinished, keyOf, type PodName } from "../../core/pod/record";
+import type { Decision, Result } from "../../core/values";
+import { decisionSchema, statusSchema } from "../../core/values";
 import { toSubmissions } from "../../hosts/submissions";
 import { bindingSchema } from "../../manifest/kubernetes/binding";
 import { preconditionsOf } from "../../manifest/kubernetes/pod";
@@ -16,14 +18,7 @@ import type { Created, Directory } from "../../scheduling/directory";
 import { type DirectoryEntry, isStopping, refusedResult, rowOf } from "../../scheduling/entry";
 import { place } from "../../scheduling/placement";
 import { inGroups, shardOf, zip } from "../../scheduling/shards";
-import {
-  type Decision,
-  decisionSchema,
-  podListSchema,
-  type Result,
-  statusSchema,
-  storedPodSchema,
-} from "../../wire/schemas";
+import { podListSchema, storedPodSchema } from "../../wire/schemas";
 import { admitOptions, readBody } from "../admission";
 import { readOne, refuseBody } from "../body";
 import { readRenewal, renewalRequest } from "../renewal";

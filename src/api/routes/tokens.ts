@@ -1,8 +1,9 @@
 import { z } from "@hono/zod-openapi";
 import { timestamp } from "../../core/text";
+import { roleSchema } from "../../core/values";
 import { wholeNumber } from "../../manifest/fields";
 import { nodeName } from "../../manifest/kubernetes/node";
-import { roleSchema, successSchema, tokenSchema } from "../../wire/schemas";
+import { successSchema, tokenSchema } from "../../wire/schemas";
 import { readOne, refuseBody } from "../body";
 import {
   type App,

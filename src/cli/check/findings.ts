@@ -4,8 +4,8 @@ import type { Checked } from "../../core/check/check";
 import type { Location } from "../../core/location";
 import { describeWorkload } from "../../core/pod/workload";
 import { describeClaim, overlap } from "../../core/ports/claim";
+import type { Conflict, Result } from "../../core/values";
 import type { ReadWorkload } from "../../manifest/context";
-import type { Conflict, Result } from "../../wire/schemas";
 
 export interface FileLine {
   file?: string;

@@ -1,8 +1,7 @@
 import { randomBytes } from "node:crypto";
 import type { Claim, Client, Decision, PodVersion, Result } from "../../client";
 import { sleep } from "../../client/transport";
-import { parseRange, widthOf } from "../../core/ports/claim";
-import { portVariable } from "../../wire/render";
+import { parseRange, portVariable, widthOf } from "../../core/ports/claim";
 import { complain, tell, UsageError } from "../terminal";
 
 export interface ClaimFlags {

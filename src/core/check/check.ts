@@ -1,10 +1,10 @@
-import type { Decision, Result } from "../../wire/schemas";
 import { DEFAULT_POOL, type NodeSettings, poolRange, requirePools } from "../node";
 import { askedPorts, type Demand, effortPerPod, oldestFirst } from "../pod/demand";
 import { DEFAULT_SOURCE, isFinished, type PodRecord, portsOf } from "../pod/record";
 import type { Workload } from "../pod/workload";
 import { PortIndex } from "../ports/port-index";
 import { explain } from "../rules/judge";
+import type { Decision, Result } from "../values";
 import { nodesNeeded, stallingRollout } from "./advice";
 import { Cluster } from "./cluster";
 import { isPinned } from "./constraints";

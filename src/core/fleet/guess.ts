@@ -1,6 +1,5 @@
 // Judging pods on summaries, with the same rules that the node will apply.
 import { Map as PersistentMap } from "immutable";
-import type { Claim } from "../../wire/schemas";
 import { poolRange } from "../node";
 import { addAmounts, emptyNode, type Footprint, type Occupancy } from "../occupancy";
 import type { Demand } from "../pod/demand";
@@ -10,6 +9,7 @@ import { claimsOfPick } from "../ports/pick";
 import { PortIndex } from "../ports/port-index";
 import type { Amounts } from "../quantity";
 import { judge } from "../rules/judge";
+import type { Claim } from "../values";
 import type { Summary } from "./summary";
 
 /** Pods that are alike to placement. */

@@ -1,15 +1,16 @@
 // What a node tells the fleet index.
 
-import { type NodeStatus, nodeStatusOf } from "../../wire/render";
-import type { Claim, HeldPort } from "../../wire/schemas";
 import type { NodeRecord } from "../ledger/draft";
 import { heldPorts } from "../ledger/held-ports";
+import type { NodeStatus } from "../ledger/node-status";
+import { nodeStatusOf } from "../ledger/node-status";
 import type { Ledger } from "../ledger/state";
 import { LIMITS } from "../limits";
 import type { NodeSettings } from "../node";
 import type { Footprint } from "../occupancy";
 import { ANY_ADDRESS, LAST_PORT, mergeClaims, PROTOCOLS } from "../ports/claim";
 import type { Amounts } from "../quantity";
+import type { Claim, HeldPort } from "../values";
 
 /** All that placement needs, and all that the index keeps in memory. */
 export interface Summary {

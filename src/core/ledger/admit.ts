@@ -1,4 +1,3 @@
-import type { Claim, Result } from "../../wire/schemas";
 import { invalid } from "../errors";
 import { LIMITS } from "../limits";
 import { requirePools } from "../node";
@@ -9,6 +8,7 @@ import { PortIndex } from "../ports/port-index";
 import { explain, judge } from "../rules/judge";
 import { ledgerLimits } from "../rules/ledger-limits";
 import type { Objection } from "../rules/rule";
+import type { Claim, Result } from "../values";
 import type { Draft } from "./draft";
 import { Handover } from "./handover";
 import { grantFields, noteGrant } from "./life";

@@ -1,5 +1,4 @@
 // A node's side of the binding protocol, which docs/architecture.md describes.
-import type { Result } from "../../wire/schemas";
 import {
   type Attempt,
   DEFAULT_SOURCE,
@@ -9,6 +8,7 @@ import {
   portsOf,
   type Rejection,
 } from "../pod/record";
+import type { Result } from "../values";
 import { admit } from "./admit";
 import type { Draft, Release } from "./draft";
 import { versionsOf } from "./state";

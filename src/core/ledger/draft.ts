@@ -1,4 +1,3 @@
-import type { Claim, LedgerEvent } from "../../wire/schemas";
 import { digest } from "../digest";
 import { canonicalJson } from "../json";
 import type { NodeSettings } from "../node";
@@ -13,6 +12,7 @@ import {
 import { describeClaim, rangeOf } from "../ports/claim";
 import { noteRelease } from "../ports/releases";
 import { byteLength, timestamp } from "../text";
+import type { Claim, LedgerEvent } from "../values";
 import { fileListeners, type Host, listenersOf, withCapacity } from "./host";
 import { buildLedger, file, type Ledger, type LedgerMeta, livePods } from "./state";
 
@@ -236,4 +236,10 @@ function aboutStatus({ status }: PodBody): Pick<PodRecord, "statusDigest" | "sta
   if (status === undefined) return {};
   if (status === null) return { statusDigest: undefined, statusBytes: undefined };
   return { statusDigest: digest(status), statusBytes: byteLength(status) };
+}
+
+export interface PodRow {
+  record: PodRecord;
+  manifest: string;
+  status: string | null;
 }

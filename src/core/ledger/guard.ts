@@ -1,6 +1,5 @@
 // Grants for pods that Kubernetes is about to put on the node. It may yet fail to store them, so
 // each is a lease, which the pod's first report ends.
-import type { Claim } from "../../wire/schemas";
 import { LIMITS } from "../limits";
 import { footprintOf } from "../occupancy";
 import { holdsPorts, isPod, KUBERNETES, keyOf, type Owner, type PodName } from "../pod/record";
@@ -8,6 +7,7 @@ import { hostPorts } from "../rules/host-ports";
 import { type Explanation, explain } from "../rules/judge";
 import { ledgerLimits } from "../rules/ledger-limits";
 import { TIMINGS } from "../timings";
+import type { Claim } from "../values";
 import type { Draft } from "./draft";
 import { grantFields, noteGrant } from "./life";
 import { renewLease } from "./pod-commands";

@@ -1,4 +1,3 @@
-import type { Claim } from "../../wire/schemas";
 import { addAmounts, type Occupancy, type Used } from "../occupancy";
 import type { Demand } from "../pod/demand";
 import {
@@ -14,6 +13,7 @@ import {
 import { isWildcard, overlap } from "../ports/claim";
 import { PortIndex } from "../ports/port-index";
 import type { Candidate } from "../rules/rule";
+import type { Claim } from "../values";
 import type { Draft } from "./draft";
 import { afterHandover, type Cause, predecessorsOf, withdraw } from "./life";
 

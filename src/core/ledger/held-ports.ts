@@ -1,9 +1,9 @@
-import type { HeldPort } from "../../wire/schemas";
 import { poolsOf } from "../node";
 import { isPodsOwnSocket } from "../occupancy";
 import { holderOf } from "../pod/record";
 import { ANY_ADDRESS, LAST_PORT, type PortRange, PROTOCOLS, widthOf } from "../ports/claim";
 import { freeRuns } from "../ports/port-index";
+import type { HeldPort } from "../values";
 import type { Ledger } from "./state";
 
 /** A place in the order of `heldPorts`: first port, protocol, entry. */

@@ -1,6 +1,5 @@
 // The steps of a pod's life that several commands share.
 
-import type { Claim } from "../../wire/schemas";
 import { digest } from "../digest";
 import { addAmounts, type Occupancy } from "../occupancy";
 import {
@@ -15,6 +14,7 @@ import {
   URL_SOURCE,
 } from "../pod/record";
 import { describeClaims } from "../ports/claim";
+import type { Claim } from "../values";
 import type { Draft } from "./draft";
 import { noteRejection } from "./health";
 import { type Ledger, versionsOf } from "./state";

@@ -1,11 +1,10 @@
 import { StatusError } from "../errors";
-import { type NodeSettings, poolsOf } from "../node";
-import { holdsPorts, isPod, keyOf } from "../pod/record";
-import { describeClaim, describeRange, overlap } from "../ports/claim";
+import type { NodeSettings } from "../node";
+import { holdsPorts, keyOf } from "../pod/record";
 import { abridge, plural } from "../text";
 import type { Draft, NodeRecord } from "./draft";
 import { type Preconditions, requirePreconditions } from "./pod-commands";
-import { type Ledger, livePods } from "./state";
+import { livePods } from "./state";
 
 export interface NodeSubmission extends Preconditions {
   settings: NodeSettings;
@@ -49,41 +48,4 @@ export function revokeTokens(draft: Draft): void {
   draft.setMeta({
     tokenEpoch: Math.max(draft.context.now, (draft.ledger.meta.tokenEpoch ?? 0) + 1),
   });
-}
-
-const MOST_WARNINGS = 20;
-
-/** What an operator should know about the node as it is now. */
-export function nodeWarnings(ledger: Ledger): string[] {
-  const reported = ledger.host.flatMap(({ warnings = [] }) =>
-    warnings.map(({ message }) => message),
-  );
-  return [...poolWarnings(ledger), ...reservationWarnings(ledger), ...reported];
-}
-
-export function poolWarnings({ host, stated }: Ledger): string[] {
-  const ephemeral = host.findLast((each) => each.ephemeralPorts)?.ephemeralPorts;
-  if (!ephemeral) return [];
-  return poolsOf(stated)
-    .flatMap(([name, pool]) => {
-      if (pool.last < ephemeral.first || pool.first > ephemeral.last) return [];
-      return `pool ${name} (${describeRange(pool)}) overlaps the host's ephemeral range ${describeRange(ephemeral)}, so an outgoing connection may take a picked port`;
-    })
-    .slice(0, MOST_WARNINGS);
-}
-
-function reservationWarnings({ occupancy: { node, held } }: Ledger): string[] {
-  const warnings: string[] = [];
-  for (const { name, claims } of node.reservations ?? []) {
-    for (const claim of claims) {
-      for (const entry of held.conflicting(claim, MOST_WARNINGS - warnings.length, isPod)) {
-        if (!isPod(entry.owner)) continue;
-        const port = describeClaim(overlap(entry.claim, claim) ?? claim);
-        warnings.push(
-          `host port ${port} is reserved as ${name}, but pod ${keyOf(entry.owner)} holds it and keeps it`,
-        );
-      }
-    }
-  }
-  return warnings;
 }

@@ -1,10 +1,10 @@
 import { Map as PersistentMap } from "immutable";
-import type { Claim } from "../../wire/schemas";
 import { type NodeSettings, poolRange } from "../node";
 import type { PodRecord } from "../pod/record";
 import { widthOf } from "../ports/claim";
 import { claimsOfPick } from "../ports/pick";
 import { PortIndex } from "../ports/port-index";
+import type { Claim } from "../values";
 
 /** Waiting pods, filed by what they wait for, so that a release finds those it could help. */
 export interface Queue {

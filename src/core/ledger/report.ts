@@ -23,7 +23,7 @@ import type { Draft } from "./draft";
 import { noteHeard } from "./health";
 import type { HostFacts } from "./host";
 import { confirm, finish, isReporter, withdraw } from "./life";
-import { poolWarnings } from "./node-commands";
+import { poolWarnings } from "./node-status";
 import { livePods, versionsOf } from "./state";
 import type { StatusUpdate } from "./submission";
 

@@ -1,7 +1,5 @@
 // Puts a backup's part of a node into a ledger.
 
-import type { PodRow } from "../../wire/render";
-import type { LedgerEvent } from "../../wire/schemas";
 import { StatusError } from "../errors";
 import {
   claimsOf,
@@ -17,7 +15,8 @@ import {
 import { describeClaim } from "../ports/claim";
 import type { Releases } from "../ports/releases";
 import { plural } from "../text";
-import type { Draft, NodeRecord } from "./draft";
+import type { LedgerEvent } from "../values";
+import type { Draft, NodeRecord, PodRow } from "./draft";
 import type { Host } from "./host";
 import { noteGrant, withdraw } from "./life";
 import type { FindPast } from "./report";

@@ -1,4 +1,3 @@
-import type { Claim } from "../../wire/schemas";
 import type { Occupancy } from "../occupancy";
 import { effortPerPod } from "../pod/demand";
 import type { PodRecord } from "../pod/record";
@@ -6,6 +5,7 @@ import { describeClaim, isWildcard, rangeOf } from "../ports/claim";
 import { freeRuns } from "../ports/port-index";
 import { judge } from "../rules/judge";
 import { resources } from "../rules/resources";
+import type { Claim } from "../values";
 import type { Draft } from "./draft";
 import { afterHandover, grantFields, noteGrant, predecessorsOf } from "./life";
 

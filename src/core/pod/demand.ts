@@ -1,9 +1,9 @@
-import type { Claim } from "../../wire/schemas";
 import { LIMITS } from "../limits";
 import { claimsOfPick, type PortPick } from "../ports/pick";
 import type { Amounts } from "../quantity";
 import type { NodeTerm, Requirement } from "../selectors";
 import { compareText } from "../text";
+import type { Claim } from "../values";
 
 export interface Toleration {
   key: string;

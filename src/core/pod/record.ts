@@ -1,6 +1,6 @@
-import type { Claim, Holder, PodState } from "../../wire/schemas";
 import type { Reservation } from "../node";
 import { timestamp } from "../text";
+import type { Claim, Holder, PodState } from "../values";
 import { askedPorts, type Demand } from "./demand";
 
 export const DEFAULT_SOURCE = "api";

@@ -1,5 +1,5 @@
-import type { Claim, Protocol } from "../../wire/schemas";
 import { abridge, compareText } from "../text";
+import type { Claim, Protocol } from "../values";
 
 export const LAST_PORT = 65_535;
 export const ANY_ADDRESS = "0.0.0.0";
@@ -71,4 +71,8 @@ export function mergeClaims(claims: readonly Claim[]): Claim[] {
     else runs.push({ protocol, hostIP, hostPort, count });
   }
   return runs;
+}
+
+export function portVariable(requestName: string): string {
+  return `PORTLEDGER_PORT_${requestName.toUpperCase().replaceAll("-", "_")}`;
 }

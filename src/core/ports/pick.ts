@@ -1,4 +1,4 @@
-import type { Claim } from "../../wire/schemas";
+import type { Claim } from "../values";
 import { type PortRange, widthOf } from "./claim";
 import { type Block, freeRuns, PortIndex } from "./port-index";
 import { longestRested, type Releases } from "./releases";

@@ -1,5 +1,5 @@
 import { Map as PersistentMap } from "immutable";
-import type { Claim, Protocol } from "../../wire/schemas";
+import type { Claim, Protocol } from "../values";
 import { isWildcard, LAST_PORT, type PortRange } from "./claim";
 import { find, firstGap, type Interval, type IntervalTree, insert, remove } from "./interval-tree";
 

@@ -1,9 +1,9 @@
-import type { Claim, Conflict, Holder } from "../../wire/schemas";
 import { isPodsOwnSocket } from "../occupancy";
 import { holderOf, type Owner } from "../pod/record";
 import { describeClaim, describeRange, LAST_PORT, overlap, rangeOf } from "../ports/claim";
 import { freeRuns, PortIndex } from "../ports/port-index";
 import { abridge } from "../text";
+import type { Claim, Conflict, Holder } from "../values";
 import type { Rule } from "./rule";
 
 const FIRST_UNPRIVILEGED_PORT = 1024;

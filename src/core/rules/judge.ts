@@ -1,6 +1,6 @@
-import type { Claim, Result } from "../../wire/schemas";
 import type { Occupancy } from "../occupancy";
 import { abridge } from "../text";
+import type { Claim, Result } from "../values";
 import { affinity } from "./affinity";
 import { cordon } from "./cordon";
 import { hostPorts } from "./host-ports";

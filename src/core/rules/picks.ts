@@ -1,10 +1,10 @@
-import type { Claim } from "../../wire/schemas";
 import { describeNode, poolRange } from "../node";
 import type { Occupancy } from "../occupancy";
 import { describeRange, overlap } from "../ports/claim";
 import { type PickInRange, pickPorts, type Shortage } from "../ports/pick";
 import { PortIndex } from "../ports/port-index";
 import { plural } from "../text";
+import type { Claim } from "../values";
 import type { Candidate, Objection } from "./rule";
 
 /** The one rule that also produces something: the numbers for the pod's picks. */

@@ -1,8 +1,8 @@
-import type { Claim, Conflict } from "../../wire/schemas";
 import type { Footprint, Occupancy } from "../occupancy";
 import type { Demand } from "../pod/demand";
 import type { Owner } from "../pod/record";
 import type { PortIndex } from "../ports/port-index";
+import type { Claim, Conflict } from "../values";
 
 /** A pod, and the terms on which it is judged. */
 export interface Candidate {

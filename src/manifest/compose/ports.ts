@@ -2,7 +2,7 @@ import * as z from "zod";
 import type { Location } from "../../core/location";
 import { LAST_PORT, type PortRange, parseRange, widthOf } from "../../core/ports/claim";
 import { quote } from "../../core/text";
-import type { Protocol } from "../../wire/schemas";
+import type { Protocol } from "../../core/values";
 import { canonicalAddress, mapping, protocol } from "../fields";
 
 export interface PortMapping {

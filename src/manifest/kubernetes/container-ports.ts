@@ -1,8 +1,7 @@
 import { isObject } from "../../core/json";
 import type { Location } from "../../core/location";
-import { ANY_ADDRESS, isWildcard } from "../../core/ports/claim";
-import { portVariable } from "../../wire/render";
-import type { Claim } from "../../wire/schemas";
+import { ANY_ADDRESS, isWildcard, portVariable } from "../../core/ports/claim";
+import type { Claim } from "../../core/values";
 import type { ReadWorkload } from "../context";
 import { canonicalAddress } from "../fields";
 import type { Container, ContainerPort, PodSpec } from "./pod-schema";

@@ -2,7 +2,7 @@
 import * as z from "zod";
 import { LAST_PORT } from "../../core/ports/claim";
 import { parseMilli } from "../../core/quantity";
-import { protocolSchema } from "../../wire/schemas";
+import { protocolSchema } from "../../core/values";
 import {
   dnsLabel,
   dnsSubdomain,

@@ -6,7 +6,7 @@ import { DEFAULT_POOL } from "../../core/node";
 import { claimCount, type Demand } from "../../core/pod/demand";
 import { type Requirement, requirementsOf } from "../../core/selectors";
 import { byteLength } from "../../core/text";
-import type { Claim } from "../../wire/schemas";
+import type { Claim } from "../../core/values";
 import type { ReadContext, ReadWorkload } from "../context";
 import { readContainerPorts } from "./container-ports";
 import {

@@ -4,7 +4,7 @@ import type { Location } from "../../core/location";
 import { DEFAULT_POOL } from "../../core/node";
 import { ANY_ADDRESS, LAST_PORT, PROTOCOLS, parseRange } from "../../core/ports/claim";
 import type { PortPick } from "../../core/ports/pick";
-import type { Protocol } from "../../wire/schemas";
+import type { Protocol } from "../../core/values";
 import type { ReadWorkload } from "../context";
 import { canonicalAddress, dnsLabel, hostIP, portNumber, protocol, wholeNumber } from "../fields";
 import { parseDocuments } from "../parse/documents";

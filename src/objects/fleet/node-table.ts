@@ -1,5 +1,5 @@
 import type { Details, Publication, Summary } from "../../core/fleet/summary";
-import type { HeldPort } from "../../wire/schemas";
+import type { HeldPort } from "../../core/values";
 import { type Migrations, openTables } from "../migrations";
 
 // A deleted node keeps a row without a summary, so that a late message cannot bring it back.

@@ -1,5 +1,5 @@
 import { LIMITS } from "../../core/limits";
-import type { LedgerEvent } from "../../wire/schemas";
+import type { LedgerEvent } from "../../core/values";
 import type { Page, Retained } from "./schema";
 
 type Row = { event: string };

@@ -2,16 +2,17 @@ import { DurableObject } from "cloudflare:workers";
 import { StatusError } from "../../core/errors";
 import type { Publication } from "../../core/fleet/summary";
 import { type Bound, bind, type Fate, resolve, type Sought } from "../../core/ledger/binding";
-import type { Draft, NodeRecord, Release } from "../../core/ledger/draft";
+import type { Draft, NodeRecord, PodRow, Release } from "../../core/ledger/draft";
 import { type ClusterPod, guard } from "../../core/ledger/guard";
 import { heldPorts, type PortCursor } from "../../core/ledger/held-ports";
 import {
   deleteNode,
   type NodeSubmission,
-  poolWarnings,
   putNode,
   revokeTokens,
 } from "../../core/ledger/node-commands";
+import type { NodeStatus } from "../../core/ledger/node-status";
+import { nodeStatusOf, poolWarnings } from "../../core/ledger/node-status";
 import {
   deletePod,
   type Preconditions,
@@ -25,14 +26,10 @@ import { livePods } from "../../core/ledger/state";
 import type { AdmitOptions, StatusUpdate, Submission } from "../../core/ledger/submission";
 import { type Attempt, isServed } from "../../core/pod/record";
 import type { Explanation } from "../../core/rules/judge";
+import type { HeldPort, LedgerEvent } from "../../core/values";
 import { readPatchedNode } from "../../manifest/kubernetes/node";
-import {
-  type NodeStatus,
-  nodeStatusOf,
-  type PodRow,
-  renderKubeletManifest,
-} from "../../wire/render";
-import type { HeldPort, LedgerEvent, Receipt } from "../../wire/schemas";
+import { renderKubeletManifest } from "../../wire/render";
+import type { Receipt } from "../../wire/schemas";
 import { type Answer, answer, answerLater } from "../answer";
 import type { Caller, Env } from "../env";
 import { Outbox } from "./outbox";

@@ -1,5 +1,5 @@
 import { admit } from "../../core/ledger/admit";
-import type { Draft } from "../../core/ledger/draft";
+import type { Draft, PodRow } from "../../core/ledger/draft";
 import {
   findPod,
   type Preconditions,
@@ -10,8 +10,7 @@ import { versionsOf } from "../../core/ledger/state";
 import type { AdmitOptions, Submission } from "../../core/ledger/submission";
 import { keyOf, type PodRecord } from "../../core/pod/record";
 import { requireMayUse } from "../../core/roles";
-import type { PodRow } from "../../wire/render";
-import type { Result } from "../../wire/schemas";
+import type { Result } from "../../core/values";
 import type { Caller } from "../env";
 import type { StoredLedger } from "./stored-ledger";
 

@@ -1,7 +1,6 @@
-import type { PodBody } from "../../core/ledger/draft";
+import type { PodBody, PodRow } from "../../core/ledger/draft";
 import { LIMITS } from "../../core/limits";
 import { isLive, type PodName, type PodRecord } from "../../core/pod/record";
-import type { PodRow } from "../../wire/render";
 import type { Page, Retained } from "./schema";
 
 type Row = { record: string; status: string | null; manifest: string };

@@ -2,7 +2,7 @@ import type { Change, NodeRecord } from "../../core/ledger/draft";
 import type { Host } from "../../core/ledger/host";
 import { buildLedger, type Ledger, type LedgerMeta } from "../../core/ledger/state";
 import type { Releases } from "../../core/ports/releases";
-import type { LedgerEvent } from "../../wire/schemas";
+import type { LedgerEvent } from "../../core/values";
 import { migrate, upgrade } from "../migrations";
 import { EventTable } from "./event-table";
 import { OutboxTable } from "./outbox-table";

@@ -4,7 +4,7 @@ import type { Change, CommandContext, Draft, NodeRecord } from "../../core/ledge
 import type { Ledger } from "../../core/ledger/state";
 import { nextTimer, runTimers } from "../../core/ledger/timers";
 import type { PodName, PodRecord } from "../../core/pod/record";
-import type { LedgerEvent } from "../../wire/schemas";
+import type { LedgerEvent } from "../../core/values";
 import { Alarm } from "../alarm";
 import type { Caller } from "../env";
 import { LedgerStore, type Snapshot } from "./sql-store";

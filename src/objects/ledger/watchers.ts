@@ -1,6 +1,6 @@
 import { StatusError } from "../../core/errors";
 import { LIMITS } from "../../core/limits";
-import type { LedgerEvent } from "../../wire/schemas";
+import type { LedgerEvent } from "../../core/values";
 import type { Caller } from "../env";
 import type { EventTable } from "./event-table";
 import type { Snapshot } from "./sql-store";
