@@ -2,7 +2,8 @@
 
 import { z } from "@hono/zod-openapi";
 import type { Context } from "hono";
-import { DEFAULT_SOURCE } from "../core/pod/record";
+import { DEFAULT_SOURCE } from "../core/pod/origin";
+import { toDecision } from "../core/pod/result";
 import type { Decision } from "../core/values";
 import { decisionSchema } from "../core/values";
 import { type Manifests, type ReadOptions, readManifests } from "../manifest/read";
@@ -65,18 +66,13 @@ export async function readBody(
 }
 
 /** Also sets `Retry-After`, which doubles while one owner keeps running into the same refusal. */
-export function toDecision(
+export function answerTo(
   c: Context,
   admitted: Admitted,
   warnings: string[],
 ): [Decision, 200 | 201 | 202 | 409] {
   const { results, changed, recorded, repeats } = admitted;
-  const decision: Decision = {
-    kind: "Decision",
-    admitted: results.every((each) => each.admitted),
-    warnings,
-    results,
-  };
+  const decision = toDecision(results, warnings);
   if (results.some(({ state }) => state === "Refused")) {
     if (recorded) logRefusals(results);
     if (repeats > 1)

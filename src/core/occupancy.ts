@@ -1,7 +1,9 @@
 import { Map as PersistentMap } from "immutable";
 import type { NodeSettings } from "./node";
 import { claimCount } from "./pod/demand";
-import { claimsOf, holdsPorts, isListener, isPod, type Owner, type PodRecord } from "./pod/record";
+import type { Owner, Tenant } from "./pod/holder";
+import { isListener, isPod } from "./pod/holder";
+import { claimsOf, holdsPorts, type PodRecord } from "./pod/record";
 import { isWildcard } from "./ports/claim";
 import { PortIndex } from "./ports/port-index";
 import type { Releases } from "./ports/releases";
@@ -45,7 +47,7 @@ export function footprintOf(pod: Pick<PodRecord, "demand" | "bytes" | "served">)
 }
 
 /** Counts a live pod in (+1) or out (-1). */
-export function tally(occupancy: Occupancy, pod: PodRecord, sign: 1 | -1): Occupancy {
+export function tally(occupancy: Occupancy, pod: Tenant, sign: 1 | -1): Occupancy {
   const [total, own] = [occupancy.footprint, footprintOf(pod)];
   const footprint = {
     pods: total.pods + sign * own.pods,

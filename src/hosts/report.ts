@@ -1,10 +1,13 @@
 import * as z from "zod";
 import { requireWithin } from "../core/errors";
 import { isObject } from "../core/json";
-import type { ObservedPod, Report } from "../core/ledger/report";
+import type { Report } from "../core/ledger/report";
 import { LIMITS } from "../core/limits";
 import type { Location } from "../core/location";
-import { FILE_SOURCE, isFinished, type Listener, URL_SOURCE } from "../core/pod/record";
+import type { Listener } from "../core/pod/holder";
+import type { ObservedPod } from "../core/pod/observed";
+import { FILE_SOURCE, URL_SOURCE } from "../core/pod/origin";
+import { isFinished } from "../core/pod/record";
 import { ANY_ADDRESS, parseRange } from "../core/ports/claim";
 import { toAmounts } from "../core/quantity";
 import { byteLength, compareText } from "../core/text";

@@ -1,20 +1,20 @@
 import { digest } from "../core/digest";
 import { requireWithin } from "../core/errors";
 import { canonicalJson, type JsonObject } from "../core/json";
-import type { Submission } from "../core/ledger/submission";
 import { LIMITS } from "../core/limits";
 import { claimCount } from "../core/pod/demand";
 import { isFinished, keyOf } from "../core/pod/record";
+import type { Submission } from "../core/pod/submission";
+import type { Workload } from "../core/pod/workload";
 import { replicaNames } from "../core/pod/workload";
 import { byteLength } from "../core/text";
-import type { ReadWorkload } from "../manifest/context";
 import { readStatus } from "../manifest/kubernetes/status";
 import { repeatedName } from "../manifest/read";
 import { kubeletObjection } from "./kubelet/objection";
 
 /** One submission for each replica. The limits are checked before any is made. */
-export function toSubmissions(workloads: readonly ReadWorkload[]): Submission[] {
-  const total = (each: (workload: ReadWorkload) => number): number =>
+export function toSubmissions(workloads: readonly Workload[]): Submission[] {
+  const total = (each: (workload: Workload) => number): number =>
     workloads.reduce((sum, workload) => sum + workload.replicas * each(workload), 0);
   requireWithin(
     "pods in one request, replicas expanded",
@@ -32,7 +32,7 @@ export function toSubmissions(workloads: readonly ReadWorkload[]): Submission[] 
     LIMITS.expandedBytesPerRequest,
   );
 
-  const named = new Map<string, ReadWorkload>();
+  const named = new Map<string, Workload>();
   return workloads.flatMap((workload) => {
     const shared = sharedByReplicas(workload);
     return replicaNames(workload).map((name) => {
@@ -49,7 +49,7 @@ export function toSubmissions(workloads: readonly ReadWorkload[]): Submission[] 
   });
 }
 
-function sharedByReplicas(workload: ReadWorkload): Omit<Submission, "name" | "bytes"> {
+function sharedByReplicas(workload: Workload): Omit<Submission, "name" | "bytes"> {
   const { namespace, generateName, createdAt, demand, pools, served, warnings, where } = workload;
   const { spec, ...aroundSpec } = workload.manifest;
   requireWithin(
@@ -84,7 +84,7 @@ function sharedByReplicas(workload: ReadWorkload): Omit<Submission, "name" | "by
   };
 }
 
-function ownerOf({ controller, manifest, kind, name }: ReadWorkload): string {
+function ownerOf({ controller, manifest, kind, name }: Workload): string {
   if (controller) return `${controller.kind} ${controller.name}`;
   const { generateName } = manifest.metadata;
   return generateName ? `prefix ${generateName}` : `${kind} ${name}`;

@@ -1,7 +1,7 @@
 // The scheduler extender's filter.
 import * as z from "zod";
 import type { Location } from "../core/location";
-import { KUBERNETES } from "../core/pod/record";
+import { KUBERNETES } from "../core/pod/origin";
 import { describeClaim } from "../core/ports/claim";
 import { describeHold } from "../core/rules/host-ports";
 import type { HeldPort } from "../core/values";

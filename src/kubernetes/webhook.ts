@@ -3,7 +3,8 @@
 import * as z from "zod";
 import type { ClusterPod } from "../core/ledger/guard";
 import type { Location } from "../core/location";
-import { KUBERNETES, keyOf } from "../core/pod/record";
+import { KUBERNETES } from "../core/pod/origin";
+import { keyOf } from "../core/pod/record";
 import { existingPodSchema, MIRROR_ANNOTATION } from "../hosts/existing-pod";
 import { nodeName } from "../manifest/kubernetes/node";
 import { directoryOf, type Env, ledgerOf } from "../objects/env";

@@ -2,10 +2,11 @@
 import * as z from "zod";
 import { isObject, type JsonObject, mergePatch, own } from "../core/json";
 import type { Location } from "../core/location";
+import type { Workload } from "../core/pod/workload";
 import { LAST_PORT } from "../core/ports/claim";
 import { requirementsOf } from "../core/selectors";
 import { quote } from "../core/text";
-import type { ReadContext, ReadWorkload } from "./context";
+import type { ReadContext } from "./context";
 import {
   dnsLabel,
   dnsSubdomain,
@@ -100,11 +101,7 @@ export const containerVmSchema = mapping(
 type Manifest = z.output<typeof containerVmSchema>;
 type Container = z.output<typeof containerSchema>;
 
-export function readContainerVm(
-  value: unknown,
-  where: Location,
-  context: ReadContext,
-): ReadWorkload {
+export function readContainerVm(value: unknown, where: Location, context: ReadContext): Workload {
   const manifest = where.parse(containerVmSchema, value);
   const name = manifest.id || manifest.containers[0]?.name || "";
   const warnings = manifest.id
@@ -148,7 +145,7 @@ export function readWrapper(
   value: unknown,
   where: Location,
   context: ReadContext,
-): ReadWorkload {
+): Workload {
   const controller = kind === "Pod" ? undefined : where.parse(wrappedController, value);
   const { id: name, namespace } = controller ?? where.parse(wrappedPod, value);
   const pod = controller?.desiredState.podTemplate ?? where.parse(wrappedPod, value);

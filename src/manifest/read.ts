@@ -5,11 +5,12 @@ import { isObject, type JsonObject, own } from "../core/json";
 import { type Document, Location } from "../core/location";
 import type { NodeSettings } from "../core/node";
 import { isFinished, keyOf } from "../core/pod/record";
+import type { Workload } from "../core/pod/workload";
 import { suffixed } from "../core/pod/workload";
 import { abridge, quote } from "../core/text";
 import { type ComposeOptions, readCompose } from "./compose/compose";
 import { readContainerVm, readWrapper } from "./container-vm";
-import type { ReadContext, ReadWorkload } from "./context";
+import type { ReadContext } from "./context";
 import { isNearMiss } from "./fields";
 import { readNode } from "./kubernetes/node";
 import { readPod } from "./kubernetes/pod";
@@ -31,7 +32,7 @@ export interface ReadOptions {
 }
 
 export interface Manifests {
-  workloads: ReadWorkload[];
+  workloads: Workload[];
   nodes: NodeSettings[];
   warnings: string[];
 }
@@ -80,7 +81,7 @@ export function readManifests(sources: readonly Source[], options: ReadOptions =
 }
 
 class Reader {
-  readonly workloads: ReadWorkload[] = [];
+  readonly workloads: Workload[] = [];
   readonly nodes = new Map<string | undefined, NodeSettings>();
   readonly skipped = new Set<string>();
 
@@ -211,7 +212,7 @@ function readByKind(
   value: JsonObject,
   where: Location,
   context: ReadContext,
-): ReadWorkload {
+): Workload {
   if (kind === "PortClaim") return readPortClaim(value, where, context);
   if ("desiredState" in value && (kind === "Pod" || kind === "ReplicationController")) {
     return readWrapper(kind, value, where, context);
@@ -241,8 +242,8 @@ function hasKey(value: unknown, pattern: RegExp): boolean {
 }
 
 /** Refuses one name twice, but lets a Deployment and a DaemonSet share one, as Kubernetes does. */
-function withDistinctNames(workloads: ReadWorkload[], facts: boolean): ReadWorkload[] {
-  const seen = new Map<string, ReadWorkload>();
+function withDistinctNames(workloads: Workload[], facts: boolean): Workload[] {
+  const seen = new Map<string, Workload>();
   const kindsByName = new Map<string, Set<string>>();
   for (const workload of workloads) {
     if (workload.generateName || (facts && isFinished(workload.phase))) continue;
@@ -263,11 +264,7 @@ function withDistinctNames(workloads: ReadWorkload[], facts: boolean): ReadWorkl
   );
 }
 
-export function repeatedName(
-  workload: ReadWorkload,
-  name: string,
-  earlier: ReadWorkload,
-): StatusError {
+export function repeatedName(workload: Workload, name: string, earlier: Workload): StatusError {
   const where =
     workload.replication === "compose" ? workload.where : workload.where.at("metadata", "name");
   return where.invalid(

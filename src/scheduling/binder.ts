@@ -4,8 +4,8 @@
 import type { Bound, Fate, Sought } from "../core/ledger/binding";
 import type { PodRow } from "../core/ledger/draft";
 import type { Target } from "../core/ledger/pod-commands";
-import type { Submission } from "../core/ledger/submission";
 import { type Attempt, keyOf, type PodName } from "../core/pod/record";
+import type { Submission } from "../core/pod/submission";
 import { TIMINGS } from "../core/timings";
 import type { Result } from "../core/values";
 import {

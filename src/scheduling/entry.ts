@@ -2,9 +2,11 @@
 
 import type { Fate } from "../core/ledger/binding";
 import type { PodRow } from "../core/ledger/draft";
-import type { Submission } from "../core/ledger/submission";
 import { askedPorts } from "../core/pod/demand";
-import { DEFAULT_SOURCE, type Rejection } from "../core/pod/record";
+import { DEFAULT_SOURCE } from "../core/pod/origin";
+import type { Rejection } from "../core/pod/record";
+import { toResult } from "../core/pod/result";
+import type { Submission } from "../core/pod/submission";
 import { timestamp } from "../core/text";
 import { TIMINGS } from "../core/timings";
 import type { Result } from "../core/values";
@@ -98,21 +100,13 @@ export function toSubmission(entry: DirectoryEntry): Submission {
 
 export type Asked = Pick<Submission, "namespace" | "name" | "uid" | "demand" | "warnings">;
 
-export function refusedResult(
-  { namespace, name, uid, demand, warnings }: Asked,
-  { reason, message }: Rejection,
-): Result {
-  const why = { reason, reasons: [reason], message, conflicts: [] };
-  return {
-    namespace,
-    name,
-    uid,
-    admitted: false,
-    state: "Refused",
-    ...why,
-    ports: askedPorts(demand),
-    warnings,
-  };
+const NOWHERE = { node: undefined, revision: undefined };
+
+export function refusedResult(pod: Asked, ...objections: Rejection[]): Result {
+  return toResult(
+    { ...pod, ...NOWHERE, state: "Refused", ports: askedPorts(pod.demand) },
+    objections,
+  );
 }
 
 /** As the directory knows it: of a bound pod, only its node knows more than the grant. */

@@ -6,6 +6,7 @@ import { Guess, type Load, type Shape } from "../core/fleet/guess";
 import type { Summary } from "../core/fleet/summary";
 import { footprintOf } from "../core/occupancy";
 import { keyOf } from "../core/pod/record";
+import { toResult } from "../core/pod/result";
 import { rankOf } from "../core/rules/judge";
 import { plural } from "../core/text";
 import type { Result } from "../core/values";
@@ -137,19 +138,9 @@ function choose(
 }
 
 function pretend({ ticket, node, load }: Choice): NodePick {
-  const { namespace, name, uid = "", warnings } = ticket.pod;
+  const { uid = "", ...pod } = ticket.pod;
   const where = { node: node.name, address: node.settings.address, revision: node.revision };
-  ticket.result = {
-    namespace,
-    name,
-    ...where,
-    admitted: true,
-    state: "Granted",
-    reasons: [],
-    ports: load.claims,
-    conflicts: [],
-    warnings,
-  };
+  ticket.result = toResult({ ...pod, ...where, state: "Granted", ports: load.claims });
   return { ...load, uid, node: node.name };
 }
 
@@ -222,7 +213,8 @@ async function giveUp(
         ? "there is no node yet"
         : `0 of ${plural(total, "node")} can take it: ${counted}`;
     const refusal = { reason: reasons[0] ?? "NoNodes", message };
-    const result = { ...refusedResult(pod, refusal), ...(total > 0 && { reasons }), nodesByReason };
+    const others = reasons.map((reason) => ({ reason, message: "" }));
+    const result = { ...refusedResult(pod, refusal, ...others), nodesByReason };
     return { pod: { ...pod, refusal }, result: dryRun ? { ...result, uid: undefined } : result };
   });
   const grants = dryRun

@@ -2,7 +2,7 @@
 
 import { z } from "@hono/zod-openapi";
 import { StatusError } from "../../core/errors";
-import { DEFAULT_SOURCE, KUBERNETES } from "../../core/pod/record";
+import { DEFAULT_SOURCE, KUBERNETES } from "../../core/pod/origin";
 import { readReport, reportSchema } from "../../hosts/report";
 import { toSubmissions } from "../../hosts/submissions";
 import { warningsOf } from "../../manifest/read";
@@ -10,13 +10,7 @@ import { readSourceSet } from "../../manifest/source-set";
 import { WATCH_PROTOCOL } from "../../objects/ledger/watchers";
 import { call } from "../../objects/rpc";
 import { receiptSchema, storedNodeSchema } from "../../wire/schemas";
-import {
-  admitOptions,
-  decisions,
-  neverAtomicAndWaiting,
-  sourceName,
-  toDecision,
-} from "../admission";
+import { admitOptions, answerTo, decisions, neverAtomicAndWaiting, sourceName } from "../admission";
 import { readDocuments, readOne, refuseBody } from "../body";
 import {
   type App,
@@ -67,7 +61,7 @@ function addSync(app: App): void {
       const terms = { ...query, source, replace: true, sync: true };
       const pods = toSubmissions(manifests.workloads);
       const admitted = await ledger(c, node, query.dryRun).admit(pods, terms);
-      return c.json(...toDecision(c, admitted, warningsOf(manifests)));
+      return c.json(...answerTo(c, admitted, warningsOf(manifests)));
     },
   );
 }

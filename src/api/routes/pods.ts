@@ -7,7 +7,7 @@ import { preconditionsOf } from "../../manifest/kubernetes/pod";
 import { readStatus, statusWriteSchema } from "../../manifest/kubernetes/status";
 import { warningsOf } from "../../manifest/read";
 import { podListSchema, storedPodSchema } from "../../wire/schemas";
-import { admitOptions, decisions, neverAtomicAndWaiting, readBody, toDecision } from "../admission";
+import { admitOptions, answerTo, decisions, neverAtomicAndWaiting, readBody } from "../admission";
 import { agreeing, readOne, refuseBody } from "../body";
 import { readRenewal, renewalRequest } from "../renewal";
 import {
@@ -60,7 +60,7 @@ function addAdmit(app: App): void {
       const manifests = await readBody(c.req.raw, options);
       const pods = toSubmissions(manifests.workloads);
       const admitted = await ledger(c, node, options.dryRun).admit(pods, options);
-      return c.json(...toDecision(c, admitted, warningsOf(manifests)));
+      return c.json(...answerTo(c, admitted, warningsOf(manifests)));
     },
   );
 }
@@ -150,7 +150,7 @@ function addPut(app: App): void {
       };
       const done = await ledger(c, node).putPod(pod, options);
       if (done.row) return c.json(showPod(c, done.row, node), done.created ? 201 : 200);
-      const [decision, code] = toDecision(c, done, warnings);
+      const [decision, code] = answerTo(c, done, warnings);
       return code === 202 ? c.json(decision, 202) : c.json(decision, 409);
     },
   );

@@ -2,9 +2,11 @@
 
 import { z } from "@hono/zod-openapi";
 import { StatusError } from "../../core/errors";
-import { type Submission, withNames } from "../../core/ledger/submission";
 import { oldestFirst } from "../../core/pod/demand";
 import { isFinished, keyOf, type PodName } from "../../core/pod/record";
+import { toDecision } from "../../core/pod/result";
+import type { Submission } from "../../core/pod/submission";
+import { withNames } from "../../core/pod/submission";
 import type { Decision, Result } from "../../core/values";
 import { decisionSchema, statusSchema } from "../../core/values";
 import { toSubmissions } from "../../hosts/submissions";
@@ -221,8 +223,8 @@ function addOnePod(app: App): void {
 }
 
 function decisionOf(results: Result[], warnings: string[] = []): [Decision, 201 | 409] {
-  const admitted = results.every((result) => result.admitted);
-  return [{ kind: "Decision", admitted, warnings, results }, admitted ? 201 : 409];
+  const decision = toDecision(results, warnings);
+  return [decision, decision.admitted ? 201 : 409];
 }
 
 function addBinding(app: App): void {

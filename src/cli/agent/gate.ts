@@ -2,7 +2,8 @@
 import type { Client, StoredPod } from "../../client";
 import { sleep } from "../../client/transport";
 import { canonicalJson } from "../../core/json";
-import { FILE_SOURCE, keyOf } from "../../core/pod/record";
+import { FILE_SOURCE } from "../../core/pod/origin";
+import { keyOf } from "../../core/pod/record";
 import { KIND_ANNOTATION } from "../../manifest/kubernetes/pod-schema";
 import { asStaticPod, type StaticPod } from "../../wire/static-pod";
 import { reasonOf } from "../terminal";

@@ -2,10 +2,10 @@
 
 import type { Checked } from "../../core/check/check";
 import type { Location } from "../../core/location";
+import type { Workload } from "../../core/pod/workload";
 import { describeWorkload } from "../../core/pod/workload";
 import { describeClaim, overlap } from "../../core/ports/claim";
 import type { Conflict, Result } from "../../core/values";
-import type { ReadWorkload } from "../../manifest/context";
 
 export interface FileLine {
   file?: string;
@@ -30,8 +30,8 @@ export function locationIn(message: string): FileLine {
   return { file, line: line ? Number(line) : undefined };
 }
 
-export function findingsOf({ decision, workloads }: Checked<ReadWorkload>): Finding[] {
-  const holders = new Map<string, ReadWorkload>();
+export function findingsOf({ decision, workloads }: Checked): Finding[] {
+  const holders = new Map<string, Workload>();
   for (const [index, { namespace, name, node, admitted, state }] of decision.results.entries()) {
     const workload = workloads[index];
     if (workload && admitted && state !== "Ended")
@@ -78,12 +78,12 @@ export function findingsOf({ decision, workloads }: Checked<ReadWorkload>): Find
 function clash(
   result: Result,
   conflict: Conflict,
-  workload: ReadWorkload,
-  holder: ReadWorkload | undefined,
+  workload: Workload,
+  holder: Workload | undefined,
 ): Omit<Finding, "level" | "repeats"> {
-  const lineOf = (of: ReadWorkload): FileLine =>
+  const lineOf = (of: Workload): FileLine =>
     locate(of.claimLocations.find(({ claim }) => overlap(claim, conflict))?.where ?? of.where);
-  const side = (of: ReadWorkload, pod: string): string =>
+  const side = (of: Workload, pod: string): string =>
     `${describeWorkload(of)}${pod === of.name ? "" : ` (pod ${pod})`} at ${describeLocation(lineOf(of))}`;
   const everyNode =
     result.node === undefined && result.message?.startsWith("none of")

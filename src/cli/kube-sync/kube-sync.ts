@@ -1,7 +1,7 @@
 import { CoreV1Api, KubeConfig, Watch } from "@kubernetes/client-node";
 import { ApiError, type Client } from "../../client";
 import { sleep } from "../../client/transport";
-import { KUBERNETES } from "../../core/pod/record";
+import { KUBERNETES } from "../../core/pod/origin";
 import { plural } from "../../core/text";
 import { connect } from "../connect";
 import { interruption } from "../interruption";

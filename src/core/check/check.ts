@@ -1,9 +1,10 @@
 import { DEFAULT_POOL, type NodeSettings, poolRange, requirePools } from "../node";
 import { askedPorts, type Demand, effortPerPod, oldestFirst } from "../pod/demand";
-import { DEFAULT_SOURCE, isFinished, type PodRecord, portsOf } from "../pod/record";
+import { DEFAULT_SOURCE } from "../pod/origin";
+import { isFinished, portsOf } from "../pod/record";
+import { toDecision, toResult } from "../pod/result";
 import type { Workload } from "../pod/workload";
 import { PortIndex } from "../ports/port-index";
-import { explain } from "../rules/judge";
 import type { Decision, Result } from "../values";
 import { nodesNeeded, stallingRollout } from "./advice";
 import { Cluster } from "./cluster";
@@ -11,8 +12,8 @@ import { isPinned } from "./constraints";
 import { chooseHosts, judgedOnce, type Planned, plan } from "./plan";
 import { isFact, withoutSuperseded } from "./supersede";
 
-export interface CheckInput<W extends Workload> {
-  workloads: readonly W[];
+export interface CheckInput {
+  workloads: readonly Workload[];
   nodes: readonly NodeSettings[];
   warnings: readonly string[];
 }
@@ -25,14 +26,14 @@ export interface CheckOptions {
   offline?: boolean;
 }
 
-export interface Checked<W extends Workload> {
+export interface Checked {
   decision: Decision;
   /** The workload behind each result. */
-  workloads: W[];
+  workloads: Workload[];
 }
 
 /** Judges manifests against each other, with the ledger's own rules and nothing stored. */
-export function check<W extends Workload>(input: CheckInput<W>, options: CheckOptions): Checked<W> {
+export function check(input: CheckInput, options: CheckOptions): Checked {
   const workloads = withoutSuperseded(input.workloads);
   const warnings = [...input.warnings];
   const { hosts, sizeKnown } = chooseHosts(
@@ -71,19 +72,14 @@ export function check<W extends Workload>(input: CheckInput<W>, options: CheckOp
   });
   warnings.push(...splitProjects(pods, ordered));
   return {
-    decision: {
-      kind: "Decision",
-      admitted: ordered.every((each) => each.admitted),
-      warnings,
-      results: ordered,
-    },
+    decision: toDecision(ordered, warnings),
     workloads: pods.map(({ workload }) => workload),
   };
 }
 
 function judgeOne(
   cluster: Cluster,
-  pod: Planned<Workload>,
+  pod: Planned,
   serial: number,
   now: number,
   poolsKnown: boolean,
@@ -104,44 +100,26 @@ function judgeOne(
     node: host?.occupancy.node.name,
     address: host?.occupancy.node.address,
   };
-  const unplaced = { ports: askedPorts(demand), warnings };
-  if (isFinished(workload.phase))
-    return { ...about, admitted: true, state: "Ended", ...explain([]), ...unplaced };
+  const asked = { ...about, ports: askedPorts(demand), warnings };
+  if (isFinished(workload.phase)) return toResult({ ...asked, state: "Ended" });
 
   const { objections, picked } = host
     ? cluster.judge(demand, host)
     : { objections: cluster.whyNowhere(demand), picked: [] };
-  if (!host || (objections.length > 0 && !fact)) {
-    return { ...about, admitted: false, state: "Refused", ...explain(objections), ...unplaced };
-  }
+  if (!host || (objections.length > 0 && !fact))
+    return toResult({ ...asked, state: "Refused" }, objections);
+
   const state = fact ? "Running" : "Granted";
   const since = (fact && workload.createdAt) || now;
-  const record: PodRecord = { ...UNSTORED, namespace, name, serial, state, since, demand, picked };
-  cluster.hold(record, host);
-  const { message, conflicts } = explain(objections.filter((each) => each.conflicts));
-  if (message) warnings.push(`pod ${namespace}/${name} is running, yet ${message}`);
-  return {
-    ...about,
-    admitted: true,
-    state,
-    reasons: [],
-    message,
-    conflicts,
-    ports: portsOf(record),
-    warnings,
-  };
+  const unstored = { source: DEFAULT_SOURCE, bytes: 0, served: false };
+  cluster.hold({ ...unstored, namespace, name, serial, state, since, demand, picked }, host);
+  const clashes = objections.flatMap((each) =>
+    each.conflicts ? { ...each, tolerated: true } : [],
+  );
+  for (const { message } of clashes)
+    warnings.push(`pod ${namespace}/${name} is running, yet ${message}`);
+  return toResult({ ...asked, state, ports: portsOf({ demand, picked }) }, clashes);
 }
-
-const UNSTORED = {
-  uid: "",
-  revision: 0,
-  source: DEFAULT_SOURCE,
-  createdAt: 0,
-  specDigest: "",
-  metadataDigest: "",
-  bytes: 0,
-  served: false,
-};
 
 /** With no node described, nobody has said what a named pool is. */
 function withDefaultPools(demand: Demand, warnings: string[]): Demand {
@@ -165,7 +143,7 @@ function advise(cluster: Cluster, workload: Workload, sizeKnown: boolean): strin
 }
 
 /** Compose starts a whole project on one host, so fitting it over several proves little. */
-function splitProjects(pods: readonly Planned<Workload>[], results: readonly Result[]): string[] {
+function splitProjects(pods: readonly Planned[], results: readonly Result[]): string[] {
   const nodesByProject = new Map<string, Set<string>>();
   pods.forEach(({ workload, namespace }, index) => {
     const node = results[index]?.node;

@@ -1,7 +1,8 @@
 import type { NodeSettings } from "../node";
 import { emptyNode, type Occupancy, tally } from "../occupancy";
 import type { Demand } from "../pod/demand";
-import { isPod, type PodRecord } from "../pod/record";
+import type { Tenant } from "../pod/holder";
+import { isPod } from "../pod/holder";
 import type { PortIndex } from "../ports/port-index";
 import { fits, judge, rankOf, type Verdict } from "../rules/judge";
 import type { Candidate, Objection } from "../rules/rule";
@@ -43,7 +44,7 @@ export class Cluster {
     return judge(this.candidate(demand, host, this.effort), host.occupancy);
   }
 
-  hold(pod: PodRecord, host: Host): void {
+  hold(pod: Tenant, host: Host): void {
     host.occupancy = tally(host.occupancy, pod, 1);
   }
 

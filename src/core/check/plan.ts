@@ -1,11 +1,11 @@
 // Which nodes a check has, and which pods its workloads make on them.
 
 import { requireWithin } from "../errors";
-import { withNames } from "../ledger/submission";
 import { LIMITS } from "../limits";
 import type { NodeSettings } from "../node";
 import { claimCount } from "../pod/demand";
 import { isFinished, type PodName } from "../pod/record";
+import { withNames } from "../pod/submission";
 import { describeWorkload, replicaNames, suffixed, type Workload } from "../pod/workload";
 import { affinity } from "../rules/affinity";
 import { cordon } from "../rules/cordon";
@@ -14,8 +14,8 @@ import { taints } from "../rules/taints";
 import { type Host, newHost } from "./cluster";
 import { isPinned } from "./constraints";
 
-export interface Planned<W extends Workload> extends PodName {
-  workload: W;
+export interface Planned extends PodName {
+  workload: Workload;
   generateName?: boolean;
   createdAt?: number;
   host?: Host;
@@ -62,14 +62,14 @@ function asTheSchedulerReads(node: NodeSettings): NodeSettings {
     : node;
 }
 
-export function plan<W extends Workload>(
-  workloads: readonly W[],
+export function plan(
+  workloads: readonly Workload[],
   hosts: readonly Host[],
   sizeKnown: boolean,
   offline: boolean,
   warnings: string[],
-): Planned<W>[] {
-  const pods: Planned<W>[] = [];
+): Planned[] {
+  const pods: Planned[] = [];
   let claims = 0;
   for (const workload of workloads) {
     const { namespace, createdAt, generateName, demand } = workload;

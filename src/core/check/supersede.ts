@@ -8,7 +8,7 @@ export function isFact({ replication, phase }: Workload): boolean {
 }
 
 /** Drops what the rest of the input takes over, so that a release does not clash with itself. */
-export function withoutSuperseded<W extends Workload>(workloads: readonly W[]): W[] {
+export function withoutSuperseded(workloads: readonly Workload[]): Workload[] {
   const wanted = workloads.filter((workload) => !isFact(workload));
   const names = new Set(wanted.map((each) => `${each.kind} ${keyOf(each)}`));
   const controlled = ({ controller, namespace }: Workload): boolean =>

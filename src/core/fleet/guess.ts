@@ -3,7 +3,7 @@ import { Map as PersistentMap } from "immutable";
 import { poolRange } from "../node";
 import { addAmounts, emptyNode, type Footprint, type Occupancy } from "../occupancy";
 import type { Demand } from "../pod/demand";
-import type { Owner } from "../pod/record";
+import type { Owner } from "../pod/holder";
 import { ANY_ADDRESS, widthOf } from "../ports/claim";
 import { claimsOfPick } from "../ports/pick";
 import { PortIndex } from "../ports/port-index";

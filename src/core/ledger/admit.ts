@@ -4,8 +4,11 @@ import { requirePools } from "../node";
 import { footprintOf } from "../occupancy";
 import { askedPorts, effortPerPod, oldestFirst } from "../pod/demand";
 import { isServed, keyOf, leaseEnd, ownsName, type PodRecord, portsOf } from "../pod/record";
+import { toResult } from "../pod/result";
+import type { Submission } from "../pod/submission";
+import { withNames } from "../pod/submission";
 import { PortIndex } from "../ports/port-index";
-import { explain, judge } from "../rules/judge";
+import { judge } from "../rules/judge";
 import { ledgerLimits } from "../rules/ledger-limits";
 import type { Objection } from "../rules/rule";
 import type { Claim, Result } from "../values";
@@ -22,8 +25,6 @@ import {
   newRecord,
   type Outcome,
   type Planned,
-  type Submission,
-  withNames,
 } from "./submission";
 
 /** What all the pods of one pass share. */
@@ -80,7 +81,7 @@ export function admit(
     }
   }
   serveQueue(draft);
-  return entries.map((entry) => toResult(draft, entry, outcomes.get(entry), options));
+  return entries.map((entry) => resultOf(draft, entry, outcomes.get(entry), options));
 }
 
 function unlisted(
@@ -255,7 +256,7 @@ function leaseAndGrant(
   return { ...grant, ttlSeconds, expiresAt: inherited ?? grant.expiresAt };
 }
 
-function toResult(
+function resultOf(
   draft: Draft,
   { pod, intent }: Planned,
   outcome: Outcome | undefined,
@@ -271,16 +272,14 @@ function toResult(
   const keepsLease = intent.kind === "unchanged" || intent.kind === "relabel";
   const leaseIgnored =
     keepsLease && options.ttlSeconds !== undefined && options.ttlSeconds !== record?.ttlSeconds;
-  return {
+  const judged = {
     namespace: pod.namespace,
     name: pod.name,
     uid: record && record.serial <= ledger.revision ? record.uid : undefined,
     node: ledger.occupancy.node.name,
     address: ledger.occupancy.node.address,
     revision: ledger.revision,
-    admitted,
     state,
-    ...explain(admitted ? [] : (outcome?.objections ?? [])),
     expiresAt: record && leaseEnd(record),
     ports: record ? portsOf(record) : askedPorts(pod.demand),
     warnings: leaseIgnored
@@ -290,4 +289,5 @@ function toResult(
         ]
       : pod.warnings,
   };
+  return toResult(judged, admitted ? [] : outcome?.objections);
 }

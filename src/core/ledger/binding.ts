@@ -1,18 +1,20 @@
 // A node's side of the binding protocol, which docs/architecture.md describes.
+
+import { DEFAULT_SOURCE } from "../pod/origin";
 import {
   type Attempt,
-  DEFAULT_SOURCE,
   holdsPorts,
   leaseEnd,
   type PodName,
   portsOf,
   type Rejection,
 } from "../pod/record";
+import { toResult } from "../pod/result";
+import type { Submission } from "../pod/submission";
 import type { Result } from "../values";
 import { admit } from "./admit";
 import type { Draft, Release } from "./draft";
 import { versionsOf } from "./state";
-import type { Submission } from "./submission";
 
 /** Without results, the attempt came too late: a later one is decided already. */
 export type Bound = { results: Result[] } | { fence: number };
@@ -49,12 +51,11 @@ export function resolve(
     const release = untold(sought);
     return release ? { kind: "released", rejection: release.rejection } : { kind: "absent" };
   }
-  const { namespace, name, uid, state } = pod;
   const { name: node, address } = ledger.stated;
-  const where = { namespace, name, uid, node, address, revision: ledger.revision };
-  const grant = { admitted: true, state, ports: portsOf(pod), expiresAt: leaseEnd(pod) };
+  const where = { node, address, revision: ledger.revision };
   const warnings = pod.unservable ? [pod.unservable] : [];
-  return { kind: "held", result: { ...where, ...grant, reasons: [], conflicts: [], warnings } };
+  const held = { ports: portsOf(pod), expiresAt: leaseEnd(pod), warnings };
+  return { kind: "held", result: toResult({ ...pod, ...where, ...held }) };
 }
 
 /** Returns where it stood. */

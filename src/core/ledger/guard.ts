@@ -2,9 +2,13 @@
 // each is a lease, which the pod's first report ends.
 import { LIMITS } from "../limits";
 import { footprintOf } from "../occupancy";
-import { holdsPorts, isPod, KUBERNETES, keyOf, type Owner, type PodName } from "../pod/record";
+import type { Owner } from "../pod/holder";
+import { isPod } from "../pod/holder";
+import { KUBERNETES } from "../pod/origin";
+import { holdsPorts, keyOf, type PodName } from "../pod/record";
+import type { Explanation } from "../pod/result";
+import { explain } from "../pod/result";
 import { hostPorts } from "../rules/host-ports";
-import { type Explanation, explain } from "../rules/judge";
 import { ledgerLimits } from "../rules/ledger-limits";
 import { TIMINGS } from "../timings";
 import type { Claim } from "../values";

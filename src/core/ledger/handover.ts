@@ -1,21 +1,14 @@
 import { addAmounts, type Occupancy, type Used } from "../occupancy";
 import type { Demand } from "../pod/demand";
-import {
-  claimsOf,
-  holdsPorts,
-  isListener,
-  isPod,
-  keyOf,
-  type Owner,
-  type PodName,
-  type PodRecord,
-} from "../pod/record";
+import type { Owner } from "../pod/holder";
+import { isListener, isPod } from "../pod/holder";
+import { claimsOf, holdsPorts, keyOf, type PodName, type PodRecord } from "../pod/record";
 import { isWildcard, overlap } from "../ports/claim";
 import { PortIndex } from "../ports/port-index";
 import type { Candidate } from "../rules/rule";
 import type { Claim } from "../values";
 import type { Draft } from "./draft";
-import { afterHandover, type Cause, predecessorsOf, withdraw } from "./life";
+import { afterHandover, type Departure, predecessorsOf, withdraw } from "./life";
 
 /**
  * The pods that one request replaces or drops. They leave before anything is judged, so that two pods can
@@ -30,7 +23,7 @@ export class Handover {
 
   constructor(private readonly draft: Draft) {}
 
-  retire(pod: PodRecord, cause: Cause, successor?: Demand): void {
+  retire(pod: PodRecord, cause: Departure, successor?: Demand): void {
     const left = withdraw(this.draft, pod, cause);
     if (holdsPorts(pod)) this.given = this.given.with(pod.serial, claimsOf(pod), null);
     if (left.state === "Terminating") {
@@ -57,7 +50,8 @@ export class Handover {
       if (isListener(owner)) return pod.adopt || this.given.conflicting(owner.socket, 1).length > 0;
       if (!isPod(owner)) return false;
       return (
-        earlier.includes(owner) || (owner.state === "Terminating" && this.stopping.has(owner.uid))
+        earlier.some((each) => each === owner) ||
+        (owner.state === "Terminating" && this.stopping.has(owner.uid ?? ""))
       );
     };
     const inherited = promise?.claims.filter(({ dynamic }) => dynamic);

@@ -1,6 +1,6 @@
 import { poolsOf } from "../node";
 import { isPodsOwnSocket } from "../occupancy";
-import { holderOf } from "../pod/record";
+import { holderOf } from "../pod/holder";
 import { ANY_ADDRESS, LAST_PORT, type PortRange, PROTOCOLS, widthOf } from "../ports/claim";
 import { freeRuns } from "../ports/port-index";
 import type { HeldPort } from "../values";

@@ -1,6 +1,6 @@
 // What reporters have said about the host itself.
 import type { NodeSettings } from "../node";
-import type { Listener, Owner } from "../pod/record";
+import type { Listener, Owner } from "../pod/holder";
 import type { PortRange } from "../ports/claim";
 import type { PortIndex } from "../ports/port-index";
 import type { Amounts } from "../quantity";

@@ -2,6 +2,8 @@
 
 import { digest } from "../digest";
 import { addAmounts, type Occupancy } from "../occupancy";
+import type { StatusUpdate } from "../pod/observed";
+import { URL_SOURCE } from "../pod/origin";
 import {
   claimsOf,
   holdsPorts,
@@ -11,14 +13,12 @@ import {
   type PodName,
   type PodRecord,
   portsOf,
-  URL_SOURCE,
 } from "../pod/record";
 import { describeClaims } from "../ports/claim";
 import type { Claim } from "../values";
 import type { Draft } from "./draft";
 import { noteRejection } from "./health";
 import { type Ledger, versionsOf } from "./state";
-import type { StatusUpdate } from "./submission";
 
 type Grant = Pick<PodRecord, "state" | "since" | "picked" | "expiresAt">;
 
@@ -35,7 +35,7 @@ export function noteGrant(draft: Draft, pod: PodRecord): void {
   draft.count("Granted");
 }
 
-export interface Cause {
+export interface Departure {
   /** Completes "pod default/web ...". */
   because: string;
   reason?: string;
@@ -43,7 +43,7 @@ export interface Cause {
 }
 
 /** The pod is no longer wanted. It keeps its ports for as long as its host has it. */
-export function withdraw(draft: Draft, pod: PodRecord, cause: Cause): PodRecord {
+export function withdraw(draft: Draft, pod: PodRecord, cause: Departure): PodRecord {
   const ports = portsOf(pod);
   const what = `pod ${keyOf(pod)} ${cause.because}`;
   if (pod.state === "Terminating" && !cause.force) return pod;

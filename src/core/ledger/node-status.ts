@@ -1,5 +1,6 @@
 import { poolsOf } from "../node";
-import { isPod, keyOf } from "../pod/record";
+import { isPod } from "../pod/holder";
+import { keyOf } from "../pod/record";
 import type { PortRange } from "../ports/claim";
 import { describeClaim, describeRange, overlap } from "../ports/claim";
 import { toQuantity } from "../quantity";

@@ -1,6 +1,7 @@
 // Commands about one pod. `past` is its refused or ended record, which only storage has.
 import { digest } from "../digest";
 import { StatusError } from "../errors";
+import type { StatusUpdate } from "../pod/observed";
 import {
   holdsPorts,
   isFinished,
@@ -13,7 +14,6 @@ import { quote } from "../text";
 import type { Draft } from "./draft";
 import { confirm, finish, STATUS_WRITER, withdraw } from "./life";
 import { type Ledger, versionsOf } from "./state";
-import type { StatusUpdate } from "./submission";
 
 export interface Preconditions {
   uid?: string;

@@ -3,18 +3,13 @@ import { own } from "../json";
 import { LIMITS } from "../limits";
 import { askedPorts } from "../pod/demand";
 import type { PodRecord } from "../pod/record";
-import { explain } from "../rules/judge";
+import { explain } from "../pod/result";
+import type { Submission } from "../pod/submission";
 import type { Objection } from "../rules/rule";
 import { timestamp } from "../text";
 import type { Draft } from "./draft";
 import { versionsOf } from "./state";
-import {
-  type AdmitOptions,
-  newRecord,
-  type Outcome,
-  type Planned,
-  type Submission,
-} from "./submission";
+import { type AdmitOptions, newRecord, type Outcome, type Planned } from "./submission";
 
 /** Queues a pod that does not fit, or lists it as refused; either way with a Warning event. */
 export function refuse(

@@ -4,15 +4,15 @@ import { digest } from "../digest";
 import { invalid, StatusError } from "../errors";
 import { canonicalJson, own } from "../json";
 import { LIMITS } from "../limits";
-import type { Demand } from "../pod/demand";
+import type { Owner } from "../pod/holder";
+import { isPod } from "../pod/holder";
+import type { ObservedPod } from "../pod/observed";
+import { KUBERNETES } from "../pod/origin";
 import {
   claimsOf,
   holdsPorts,
   isFinished,
-  isPod,
-  KUBERNETES,
   keyOf,
-  type Owner,
   type PodName,
   type PodRecord,
 } from "../pod/record";
@@ -25,17 +25,6 @@ import type { HostFacts } from "./host";
 import { confirm, finish, isReporter, withdraw } from "./life";
 import { poolWarnings } from "./node-status";
 import { livePods, versionsOf } from "./state";
-import type { StatusUpdate } from "./submission";
-
-export interface ObservedPod extends PodName {
-  uid: string;
-  /** `file` or `http`, for a kubelet's static pod. */
-  origin?: string;
-  createdAt?: number;
-  demand: Demand;
-  manifest: string;
-  status: StatusUpdate;
-}
 
 /** An absent part stays as it was. */
 export interface Report extends HostFacts {

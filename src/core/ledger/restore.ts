@@ -1,14 +1,14 @@
 // Puts a backup's part of a node into a ledger.
 
 import { StatusError } from "../errors";
+import type { Owner } from "../pod/holder";
+import { isPod } from "../pod/holder";
 import {
   claimsOf,
   holdsPorts,
   isLive,
-  isPod,
   isWanted,
   keyOf,
-  type Owner,
   ownsName,
   type PodRecord,
 } from "../pod/record";
@@ -149,7 +149,7 @@ function makeRoom(draft: Draft, pod: PodRecord, overwrite: boolean, past: FindPa
 /** A backup never takes a port from a pod of another name, not even with `overwrite`. */
 function requireFreePorts({ ledger }: Draft, pod: PodRecord, friends: ReadonlySet<string>): void {
   const isRival = (owner: Owner): boolean =>
-    isPod(owner) && !friends.has(owner.uid) && keyOf(owner) !== keyOf(pod);
+    isPod(owner) && !friends.has(owner.uid ?? "") && keyOf(owner) !== keyOf(pod);
   for (const claim of isWanted(pod) ? claimsOf(pod) : []) {
     const owner = ledger.occupancy.held.conflicting(claim, 1, isRival)[0]?.owner;
     if (!owner || !isPod(owner)) continue;

@@ -1,54 +1,11 @@
 import { digest } from "../digest";
-import type { Demand, PoolUse } from "../pod/demand";
-import {
-  type Attempt,
-  FILE_SOURCE,
-  KUBERNETES,
-  keyOf,
-  ownsName,
-  type PodName,
-  type PodRecord,
-  type Rejection,
-} from "../pod/record";
+import { FILE_SOURCE, KUBERNETES } from "../pod/origin";
+import { type Attempt, keyOf, ownsName, type PodRecord } from "../pod/record";
+import type { Submission } from "../pod/submission";
 import type { Objection } from "../rules/rule";
 import type { Draft } from "./draft";
 import { predecessorsOf } from "./life";
 import { versionsOf } from "./state";
-
-export interface StatusUpdate {
-  phase: string;
-  /** The whole status, as JSON. */
-  json: string;
-  /** Why the pod ended, for its event. */
-  summary?: string;
-  /** Present if the host never started the pod. */
-  rejection?: Rejection;
-}
-
-/** A pod as the edge hands it to a ledger: read, validated and measured. */
-export interface Submission extends PodName {
-  /** These two come from the pod directory. */
-  uid?: string;
-  ttlSeconds?: number;
-  /** If set, `name` is only a prefix. */
-  generateName?: boolean;
-  /** Its controller or name prefix: refusals of one owner fold into one event. */
-  owner: string;
-  createdAt?: number;
-  demand: Demand;
-  pools: PoolUse[];
-  /** Without name, namespace and status, as JSON. */
-  manifest: string;
-  specDigest: string;
-  metadataDigest: string;
-  bytes: number;
-  served: boolean;
-  /** Why a kubelet would refuse it. */
-  unservable?: string;
-  /** Present if it was posted as Succeeded or Failed. */
-  finished?: StatusUpdate;
-  warnings: string[];
-}
 
 /** What a submission means, given the pod that has its name. */
 export type Intent =
@@ -163,28 +120,4 @@ export function newRecord(
     ...times,
     ...content,
   };
-}
-
-/** No vowels, so that no words come up. */
-const SUFFIX_LETTERS = "bcdfghjklmnpqrstvwxz2456789";
-
-/** Completes `generateName` prefixes as Kubernetes does, to names that no live pod has. */
-export function withNames<Pod extends Pick<Submission, "namespace" | "name" | "generateName">>(
-  pods: readonly Pod[],
-  newSeed: () => string,
-  isTaken: (pod: PodName) => boolean,
-): Pod[] {
-  const used = new Set(pods.filter((pod) => !pod.generateName).map(keyOf));
-  return pods.map((pod) => {
-    if (!pod.generateName) return pod;
-    for (;;) {
-      const suffix = (digest(newSeed()).match(/..../g) ?? [])
-        .slice(0, 5)
-        .map((hex) => SUFFIX_LETTERS[Number.parseInt(hex, 16) % SUFFIX_LETTERS.length]);
-      const named = { ...pod, name: pod.name.slice(0, 58) + suffix.join("") };
-      if (used.has(keyOf(named)) || isTaken(named)) continue;
-      used.add(keyOf(named));
-      return named;
-    }
-  });
 }

@@ -1,13 +1,5 @@
-import type { Reservation } from "../node";
-import { timestamp } from "../text";
-import type { Claim, Holder, PodState } from "../values";
+import type { Claim, PodState } from "../values";
 import { askedPorts, type Demand } from "./demand";
-
-export const DEFAULT_SOURCE = "api";
-export const FILE_SOURCE = "file";
-export const KUBERNETES = "kubernetes";
-/** The kubelet's word for pods from its URL: those that a ledger once served. */
-export const URL_SOURCE = "http";
 
 export interface PodName {
   namespace: string;
@@ -25,7 +17,7 @@ export interface Rejection {
   message: string;
 }
 
-/** What a node remembers of one version of a pod. Its manifest and status stay in storage. */
+/** A pod as stored: what a node remembers of one version of it. Its manifest and status stay in storage. */
 export interface PodRecord extends PodName {
   uid: string;
   /** The revision that created it: unique on the node, and its place in the queue. */
@@ -67,27 +59,11 @@ export interface PodRecord extends PodName {
   expiresAt?: number;
 }
 
-/** A socket that is open on the host. */
-export interface Listener {
-  socket: Claim;
-  process?: string;
-}
-
-export type Owner = PodRecord | Reservation | Listener;
-
-export function isListener(owner: Owner): owner is Listener {
-  return "socket" in owner;
-}
-
-export function isPod(owner: Owner): owner is PodRecord {
-  return "uid" in owner;
-}
-
 export function keyOf({ namespace, name }: PodName): string {
   return `${namespace}/${name}`;
 }
 
-export function holdsPorts({ state }: PodRecord): boolean {
+export function holdsPorts({ state }: Pick<PodRecord, "state">): boolean {
   return state === "Granted" || state === "Running" || state === "Terminating";
 }
 
@@ -112,32 +88,15 @@ export function isFinished(phase: string | undefined): boolean {
   return phase === "Succeeded" || phase === "Failed";
 }
 
-export function claimsOf({ demand, picked }: PodRecord): Claim[] {
+export function claimsOf({ demand, picked }: Pick<PodRecord, "demand" | "picked">): Claim[] {
   return picked.length === 0 ? demand.claims : [...demand.claims, ...picked];
 }
 
 /** What a pod holds or held, or else what it asked for. */
-export function portsOf(pod: PodRecord): Claim[] {
+export function portsOf(pod: Pick<PodRecord, "demand" | "picked">): Claim[] {
   return pod.picked.length > 0 ? claimsOf(pod) : askedPorts(pod.demand);
 }
 
-export function leaseEnd({ expiresAt }: PodRecord): string | undefined {
+export function leaseEnd({ expiresAt }: Pick<PodRecord, "expiresAt">): string | undefined {
   return expiresAt === undefined ? undefined : new Date(expiresAt).toISOString();
-}
-
-export function holderOf(owner: Owner): Holder {
-  if (isListener(owner))
-    return { kind: "Listener", name: owner.process ?? "unknown", process: owner.process };
-  if (!isPod(owner)) return { kind: "Reservation", name: owner.name };
-  const { namespace, name, uid, source, state } = owner;
-  return {
-    kind: "Pod",
-    namespace,
-    name,
-    uid: uid || undefined,
-    source,
-    state,
-    since: timestamp(owner.since),
-    expiresAt: leaseEnd(owner),
-  };
 }

@@ -1,10 +1,13 @@
 import { requireWithin } from "../errors";
+import type { JsonObject } from "../json";
 import { LIMITS } from "../limits";
+import type { Location } from "../location";
 import type { Labels, Requirement } from "../selectors";
+import type { Claim } from "../values";
 import type { Demand, PoolUse } from "./demand";
 import type { PodName } from "./record";
 
-/** A pod, or a template and how many pods it makes. Every reader produces these. */
+/** A pod as written: itself, or a template and how many pods it makes. Every reader produces these. */
 export interface Workload extends PodName {
   /** As written: `Pod`, `Deployment`, `Service` for Compose, ... */
   kind: string;
@@ -26,6 +29,16 @@ export interface Workload extends PodName {
   /** Set if an update starts new pods before it stops any old one. */
   surgesFirst?: boolean;
   warnings: string[];
+
+  /** A Pod without its name, namespace, status and whatever else the ledger fills in. */
+  manifest: JsonObject & { metadata: JsonObject; spec: JsonObject };
+  bytes: number;
+  served: boolean;
+  status?: unknown;
+  uid?: string;
+  resourceVersion?: string;
+  where: Location;
+  claimLocations: { claim: Claim; where: Location }[];
 }
 
 const LONGEST_NAME = 253;

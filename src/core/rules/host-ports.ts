@@ -1,5 +1,6 @@
 import { isPodsOwnSocket } from "../occupancy";
-import { holderOf, type Owner } from "../pod/record";
+import type { Owner } from "../pod/holder";
+import { holderOf } from "../pod/holder";
 import { describeClaim, describeRange, LAST_PORT, overlap, rangeOf } from "../ports/claim";
 import { freeRuns, PortIndex } from "../ports/port-index";
 import { abridge } from "../text";

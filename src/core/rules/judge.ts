@@ -1,6 +1,5 @@
 import type { Occupancy } from "../occupancy";
-import { abridge } from "../text";
-import type { Claim, Result } from "../values";
+import type { Claim } from "../values";
 import { affinity } from "./affinity";
 import { cordon } from "./cordon";
 import { hostPorts } from "./host-ports";
@@ -36,19 +35,6 @@ export function fits(pod: Candidate, on: Occupancy): boolean {
   return (
     AFTER_PICKS.every(passes) && BEFORE_PICKS.every(passes) && Array.isArray(assignPicks(pod, on))
   );
-}
-
-export type Explanation = Pick<Result, "reason" | "reasons" | "message" | "conflicts">;
-
-export function explain(objections: readonly Objection[]): Explanation {
-  const reasons = [...new Set(objections.map(({ reason }) => reason))];
-  const messages = objections.map(({ message }) => message);
-  return {
-    reason: reasons[0],
-    reasons,
-    message: abridge(messages, 10, "; ") || undefined,
-    conflicts: objections.flatMap(({ conflicts = [] }) => conflicts),
-  };
 }
 
 const REPORTING_ORDER = [

@@ -1,6 +1,6 @@
 import type { Footprint, Occupancy } from "../occupancy";
 import type { Demand } from "../pod/demand";
-import type { Owner } from "../pod/record";
+import type { Owner } from "../pod/holder";
 import type { PortIndex } from "../ports/port-index";
 import type { Claim, Conflict } from "../values";
 
@@ -27,6 +27,8 @@ export interface Objection {
   conflicts?: Conflict[];
   /** No change to the node would help, so queueing would not either. */
   final?: boolean;
+  /** It is told, and refuses nothing: the pod runs already. */
+  tolerated?: boolean;
 }
 
 export type Rule = (pod: Candidate, on: Occupancy) => Objection[];

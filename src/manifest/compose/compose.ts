@@ -4,9 +4,10 @@ import { StatusError } from "../../core/errors";
 import type { JsonObject } from "../../core/json";
 import { LIMITS } from "../../core/limits";
 import type { Location } from "../../core/location";
+import type { Workload } from "../../core/pod/workload";
 import { ANY_ADDRESS, describeRange, widthOf } from "../../core/ports/claim";
 import { quote } from "../../core/text";
-import type { ReadContext, ReadWorkload } from "../context";
+import type { ReadContext } from "../context";
 import { mapping, text } from "../fields";
 import { readTemplate } from "../kubernetes/pod";
 import {
@@ -75,7 +76,7 @@ export function readCompose(
   files: readonly Layer[],
   options: ComposeOptions,
   context: ReadContext,
-): ReadWorkload[] {
+): Workload[] {
   const top = new Fields(options.variables);
   const named = top.value(descend(files, "name").at(-1), text);
   const namespace = toLabel(named || options.project || "") || context.namespace;

@@ -1,8 +1,8 @@
 import { isObject } from "../../core/json";
 import type { Location } from "../../core/location";
+import type { Workload } from "../../core/pod/workload";
 import { ANY_ADDRESS, isWildcard, portVariable } from "../../core/ports/claim";
 import type { Claim } from "../../core/values";
-import type { ReadWorkload } from "../context";
 import { canonicalAddress } from "../fields";
 import type { Container, ContainerPort, PodSpec } from "./pod-schema";
 import type { PortRequest } from "./port-requests";
@@ -22,11 +22,11 @@ export function readContainerPorts(
   requests: readonly PortRequest[],
   where: Location,
   warnings: string[],
-): ReadWorkload["claimLocations"] {
+): Workload["claimLocations"] {
   const byName = new Map(requests.map((request) => [request.name, request]));
   const scope = { hostNetwork: spec.hostNetwork === true, requests: byName, warnings };
   const variables = new Set<unknown>(requests.map(({ name }) => portVariable(name)));
-  const claims: ReadWorkload["claimLocations"] = [];
+  const claims: Workload["claimLocations"] = [];
   const names = new Set<string>();
   const sharedByContainers = new Set<string>();
   for (const list of ["containers", "initContainers"] as const) {
@@ -53,7 +53,7 @@ function readPorts(
   scope: Scope,
   init: boolean,
   taken: Set<string>,
-): ReadWorkload["claimLocations"] {
+): Workload["claimLocations"] {
   const names = new Set<string>();
   return (container.ports ?? []).flatMap((port, index) => {
     const where = containerLocation.at("ports", index);

@@ -4,10 +4,11 @@ import { LIMITS } from "../../core/limits";
 import type { Location } from "../../core/location";
 import { DEFAULT_POOL } from "../../core/node";
 import { claimCount, type Demand } from "../../core/pod/demand";
+import type { Workload } from "../../core/pod/workload";
 import { type Requirement, requirementsOf } from "../../core/selectors";
 import { byteLength } from "../../core/text";
 import type { Claim } from "../../core/values";
-import type { ReadContext, ReadWorkload } from "../context";
+import type { ReadContext } from "../context";
 import { readContainerPorts } from "./container-ports";
 import {
   KIND_ANNOTATION,
@@ -23,7 +24,7 @@ import { readResources, runningStatusSchema } from "./resources";
 const SERVED_OVERHEAD_BYTES = 100;
 const VARIABLE_BYTES = 120;
 
-export function readPod(value: unknown, where: Location, context: ReadContext): ReadWorkload {
+export function readPod(value: unknown, where: Location, context: ReadContext): Workload {
   const warnings: string[] = [];
   const {
     apiVersion: _version,
@@ -46,7 +47,7 @@ export function readPod(value: unknown, where: Location, context: ReadContext): 
 }
 
 type Identity = Pick<
-  ReadWorkload,
+  Workload,
   | "namespace"
   | "name"
   | "podName"
@@ -120,7 +121,7 @@ export function readTemplate(
   { rest, metadata, spec, running }: Template,
   locations: TemplateLocations,
   warnings: string[],
-): Omit<ReadWorkload, keyof Identity | "kind"> {
+): Omit<Workload, keyof Identity | "kind"> {
   const standsFor = metadata.annotations?.[KIND_ANNOTATION];
   if (spec.containers.length === 0 && standsFor !== "PortClaim") {
     throw locations.spec.at("containers").invalid("must list a container", "FieldValueRequired");

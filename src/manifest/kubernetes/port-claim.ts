@@ -1,6 +1,7 @@
 import * as z from "zod";
 import type { Location } from "../../core/location";
-import type { ReadContext, ReadWorkload } from "../context";
+import type { Workload } from "../../core/pod/workload";
+import type { ReadContext } from "../context";
 import { readIdentity, readTemplate } from "./pod";
 import { KIND_ANNOTATION, metadataSchema, PORTS_ANNOTATION, schedulingFields } from "./pod-schema";
 import { portRequestsSchema } from "./port-requests";
@@ -14,7 +15,7 @@ export const portClaimSchema = z.looseObject({
 });
 
 /** In the ledger a claim is a pod without containers, with its requests in the annotation. */
-export function readPortClaim(value: unknown, where: Location, context: ReadContext): ReadWorkload {
+export function readPortClaim(value: unknown, where: Location, context: ReadContext): Workload {
   const { metadata, spec } = where.parse(portClaimSchema, value);
   const { ports, ...scheduling } = spec;
   const locations = {

@@ -2,10 +2,10 @@ import * as z from "zod";
 import { StatusError } from "../../core/errors";
 import type { Location } from "../../core/location";
 import { DEFAULT_POOL } from "../../core/node";
+import type { Workload } from "../../core/pod/workload";
 import { ANY_ADDRESS, LAST_PORT, PROTOCOLS, parseRange } from "../../core/ports/claim";
 import type { PortPick } from "../../core/ports/pick";
 import type { Protocol } from "../../core/values";
-import type { ReadWorkload } from "../context";
 import { canonicalAddress, dnsLabel, hostIP, portNumber, protocol, wholeNumber } from "../fields";
 import { parseDocuments } from "../parse/documents";
 
@@ -96,7 +96,7 @@ export function fixedClaims({
   hostPort,
   count,
   where,
-}: PortRequest): ReadWorkload["claimLocations"] {
+}: PortRequest): Workload["claimLocations"] {
   if (hostPort === undefined) return [];
   return protocols.map((protocol) => ({
     claim: { protocol, hostIP, hostPort, count, name },

@@ -1,9 +1,9 @@
 import * as z from "zod";
 import { requireWithin } from "../../core/errors";
 import { canonicalJson } from "../../core/json";
-import type { StatusUpdate } from "../../core/ledger/submission";
 import { LIMITS } from "../../core/limits";
 import type { Location } from "../../core/location";
+import type { StatusUpdate } from "../../core/pod/observed";
 import { byteLength } from "../../core/text";
 import { metadataSchema } from "./pod-schema";
 

@@ -3,8 +3,9 @@ import * as z from "zod";
 import { isObject, type JsonObject } from "../../core/json";
 import type { Location } from "../../core/location";
 import type { Toleration } from "../../core/pod/demand";
+import type { Workload } from "../../core/pod/workload";
 import { type Requirement, requirementsOf } from "../../core/selectors";
-import type { ReadContext, ReadWorkload } from "../context";
+import type { ReadContext } from "../context";
 import { flag, labels, mapping, wholeNumber } from "../fields";
 import { readIdentity, readTemplate, toRequirement } from "./pod";
 import {
@@ -73,7 +74,7 @@ export function readWorkload(
   value: JsonObject,
   where: Location,
   context: ReadContext,
-): ReadWorkload {
+): Workload {
   const warnings: string[] = [];
   const head = where.parse(headSchema, value);
   if (head.metadata.annotations?.[PORTS_ANNOTATION] != null) {

@@ -23,9 +23,11 @@ import {
 import { forgetReporter, type Report, report } from "../../core/ledger/report";
 import { type NodePart, restore } from "../../core/ledger/restore";
 import { livePods } from "../../core/ledger/state";
-import type { AdmitOptions, StatusUpdate, Submission } from "../../core/ledger/submission";
+import type { AdmitOptions } from "../../core/ledger/submission";
+import type { StatusUpdate } from "../../core/pod/observed";
 import { type Attempt, isServed } from "../../core/pod/record";
-import type { Explanation } from "../../core/rules/judge";
+import type { Explanation } from "../../core/pod/result";
+import type { Submission } from "../../core/pod/submission";
 import type { HeldPort, LedgerEvent } from "../../core/values";
 import { readPatchedNode } from "../../manifest/kubernetes/node";
 import { renderKubeletManifest } from "../../wire/render";

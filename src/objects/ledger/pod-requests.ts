@@ -7,9 +7,10 @@ import {
   type Target,
 } from "../../core/ledger/pod-commands";
 import { versionsOf } from "../../core/ledger/state";
-import type { AdmitOptions, Submission } from "../../core/ledger/submission";
+import type { AdmitOptions } from "../../core/ledger/submission";
+import { requireMayUse } from "../../core/pod/origin";
 import { keyOf, type PodRecord } from "../../core/pod/record";
-import { requireMayUse } from "../../core/roles";
+import type { Submission } from "../../core/pod/submission";
 import type { Result } from "../../core/values";
 import type { Caller } from "../env";
 import type { StoredLedger } from "./stored-ledger";

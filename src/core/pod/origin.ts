@@ -1,0 +1,54 @@
+// What differs between the kinds of source and reporter. No other code asks for one by name.
+import { StatusError } from "../errors";
+import type { Role } from "../values";
+import type { PodName } from "./record";
+import { keyOf } from "./record";
+
+export const DEFAULT_SOURCE = "api";
+export const FILE_SOURCE = "file";
+export const KUBERNETES = "kubernetes";
+/** The kubelet's word for pods from its URL: those that a ledger once served. */
+export const URL_SOURCE = "http";
+
+interface Origin {
+  /**
+   * It keeps its pods itself. Their names are apart from all others, it has one pod of a name at a
+   * time, and only the role of its name may use it.
+   */
+  ownNames: boolean;
+  /** Its pods go into the kubelet manifest. */
+  served: boolean;
+  /** Its reports come steadily, and tell of the whole host. */
+  speaksForHost: boolean;
+  /** With `name`, a pod that only reports know is an earlier version of any pod that has its name. */
+  matchedBy: "uid" | "name";
+}
+
+const ORDINARY: Origin = { ownNames: false, served: true, speaksForHost: true, matchedBy: "uid" };
+
+const ORIGINS = new Map<string, Origin>([
+  [FILE_SOURCE, { ...ORDINARY, served: false }],
+  [URL_SOURCE, { ...ORDINARY, matchedBy: "name" }],
+  [KUBERNETES, { ownNames: true, served: false, speaksForHost: false, matchedBy: "uid" }],
+]);
+
+export const WITH_OWN_NAMES = [...ORIGINS].flatMap(([name, { ownNames }]) =>
+  ownNames ? name : [],
+);
+
+export function originOf(sourceOrReporter: string): Origin {
+  return ORIGINS.get(sourceOrReporter) ?? ORDINARY;
+}
+
+export type SourcedName = PodName & { source: string };
+
+/** Equal for pods that contend for one name. */
+export function scopedName(pod: SourcedName): string {
+  return originOf(pod.source).ownNames ? `${pod.source} ${keyOf(pod)}` : keyOf(pod);
+}
+
+export function requireMayUse(role: Role, what: "source" | "reporter", name: string): void {
+  const reserved = originOf(role).ownNames || originOf(name).ownNames;
+  if (role === "admin" || role === name || !reserved) return;
+  throw new StatusError("Forbidden", `the role ${role} may not use the ${what} ${name}`);
+}
