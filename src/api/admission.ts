@@ -1,84 +1,112 @@
-// The options and the answer that every admitting route shares.
-
+// The options and the answers that the admitting routes share.
 import { z } from "@hono/zod-openapi";
-import type { Context } from "hono";
+import { StatusError } from "../core/errors";
+import type { AdmitOptions } from "../core/ledger/intent";
+import type { Document } from "../core/location";
 import { DEFAULT_SOURCE } from "../core/pod/origin";
+import type { PodName } from "../core/pod/record";
+import { keyOf } from "../core/pod/record";
 import { toDecision } from "../core/pod/result";
 import type { Decision } from "../core/values";
 import { decisionSchema } from "../core/values";
-import { type Manifests, type ReadOptions, readManifests } from "../manifest/read";
-import type { Admitted } from "../objects/ledger/pod-requests";
+import { toSubmissions } from "../hosts/submissions";
+import type { Manifests, ReadOptions } from "../manifest/read";
+import { readManifests, warningsOf } from "../manifest/read";
+import type { Admitted } from "../objects/ledger/writes";
 import { logRefusals } from "../objects/log";
-import { readDocuments } from "./body";
-import { errors, json, manifestOptions, option, ttlOption } from "./shared";
+import { manifestOptions, option, sourceName, ttlOption } from "./options";
+import type { Call } from "./route";
 
-const LONGEST_RETRY_SECONDS = 60;
-
-export const sourceName = z
-  .string()
-  .regex(
-    /^[A-Za-z0-9](?:[\w.-]{0,61}[A-Za-z0-9])?$/,
-    "must be up to 63 letters, digits, and inner dots, hyphens or underscores",
-  );
-
-export const admitOptions = {
+export const creationOptions = {
   dryRun: z
     .enum(["true", "All", "false"], "must be true, All or false")
     .transform((value) => value !== "false")
     .optional(),
+  ttlSeconds: ttlOption,
+  ...manifestOptions,
+};
+
+export const assumeNodes = option.flag.describe(
+  "In a dry run, judge as if the Nodes in the body were set",
+);
+
+export const admitOptions = {
+  ...creationOptions,
+  assumeNodes,
   atomic: option.flag,
   replace: option.flag,
   adopt: option.flag,
   onReject: z.enum(["fail", "unassign", "wait"], "must be fail, unassign or wait").default("fail"),
   source: sourceName.default(DEFAULT_SOURCE),
-  ttlSeconds: ttlOption,
-  ...manifestOptions,
 };
 
-export function neverAtomicAndWaiting(
-  options: { atomic?: boolean; onReject: string },
+export function goTogether(
+  options: { atomic?: boolean; onReject?: string; assumeNodes?: boolean; dryRun?: boolean },
   context: z.RefinementCtx,
 ): void {
-  if (!options.atomic || options.onReject !== "wait") return;
-  context.addIssue({
-    code: "custom",
-    path: ["atomic"],
-    message: "cannot be combined with onReject=wait",
-  });
+  const refuse = (name: string, message: string): void =>
+    context.addIssue({ code: "custom", path: [name], message });
+  if (options.atomic && options.onReject === "wait")
+    refuse("atomic", "cannot be combined with onReject=wait");
+  if (options.assumeNodes && !options.dryRun) refuse("assumeNodes", "needs dryRun=true");
 }
 
-export const decisions = {
-  200: json("Nothing changed", decisionSchema),
-  201: json("Admitted", decisionSchema),
-  202: json("Some pods wait", decisionSchema),
-  409: json("Some pods were refused", decisionSchema),
-  ...errors,
-};
+export const DECISIONS = {
+  200: ["Nothing changed", decisionSchema],
+  201: ["Admitted", decisionSchema],
+  202: ["Some pods wait", decisionSchema],
+  409: ["Some pods were refused", decisionSchema],
+} as const;
 
-export async function readBody(
-  request: Request,
+export function readBody(
+  documents: Document[],
   options: ReadOptions & { profile?: string[] },
-): Promise<Manifests> {
-  return readManifests(
-    [{ documents: await readDocuments(request), compose: { profiles: options.profile } }],
-    options,
-  );
+): Manifests {
+  return readManifests([{ documents, compose: { profiles: options.profile } }], options);
 }
+
+export async function admitTo(
+  call: Call,
+  node: string,
+  manifests: Manifests,
+  options: AdmitOptions,
+): Promise<[200 | 201 | 202 | 409, Decision]> {
+  const pods = toSubmissions(manifests.workloads);
+  const settings = manifests.nodes.find(({ name }) => name === node);
+  const admitted = await call.writes(node, options.dryRun).admit(pods, options, settings);
+  return answerTo(call, admitted, warningsOf(manifests));
+}
+
+const LONGEST_RETRY_SECONDS = 60;
 
 /** Also sets `Retry-After`, which doubles while one owner keeps running into the same refusal. */
 export function answerTo(
-  c: Context,
-  admitted: Admitted,
+  { setHeader }: Call,
+  { results, changed, recorded, repeats }: Admitted,
   warnings: string[],
-): [Decision, 200 | 201 | 202 | 409] {
-  const { results, changed, recorded, repeats } = admitted;
+): [200 | 201 | 202 | 409, Decision] {
   const decision = toDecision(results, warnings);
   if (results.some(({ state }) => state === "Refused")) {
     if (recorded) logRefusals(results);
     if (repeats > 1)
-      c.header("Retry-After", `${Math.min(2 ** (repeats - 2), LONGEST_RETRY_SECONDS)}`);
-    return [decision, 409];
+      setHeader("Retry-After", `${Math.min(2 ** (repeats - 2), LONGEST_RETRY_SECONDS)}`);
+    return [409, decision];
   }
-  if (!decision.admitted) return [decision, 202];
-  return [decision, changed ? 201 : 200];
+  return [decision.admitted ? (changed ? 201 : 200) : 202, decision];
+}
+
+/** A body that names no pod is about the one in the URL. */
+export function requireSameName(
+  inBody: { namespace?: string | null; name?: string | null } | null | undefined,
+  inUrl: PodName,
+): void {
+  const named = keyOf({
+    namespace: inBody?.namespace || inUrl.namespace,
+    name: inBody?.name || inUrl.name,
+  });
+  if (named === keyOf(inUrl)) return;
+  throw new StatusError(
+    "BadRequest",
+    `the body is about pod ${named}, but the URL names ${keyOf(inUrl)}`,
+  );
 }

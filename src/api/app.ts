@@ -1,44 +1,60 @@
 import { OpenAPIHono, z } from "@hono/zod-openapi";
-import { authorize } from "./auth";
-import { badOptions, onError, onNotFound } from "./errors";
-import { addBackupRoutes } from "./routes/backup";
-import { addCheckRoute } from "./routes/check";
+import { authenticate } from "./auth";
+import { onError, onNotFound } from "./errors";
+import { ANY_OPTIONS } from "./options";
+import type { App } from "./route";
+import { route } from "./route";
+import { backupRoutes } from "./routes/backup";
+import { checkRoute } from "./routes/check";
+import type { DashboardFiles } from "./routes/dashboard";
 import { addDashboard } from "./routes/dashboard";
-import { addFleetRoutes } from "./routes/fleet";
-import { addHostRoutes } from "./routes/hosts";
-import { addKubernetesRoutes } from "./routes/kubernetes";
-import { addNodeRoutes } from "./routes/nodes";
-import { addPodRoutes } from "./routes/pods";
-import { addSchedulingRoutes } from "./routes/scheduling";
-import { addTokenRoutes } from "./routes/tokens";
-import { type App, json } from "./shared";
+import { fleetRoutes } from "./routes/fleet";
+import { hostRoutes } from "./routes/hosts";
+import { kubernetesRoutes } from "./routes/kubernetes";
+import { nodeRoutes } from "./routes/nodes";
+import { podRoutes } from "./routes/pods";
+import { schedulingRoutes } from "./routes/scheduling";
+import { tokenRoutes } from "./routes/tokens";
 
-export function createApp(): App {
-  const app: App = new OpenAPIHono({ defaultHook: badOptions });
+export interface AppOptions {
+  /** Without it, the app is the API alone. */
+  dashboard?: DashboardFiles;
+}
+
+const health = route(
+  {
+    method: "GET",
+    path: "/healthz",
+    summary: "Liveness",
+    roles: "anyone",
+    query: ANY_OPTIONS,
+    answers: { 200: ["The Worker is running", z.object({ status: z.literal("ok") })] },
+  },
+  () => [200, { status: "ok" }],
+);
+
+const ROUTES = [
+  health,
+  checkRoute,
+  ...podRoutes,
+  ...nodeRoutes,
+  ...hostRoutes,
+  ...tokenRoutes,
+  ...fleetRoutes,
+  ...schedulingRoutes,
+  ...kubernetesRoutes,
+  ...backupRoutes,
+];
+
+export function createApp({ dashboard }: AppOptions = {}): App {
+  const app: App = new OpenAPIHono();
   app.onError(onError);
-  app.notFound((c) => onNotFound(app, c));
-  app.use("/v1/*", authorize);
-
-  app.openapi(
-    {
-      method: "get",
-      path: "/healthz",
-      summary: "Liveness",
-      security: [],
-      responses: { 200: json("The Worker is running", z.object({ status: z.literal("ok") })) },
-    },
-    (c) => c.json({ status: "ok" as const }, 200),
-  );
-  addCheckRoute(app);
-  addPodRoutes(app);
-  addNodeRoutes(app);
-  addHostRoutes(app);
-  addTokenRoutes(app);
-  addFleetRoutes(app);
-  addSchedulingRoutes(app);
-  addKubernetesRoutes(app);
-  addBackupRoutes(app);
-  addDashboard(app);
+  app.notFound(async (c) => {
+    if (/^\/v1(\/|$)/.test(c.req.path)) await authenticate(c);
+    return onNotFound(app, c);
+  });
+  for (const add of ROUTES) add(app);
+  if (dashboard) addDashboard(app, dashboard);
 
   app.openAPIRegistry.registerComponent("securitySchemes", "token", {
     type: "http",

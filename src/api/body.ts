@@ -1,78 +1,111 @@
-import { requireWithin, StatusError } from "../core/errors";
+// The kinds of body that routes take. All are YAML or JSON, whatever the Content-Type says, since
+// curl calls everything a form.
+import { z } from "@hono/zod-openapi";
+import type { Context } from "hono";
+import { bodyLimit } from "hono/body-limit";
+import { StatusError, tooLarge } from "../core/errors";
 import { LIMITS } from "../core/limits";
-import { type Document, Location } from "../core/location";
+import type { Document } from "../core/location";
+import { Location } from "../core/location";
+import { containerVmSchema } from "../manifest/container-vm";
+import { podSchema } from "../manifest/kubernetes/pod-schema";
+import { portClaimSchema } from "../manifest/kubernetes/port-claim";
 import { parseDocuments } from "../manifest/parse/documents";
 import { decodeText } from "../manifest/parse/text";
 
-/** YAML or JSON, whatever the Content-Type says: curl calls everything a form. */
-export async function optionalDocuments(
-  request: Request,
-  most: number = LIMITS.bodyBytes,
-): Promise<Document[]> {
-  return parseDocuments(decodeText(await readBytes(request, most)), undefined, most);
+export interface BodyReader<Body> {
+  schema: z.ZodType;
+  optional?: boolean;
+  read(c: Context): Promise<Body>;
 }
 
-export async function readDocuments(
-  request: Request,
+export const MANIFESTS: BodyReader<Document[]> = {
+  schema: z
+    .union([
+      podSchema,
+      portClaimSchema,
+      containerVmSchema,
+      z.looseObject({}).describe("A workload, a list or a Compose file"),
+    ])
+    .meta({ id: "Manifests" }),
+  read: (c) => readDocuments(c).then(requireSome),
+};
+
+/** One document, which the route's own reader validates. */
+export function oneDocument(
+  schema: z.ZodType,
   most?: number,
-): Promise<[Document, ...Document[]]> {
-  const [first, ...rest] = await optionalDocuments(request, most);
-  if (!first)
+): BodyReader<{ value: unknown; where: Location }> {
+  return {
+    schema,
+    async read(c) {
+      const [first, ...rest] = requireSome(await readDocuments(c, most));
+      if (rest.length === 0) return { value: first.value, where: new Location(first) };
+      throw new StatusError(
+        "BadRequest",
+        `the body has ${rest.length + 1} documents; this route takes one`,
+      );
+    },
+  };
+}
+
+export function parsed<T>(schema: z.ZodType<T>, most?: number): BodyReader<T> {
+  const { read } = oneDocument(schema, most);
+  return { schema, read: (c) => read(c).then(({ value, where }) => where.parse(schema, value)) };
+}
+
+export function optional<T>(schema: z.ZodType<T>): BodyReader<T | undefined> {
+  const read = async (c: Context): Promise<T | undefined> => {
+    const [first] = await readDocuments(c);
+    return first && new Location(first).parse(schema, first.value);
+  };
+  return { schema, optional: true, read };
+}
+
+/** Kubernetes takes a delete's preconditions in its body; dropping them unread would be unsafe. */
+export const NO_BODY: Pick<BodyReader<void>, "read"> = {
+  async read(c) {
+    if ((await readDocuments(c)).every(({ value }) => JSON.stringify(value) === "{}")) return;
     throw new StatusError(
       "BadRequest",
-      "the body is empty (with curl, send a file with --data-binary @FILE)",
+      "DELETE takes no body; pass uid, resourceVersion and force in the query",
     );
-  return [first, ...rest];
-}
+  },
+};
 
-export async function readOne(
-  request: Request,
-  most?: number,
-): Promise<{ value: unknown; where: Location }> {
-  const [document, ...rest] = await readDocuments(request, most);
-  if (rest.length > 0)
-    throw new StatusError(
-      "BadRequest",
-      `the body has ${rest.length + 1} documents; this route takes one`,
-    );
-  return { value: document.value, where: new Location(document) };
-}
-
-async function readBytes(request: Request, most: number): Promise<Uint8Array> {
-  const declared = request.headers.get("Content-Length");
-  if (declared !== null && Number(declared) <= most)
-    return new Uint8Array(await request.arrayBuffer());
-  // An oversized body is read on and dropped, up to a point: a client whose connection closes
-  // while it is still sending never sees the answer.
-  const chunks: Uint8Array[] = [];
-  let size = 0;
-  for await (const chunk of Number(declared) <= DRAINED_BYTES ? (request.body ?? []) : []) {
-    size += chunk.length;
-    if (size <= most) chunks.push(chunk);
-    if (size > DRAINED_BYTES) break;
-  }
-  requireWithin("bytes in the request body", Math.max(size, Number(declared)), most);
-  return new Uint8Array(await new Blob(chunks).arrayBuffer());
+function requireSome([first, ...rest]: Document[]): [Document, ...Document[]] {
+  if (first) return [first, ...rest];
+  throw new StatusError(
+    "BadRequest",
+    "the body is empty (with curl, send a file with --data-binary @FILE)",
+  );
 }
 
 const DRAINED_BYTES = 16 * LIMITS.bodyBytes;
 
-/** Kubernetes takes a delete's preconditions in its body; dropping them unread would be unsafe. */
-export async function refuseBody(request: Request): Promise<void> {
-  const documents = await optionalDocuments(request);
-  if (documents.every(({ value }) => JSON.stringify(value) === "{}")) return;
-  throw new StatusError(
-    "BadRequest",
-    "DELETE takes no body; pass uid, resourceVersion and force in the query",
-  );
+async function readDocuments(c: Context, most: number = LIMITS.bodyBytes): Promise<Document[]> {
+  const { raw } = c.req;
+  const declared = Number(raw.headers.get("Content-Length"));
+  // The limiter would keep the stream to itself when it gives up.
+  const chunks = declared ? undefined : raw.body?.values();
+  if (chunks) c.req.raw = new Request(raw, { body: Object(ReadableStream).from(chunks) });
+  const onError = async (): Promise<never> => {
+    if (declared <= DRAINED_BYTES) await drain(chunks ?? raw.body ?? []);
+    throw tooLarge(
+      `bytes in the request body${declared ? "" : ", at least"}`,
+      declared || most + 1,
+      most,
+    );
+  };
+  await bodyLimit({ maxSize: most, onError })(c, async () => {});
+  return parseDocuments(decodeText(new Uint8Array(await c.req.raw.arrayBuffer())), undefined, most);
 }
 
-/** For a value that may come in the query or in the body. */
-export function agreeing<T>(
-  name: string,
-  inQuery: T | undefined,
-  inBody: T | undefined,
-): T | undefined {
-  if (inQuery === undefined || inBody === undefined || inQuery === inBody) return inQuery ?? inBody;
-  throw new StatusError("BadRequest", `the query and the body give different values for ${name}`);
+/** A client whose connection closes while it is still sending never sees the answer. */
+async function drain(chunks: AsyncIterable<Uint8Array> | []): Promise<void> {
+  let size = 0;
+  for await (const { length } of chunks) {
+    size += length;
+    if (size > DRAINED_BYTES) return;
+  }
 }

@@ -1,12 +1,14 @@
-import type { Context } from "hono";
-import type * as z from "zod";
+import type { Context, Hono } from "hono";
 import { StatusError } from "../core/errors";
 import { quote } from "../core/text";
+import type { Env } from "../objects/env";
 import { log } from "../objects/log";
-import { EXTENDER, sendsBasic } from "./auth";
-import type { App, AppEnv } from "./shared";
 
-export function onError(thrown: Error, c: Context<AppEnv>): Response {
+export function onError(
+  thrown: Error,
+  c: Context,
+  reword?: (error: StatusError, request: Request) => Response | undefined,
+): Response {
   const error =
     thrown instanceof StatusError
       ? thrown
@@ -20,14 +22,10 @@ export function onError(thrown: Error, c: Context<AppEnv>): Response {
     reason,
     message,
   });
-  // After any other status, a scheduler copies its URL, password and all, into the pod's status.
-  const turnedAway = error.reason === "Unauthorized" || error.reason === "Forbidden";
-  if (c.req.path === EXTENDER && (sendsBasic(c) || !turnedAway))
-    return Response.json({ Error: `${error.reason}: ${error.message}` });
-  return respond(error);
+  return reword?.(error, c.req.raw) ?? respond(error);
 }
 
-export function onNotFound(app: App, c: Context<AppEnv>): Response {
+export function onNotFound(app: Hono<{ Bindings: Env }>, c: Context): Response {
   const allowed = ["GET", "POST", "PUT", "PATCH", "DELETE"].filter((method) =>
     app.router.match(method, c.req.path)[0].some(([[, route]]) => route.method === method),
   );
@@ -38,27 +36,6 @@ export function onNotFound(app: App, c: Context<AppEnv>): Response {
     `${quote(c.req.path)} takes ${allowed.join(", ")}`,
   );
   return respond(error, { Allow: allowed.join(", ") });
-}
-
-/** Turns a failed check of the path or the query into a 400. */
-export function badOptions(
-  result: { success: true } | { success: false; error: z.ZodError },
-): void {
-  if (result.success) return;
-  const causes = result.error.issues.slice(0, 10).map((issue) => {
-    const unknown = issue.code === "unrecognized_keys" ? issue.keys[0] : undefined;
-    const field = (unknown ?? issue.path.join(".")).slice(0, 80);
-    return {
-      reason: "FieldValueInvalid",
-      field,
-      message: unknown === undefined ? issue.message : "is not an option of this route",
-    };
-  });
-  throw new StatusError(
-    "BadRequest",
-    causes.map(({ field, message }) => `${quote(field)} ${message}`).join("; "),
-    causes,
-  );
 }
 
 function respond(error: StatusError, headers: Record<string, string> = {}): Response {

@@ -1,4 +1,5 @@
-import type { ListedNode } from "../objects/fleet/fleet-index";
+import type { Page } from "../core/page";
+import type { ListedNode } from "../objects/fleet/index-shard";
 
 type Sample = [labels: Record<string, string>, value: number];
 type Family = [name: string, help: string, samples: (node: ListedNode) => Sample[]];
@@ -32,13 +33,13 @@ const COUNTS: [name: string, help: string, counts: (node: ListedNode) => unknown
 ];
 
 export async function renderMetrics(
-  page: (after: string) => Promise<{ items: ListedNode[]; next?: unknown; lagSeconds?: number }>,
+  page: (after: [string]) => Promise<Page<ListedNode>>,
 ): Promise<string> {
   const families = BY_NODE.map(([name, help]) => [header(name, help)]);
   const counts = COUNTS.map(() => 0);
   let lag = 0;
   for (let after: string | undefined = ""; after !== undefined; ) {
-    const { items, next, lagSeconds = 0 } = await page(after);
+    const { items, next, lagSeconds = 0 } = await page([after]);
     for (const [index, [name, , samples]] of BY_NODE.entries()) {
       const lines = items.flatMap((node) =>
         samples(node).map(([labels, value]) => line(name, { node: node.name, ...labels }, value)),

@@ -1,8 +1,7 @@
 import { z } from "@hono/zod-openapi";
 import { StatusError } from "../core/errors";
-import { Location } from "../core/location";
-import { agreeing, optionalDocuments } from "./body";
-import { option, requireTtl, ttlOption, yamlOrJson } from "./shared";
+import { optional } from "./body";
+import { agreeing, option, requireTtl, ttlOption } from "./options";
 
 const renewalSchema = z.strictObject({
   uid: z.string().min(1).optional(),
@@ -13,16 +12,11 @@ type Renewal = z.output<typeof renewalSchema>;
 
 export const renewalRequest = {
   query: z.strictObject({ uid: option.text, ttlSeconds: ttlOption }),
-  body: { ...yamlOrJson(renewalSchema), required: false },
+  body: optional(renewalSchema),
 };
 
 /** `uid` and `ttlSeconds` may come in the query or in the body. */
-export async function readRenewal(
-  request: Request,
-  query: Renewal,
-): Promise<Renewal & { uid: string }> {
-  const [document] = await optionalDocuments(request);
-  const body = document ? new Location(document).parse(renewalSchema, document.value) : {};
+export function renewalOf(query: Renewal, body: Renewal = {}): Renewal & { uid: string } {
   const uid = agreeing("uid", query.uid, body.uid);
   const ttlSeconds = agreeing("ttlSeconds", query.ttlSeconds, body.ttlSeconds);
   if (uid === undefined) {
@@ -31,6 +25,5 @@ export async function readRenewal(
       { reason: "FieldValueRequired", field: "uid", message },
     ]);
   }
-  requireTtl(ttlSeconds);
-  return { uid, ttlSeconds };
+  return { uid, ttlSeconds: ttlSeconds === undefined ? undefined : requireTtl(ttlSeconds) };
 }

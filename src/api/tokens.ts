@@ -3,7 +3,8 @@ import { errors, jwtVerify, SignJWT } from "jose";
 import * as z from "zod";
 import { StatusError } from "../core/errors";
 import { roleSchema } from "../core/values";
-import type { Caller, Env } from "../objects/env";
+import type { Env } from "../objects/env";
+import type { Caller } from "../objects/ledger/stored-ledger";
 
 export type Identity = Omit<Caller, "node"> & { node?: string };
 

@@ -1,12 +1,11 @@
 // Pods and nodes as the caller may see them. A viewer gets listed fields only, so that a field
 // which Kubernetes adds later, or which a user makes up, is hidden until someone decides otherwise.
-import type { Context } from "hono";
+
 import type { Details } from "../core/fleet/summary";
 import { isObject } from "../core/json";
-import type { PodRow } from "../core/ledger/draft";
-import { renderNode, renderPod } from "../wire/render";
+import { renderNode } from "../wire/render";
 import type { StoredNode, StoredPod } from "../wire/schemas";
-import type { AppEnv } from "./shared";
+import type { Call } from "./route";
 
 type Fields = { [key: string]: Fields | true };
 
@@ -57,17 +56,17 @@ function only(value: unknown, allowed: Fields | true): unknown {
   );
 }
 
-function visible<T>(c: Context<AppEnv>, value: T, allowed: Fields): T {
-  return c.var.identity.role === "viewer" ? (only(value, allowed) as T) : value;
+function visible<T>({ identity }: Call, value: T, allowed: Fields): T {
+  return identity.role === "viewer" ? (only(value, allowed) as T) : value;
 }
 
-export function showPod(c: Context<AppEnv>, row: PodRow, node: string | undefined): StoredPod {
-  return visible(c, renderPod(row, node), POD);
+export function showPod(call: Call, pod: StoredPod): StoredPod {
+  return visible(call, pod, POD);
 }
 
 export function showNode(
-  c: Context<AppEnv>,
+  call: Call,
   { name, record, status }: { name: string } & Omit<Details, "decisions">,
 ): StoredNode {
-  return visible(c, renderNode(name, record, status), NODE);
+  return visible(call, renderNode(name, record, status), NODE);
 }

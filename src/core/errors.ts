@@ -47,6 +47,15 @@ export function invalid(field: string, message: string, where?: string): StatusE
 }
 
 export function requireWithin(what: string, value: number, limit: number): void {
-  if (value <= limit) return;
-  throw new StatusError("RequestEntityTooLarge", `${what}: ${value}; the limit is ${limit}`);
+  if (value > limit) throw tooLarge(what, value, limit);
+}
+
+export function tooLarge(what: string, value: number, limit: number): StatusError {
+  return new StatusError("RequestEntityTooLarge", `${what}: ${value}; the limit is ${limit}`);
+}
+
+/** For what would take a node past a limit. */
+export function requireAtMost(field: string, what: string, count: number, limit: number): void {
+  if (count > limit)
+    throw invalid(field, `the node would have ${count} ${what}; the limit is ${limit}`);
 }

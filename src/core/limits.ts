@@ -39,11 +39,16 @@ export const LIMITS = {
 
   pastPods: 10_000,
   pastPodBytes: 224 * MiB,
+  finishedPods: 20_000,
+  finishedPodBytes: 224 * MiB,
   events: 10_000,
   eventBytes: 32 * MiB,
 
   pageItems: 20_000,
   pageBytes: 8 * MiB,
+  shardPageBytes: 1 * MiB,
+  /** A page of pods asks their nodes. */
+  pageNodes: 2_000,
 
   offlineBytes: 256 * MiB,
   offlinePods: 500_000,

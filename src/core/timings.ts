@@ -11,6 +11,8 @@ export const TIMINGS = {
   silence: 90 * SECOND,
   /** How far a reporter's clock may be off. */
   clockSkew: 5 * MINUTE,
+  /** How far ahead a clock may be and still count as right. */
+  clockJitter: 5 * SECOND,
 
   rejectionWindow: 10 * MINUTE,
   firstQuarantine: 1 * MINUTE,

@@ -4,6 +4,8 @@ import * as z from "zod";
 import { StatusError } from "../core/errors";
 import { LIMITS } from "../core/limits";
 import type { Location } from "../core/location";
+import type { Demand } from "../core/pod/demand";
+import { impliedPorts } from "../core/pod/demand";
 import { ANY_ADDRESS, LAST_PORT, mergeClaims, PROTOCOLS } from "../core/ports/claim";
 import type { Claim } from "../core/values";
 import { protocolSchema } from "../core/values";
@@ -70,18 +72,27 @@ export const existingPodSchema = z.looseObject({
 
 export type ExistingPod = z.output<typeof existingPodSchema>;
 
-export function claimsOfExisting({ metadata, spec }: ExistingPod, where: Location): Claim[] {
+export function claimsOfExisting(
+  { metadata, spec }: ExistingPod,
+  where: Location,
+): Pick<Demand, "claims" | "implied"> {
   const sidecars = spec?.initContainers?.filter(({ restartPolicy }) => restartPolicy === "Always");
-  const declared = [...(spec?.containers ?? []), ...(sidecars ?? [])]
-    .flatMap(({ ports }) => ports ?? [])
-    .flatMap(({ hostPort, containerPort, hostIP, protocol }) =>
-      [hostPort, spec?.hostNetwork ? containerPort : 0].flatMap((number): Claim[] => {
-        const address = canonicalAddress(hostIP) ?? ANY_ADDRESS;
-        return number
-          ? [{ protocol: protocol || "TCP", hostIP: address, hostPort: number, count: 1 }]
-          : [];
-      }),
-    );
+  const ports = [...(spec?.containers ?? []), ...(sidecars ?? [])].flatMap(
+    (each) => each.ports ?? [],
+  );
+  const claimsAt = (key: "hostPort" | "containerPort", port: (typeof ports)[number]): Claim[] => {
+    const [hostPort, hostIP] = [port[key], canonicalAddress(port.hostIP) ?? ANY_ADDRESS];
+    const claimed =
+      hostPort && (key === "hostPort" || (spec?.hostNetwork && hostPort !== port.hostPort));
+    return claimed ? [{ protocol: port.protocol || "TCP", hostIP, hostPort, count: 1 }] : [];
+  };
+  const declared = ports.flatMap((port) => [
+    ...claimsAt("hostPort", port),
+    ...claimsAt("containerPort", port),
+  ]);
+  const implied = ports
+    .flatMap((port) => claimsAt("containerPort", port))
+    .slice(0, LIMITS.claimsPerPod);
   const annotated = orNothing(() => {
     const written = metadata.annotations?.[PORTS_ANNOTATION];
     const requests = written ? readPortRequests(parseAnnotation(written, where), where) : [];
@@ -89,7 +100,7 @@ export function claimsOfExisting({ metadata, spec }: ExistingPod, where: Locatio
   });
   const all = [...declared, ...(annotated ?? [])];
   const distinct = new Map(all.map((claim) => [JSON.stringify({ ...claim, name: null }), claim]));
-  return withinLimit([...distinct.values()]);
+  return { claims: withinLimit([...distinct.values()]), implied: impliedPorts(implied) };
 }
 
 /** For what Portledger would refuse, and Kubernetes has let through. */

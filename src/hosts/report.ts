@@ -77,7 +77,7 @@ export function readReport(value: unknown, where: Location): Report {
     LIMITS.allocatableBytes,
   );
   const pods = said.pods?.map((pod, index) => readObservedPod(pod, where.at("pods", index)));
-  const claims = pods?.reduce((sum, { demand }) => sum + demand.claims.length, 0) ?? 0;
+  const claims = pods?.reduce((sum, { spec }) => sum + (spec?.demand.claims.length ?? 0), 0) ?? 0;
   requireWithin("claims in one request", claims, LIMITS.claimsPerRequest);
   return {
     observedAt: Date.parse(said.observedAt),
@@ -122,7 +122,7 @@ function readObservedPod(pod: z.output<typeof existingPodSchema>, where: Locatio
   requireWithin(`${where.field}: bytes in one pod`, byteLength(manifest), LIMITS.podBytes);
   const resources = orNothing(() => readResources(spec ?? {}, where));
   const demand = {
-    claims: claimsOfExisting(pod, where),
+    ...claimsOfExisting(pod, where),
     picks: [],
     resources: { ...resources, pods: "1" },
   };
@@ -140,10 +140,12 @@ function readObservedPod(pod: z.output<typeof existingPodSchema>, where: Locatio
     namespace: metadata.namespace || "default",
     name: metadata.name,
     uid,
-    origin: origin === FILE_SOURCE || origin === URL_SOURCE ? origin : undefined,
-    createdAt: Date.parse(metadata.creationTimestamp ?? "") || undefined,
-    demand,
-    manifest,
+    spec: {
+      origin: origin === FILE_SOURCE || origin === URL_SOURCE ? origin : undefined,
+      createdAt: Date.parse(metadata.creationTimestamp ?? "") || undefined,
+      demand,
+      manifest,
+    },
     status: readStatus(phased, where.at("status")),
   };
 }

@@ -1,13 +1,13 @@
 import * as z from "zod";
-import type { ClusterPod } from "../core/ledger/guard";
 import type { Location } from "../core/location";
+import type { Submission } from "../core/pod/submission";
 import { claimsOfExisting, type ExistingPod } from "../hosts/existing-pod";
+import type { ClusterPod } from "../objects/directory/tables";
 
 const ownersSchema = z.array(
   z.looseObject({ kind: z.string(), name: z.string(), controller: z.boolean().nullish() }),
 );
 
-/** Only its claims are kept: a pod's spec may hold secrets. */
 export function toClusterPod(
   pod: ExistingPod,
   where: Location,
@@ -27,6 +27,19 @@ export function toClusterPod(
     name,
     uid: uid || fallback.uid,
     owner: owner.slice(0, 600),
-    claims: claimsOfExisting(pod, where),
+    ...claimsOfExisting(pod, where),
   };
+}
+
+const MANIFEST = '{"spec":{"containers":[]}}';
+
+export function asSubmission({ claims, implied, ...pod }: ClusterPod): Submission {
+  const demand = { claims, implied, picks: [], resources: {} };
+  const content = {
+    manifest: MANIFEST,
+    bytes: MANIFEST.length,
+    specDigest: "",
+    metadataDigest: "",
+  };
+  return { ...pod, ...content, demand, pools: [], served: false, warnings: [] };
 }

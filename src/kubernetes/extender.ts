@@ -1,7 +1,7 @@
 // The scheduler extender's filter.
 import * as z from "zod";
 import type { Location } from "../core/location";
-import { KUBERNETES } from "../core/pod/origin";
+import { originOf } from "../core/pod/origin";
 import { describeClaim } from "../core/ports/claim";
 import { describeHold } from "../core/rules/host-ports";
 import type { HeldPort } from "../core/values";
@@ -33,7 +33,7 @@ export async function filter(
   where: Location,
 ): Promise<z.output<typeof filteredSchema>> {
   const { Pod, Nodes, NodeNames } = where.parse(filterSchema, value);
-  const claims = claimsOfExisting(Pod, where.at("Pod"));
+  const { claims } = claimsOfExisting(Pod, where.at("Pod"));
   const names = NodeNames ?? Nodes?.items?.map(({ metadata }) => metadata.name) ?? [];
   const asked = claims.length > 0 ? names : [];
   const conflicts = await inGroups(
@@ -65,5 +65,5 @@ export async function filter(
  * would set the pod aside for minutes; refused by the webhook, it tries again within seconds.
  */
 function isUnknownToKubernetes({ holder }: HeldPort): boolean {
-  return holder.source !== KUBERNETES;
+  return !originOf(holder.source ?? "").ownNames;
 }

@@ -1,16 +1,16 @@
 // The validating webhook. It judges ports alone, and allows whatever it has no business with.
 
 import * as z from "zod";
-import type { ClusterPod } from "../core/ledger/guard";
 import type { Location } from "../core/location";
 import { KUBERNETES } from "../core/pod/origin";
 import { keyOf } from "../core/pod/record";
 import { existingPodSchema, MIRROR_ANNOTATION } from "../hosts/existing-pod";
 import { nodeName } from "../manifest/kubernetes/node";
-import { directoryOf, type Env, ledgerOf } from "../objects/env";
+import type { ClusterPod } from "../objects/directory/tables";
+import { type Env, pendingOf, writesOf } from "../objects/env";
 import { logRefusals } from "../objects/log";
 import { inGroups, shardOf } from "../scheduling/shards";
-import { toClusterPod } from "./cluster-pod";
+import { asSubmission, toClusterPod } from "./cluster-pod";
 
 const envelope = {
   apiVersion: z.literal("admission.k8s.io/v1"),
@@ -70,8 +70,8 @@ export async function review(
   const node = nodeName.safeParse(arrival?.node).data;
   const refusal =
     node && arrival?.pods.length
-      ? await ledgerOf(env, { node, role: KUBERNETES }, true).guard(
-          arrival.pods,
+      ? await writesOf(env, { node, role: KUBERNETES }, true).guard(
+          arrival.pods.map(asSubmission),
           request.dryRun === true,
         )
       : undefined;
@@ -99,7 +99,7 @@ async function arrivalOf(
       namespace: request.namespace || metadata?.namespace || "default",
       name: request.name || metadata?.name || "",
     };
-    const pods = await directoryOf(env, shardOf(keyOf(name))).getRemembered({
+    const pods = await pendingOf(env, shardOf(keyOf(name))).recall({
       ...name,
       uid: metadata?.uid || undefined,
     });
@@ -131,7 +131,7 @@ export async function remember(
     pods,
     (pod) => shardOf(keyOf(pod)),
     async (shard, group) => {
-      await directoryOf(env, shard).remember(group, certain);
+      await pendingOf(env, shard).remember(group, certain);
       return [];
     },
   );

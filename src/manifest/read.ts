@@ -28,6 +28,8 @@ export interface ReadOptions {
   namespace?: string;
   /** For a check: Nodes are read, and a running pod may share a name with its new version. */
   facts?: boolean;
+  /** Nodes are read. */
+  assumeNodes?: boolean;
   allowEmpty?: boolean;
 }
 
@@ -54,11 +56,14 @@ const GROUPS: Record<string, readonly string[] | undefined> = {
 const MOST_WARNINGS = 200;
 
 export function readManifests(sources: readonly Source[], options: ReadOptions = {}): Manifests {
-  const reader = new Reader({
-    namespace: options.namespace ?? "default",
-    facts: options.facts ?? false,
-    warnings: [],
-  });
+  const reader = new Reader(
+    {
+      namespace: options.namespace ?? "default",
+      facts: options.facts ?? false,
+      warnings: [],
+    },
+    options.facts || options.assumeNodes,
+  );
   for (const source of sources) {
     for (const document of source.documents)
       reader.read(document.value, new Location(document), source);
@@ -85,7 +90,10 @@ class Reader {
   readonly nodes = new Map<string | undefined, NodeSettings>();
   readonly skipped = new Set<string>();
 
-  constructor(readonly context: ReadContext) {}
+  constructor(
+    readonly context: ReadContext,
+    private readonly readsNodes = false,
+  ) {}
 
   read(value: unknown, where: Location, source: Source, impliedKind?: string): void {
     if (Array.isArray(value)) {
@@ -163,7 +171,7 @@ class Reader {
   }
 
   private addNode(value: JsonObject, where: Location): void {
-    if (!this.context.facts) {
+    if (!this.readsNodes) {
       this.skipped.add("Node");
       this.context.warnings.push(
         `${where.describe(false)}: skipped; a node is set with PUT /v1/nodes/{node}`,

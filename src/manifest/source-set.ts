@@ -1,15 +1,16 @@
 import { isObject } from "../core/json";
 import type { Document } from "../core/location";
+import type { ReadOptions } from "./read";
 import { type Manifests, readManifests } from "./read";
 
 /** All that a source wants. An empty set drops every pod, so it must be spelt out as one. */
 export function readSourceSet(
   documents: readonly Document[],
-  { namespace, profile }: { namespace?: string; profile?: string[] },
+  { profile, ...options }: ReadOptions & { profile?: string[] },
 ): Manifests {
   const allowEmpty = documents.every(({ value }) => isEmptyList(value));
   const manifests = readManifests([{ documents, compose: { profiles: profile } }], {
-    namespace,
+    ...options,
     allowEmpty,
   });
   requireNames(manifests);

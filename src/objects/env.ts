@@ -1,9 +1,16 @@
-import type { Role } from "../core/values";
+import type { Directory } from "../scheduling/directory";
+import type { Clock, Remote } from "../scheduling/fleet";
 import type { Fleet } from "../scheduling/placement";
 import type { PodDirectory } from "./directory/pod-directory";
+import type { PendingTable } from "./directory/tables";
 import type { FleetIndex } from "./fleet/fleet-index";
+import type { IndexShard } from "./fleet/index-shard";
 import type { NodeLedger } from "./ledger/node-ledger";
-import { type Remote, remote } from "./rpc";
+import type { LedgerReads } from "./ledger/reads";
+import type { Caller } from "./ledger/stored-ledger";
+import type { LedgerWrites } from "./ledger/writes";
+import type { Answer } from "./rpc";
+import { call, remote } from "./rpc";
 
 export interface Env {
   NODE_LEDGER: DurableObjectNamespace<NodeLedger>;
@@ -13,46 +20,74 @@ export interface Env {
   PORTLEDGER_PREVIOUS_ADMIN_TOKEN?: string | null;
 }
 
-/** Who calls on which ledger. The ledger checks it, so that revocation costs no extra call. */
-export interface Caller {
-  node: string;
-  role: Role;
-  /** Of a node token. */
-  epoch?: number;
-  expiresAt?: number;
-}
+export const CLOCK: Clock = { now: () => Date.now(), newUid: () => crypto.randomUUID() };
 
-export function ledgerOf(
-  env: Env,
-  caller: Caller,
-  repeatable = false,
-): Remote<NodeLedger, [Caller]> {
-  const stub = (): object => env.NODE_LEDGER.getByName(caller.node);
-  return remote(`the ledger of node ${caller.node}`, stub, [caller], repeatable);
-}
-
-/** Whatever a caller does to the index, it can do again. */
-export function indexOf(env: Env, shard: number): Remote<FleetIndex> {
+export function readsOf(env: Env, caller: Caller): Remote<LedgerReads> {
+  const what = `the ledger of node ${caller.node}`;
   return remote(
-    `shard ${shard} of the fleet index`,
-    () => env.FLEET_INDEX.getByName(`${shard}`),
-    [],
+    what,
+    (invocation) => env.NODE_LEDGER.getByName(caller.node).read(caller, invocation),
     true,
   );
 }
 
-export function directoryOf(env: Env, shard: number): Remote<PodDirectory, [number]> {
+/** A write is `repeatable` if it is a dry run, or if doing it twice does what doing it once does. */
+export function writesOf(env: Env, caller: Caller, repeatable = false): Remote<LedgerWrites> {
+  const what = `the ledger of node ${caller.node}`;
   return remote(
-    `shard ${shard} of the pod directory`,
-    () => env.POD_DIRECTORY.getByName(`${shard}`),
-    [shard],
+    what,
+    (invocation) => env.NODE_LEDGER.getByName(caller.node).write(caller, invocation),
+    repeatable,
+  );
+}
+
+/** Without `upgrade`, it only says why a watch would fail. */
+export function watchOf(
+  env: Env,
+  caller: Caller,
+  since: number | undefined,
+  upgrade: boolean,
+): Promise<WebSocket> {
+  const url = `http://ledger/?${new URLSearchParams({ watch: JSON.stringify([caller, since]) })}`;
+  const open = async (): Promise<Answer<WebSocket>> => {
+    const stub = env.NODE_LEDGER.getByName(caller.node);
+    const response = await stub.fetch(url, { headers: upgrade ? { Upgrade: "websocket" } : {} });
+    return response.webSocket ? { ok: true, value: response.webSocket } : response.json();
+  };
+  return call(`the ledger of node ${caller.node}`, open, true);
+}
+
+/** Whatever a caller does to the index, it can do again. */
+export function indexOf(env: Env, shard: number): Remote<IndexShard> {
+  const what = `shard ${shard} of the fleet index`;
+  return remote(what, (invocation) => env.FLEET_INDEX.getByName(`${shard}`).call(invocation), true);
+}
+
+export function directoryOf(env: Env, shard: number, repeatable = false): Remote<Directory> {
+  const what = `shard ${shard} of the pod directory`;
+  return remote(
+    what,
+    (invocation) => env.POD_DIRECTORY.getByName(`${shard}`).call(shard, invocation),
+    repeatable,
+  );
+}
+
+/** Remembering a pod twice does no harm. */
+export function pendingOf(env: Env, shard: number): Remote<PendingTable> {
+  const what = `shard ${shard} of the pod directory`;
+  return remote(
+    what,
+    (invocation) => env.POD_DIRECTORY.getByName(`${shard}`).callPending(invocation),
+    true,
   );
 }
 
 export function fleetOf(env: Env): Fleet {
   return {
+    ...CLOCK,
     random: Math.random,
     view: (shard) => indexOf(env, shard),
-    directory: (shard) => directoryOf(env, shard),
+    directory: (shard, repeatable) => directoryOf(env, shard, repeatable),
+    readPods: (node, pods) => readsOf(env, { node, role: "admin" }).getPods(pods),
   };
 }

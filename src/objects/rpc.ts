@@ -1,22 +1,45 @@
+import type { StatusReason } from "../core/errors";
 import { StatusError } from "../core/errors";
-import type { Answer } from "./answer";
+import type { Cause } from "../core/values";
+import type { Remote } from "../scheduling/fleet";
 import { log } from "./log";
+
+/** Expected errors cross RPC as values, so that an exception always means a fault. */
+export type Answer<T> =
+  { ok: true; value: T } | { ok: false; reason: StatusReason; message: string; causes: Cause[] };
+
+/** A method of the service that an object runs, and its arguments. */
+export type Invocation = [method: string, args: unknown[]];
+
+/** `work` starts at once, and so decides before anything is awaited. */
+export async function answer<T>(work: () => T | Promise<T>): Promise<Answer<T>> {
+  try {
+    return { ok: true, value: await work() };
+  } catch (error) {
+    if (!(error instanceof StatusError)) throw error;
+    return { ok: false, reason: error.reason, message: error.message, causes: error.causes };
+  }
+}
+
+export function invoke(service: object, [method, args]: Invocation): unknown {
+  return Object(service)[method](...args);
+}
 
 const RETRY_DELAYS_MS = [50, 200];
 
 /**
- * Calls an object. `invoke` must take a fresh stub, since one that has thrown may stay broken.
+ * Calls an object. `send` must take a fresh stub, since one that has thrown may stay broken.
  * A failed call may still have taken effect, so only a `repeatable` one is ever sent again.
  */
 export async function call<T>(
   what: string,
-  invoke: () => PromiseLike<Answer<T>>,
-  repeatable = false,
+  send: () => PromiseLike<Answer<T>>,
+  repeatable: boolean,
 ): Promise<T> {
   for (let attempt = 0; ; attempt++) {
     let answer: Answer<T>;
     try {
-      answer = await invoke();
+      answer = await send();
     } catch (error) {
       const { retryable, overloaded } = Object(error);
       const delayMs = RETRY_DELAYS_MS[attempt];
@@ -36,31 +59,16 @@ export async function call<T>(
   }
 }
 
-type Unwrapped<T> =
-  Extract<Awaited<T>, { ok: true }> extends { value: infer Value } ? Value : never;
-
-/** An object's methods as its callers see them: `First` filled in, and errors thrown again. */
-export type Remote<T, First extends unknown[] = []> = {
-  [Name in keyof T]: T[Name] extends (...args: [...First, ...infer Args]) => infer Returned
-    ? (...args: Args) => Promise<Unwrapped<Returned>>
-    : never;
-};
-
-/** Methods named `get...` and `list...` only read, and so are always repeatable. */
-export function remote<T, First extends unknown[] = []>(
+/** The service in an object, as its callers see it. */
+export function remote<Service>(
   what: string,
-  newStub: () => object,
-  first: First,
-  repeatable = false,
-): Remote<T, First> {
-  return new Proxy({} as Remote<T, First>, {
+  send: (invocation: Invocation) => PromiseLike<Answer<unknown>>,
+  repeatable: boolean,
+): Remote<Service> {
+  return new Proxy({} as Remote<Service>, {
     get:
       (_, method: string) =>
       (...args: unknown[]) =>
-        call(
-          what,
-          () => Object(newStub())[method](...first, ...args),
-          repeatable || /^(get|list)/.test(method),
-        ),
+        call(what, () => send([method, args]), repeatable),
   });
 }

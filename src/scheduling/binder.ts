@@ -1,13 +1,14 @@
 // The directory's side of the binding protocol, which docs/architecture.md describes. Every step
 // after an `await` reads the entry again, and applies only if it is still at the same attempt.
 
-import type { Bound, Fate, Sought } from "../core/ledger/binding";
-import type { PodRow } from "../core/ledger/draft";
-import type { Target } from "../core/ledger/pod-commands";
-import { type Attempt, keyOf, type PodName } from "../core/pod/record";
-import type { Submission } from "../core/pod/submission";
+import { StatusError } from "../core/errors";
+import type { Fate, Sought } from "../core/ledger/binding";
+import type { Page, PageQuery } from "../core/page";
+import type { Rejection } from "../core/pod/record";
+import { keyOf, type PodName } from "../core/pod/record";
 import { TIMINGS } from "../core/timings";
 import type { Result } from "../core/values";
+import type { EntryCursor } from "./entry";
 import {
   afterFate,
   cancelled,
@@ -17,23 +18,19 @@ import {
   toSubmission,
   unassigned,
 } from "./entry";
+import type { Clock, NodeCalls } from "./fleet";
 import { inGroups, zip } from "./shards";
 
 export interface EntryStore {
   get(name: PodName): DirectoryEntry | undefined;
   due(now: number): DirectoryEntry[];
+  page(query: PageQuery<EntryCursor>): Page<DirectoryEntry>;
   /** All or none, and durable before any later call leaves. */
   write(puts: readonly DirectoryEntry[], removals: readonly PodName[]): void;
 }
 
-export interface DirectoryWorld {
-  now(): number;
-  newUid(): string;
-  ledger(node: string): {
-    bind(attempt: Attempt, pods: Submission[], placed: boolean): Promise<Bound>;
-    resolve(pods: Sought[]): Promise<Fate[]>;
-    deletePod(target: Target, force: boolean): Promise<PodRow>;
-  };
+export interface DirectoryWorld extends Clock {
+  ledger(node: string): NodeCalls;
 }
 
 /** Calls to one node may overtake each other, and the overtaken one is then made again. */
@@ -106,37 +103,31 @@ export class Binder {
     const attempt = { shard: this.shard, number: entries[0]?.attempt ?? 0 };
     const bound = await ledger
       .bind(attempt, entries.map(toSubmission), placed)
-      .catch(() => undefined);
-    if (bound && "results" in bound) {
-      this.save(
-        zip(entries, bound.results).flatMap(([sent, result]) => {
-          const entry = this.current(sent);
-          const { admitted, reason = "", message = "" } = result;
-          const now = this.world.now();
-          return entry
-            ? [
-                [
-                  entry,
-                  admitted
-                    ? afterFate(entry, { kind: "held", result }, now)
-                    : unassigned(entry, { reason, message }, now),
-                ],
-              ]
-            : [];
-        }),
-      );
-      return zip(entries, bound.results).map(([{ uid }, result]) => ({ ...result, uid }));
+      .catch((error: Error) => error);
+    if ("results" in bound) {
+      const answered = zip(entries, bound.results);
+      this.change(answered, (entry, result) => {
+        const { admitted, reason = "", message = "" } = result;
+        return admitted
+          ? afterFate(entry, { kind: "held", result }, this.world.now())
+          : unassigned(entry, { reason, message }, this.world.now());
+      });
+      return answered.map(([{ uid }, result]) => ({ ...result, uid }));
     }
+    // Even after an error, since a repeat of the call may yet land.
     const fates = await ledger.resolve(entries.map((entry) => this.sought(entry)));
     const untouched =
       fates.every(({ kind }) => kind === "absent") && entries.every((entry) => this.current(entry));
-    if (bound && untouched && overtakings < MOST_OVERTAKINGS) {
+    if ("fence" in bound && untouched && overtakings < MOST_OVERTAKINGS) {
       this.lastNumber = Math.max(this.lastNumber, bound.fence);
       return this.send(node, this.begin(entries), placed, overtakings + 1);
     }
-    this.apply(zip(entries, fates));
+    const refusal = bound instanceof StatusError && bound.toStatus().code < 500 ? bound : undefined;
+    const why = refusal && { reason: refusal.reason, message: refusal.message };
+    this.apply(zip(entries, fates), why);
+    if (refusal && !placed && untouched) throw refusal;
     return zip(entries, fates).map(([entry, fate]) =>
-      fate.kind === "held" ? fate.result : refusedResult(entry, cancelled(entry)),
+      fate.kind === "held" ? fate.result : refusedResult(entry, why ?? cancelled(entry)),
     );
   }
 
@@ -167,11 +158,20 @@ export class Binder {
     return same ? entry : undefined;
   }
 
-  apply(fates: readonly (readonly [AtAttempt, Fate])[]): void {
+  /** `why` is the node's reason for not taking them, if it gave one. */
+  apply(fates: readonly (readonly [AtAttempt, Fate])[], why?: Rejection): void {
+    this.change(fates, (entry, fate) => afterFate(entry, fate, this.world.now(), why));
+  }
+
+  /** Changes the entries that are still at the attempt that the news is about. */
+  private change<News>(
+    news: readonly (readonly [AtAttempt, News])[],
+    next: (entry: DirectoryEntry, news: News) => DirectoryEntry | undefined,
+  ): void {
     this.save(
-      fates.flatMap(([asked, fate]) => {
+      news.flatMap(([asked, each]) => {
         const entry = this.current(asked);
-        return entry ? [[entry, afterFate(entry, fate, this.world.now())]] : [];
+        return entry ? [[entry, next(entry, each)]] : [];
       }),
     );
   }

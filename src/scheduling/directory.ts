@@ -1,19 +1,23 @@
 import { StatusError } from "../core/errors";
-import type { PodRow, Release } from "../core/ledger/draft";
+import type { Release } from "../core/ledger/draft";
 import { requirePreconditions, type Target } from "../core/ledger/pod-commands";
 import { clash } from "../core/ledger/restore";
+import type { Page, PageQuery } from "../core/page";
 import { keyOf, type PodName, type Rejection } from "../core/pod/record";
 import type { Submission } from "../core/pod/submission";
 import { TIMINGS } from "../core/timings";
 import type { Result } from "../core/values";
+import { renderPod } from "../wire/render";
+import type { StoredPod } from "../wire/schemas";
 import { Binder, type DirectoryWorld, type EntryStore } from "./binder";
+import type { EntryCursor } from "./entry";
 import {
   type Asked,
   type DirectoryEntry,
   isBeingBound,
   isStopping,
   refusedResult,
-  rowOf,
+  renderEntry,
   unassigned,
 } from "./entry";
 
@@ -64,6 +68,10 @@ export class Directory {
     return this.binder.whenSettled([target], true, () => this.existing(target));
   }
 
+  list(query: PageQuery<EntryCursor>): Page<DirectoryEntry> {
+    return this.store.page(query);
+  }
+
   /** For a caller that has chosen the node. */
   bind({ node, ...target }: Assignment): Promise<Result[]> {
     return this.binder.whenSettled([target], false, () => {
@@ -86,7 +94,7 @@ export class Directory {
     return this.binder.whenSettled(assignments, false, async () => {
       const entries = assignments.map(({ uid, node, ...name }) => {
         const entry = this.store.get(name);
-        return entry && entry.uid === uid ? { ...entry, node } : undefined;
+        return entry && entry.uid === uid && !entry.replaced ? { ...entry, node } : undefined;
       });
       const open = entries.filter((entry) => entry !== undefined).filter(({ grant }) => !grant);
       const results = await this.binder.attempt(open, true);
@@ -108,15 +116,11 @@ export class Directory {
         const entry = this.store.get(pod);
         return { entry: entry?.uid === pod.uid ? entry : undefined, pod };
       });
+      const now = this.world.now();
       this.binder.save(
         entries.flatMap(({ entry, pod }) =>
           entry && !entry.node
-            ? [
-                [
-                  entry,
-                  unassigned({ ...entry, displaced: undefined }, pod.refusal, this.world.now()),
-                ],
-              ]
+            ? [[entry, unassigned({ ...entry, displaced: undefined }, pod.refusal, now)]]
             : [],
         ),
       );
@@ -124,7 +128,7 @@ export class Directory {
     });
   }
 
-  async delete(target: Target, force: boolean): Promise<PodRow & { node?: string }> {
+  async delete(target: Target, force: boolean): Promise<StoredPod> {
     const entry = await this.binder.whenSettled([target], true, () => {
       const found = this.existing(target);
       // A bound pod has two versions, the directory's and its node's, and either will do.
@@ -134,17 +138,20 @@ export class Directory {
       return found;
     });
     const { namespace, name, uid, node, revision } = entry;
-    if (!node) return rowOf(entry);
+    if (!node) return renderEntry(entry);
     const resourceVersion =
       target.resourceVersion === `${revision}` ? undefined : target.resourceVersion;
     const row = await this.world
       .ledger(node)
       .deletePod({ namespace, name, uid, resourceVersion }, force);
-    if (row.record.state !== "Ended") return { ...row, node };
-    this.binder.apply([[entry, { kind: "released" }]]);
+    if (row.record.state !== "Ended") return renderPod(row, node);
+    // Only force ends a pod that has a successor, for which the name must stay taken.
+    if (force) await this.binder.resolve([entry]);
+    else this.binder.apply([[entry, { kind: "released" }]]);
+    const left = this.store.get(entry);
     // Its host had rejected it meanwhile, and it is on its way elsewhere.
-    if (this.store.get(entry)?.uid === uid) return this.delete({ namespace, name, uid }, force);
-    return { ...row, node };
+    if (left?.uid === uid && !left.replaced) return this.delete({ namespace, name, uid }, force);
+    return renderPod(row, node);
   }
 
   released(node: string, releases: readonly Release[]): void {
@@ -172,6 +179,8 @@ export class Directory {
         // The import of its node has replaced it already.
         if (Object(error).reason !== "NotFound") throw error;
       });
+      if (this.store.get({ namespace, name })?.replaced)
+        this.store.write([], [{ namespace, name }]);
     }
     const missing = entries.filter((entry) => !this.store.get(entry));
     this.store.write(missing, []);
@@ -199,7 +208,7 @@ export class Directory {
 
   private existing(name: PodName): DirectoryEntry {
     const entry = this.store.get(name);
-    if (!entry) throw new StatusError("NotFound", `pod ${keyOf(name)} not found`);
+    if (!entry || entry.replaced) throw new StatusError("NotFound", `pod ${keyOf(name)} not found`);
     return entry;
   }
 
@@ -213,7 +222,10 @@ export class Directory {
     // A pod that found no node is judged afresh, as it is written now.
     const open = known && !known.node && placed && (same || (known.placed && !pod.generateName));
     if (known && !open)
-      return { entry: known, outcome: same && !isStopping(known) ? "unchanged" : "taken" };
+      return {
+        entry: known,
+        outcome: same && !isStopping(known) && !known.replaced ? "unchanged" : "taken",
+      };
     const now = this.world.now();
     const kept =
       known && same ? known : { uid: this.world.newUid(), createdAt: pod.createdAt ?? now };
@@ -222,6 +234,7 @@ export class Directory {
       uid: kept.uid,
       createdAt: kept.createdAt,
       generateName: undefined,
+      pools: [],
       revision: this.binder.nextNumber(),
       since: now,
     };

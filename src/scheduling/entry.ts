@@ -1,15 +1,17 @@
 // A pod in the directory. It is unassigned, being bound (`node`), or bound (`node` and `grant`).
 
 import type { Fate } from "../core/ledger/binding";
-import type { PodRow } from "../core/ledger/draft";
+import { unscheduled } from "../core/ledger/refusal";
 import { askedPorts } from "../core/pod/demand";
 import { DEFAULT_SOURCE } from "../core/pod/origin";
-import type { Rejection } from "../core/pod/record";
+import type { PodName, Rejection } from "../core/pod/record";
 import { toResult } from "../core/pod/result";
 import type { Submission } from "../core/pod/submission";
 import { timestamp } from "../core/text";
 import { TIMINGS } from "../core/timings";
 import type { Result } from "../core/values";
+import { asStoredPod } from "../wire/render";
+import type { StoredPod } from "../wire/schemas";
 
 export interface DirectoryEntry extends Submission {
   uid: string;
@@ -21,6 +23,8 @@ export interface DirectoryEntry extends Submission {
   node?: string;
   attempt?: number;
   grant?: Result;
+  /** Another version has taken over on its node. Nothing lists it, but its name is not free. */
+  replaced?: boolean;
   /** Why it is unassigned, if it was ever tried. */
   refusal?: Rejection;
   /** The hosts that have rejected it. */
@@ -31,10 +35,16 @@ export interface DirectoryEntry extends Submission {
   dueAt?: number;
 }
 
+export type EntryCursor = [namespace: string, name: string];
+
+export function cursorOfEntry({ namespace, name }: PodName): EntryCursor {
+  return [namespace, name];
+}
+
 const MOST_HOST_REJECTIONS = 3;
 
-export function isBeingBound({ node, grant }: DirectoryEntry): boolean {
-  return node !== undefined && !grant;
+export function isBeingBound({ node, grant, replaced }: DirectoryEntry): boolean {
+  return node !== undefined && !grant && !replaced;
 }
 
 export function isStopping({ grant }: DirectoryEntry): boolean {
@@ -56,6 +66,7 @@ export function afterFate(
   entry: DirectoryEntry,
   fate: Fate,
   now: number,
+  why = cancelled(entry),
 ): DirectoryEntry | undefined {
   if (fate.kind === "held") {
     const { state, expiresAt } = fate.result;
@@ -71,8 +82,12 @@ export function afterFate(
       dueAt: undefined,
     };
   }
+  if (fate.kind === "replaced") {
+    const settled = { grant: undefined, displaced: undefined, dueAt: undefined };
+    return entry.replaced ? entry : { ...entry, ...settled, replaced: true };
+  }
   if (fate.kind === "absent") {
-    return entry.grant ? undefined : unassigned(entry, cancelled(entry), now);
+    return entry.grant || entry.replaced ? undefined : unassigned(entry, why, now);
   }
   if (!fate.rejection || !entry.placed) return undefined;
   const { reason, message } = fate.rejection;
@@ -100,50 +115,33 @@ export function toSubmission(entry: DirectoryEntry): Submission {
 
 export type Asked = Pick<Submission, "namespace" | "name" | "uid" | "demand" | "warnings">;
 
-const NOWHERE = { node: undefined, revision: undefined };
-
-export function refusedResult(pod: Asked, ...objections: Rejection[]): Result {
+export function refusedResult(
+  { namespace, name, uid, demand, warnings }: Asked,
+  ...objections: Rejection[]
+): Result {
   return toResult(
-    { ...pod, ...NOWHERE, state: "Refused", ports: askedPorts(pod.demand) },
+    { namespace, name, uid, state: "Refused", ports: askedPorts(demand), warnings },
     objections,
   );
 }
 
 /** As the directory knows it: of a bound pod, only its node knows more than the grant. */
-export function rowOf(entry: DirectoryEntry): PodRow & { node?: string } {
-  const { grant, refusal, manifest, since } = entry;
+export function renderEntry(entry: DirectoryEntry): StoredPod {
+  const { grant, refusal, since, demand } = entry;
+  const known = { source: DEFAULT_SOURCE, since: timestamp(since) };
+  if (grant) {
+    const { node, state, ports, expiresAt } = grant;
+    const served = (entry.served && !entry.unservable && !isStopping(entry)) || undefined;
+    const warnings = [`node ${node} did not answer, so this is the pod as it was granted`];
+    const status = { phase: "Pending", ...known, state, ports, expiresAt, served, warnings };
+    return asStoredPod(entry.manifest, entry, (spec) => ({ ...spec, nodeName: node }), status);
+  }
   const failed = Object.keys(entry.rejectedBy).length >= MOST_HOST_REJECTIONS;
-  const condition = {
-    type: "PodScheduled",
-    status: "False",
-    ...refusal,
-    lastTransitionTime: timestamp(since),
-  };
-  const status = {
+  return asStoredPod(entry.manifest, entry, (spec) => ({ ...spec, nodeName: undefined }), {
     phase: failed ? "Failed" : "Pending",
-    ...refusal,
-    conditions: refusal && [condition],
-  };
-  return {
-    node: grant?.node,
-    manifest,
-    status: grant ? null : JSON.stringify(status),
-    record: {
-      ...entry,
-      attempt: undefined,
-      refusal: undefined,
-      unservable: undefined,
-      serial: 0,
-      source: DEFAULT_SOURCE,
-      state: isStopping(entry)
-        ? "Terminating"
-        : grant
-          ? "Granted"
-          : refusal
-            ? "Refused"
-            : "Waiting",
-      unassigned: !grant,
-      picked: grant?.ports.filter(({ dynamic }) => dynamic) ?? [],
-    },
-  };
+    ...(refusal && unscheduled(refusal, since)),
+    state: refusal ? "Refused" : "Waiting",
+    ...known,
+    ports: askedPorts(demand),
+  });
 }

@@ -4,6 +4,8 @@
 import { StatusError } from "../core/errors";
 import { Guess, type Load, type Shape } from "../core/fleet/guess";
 import type { Summary } from "../core/fleet/summary";
+import type { PodRow } from "../core/ledger/draft";
+import type { Target } from "../core/ledger/pod-commands";
 import { footprintOf } from "../core/occupancy";
 import { keyOf } from "../core/pod/record";
 import { toResult } from "../core/pod/result";
@@ -12,19 +14,16 @@ import { plural } from "../core/text";
 import type { Result } from "../core/values";
 import type { Directory } from "./directory";
 import { type Asked, type DirectoryEntry, refusedResult } from "./entry";
+import type { Clock, Remote } from "./fleet";
 import { ALL_SHARDS, inGroups, shardOf, zip } from "./shards";
-import type { NodePick, Surveyed, View } from "./view";
+import type { NodePick, Survey, Surveyed, View } from "./view";
 
-type Promised<T, Names extends keyof T> = {
-  [Name in Names]: T[Name] extends (...args: infer Args) => infer Returned
-    ? (...args: Args) => Promise<Awaited<Returned>>
-    : never;
-};
-
-export interface Fleet {
+export interface Fleet extends Clock {
   random(): number;
-  view(shard: number): Promised<View, "survey" | "assume" | "settle">;
-  directory(shard: number): Promised<Directory, "place" | "giveUp">;
+  view(shard: number): Remote<Pick<View, "survey" | "assume" | "settle">>;
+  directory(shard: number, repeatable?: boolean): Remote<Directory>;
+  /** Of `pods`, those that the node has. */
+  readPods(node: string, pods: Target[]): Promise<(PodRow | undefined)[]>;
 }
 
 interface Ticket {
@@ -48,7 +47,7 @@ const MOST_ROUNDS = 1_000;
 export async function place(
   fleet: Fleet,
   entries: readonly DirectoryEntry[],
-  dryRun = false,
+  { dryRun = false, changed = [] }: { dryRun?: boolean; changed?: Summary[] } = {},
 ): Promise<Result[]> {
   const tickets = entries.map(toTicket);
   const tentative: NodePick[] = [];
@@ -61,7 +60,12 @@ export async function place(
         "the fleet changes faster than the pods can be placed",
       );
     const shapes = new Map(open.map(({ shape }) => [JSON.stringify(shape), shape]));
-    const surveyed = await survey(fleet, [...shapes.values()], open.length, tentative);
+    const surveyed = await survey(fleet, {
+      shapes: [...shapes.values()],
+      most: open.length,
+      tentative,
+      changed,
+    });
     const choices = choose(
       open,
       surveyed.flatMap(({ nodes }) => nodes),
@@ -80,19 +84,20 @@ function toTicket(entry: DirectoryEntry): Ticket {
 }
 
 /** A shard that is down is passed over, unless a pod would be refused without it. */
-async function survey(
-  fleet: Fleet,
-  shapes: Shape[],
-  pods: number,
-  tentative: NodePick[],
-): Promise<Surveyed[]> {
+async function survey(fleet: Fleet, asked: Survey): Promise<Surveyed[]> {
+  const pods = asked.most;
   const start = Math.floor(fleet.random() * ALL_SHARDS.length);
   const shards = [...ALL_SHARDS.slice(start), ...ALL_SHARDS.slice(0, start)];
   const surveyed: Surveyed[] = [];
   let failure: unknown;
   for (const group of [shards.slice(0, FIRST_SHARDS), shards.slice(FIRST_SHARDS)]) {
     const answers = await Promise.allSettled(
-      group.map((shard) => fleet.view(shard).survey({ shapes, most: pods, tentative })),
+      group.map((shard) =>
+        fleet.view(shard).survey({
+          ...asked,
+          changed: asked.changed.filter(({ name }) => shardOf(name) === shard),
+        }),
+      ),
     );
     for (const answer of answers) {
       if (answer.status === "fulfilled") surveyed.push(answer.value);

@@ -1,4 +1,6 @@
 import { digest } from "../core/digest";
+import type { Cursor, Page } from "../core/page";
+import { compareCursors, takePage } from "../core/page";
 
 /** Stored data is filed by this: another number, or another hash, needs a migration. */
 const SHARDS = 16;
@@ -50,4 +52,30 @@ export async function inGroups<Item, Key, Answer>(
 
 export function zip<A, B>(as: readonly A[], bs: readonly B[]): [A, B][] {
   return as.map((a, index) => [a, bs[index] as B]);
+}
+
+/** One page of a list that is spread over all shards, each of which sends its first few items. */
+export async function mergedPage<Item>(
+  limit: number,
+  cursorOf: (item: Item) => Cursor,
+  fetch: (shard: number, limit: number) => Promise<Page<Item>>,
+): Promise<Page<Item>> {
+  const share = Math.min(limit, Math.max(500, Math.ceil(limit / 8)));
+  const parts = await Promise.all(ALL_SHARDS.map((shard) => fetch(shard, share)));
+  // Past the end of a shard that has more, something could be missing.
+  const [end] = parts.flatMap(({ next }) => (next ? [next] : [])).sort(compareCursors);
+  const sorted = parts
+    .flatMap(({ items }) => items)
+    .filter((item) => !end || compareCursors(cursorOf(item), end) <= 0)
+    .sort((a, b) => compareCursors(cursorOf(a), cursorOf(b)));
+  const { items, next = end } = takePage(
+    sorted.map((item) => [item, 0]),
+    cursorOf,
+    limit,
+  );
+  return {
+    items,
+    next,
+    lagSeconds: Math.max(...parts.map((part) => part.lagSeconds ?? 0)) || undefined,
+  };
 }

@@ -14,6 +14,8 @@ export interface Survey {
   most: number;
   /** A dry run's picks, which the view does not remember. */
   tentative: NodePick[];
+  /** The nodes that a dry run takes to be changed or new, fresh from their ledgers. */
+  changed: Summary[];
 }
 
 export interface Surveyed {
@@ -40,12 +42,17 @@ export class View {
 
   constructor(private readonly world: { now: () => number; random: () => number }) {}
 
-  survey({ shapes, most, tentative }: Survey): Surveyed {
+  survey({ shapes, most, tentative, changed }: Survey): Surveyed {
+    const all =
+      changed.length > 0
+        ? new Map([...this.nodes, ...changed.map((node) => [node.name, node] as const)])
+        : this.nodes;
     const relevant = runsOfInterest(shapes);
     const extra = groupBy(tentative, ({ node }) => node);
     // Ties fall at random, so that racing callers start on different nodes.
-    const emptiestFirst = Array.from(this.nodes.values(), (node) => {
-      const loads = [...this.assumptionsOn(node), ...(extra.get(node.name) ?? [])];
+    const emptiestFirst = Array.from(all.values(), (node) => {
+      const assumed = changed.includes(node) ? [] : this.assumptionsOn(node);
+      const loads = [...assumed, ...(extra.get(node.name) ?? [])];
       return { node, loads, rank: node.footprint.pods + loads.length + this.world.random() };
     }).sort((a, b) => a.rank - b.rank);
 
@@ -64,7 +71,7 @@ export class View {
       });
       if (takesOne) nodes.push(guess.node);
     }
-    return { total: this.nodes.size, nodes, reasons: nodes.length > 0 ? [] : reasons };
+    return { total: all.size, nodes, reasons: nodes.length > 0 ? [] : reasons };
   }
 
   /** Remembers each pick that still fits: another caller may have come since the survey. */

@@ -42,6 +42,7 @@ const jsonObject = z.string().refine((text) => {
 
 const demand = z.object({
   claims,
+  implied: z.array(port).optional(),
   picks: z.array(
     z.object({
       name: z.string(),
@@ -86,13 +87,25 @@ const record = z.looseObject({
   expiresAt: time.optional(),
   statusBytes: count.optional(),
   presentIn: z.array(z.string()).optional(),
-  attempt: z.object({ shard: z.int().min(0).max(15), number: z.int() }).optional(),
+  ending: z
+    .object({
+      reporter: z.string(),
+      status: z.looseObject({ phase: z.string(), json: jsonObject }),
+    })
+    .optional(),
+  fetchedAt: time.optional(),
+  adopt: z.boolean().optional(),
+  attempt: z
+    .object({ shard: z.int().min(0).max(15), number: z.int(), uid: z.string().optional() })
+    .optional(),
 });
 
 const marks = z.object({
   hasServed: z.boolean().optional(),
   tokenEpoch: time.optional(),
   heard: z.record(z.string(), time).optional(),
+  heardAhead: z.record(z.string(), time).optional(),
+  podReporters: z.array(z.string()).optional(),
   heardAt: time.optional(),
   silent: z.boolean().optional(),
   quarantine: z

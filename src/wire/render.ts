@@ -1,12 +1,13 @@
 // Stored records as the Kubernetes objects that callers see.
 
 import { isObject, type JsonObject } from "../core/json";
-import type { NodeRecord, PodRow } from "../core/ledger/draft";
-import { isReporter } from "../core/ledger/life";
+import type { PodRow } from "../core/ledger/draft";
 import type { NodeStatus } from "../core/ledger/node-status";
+import type { NodeRecord } from "../core/ledger/state";
 import {
   holdsPorts,
   isFinished,
+  isReporter,
   isServed,
   leaseEnd,
   type PodRecord,
@@ -18,9 +19,11 @@ import type { Claim } from "../core/values";
 import type { StoredNode, StoredPod } from "./schemas";
 import { asStaticPod } from "./static-pod";
 
+type PodSpec = StoredPod["spec"];
+
 interface Manifest {
   metadata?: JsonObject;
-  spec?: JsonObject & { nodeName?: string };
+  spec?: PodSpec;
   status?: JsonObject;
 }
 
@@ -28,10 +31,37 @@ export function renderPod(
   { record, manifest, status }: PodRow,
   node: string | undefined,
 ): StoredPod {
-  const { metadata, spec = {}, ...rest }: Manifest = JSON.parse(manifest);
-  const { name, namespace, uid, state, source, deletedAt } = record;
+  const { state, source } = record;
   const reported: JsonObject & { phase: string } = status ? JSON.parse(status) : scheduled(record);
   const granted = state !== "Refused" && state !== "Waiting";
+  const released = granted && !holdsPorts(record) && !isFinished(reported.phase);
+  const fill = (spec: PodSpec): PodSpec => ({
+    ...(granted ? withPorts(spec, record) : spec),
+    nodeName: record.unassigned ? undefined : spec.nodeName || node,
+  });
+  return asStoredPod(manifest, record, fill, {
+    ...reported,
+    phase: released ? "Succeeded" : reported.phase,
+    state,
+    source,
+    since: timestamp(record.since),
+    ports: portsOf(record),
+    expiresAt: leaseEnd(record),
+    reporters: record.presentIn?.filter(isReporter),
+    served: isServed(record) || undefined,
+    warnings: warningsOf(record),
+  });
+}
+
+/** Puts back into a stored manifest what the service keeps apart. */
+export function asStoredPod(
+  manifest: string,
+  pod: Pick<PodRecord, "namespace" | "name" | "uid" | "revision" | "createdAt" | "deletedAt">,
+  fill: (spec: PodSpec) => PodSpec,
+  status: StoredPod["status"],
+): StoredPod {
+  const { metadata, spec = {}, ...rest }: Manifest = JSON.parse(manifest);
+  const { name, namespace, uid, deletedAt } = pod;
   return {
     ...rest,
     apiVersion: "v1",
@@ -40,31 +70,21 @@ export function renderPod(
       name,
       namespace,
       uid,
-      resourceVersion: `${record.revision}`,
-      creationTimestamp: timestamp(record.createdAt),
+      resourceVersion: `${pod.revision}`,
+      creationTimestamp: timestamp(pod.createdAt),
       deletionTimestamp: deletedAt === undefined ? undefined : timestamp(deletedAt),
       ...metadata,
     },
-    spec: {
-      ...(granted ? withPorts(spec, record) : spec),
-      nodeName: record.unassigned ? undefined : spec.nodeName || node,
-    },
-    status: {
-      ...reported,
-      phase:
-        granted && !holdsPorts(record) && !isFinished(reported.phase)
-          ? "Succeeded"
-          : reported.phase,
-      state,
-      source,
-      since: timestamp(record.since),
-      ports: portsOf(record),
-      expiresAt: leaseEnd(record),
-      reporters: record.presentIn?.filter(isReporter),
-      served: isServed(record) || undefined,
-      warnings: record.unservable ? [record.unservable] : undefined,
-    },
+    spec: fill(spec),
+    status,
   };
+}
+
+function warningsOf({ unservable, ending }: PodRecord): string[] | undefined {
+  const pending =
+    ending &&
+    `it was reported as ${ending.status.phase}, and keeps its ports until no report lists it`;
+  return unservable || pending ? [unservable, pending].flatMap((each) => each ?? []) : undefined;
 }
 
 /** The same bytes until a pod changes: so no status and no resourceVersion. */

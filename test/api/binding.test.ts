@@ -1,6 +1,8 @@
 import { env } from "cloudflare:workers";
 import { describe, expect, test, vi } from "vitest";
-import { NodeLedger, PodDirectory } from "../../src/index";
+import { writesOf } from "../../src/objects/env";
+import { LedgerWrites } from "../../src/objects/ledger/writes";
+import { Directory } from "../../src/scheduling/directory";
 import { api, stopClock } from "../support/api";
 import { breakMethod, lost, newFleet, ring } from "../support/fleet";
 import { pod, times } from "../support/pods";
@@ -73,7 +75,7 @@ describe("binding", () => {
     const { fleet, nodes } = await withPod();
     await fleet.bind("web", nodes[0]);
     expect((await release(fleet, nodes[0])).status).toBe(200);
-    await vi.waitFor(async () => expect(await fleet.listed()).toEqual([]), 10_000);
+    await vi.waitFor(async () => expect(await fleet.entries()).toEqual([]), 10_000);
   });
 
   test("lasts while a deleted pod is still stopping", async () => {
@@ -103,13 +105,13 @@ describe("a fault in the protocol", () => {
 
   test("a call that is delayed cannot land once the pod has gone elsewhere", async () => {
     const { fleet, nodes } = await withPod();
-    const spy = breakMethod(NodeLedger, "bind", lost);
+    const spy = breakMethod(LedgerWrites, "bind", lost);
     expect((await fleet.bind("web", nodes[0])).body.results[0].reason).toBe("NodeUnavailable");
     const [delayed] = spy.mock.calls;
     spy.mockRestore();
     expect((await fleet.bind("web", nodes[1])).status).toBe(201);
     await nodes[0].restart();
-    expect((await env.NODE_LEDGER.getByName(nodes[0].name).bind(...delayed)).value).toEqual({
+    expect(await writesOf(env, { node: nodes[0].name, role: "admin" }).bind(...delayed)).toEqual({
       fence: expect.any(Number),
     });
     expect(await fleet.holders()).toEqual(["", "80/TCP web"]);
@@ -118,16 +120,16 @@ describe("a fault in the protocol", () => {
   test("a call that was refused cannot land when it is repeated", async () => {
     const { fleet, nodes } = await withPod();
     await nodes[0].admit(pod("holder", [80]));
-    const spy = breakMethod(NodeLedger, "bind", (real) => real());
+    const spy = breakMethod(LedgerWrites, "bind", (real) => real());
     await fleet.bind("web", nodes[0]);
     await nodes[0].delete("holder");
-    await env.NODE_LEDGER.getByName(nodes[0].name).bind(...spy.mock.calls[0]);
+    await writesOf(env, { node: nodes[0].name, role: "admin" }).bind(...spy.mock.calls[0]);
     expect(await fleet.holders()).toEqual(["", ""]);
   });
 
   test("an answer that is lost is asked for", async () => {
     const { fleet, nodes } = await withPod();
-    breakMethod(NodeLedger, "bind", (real) => lost(real()));
+    breakMethod(LedgerWrites, "bind", (real) => lost(real()));
     expect((await fleet.bind("web", nodes[0])).status).toBe(201);
     expect((await fleet.bind("web", nodes[1])).status).toBe(409);
   });
@@ -141,8 +143,8 @@ describe("a fault in the protocol", () => {
       const advance = stopClock();
       const { fleet, nodes } = await withPod();
       const spies = [
-        breakMethod(NodeLedger, "bind", fault),
-        breakMethod(NodeLedger, "resolve", lost),
+        breakMethod(LedgerWrites, "bind", fault),
+        breakMethod(LedgerWrites, "resolve", lost),
       ];
       expect((await fleet.bind("web", nodes[0])).status).toBe(503);
       await fleet.restartDirectory("web");
@@ -165,12 +167,12 @@ describe("a fault in the protocol", () => {
     const { fleet, nodes } = await withPod();
     await fleet.bind("web", nodes[0]);
     await nodes[0].call("DELETE", `/pods/${fleet.id}/web`);
-    const spy = breakMethod(PodDirectory, "released", lost);
+    const spy = breakMethod(Directory, "released", lost);
     await ring(nodes[0]);
-    expect(await fleet.listed()).toHaveLength(1);
+    expect([await fleet.entries(), await fleet.listed()]).toEqual([[expect.anything()], []]);
     spy.mockRestore();
     await nodes[0].restart();
     await ring(nodes[0]);
-    expect(await fleet.listed()).toEqual([]);
+    expect(await fleet.entries()).toEqual([]);
   });
 });

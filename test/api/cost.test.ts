@@ -2,7 +2,7 @@
 import { runInDurableObject } from "cloudflare:test";
 import { env } from "cloudflare:workers";
 import { expect, test, vi } from "vitest";
-import { FleetIndex } from "../../src/index";
+import { IndexShard } from "../../src/objects/fleet/index-shard";
 import { shardOf } from "../../src/scheduling/shards";
 import { newNode, stopClock } from "../support/api";
 import { breakMethod, ring } from "../support/fleet";
@@ -24,7 +24,7 @@ async function meter(node) {
       alarms.push(vi.spyOn(storage, "setAlarm"));
     });
   }
-  const published = breakMethod(FleetIndex, "publish", (real) => real());
+  const published = breakMethod(IndexShard, "publish", (real) => real());
   let rung = 0;
   return {
     async pass(seconds) {

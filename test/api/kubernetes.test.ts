@@ -1,7 +1,7 @@
 import { runDurableObjectAlarm, runInDurableObject } from "cloudflare:test";
 import { env } from "cloudflare:workers";
 import { describe, expect, test, vi } from "vitest";
-import { FleetIndex } from "../../src/index";
+import { IndexShard } from "../../src/objects/fleet/index-shard";
 import { shardOf } from "../../src/scheduling/shards";
 import LEGACY from "../fixtures/wire/admission-binding-legacy-resource.json";
 import BINDING from "../fixtures/wire/admission-binding-scheduler.json";
@@ -169,7 +169,7 @@ describe("the extender", () => {
   });
 
   test("reports every failure as a 200", async () => {
-    breakMethod(FleetIndex, "listConflicts", lost);
+    breakMethod(IndexShard, "listConflicts", lost);
     for (const [body, token] of [
       [WITH_NAMES, "wrong"],
       ["{", "test-token"],

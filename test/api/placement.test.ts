@@ -1,5 +1,7 @@
 import { describe, expect, test, vi } from "vitest";
-import { FleetIndex, NodeLedger } from "../../src/index";
+import { IndexShard } from "../../src/objects/fleet/index-shard";
+import { LedgerReads } from "../../src/objects/ledger/reads";
+import { LedgerWrites } from "../../src/objects/ledger/writes";
 import { api, newNode, stopClock } from "../support/api";
 import { breakMethod, lost, newFleet, ring } from "../support/fleet";
 import { list, pod, portClaim, seen, times } from "../support/pods";
@@ -24,7 +26,7 @@ describe("the fleet view", () => {
     const names = fleet.nodes.map(({ name }) => name).sort();
     expect(await ours("/v1/nodes?limit=3", ({ metadata }) => metadata.name)).toEqual(names);
     for (const node of fleet.nodes) await node.admit(pod("a", [4000, "4000/UDP", 4001]));
-    breakMethod(NodeLedger, "listPorts", lost);
+    breakMethod(LedgerReads, "listPorts", lost);
     await vi.waitFor(
       async () =>
         expect(await ours("/v1/ports?port=4000&limit=7", ({ node }) => node)).toEqual(
@@ -49,7 +51,7 @@ describe("the fleet view", () => {
     stopClock();
     const [known, fresh] = [newNode(), newNode()];
     await known.admit(pod("a"));
-    const spy = breakMethod(FleetIndex, "publish", lost);
+    const spy = breakMethod(IndexShard, "publish", lost);
     expect([
       (await known.admit(pod("b", [4100]))).status,
       (await fresh.admit(pod("b", [4100]))).status,
@@ -105,7 +107,7 @@ describe("placement", () => {
   test("spreads, and remembers its picks while the view lags", async () => {
     stopClock();
     const fleet = await newFleet(20);
-    const bind = breakMethod(NodeLedger, "bind", (real) => real());
+    const bind = breakMethod(LedgerWrites, "bind", (real) => real());
     for (let i = 0; i < 60; i++)
       expect((await fleet.place(pod(`p${i}`, [80 + (i % 3)]))).status).toBe(201);
     expect(bind).toHaveBeenCalledTimes(60);
@@ -115,7 +117,7 @@ describe("placement", () => {
   test("of 1,000 fixed-port pods over 200 nodes is right the first time", async () => {
     stopClock();
     const fleet = await newFleet(200);
-    const bind = breakMethod(NodeLedger, "bind", (real) => real());
+    const bind = breakMethod(LedgerWrites, "bind", (real) => real());
     for (let batch = 0; batch < 10; batch++)
       expect(
         (await fleet.place(times(100, (i) => pod(`p${batch}-${i}`, [80 + (i % 5)])))).status,

@@ -10,15 +10,13 @@ import { parseDocuments } from "../../src/manifest/parse/documents";
 import { readManifests } from "../../src/manifest/read";
 import { list, pod, portClaim, times } from "../support/pods";
 
-const moment = { now: 0, newUid: () => crypto.randomUUID() };
+const moment = { now: 0, newUid: () => crypto.randomUUID(), past: () => [] };
 const read = (pods) =>
   toSubmissions(
     readManifests([{ documents: parseDocuments(JSON.stringify(list(...pods))) }]).workloads,
   );
 const post = (ledger, pods) =>
-  decide(ledger, moment, (draft) =>
-    admit(draft, pods, { source: "api", onReject: "wait" }, new Map()),
-  ).ledger;
+  decide(ledger, moment, (draft) => admit(draft, pods, { source: "api", onReject: "wait" })).ledger;
 const release = (ledger, record) =>
   decide(ledger, moment, (draft) => deletePod(draft, record, false)).ledger;
 

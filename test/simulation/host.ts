@@ -1,11 +1,10 @@
 // A host: a model of a kubelet, and the agent's own logic.
 
-import { report } from "../../src/core/ledger/report";
 import { Location } from "../../src/core/location";
-import { isServed } from "../../src/core/pod/record";
 import { readReport } from "../../src/hosts/report";
 import { lastReported, withStopping } from "../../src/hosts/stopping";
-import { renderKubeletManifest, renderPod } from "../../src/wire/render";
+import { asSubmission, toClusterPod } from "../../src/kubernetes/cluster-pod";
+import { renderPod } from "../../src/wire/render";
 import { pod } from "../support/pods";
 import { clash, portsOf } from "./invariants";
 
@@ -21,6 +20,42 @@ const claimsOf = ({ spec }) =>
       })),
   );
 
+function report(node, reporter, value) {
+  const said = readReport(value, new Location({ value, number: 1, lineOf: () => undefined }));
+  const facts = new Set(said.pods.map(({ uid }) => uid));
+  const heard = ({ applied }) => applied && node.witness.report(reporter, said, node.net.now);
+  return node.call(({ writes }) => writes.report(reporter, said), { facts, heard });
+}
+
+/** The pods that Kubernetes has on one node, its webhook's calls, and what kube-sync tells of them. */
+class Cluster {
+  pods = new Map();
+
+  constructor(
+    readonly node,
+    readonly net,
+  ) {}
+
+  async create() {
+    const { node, net } = this;
+    const manifest = pod(`p${net.below(5)}`, [80 + net.below(6)], {
+      metadata: { uid: net.newUid() },
+    });
+    const asked = asSubmission(toClusterPod(manifest, undefined, {}));
+    const refusal = await node.call(({ writes }) => writes.guard([asked], false));
+    net.count(refusal ? "Turned away" : "Allowed");
+    // The API server may still fail to store it.
+    if (!refusal && net.chance(0.7)) this.pods.set(asked.name, manifest);
+  }
+
+  delete = () => this.pods.delete(this.net.oneOf([...this.pods.keys()]));
+
+  report() {
+    const observedAt = new Date(this.net.now).toISOString();
+    return report(this.node, "kubernetes", { observedAt, pods: [...this.pods.values()] });
+  }
+}
+
 export class Host {
   /** What the kubelet lists, by uid. */
   pods = new Map();
@@ -32,19 +67,21 @@ export class Host {
   constructor(
     readonly node,
     readonly net,
-  ) {}
+  ) {
+    this.cluster = new Cluster(node, net);
+  }
 
   async poll() {
     if (this.#polling) return;
     this.#polling = true;
     const { node, net } = this;
-    const rows = () => [...node.rows.values()].filter(({ record }) => isServed(record));
-    const text = await net
-      .call(() => node.ledger.meta.hasServed && renderKubeletManifest(rows(), node.name))
+    const heard = (text) => node.witness.fetch(JSON.parse(text).items, net.now);
+    const text = await node
+      .call(({ reads }) => reads.getKubeletManifest(), { heard })
       .finally(() => {
         this.#polling = false;
       });
-    if (!text) return;
+
     const { items } = JSON.parse(text);
     for (const [uid, { source }] of this.pods)
       if (source === "http" && !items.some(({ metadata }) => metadata.uid === uid))
@@ -68,9 +105,9 @@ export class Host {
 
   async report() {
     const { node, net } = this;
-    this.#remembered ??= await net.call(() =>
+    this.#remembered ??= await node.call(({ reads }) =>
       lastReported(
-        [...node.rows.values()].map((row) => renderPod(row, node.name)),
+        reads.listPods({}).items.map((row) => renderPod(row, node.name)),
         "agent",
       ),
     );
@@ -86,13 +123,7 @@ export class Host {
       pods: this.#remembered,
       listeners: this.listeners.map(({ count: _count, ...socket }) => socket),
     };
-    const said = readReport(value, new Location({ value, number: 1, lineOf: () => undefined }));
-    const facts = new Set(said.pods.map(({ uid }) => uid));
-    const mayEnd = ({ uid }) =>
-      said.pods.some((each) => each.uid === uid && each.status.phase !== "Running");
-    await net.call(() =>
-      node.commit((draft) => report(draft, "agent", said, node.findPast), { facts, mayEnd }),
-    );
+    await report(node, "agent", value);
   }
 
   /** What happens on a host without anybody asking the service. */

@@ -1,84 +1,100 @@
-// The production core, directory, view and placement, with maps where the objects have SQL.
-import { summarize } from "../../src/core/fleet/summary";
-import { bind, resolve } from "../../src/core/ledger/binding";
-import { decide } from "../../src/core/ledger/decide";
-import { deletePod, findPod } from "../../src/core/ledger/pod-commands";
-import { buildLedger } from "../../src/core/ledger/state";
-import { nextTimer, runTimers } from "../../src/core/ledger/timers";
-import { isLive, keyOf } from "../../src/core/pod/record";
+// The production ledger, outbox, directory, view and placement, with maps where the objects have SQL.
+import assert from "node:assert/strict";
+import { keyOf } from "../../src/core/pod/record";
+import { Outbox } from "../../src/objects/ledger/outbox";
+import { LedgerReads } from "../../src/objects/ledger/reads";
+import { StoredLedger } from "../../src/objects/ledger/stored-ledger";
+import { LedgerWrites } from "../../src/objects/ledger/writes";
 import { Directory } from "../../src/scheduling/directory";
 import { place } from "../../src/scheduling/placement";
 import { ALL_SHARDS, shardOf } from "../../src/scheduling/shards";
 import { View } from "../../src/scheduling/view";
-import { checkCommit } from "./invariants";
+import { checkCommit, Witness } from "./invariants";
+import { copy, MemoryStore } from "./memory-store";
 import { Lost } from "./network";
 
-const stored = (value) => JSON.parse(JSON.stringify(value));
-
-export class Node {
-  rows = new Map();
-  past = new Map();
-  outbox = new Set();
-  published = -1;
+class Node {
+  store = new MemoryStore();
+  witness = new Witness();
 
   constructor(
     readonly name,
     readonly net,
+    readonly fleet,
   ) {
-    const stated = {
-      name,
-      labels: {},
-      allocatable: { pods: "7" },
-      pools: { default: { first: 82, last: 87 } },
+    this.restart();
+    const settings = {
+      metadata: { labels: {} },
+      spec: { portPools: { default: "82-87" } },
+      status: { allocatable: { pods: 7 } },
     };
-    this.ledger = buildLedger({ stated, revision: 1 });
+    this.run(({ writes }) => writes.patchNode(JSON.stringify(settings)));
   }
 
-  records = () => Array.from(this.rows.values(), ({ record }) => record);
-  findPast = (name) => this.past.get(keyOf(name))?.record;
-
-  /** `terms` says what the command is entitled to: see `checkCommit`. */
-  commit(command, terms = {}) {
-    const { now, newUid } = this.net;
-    if (nextTimer(this.ledger) <= now && command !== runTimers)
-      this.commit(runTimers, { mayEnd: (pod) => pod.expiresAt <= now });
-    const before = this.records();
-    const { answer, ledger, changes } = decide(this.ledger, { now, newUid }, command);
-    for (const change of changes) this.#store(change);
-    this.ledger = ledger;
-    checkCommit(before, this.records(), ledger, terms, answer);
-    return answer;
-  }
-
-  #store({ kind, before, after, body, release, event }) {
-    if (kind === "release") this.outbox.add(release);
-    if (kind === "event") this.net.count(event.reason);
-    const row =
-      before && (isLive(before) ? this.rows.get(before.uid) : this.past.get(keyOf(before)));
-    if (before && isLive(before)) this.rows.delete(before.uid);
-    else if (before) this.past.delete(keyOf(before));
-    if (!after) return;
-    if (!before && !after.reported) this.past.delete(keyOf(after));
-    const next = { status: null, ...row, ...body, record: stored(after) };
-    if (isLive(after)) this.rows.set(after.uid, next);
-    else this.past.set(keyOf(after), next);
-  }
-
-  delete(target, force) {
-    const pod = findPod(this.ledger, target, this.findPast(target));
-    const row = this.rows.get(pod.uid) ?? this.past.get(keyOf(pod));
-    const mayEnd = ({ uid }) => uid === target.uid;
-    return { ...row, record: this.commit((draft) => deletePod(draft, pod, force), { mayEnd }) };
-  }
+  records = () => this.store.live();
 
   restart() {
-    const { revision, stated, host, meta, occupancy } = this.ledger;
-    this.ledger = buildLedger(
-      stored({ revision, stated, host, meta }),
-      occupancy.releases,
-      this.records(),
+    const { net } = this;
+    this.stored = new StoredLedger(this.store, {
+      ...this.fleet,
+      onLoad() {},
+      onCommit: (commit) => {
+        this.outbox.noteCommit(commit);
+        for (const { reason } of commit.events) net.count(reason);
+      },
+    });
+    this.outbox = new Outbox(this.stored, { ...this.fleet, ringBy() {} });
+  }
+
+  /** `terms` says what the request is entitled to: see `checkCommit`. */
+  run(request, terms = {}) {
+    const caller = { node: this.name, role: "admin" };
+    const checked = (work, entitled) => {
+      const [before, { revision }] = [this.records(), this.stored.loaded ?? {}];
+      const answer = work();
+      const { ledger } = this.stored;
+      entitled.heard?.(answer);
+      if (ledger.revision !== revision)
+        checkCommit({ before, after: this.records(), ledger, answer }, entitled, this.witness);
+      return answer;
+    };
+    this.witness.rewind(this.net.now);
+    checked(() => this.stored.open(this.name), { mayEnd: (pod) => pod.expiresAt <= this.net.now });
+    const [reads, writes] = [LedgerReads, LedgerWrites].map(
+      (Kind) => new Kind(this.stored, caller),
     );
-    this.published = -1;
+    return checked(() => request({ reads, writes }), terms);
+  }
+
+  call = (request, terms) => this.net.call(() => this.run(request, terms));
+
+  delete(target, force) {
+    const mayEnd = ({ uid }) => uid === target.uid;
+    const heard = () => force && this.witness.forget(target.uid);
+    return this.call(({ writes }) => writes.deletePod(target, force), { mayEnd, heard });
+  }
+
+  backUp() {
+    const { ground, items } = this.run(({ reads }) => reads.getBackup({}));
+    return copy({ ...ground, pods: items, events: [] });
+  }
+
+  /** To an empty installation, which must then be the same. */
+  move() {
+    const part = this.backUp();
+    this.store = Object.assign(new MemoryStore(), { outbox: this.store.outbox });
+    this.restart();
+    new LedgerWrites(this.stored, { node: this.name, role: "admin" }).restore(part, {});
+    const bySerial = (a, b) => a.serial - b.serial;
+    const live = part.pods
+      .map(({ record }) => record)
+      .filter(({ state }) => !/Refused|Ended/.test(state));
+    assert.deepEqual(
+      this.records().sort(bySerial),
+      live.sort(bySerial),
+      "the import differs from the export",
+    );
+    this.net.count("Moved");
   }
 }
 
@@ -88,8 +104,8 @@ export class Service {
   views = [];
 
   constructor(
-    readonly nodes,
     readonly net,
+    size,
   ) {
     for (const shard of ALL_SHARDS) {
       this.restartDirectory(shard);
@@ -107,12 +123,25 @@ export class Service {
             },
         },
       );
+    const publish = (shard) => ({
+      publish: ({ name, content: { summary } }) => {
+        const view = this.views[shard];
+        if (!(view.nodes.get(name)?.revision > summary.revision)) view.set(name, summary);
+      },
+    });
     this.fleet = {
+      now: () => net.now,
+      newUid: net.newUid,
       random: net.random,
       view: remote((shard) => this.views[shard]),
+      index: remote(publish),
       directory: remote((shard) => this.directories[shard]),
+      readPods: (name, pods) => this.node(name).call(({ reads }) => reads.getPods(pods)),
     };
+    this.nodes = Array.from({ length: size }, (_, i) => new Node(`node-${i}`, net, this.fleet));
   }
+
+  node = (name) => this.nodes.find((each) => each.name === name);
 
   restartView(shard) {
     const summaries = this.views[shard]?.nodes ?? [];
@@ -137,20 +166,16 @@ export class Service {
           .map(([, entry]) => entry),
       ),
       write: alive((puts, removals) => {
-        for (const entry of puts) entries.set(keyOf(entry), stored(entry));
+        for (const entry of puts) entries.set(keyOf(entry), copy(entry));
         for (const name of removals) entries.delete(keyOf(name));
       }),
     };
     const ledger = alive((name) => {
-      const node = this.nodes.find((each) => each.name === name);
-      const untold = ({ uid, attempt }) =>
-        [...node.outbox].find((each) => each.uid === uid && each.attempt.number === attempt.number);
+      const node = this.node(name);
       return {
-        bind: (attempt, pods) => net.call(() => node.commit((draft) => bind(draft, attempt, pods))),
-        resolve: alive((pods) =>
-          net.call(() => node.commit((draft) => pods.map((pod) => resolve(draft, pod, untold)))),
-        ),
-        deletePod: (target, force) => net.call(() => node.delete(target, force)),
+        bind: (...args) => node.call(({ writes }) => writes.bind(...args)),
+        resolve: alive((pods) => node.call(({ writes }) => writes.resolve(pods))),
+        deletePod: (target, force) => node.delete(target, force),
       };
     });
     const directory = new Directory(shard, store, {
@@ -161,19 +186,9 @@ export class Service {
     this.directories[shard] = directory;
   }
 
-  async ringNode(node) {
-    node.commit(() => {});
-    for (const release of node.outbox) {
-      await this.fleet.directory(release.attempt.shard).released(node.name, [release]);
-      node.outbox.delete(release);
-    }
-    if (node.published === node.ledger.revision) return;
-    const { summary } = summarize(node.ledger, {});
-    await this.net.call(() => {
-      const view = this.views[shardOf(node.name)];
-      if (!(view.nodes.get(node.name)?.revision > summary.revision)) view.set(node.name, summary);
-    });
-    node.published = summary.revision;
+  ringNode(node) {
+    node.run(() => {});
+    return node.outbox.flush();
   }
 
   async ringDirectory() {

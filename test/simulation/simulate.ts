@@ -1,16 +1,15 @@
 import { setImmediate as settle } from "node:timers/promises";
-import { admit } from "../../src/core/ledger/admit";
 import { keyOf } from "../../src/core/pod/record";
 import { toSubmissions } from "../../src/hosts/submissions";
 import { parseDocuments } from "../../src/manifest/parse/documents";
 import { readManifests } from "../../src/manifest/read";
-import { place } from "../../src/scheduling/placement";
+import { createAndPlace, createPods } from "../../src/scheduling/pods";
 import { shardOf } from "../../src/scheduling/shards";
 import { pod, times } from "../support/pods";
 import { Host } from "./host";
 import { checkBoundOnce, checkHealed } from "./invariants";
 import { Network } from "./network";
-import { Node, Service } from "./service";
+import { Service } from "./service";
 
 const PICKING = {
   metadata: { annotations: { "portledger/ports": "[{name: x}]" } },
@@ -23,6 +22,7 @@ const SHAPES = [
   [81],
   [82],
   [80, 81],
+  [80, 81],
   ["10.0.0.1:80"],
   ["10.0.0.2:80"],
   ["[::]:81"],
@@ -32,6 +32,9 @@ const SHAPES = [
 ]
   .map((ports) => pod("a", ports))
   .concat(
+    pod("a", [], {
+      metadata: { annotations: { "portledger/ports": "[{name: x, hostPort: 80, count: 2}]" } },
+    }),
     pod("a", [], PICKING),
     pod("a", [], { ...PICKING, spec: { terminationGracePeriodSeconds: 1 } }),
   )
@@ -49,40 +52,27 @@ function users(net, nodes, service) {
   };
   const post = (node, pods, options) => {
     const asked = new Set(pods.map(({ name }) => name));
-    const mayEnd = ({ name, source }, results) =>
+    const mayEnd = ({ name, source }, { results }) =>
       options.replace &&
       source === options.source &&
-      (asked.has(name) ? results.find((each) => each.name === name).admitted : options.sync);
-    return net.call(() => {
-      const past = [...node.past.values()]
-        .map(({ record }) => record)
-        .filter(({ source }) => options.sync && source === options.source);
-      const byName = new Map(past.map((each) => [keyOf(each), each]));
-      return node.commit((draft) => admit(draft, pods, options, byName), {
-        ...options,
-        asked,
-        mayEnd,
-      });
-    });
+      (asked.has(name) ? results.find((each) => each.name === name).admitted : options.synced);
+    const heard = ({ results }) => {
+      for (const { uid } of options.adopt ? results : []) node.witness.adopting.add(uid);
+    };
+    return node.call(({ writes }) => writes.admit(pods, options), { asked, mayEnd, heard });
   };
   const terms = () => {
     const onReject = net.oneOf(["fail", "unassign", "wait"]);
     return {
       onReject,
       atomic: onReject !== "wait" && net.chance(0.3),
-      adopt: net.chance(0.1),
+      adopt: net.chance(0.2),
       ttlSeconds: net.oneOf([undefined, undefined, 30]),
     };
   };
   const directory = (name) => service.fleet.directory(shardOf(keyOf(name)));
-  const create = async (pods, placed) => {
-    const created = await Promise.all(
-      pods.map((each) =>
-        directory(each).create([each], { placed, ttlSeconds: net.oneOf([undefined, 60]) }),
-      ),
-    );
-    return created.flat().flatMap(({ entry, outcome }) => (outcome === "taken" ? [] : entry));
-  };
+  const lease = () => ({ ttlSeconds: net.oneOf([undefined, 60]) });
+  const backups = new Map();
   const target = ({ namespace, name, uid }) => ({ namespace, name, uid });
   return [
     (node) => post(node, somePods("p"), { ...terms(), source: "api", replace: net.chance(0.7) }),
@@ -91,15 +81,78 @@ function users(net, nodes, service) {
         ...terms(),
         source: net.oneOf(["git", "ops"]),
         replace: true,
-        sync: true,
+        synced: true,
       }),
     ...times(2, () => (node) => {
       const [victim, force] = [net.oneOf(node.records()), net.chance(0.1)];
-      return victim && net.call(() => node.delete(target(victim), force));
+      return victim && node.delete(target(victim), force);
     }),
-    async () => place(service.fleet, await create(somePods("s"), true)),
+    (node) => {
+      const [pod, phase] = [net.oneOf(node.records()), net.oneOf(["Running", "Succeeded"])];
+      const heard = () => {
+        if (phase === "Succeeded") node.witness.saidEnded.add(pod.uid);
+        net.count("Status");
+      };
+      const status = { phase, json: JSON.stringify({ phase }) };
+      return pod && node.call(({ writes }) => writes.writeStatus(target(pod), status), { heard });
+    },
+    (node) => {
+      const pod = net.oneOf(node.records().filter(({ expiresAt }) => expiresAt));
+      const heard = () => net.count("Renewed");
+      return (
+        pod &&
+        node.call(({ writes }) => writes.renew(target(pod), net.oneOf([undefined, 5])), { heard })
+      );
+    },
+    (node) => {
+      const reservedPorts = net.chance(0.7) ? [] : [{ ports: 80 + net.below(6) }];
+      const spec = { reservedPorts, unschedulable: net.chance(0.2) };
+      const patch = JSON.stringify({ spec, status: { allocatable: { pods: 6 + net.below(4) } } });
+      return node.call(({ writes }) => writes.patchNode(patch));
+    },
+    (node) => {
+      const part = backups.get(node);
+      backups.set(node, node.backUp());
+      // An old backup, over what the node has now. Bound pods would need the directory's part too.
+      const pods = part?.pods.filter(
+        ({ record: { state, name, reported } }) =>
+          state !== "Terminating" && !reported && name.startsWith("p"),
+      );
+      if (!pods || net.chance(0.5)) return;
+      const restored = new Set(pods.map(({ record }) => record.uid));
+      const mayEnd = ({ name }) => pods.some(({ record }) => record.name === name);
+      const { revision } = node.stored.ledger;
+      const heard = () => {
+        for (const pod of node.records()) if (pod.serial > revision) node.witness.restore(pod);
+      };
+      node.run(({ writes }) => writes.restore({ ...part, pods }, { overwrite: true }), {
+        restored,
+        mayEnd,
+        heard,
+      });
+    },
+    (node) => {
+      // Replaces a placed pod through its node.
+      const pod = net.oneOf(
+        node
+          .records()
+          .filter(
+            ({ attempt, state, reported }) => attempt && state !== "Terminating" && !reported,
+          ),
+      );
+      if (!pod) return;
+      const mayEnd = ({ uid }) => uid === pod.uid;
+      const options = { source: "api", onReject: "fail", replace: true };
+      const successor = { ...net.oneOf(SHAPES), name: pod.name };
+      node.run(({ writes }) => writes.putPod(successor, { ...options, uid: pod.uid }), {
+        asked: new Set([pod.name]),
+        mayEnd,
+      });
+    },
+    () => createAndPlace(service.fleet, somePods("s"), lease()),
     async () => {
-      const [entry] = await create(somePods("s").slice(0, 1), false);
+      const { pods } = await createPods(service.fleet, somePods("s").slice(0, 1), lease());
+      const entry = pods[0]?.metadata;
       if (entry)
         await Promise.all(
           times(2, () => directory(entry).bind({ ...target(entry), node: net.oneOf(nodes).name })),
@@ -107,7 +160,7 @@ function users(net, nodes, service) {
     },
     () => {
       const victim = net.oneOf([...service.entries.values()]);
-      return victim && directory(victim).delete(target(victim), false);
+      return victim && directory(victim).delete(target(victim), net.chance(0.2));
     },
   ];
 }
@@ -115,19 +168,23 @@ function users(net, nodes, service) {
 /** Returns how often each kind of event came up. Throws if a promise is broken. */
 export async function simulate(seed, steps) {
   const net = new Network(seed);
-  const nodes = times(3, (i) => new Node(`node-${i}`, net));
+  const service = new Service(net, 3);
+  const { nodes } = service;
   const hosts = nodes.map((node) => new Host(node, net));
-  const service = new Service(nodes, net);
   const requests = users(net, nodes, service);
   const routine = [
     (host) => host.poll(),
     (host) => host.report(),
+    ({ cluster }) => cluster.report(),
     ({ node }) => service.ringNode(node),
     () => service.ringDirectory(),
   ];
   const faults = [
     (host) => host.misbehave(),
     ({ node }) => node.restart(),
+    ({ node }) => node.move(),
+    ({ cluster }) => cluster.create(),
+    ({ cluster }) => cluster.delete(),
     ({ node }) => service.restartView(shardOf(node.name)),
     () => service.restartDirectory(shardOf(`default/s${net.below(5)}`)),
     () => Object.assign(net, { now: net.now + net.oneOf([-20_000, 5_000, 40_000]) }),

@@ -42,6 +42,9 @@ export async function newFleet(size, spec = {}) {
     get: async (name) => (await api("GET", path(name))).body,
     listed: async () =>
       (await api("GET", "/v1/pods")).body.items.filter(({ metadata }) => metadata.namespace === id),
+    /** What the directory has, whatever the nodes say. */
+    entries: async () =>
+      (await api("GET", "/v1/backup/pods")).body.items.filter(({ namespace }) => namespace === id),
     holders: async () =>
       (await Promise.all(nodes.map((node) => node.holders()))).map((held) => held.join()),
     inDirectory: (name, action) => runInDurableObject(directory(name), action),

@@ -1,155 +1,107 @@
 // What `portledger export` and `import` call.
 import { z } from "@hono/zod-openapi";
-import type { NodePart } from "../../core/ledger/restore";
 import { LIMITS } from "../../core/limits";
-import type { Location } from "../../core/location";
 import { keyOf } from "../../core/pod/record";
 import { readPatchedNode } from "../../manifest/kubernetes/node";
-import { directoryOf, indexOf } from "../../objects/env";
-import type { DirectoryEntry } from "../../scheduling/entry";
+import { directoryOf, fleetOf, indexOf } from "../../objects/env";
+import { entryPage } from "../../scheduling/pods";
 import { ALL_SHARDS, groupBy, shardOf } from "../../scheduling/shards";
 import { entrySchema, nodePartSchema } from "../../wire/backup";
-import { readOne } from "../body";
-import { entryPage } from "../sharded";
-import {
-  type App,
-  errors,
-  json,
-  ledger,
-  nodePath,
-  noOptions,
-  option,
-  paging,
-  toList,
-  yamlOrJson,
-} from "../shared";
+import { toList } from "../../wire/replies";
+import { parsed } from "../body";
+import { entryQuery, nodePath, option, podQuery } from "../options";
+import { route } from "../route";
 
-const listOf = (item: z.ZodType): z.ZodType =>
-  z.looseObject({ kind: z.string(), items: z.array(item) });
-const anyObject = z.looseObject({});
-const importOptions = z.strictObject({ overwrite: option.flag, dryRun: option.flag });
-const imported = {
-  200: json("How many pods were written", z.object({ kind: z.literal("Imported"), pods: z.int() })),
-  ...errors,
-};
-const entriesSchema = z.object({ entries: z.array(entrySchema) });
+const NODES = "/v1/backup/nodes";
+const ENTRIES = "/v1/backup/pods";
 
-export function addBackupRoutes(app: App): void {
-  addNodes(app);
-  addDirectory(app);
-}
+const anyList = z.looseObject({ kind: z.string(), items: z.array(z.unknown()) });
 
-function addNodes(app: App): void {
-  app.openapi(
+const IMPORT = {
+  method: "POST",
+  roles: [],
+  query: z.strictObject({ overwrite: option.flag, dryRun: option.flag }),
+  answers: {
+    200: ["How many pods were written", z.object({ kind: z.literal("Imported"), pods: z.int() })],
+  },
+} as const;
+
+export const backupRoutes = [
+  route(
     {
-      method: "get",
-      path: "/v1/backup/nodes",
+      method: "GET",
+      path: NODES,
       summary: "List every name that was ever registered",
-      request: { query: noOptions },
-      responses: { 200: json("The names", listOf(z.string())), ...errors },
+      roles: [],
+      answers: { 200: ["The names", anyList] },
     },
-    async (c) => {
-      const names = await Promise.all(ALL_SHARDS.map((shard) => indexOf(c.env, shard).listNames()));
-      return c.json(toList("NameList", names.flat().sort(), {}), 200);
+    async ({ env }) => {
+      const names = await Promise.all(ALL_SHARDS.map((shard) => indexOf(env, shard).listNames()));
+      return [200, toList("NameList", { items: names.flat().sort() })];
     },
-  );
+  ),
 
-  const path = "/v1/backup/nodes/{node}";
-  app.openapi(
+  route(
     {
-      method: "get",
-      path,
+      method: "GET",
+      path: `${NODES}/{node}`,
       summary: "Export a node, with a page of its pods",
-      request: {
-        params: nodePath,
-        query: z.strictObject({
-          live: option.flag,
-          ...paging(z.tuple([z.string(), z.string(), z.int()])),
-        }),
-      },
-      responses: {
-        200: json("The pods as items, and the rest as ground", listOf(anyObject)),
-        ...errors,
-      },
+      roles: [],
+      params: nodePath,
+      query: podQuery,
+      answers: { 200: ["The pods as items, and the rest as ground", anyList] },
     },
-    async (c) => {
-      const { continue: after, ...query } = c.req.valid("query");
-      const { pods, next, node, ...rest } = await ledger(c, c.req.valid("param").node).getBackup({
-        ...query,
-        after,
-      });
-      const ground = { ...rest, node: node && { ...node, settings: undefined } };
-      return c.json(
-        { ...toList("NodeBackup", pods, { revision: rest.revision, next }), ground },
-        200,
-      );
+    async ({ params, query, reads }) => {
+      const { ground, ...page } = await reads(params.node).getBackup(query);
+      const node = ground.node && { ...ground.node, settings: undefined };
+      return [200, { ...toList("NodeBackup", page), ground: { ...ground, node } }];
     },
-  );
+  ),
 
-  app.openapi(
+  route(
     {
-      method: "post",
-      path,
+      ...IMPORT,
+      path: `${NODES}/{node}`,
       summary: "Import a part of a node",
-      request: { params: nodePath, query: importOptions, body: yamlOrJson(nodePartSchema) },
-      responses: imported,
+      params: nodePath,
+      body: parsed(nodePartSchema, LIMITS.reviewBytes),
     },
-    async (c) => {
-      const { node } = c.req.valid("param");
-      const { value, where } = await readOne(c.req.raw, LIMITS.reviewBytes);
-      const pods = await ledger(c, node).restore(
-        readNodePart(node, value, where),
-        c.req.valid("query"),
-      );
-      return c.json({ kind: "Imported" as const, pods }, 200);
+    async ({ params: { node: name }, query, body: { node, ...part }, writes }) => {
+      const record = node && {
+        ...node,
+        settings: readPatchedNode(name, node.manifest, "{}").settings,
+      };
+      return [
+        200,
+        { kind: "Imported", pods: await writes(name).restore({ ...part, node: record }, query) },
+      ];
     },
-  );
-}
+  ),
 
-function addDirectory(app: App): void {
-  const path = "/v1/backup/pods";
-  app.openapi(
+  route(
     {
-      method: "get",
-      path,
+      method: "GET",
+      path: ENTRIES,
       summary: "Export the pod directory",
-      request: { query: z.strictObject(paging(z.tuple([z.string(), z.string()]))) },
-      responses: { 200: json("A page of entries", listOf(anyObject)), ...errors },
+      roles: [],
+      query: entryQuery,
+      answers: { 200: ["A page of entries", anyList] },
     },
-    async (c) => {
-      const { limit, continue: after = ["", ""] } = c.req.valid("query");
-      const page = await entryPage(c.env, after, limit);
-      return c.json(toList("EntryList", page.items, page), 200);
-    },
-  );
+    async ({ query, env }) => [200, toList("EntryList", await entryPage(fleetOf(env), query))],
+  ),
 
-  app.openapi(
+  route(
     {
-      method: "post",
-      path,
+      ...IMPORT,
+      path: ENTRIES,
       summary: "Import entries of the pod directory",
-      request: { query: importOptions, body: yamlOrJson(entriesSchema) },
-      responses: imported,
+      body: parsed(z.object({ entries: z.array(entrySchema) }), LIMITS.reviewBytes),
     },
-    async (c) => {
-      const { overwrite = false, dryRun = false } = c.req.valid("query");
-      const { value, where } = await readOne(c.req.raw, LIMITS.reviewBytes);
-      const groups = groupBy<DirectoryEntry, number>(
-        where.parse(entriesSchema, value).entries,
-        (entry) => shardOf(keyOf(entry)),
-      );
+    async ({ query: { overwrite = false, dryRun = false }, body, env }) => {
       let pods = 0;
-      for (const [shard, entries] of groups)
-        pods += await directoryOf(c.env, shard).restore(entries, overwrite, dryRun);
-      return c.json({ kind: "Imported" as const, pods }, 200);
+      for (const [shard, entries] of groupBy(body.entries, (entry) => shardOf(keyOf(entry))))
+        pods += await directoryOf(env, shard).restore(entries, overwrite, dryRun);
+      return [200, { kind: "Imported", pods }];
     },
-  );
-}
-
-function readNodePart(nodeName: string, value: unknown, where: Location): NodePart {
-  const { node, ...part } = where.parse(nodePartSchema, value);
-  return {
-    ...part,
-    node: node && { ...node, settings: readPatchedNode(nodeName, node.manifest, "{}").settings },
-  };
-}
+  ),
+];

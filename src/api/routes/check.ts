@@ -2,20 +2,23 @@ import { z } from "@hono/zod-openapi";
 import { check } from "../../core/check/check";
 import { decisionSchema } from "../../core/values";
 import { readBody } from "../admission";
-import { type App, errors, json, manifestOptions, manifestsBody } from "../shared";
+import { FLEET_READERS } from "../auth";
+import { MANIFESTS } from "../body";
+import { manifestOptions } from "../options";
+import { route } from "../route";
 
-export function addCheckRoute(app: App): void {
-  app.openapi(
-    {
-      method: "post",
-      path: "/v1/check",
-      summary: "Judge manifests against each other, storing nothing",
-      request: { query: z.strictObject(manifestOptions), body: manifestsBody },
-      responses: { 200: json("The verdict, either way", decisionSchema), ...errors },
-    },
-    async (c) => {
-      const manifests = await readBody(c.req.raw, { ...c.req.valid("query"), facts: true });
-      return c.json(check(manifests, { now: Date.now() }).decision, 200);
-    },
-  );
-}
+export const checkRoute = route(
+  {
+    method: "POST",
+    path: "/v1/check",
+    summary: "Judge manifests against each other, storing nothing",
+    roles: FLEET_READERS,
+    query: z.strictObject(manifestOptions),
+    body: MANIFESTS,
+    answers: { 200: ["The verdict, either way", decisionSchema] },
+  },
+  ({ query, body }) => [
+    200,
+    check(readBody(body, { ...query, facts: true }), { now: Date.now() }).decision,
+  ],
+);

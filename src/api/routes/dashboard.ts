@@ -1,14 +1,6 @@
-// The page is part of the Worker's bundle, so it is the same wherever that runs.
-import script from "../../../dist/page/app.js.txt";
-import page from "../../../dist/page/index.html.txt";
-import style from "../../../dist/page/style.css.txt";
-import type { App } from "../shared";
+import type { App } from "../route";
 
-const FILES = [
-  ["/", "text/html", page],
-  ["/app.js", "text/javascript", script],
-  ["/style.css", "text/css", style],
-] as const;
+export type DashboardFiles = Record<"page" | "script" | "style", string>;
 
 const HEADERS = {
   "Content-Security-Policy":
@@ -19,8 +11,13 @@ const HEADERS = {
   "Cache-Control": "no-cache",
 };
 
-export function addDashboard(app: App): void {
-  for (const [path, type, text] of FILES)
+export function addDashboard(app: App, { page, script, style }: DashboardFiles): void {
+  const files = [
+    ["/", "text/html", page],
+    ["/app.js", "text/javascript", script],
+    ["/style.css", "text/css", style],
+  ] as const;
+  for (const [path, type, text] of files)
     app.get(path, (c) =>
       c.body(text, 200, { ...HEADERS, "Content-Type": `${type}; charset=utf-8` }),
     );

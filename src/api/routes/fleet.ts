@@ -1,116 +1,107 @@
 import { z } from "@hono/zod-openapi";
 import { LIMITS } from "../../core/limits";
+import type { Page, PageQuery } from "../../core/page";
+import { mapPage } from "../../core/page";
 import { plural } from "../../core/text";
+import type { Env } from "../../objects/env";
 import { indexOf } from "../../objects/env";
-import type { PlacedPort } from "../../objects/fleet/fleet-index";
-import { ALL_SHARDS } from "../../scheduling/shards";
+import type { ListedNode, RankedPort } from "../../objects/fleet/index-shard";
+import { ALL_SHARDS, mergedPage } from "../../scheduling/shards";
+import { success, toList } from "../../wire/replies";
 import { fleetPortListSchema, nodeListSchema, successSchema } from "../../wire/schemas";
+import { FLEET_READERS } from "../auth";
 import { renderMetrics } from "../metrics";
-import { mergedPage, nodePage } from "../sharded";
-import {
-  type App,
-  errors,
-  json,
-  noOptions,
-  option,
-  paging,
-  portOption,
-  success,
-  toList,
-} from "../shared";
+import { option, paged, portOption } from "../options";
+import { route } from "../route";
 import { showNode } from "../views";
 
-export function addFleetRoutes(app: App): void {
-  app.openapi(
-    {
-      method: "get",
-      path: "/v1/nodes",
-      summary: "List the nodes, from the fleet view",
-      request: { query: z.strictObject(paging(z.tuple([z.string()]))) },
-      responses: { 200: json("A page of nodes", nodeListSchema), ...errors },
-    },
-    async (c) => {
-      const { limit, continue: [after] = [""] } = c.req.valid("query");
-      const page = await nodePage(c.env, after, limit);
-      return c.json(
-        toList(
-          "NodeList",
-          page.items.map((node) => showNode(c, node)),
-          page,
-        ),
-        200,
-      );
-    },
-  );
-
-  app.openapi(
-    {
-      method: "get",
-      path: "/v1/ports",
-      summary: "List who holds which port on any node, from the fleet view",
-      request: {
-        query: z.strictObject({
-          port: portOption,
-          holder: option.text.describe("Part of the holder's namespace/name"),
-          ...paging(z.tuple([z.string(), z.int()])),
-        }),
-      },
-      responses: { 200: json("A page of held ports", fleetPortListSchema), ...errors },
-    },
-    async (c) => {
-      const { continue: after, ...query } = c.req.valid("query");
-      const page = await mergedPage<PlacedPort>(
-        query.limit,
-        ({ node, position }) => [node, position],
-        (shard, limit) => indexOf(c.env, shard).listPorts({ ...query, after, limit }),
-      );
-      return c.json(
-        toList(
-          "PortList",
-          page.items.map(({ position: _position, ...held }) => held),
-          page,
-        ),
-        200,
-      );
-    },
-  );
-
-  app.openapi(
-    {
-      method: "get",
-      path: "/v1/metrics",
-      summary: "Metrics for Prometheus, from the fleet view",
-      request: { query: noOptions },
-      responses: {
-        200: { description: "The text format", content: { "text/plain": { schema: z.string() } } },
-        ...errors,
-      },
-    },
-    async (c) => {
-      const text = await renderMetrics((after) => nodePage(c.env, after, LIMITS.pageItems));
-      return c.text(text, 200, { "Content-Type": "text/plain; version=0.0.4; charset=utf-8" });
-    },
-  );
-
-  app.openapi(
-    {
-      method: "post",
-      path: "/v1/fleet/rebuild",
-      summary: "Fetch every node's summary again",
-      request: { query: noOptions },
-      responses: { 200: json("The view is rebuilt", successSchema), ...errors },
-    },
-    async (c) => {
-      const counts = await Promise.all(ALL_SHARDS.map((shard) => indexOf(c.env, shard).rebuild()));
-      return c.json(
-        success(
-          `asked ${plural(
-            counts.reduce((a, b) => a + b),
-            "node",
-          )}`,
-        ),
-        200,
-      );
-    },
+function nodePage(env: Env, { after, limit }: PageQuery<[string]>): Promise<Page<ListedNode>> {
+  return mergedPage<ListedNode>(
+    limit,
+    ({ name }) => [name],
+    (shard, most) => indexOf(env, shard).listNodes({ after, limit: most }),
   );
 }
+
+export const fleetRoutes = [
+  route(
+    {
+      method: "GET",
+      path: "/v1/nodes",
+      summary: "List the nodes, from the fleet view",
+      roles: [...FLEET_READERS, "kubernetes"],
+      query: paged(z.tuple([z.string()]), {}),
+      answers: { 200: ["A page of nodes", nodeListSchema] },
+    },
+    async (call) => {
+      const page = await nodePage(call.env, call.query);
+      return [
+        200,
+        toList(
+          "NodeList",
+          mapPage(page, (node) => showNode(call, node)),
+        ),
+      ];
+    },
+  ),
+
+  route(
+    {
+      method: "GET",
+      path: "/v1/ports",
+      summary: "List who holds which port on any node, from the fleet view",
+      roles: FLEET_READERS,
+      query: paged(z.tuple([z.string(), z.int()]), {
+        port: portOption,
+        holder: option.text.describe("Part of the holder's namespace/name"),
+      }),
+      answers: { 200: ["A page of held ports", fleetPortListSchema] },
+    },
+    async ({ query, env }) => {
+      const page = await mergedPage<RankedPort>(
+        query.limit,
+        ({ node, position }) => [node, position],
+        (shard, limit) => indexOf(env, shard).listPorts({ ...query, limit }),
+      );
+      return [
+        200,
+        toList(
+          "PortList",
+          mapPage(page, ({ position: _position, ...held }) => held),
+        ),
+      ];
+    },
+  ),
+
+  route(
+    {
+      method: "GET",
+      path: "/v1/metrics",
+      summary: "Metrics for Prometheus, from the fleet view",
+      roles: FLEET_READERS,
+      answers: { 200: ["The text format"] },
+    },
+    async ({ env }) =>
+      new Response(
+        await renderMetrics((after) => nodePage(env, { after, limit: LIMITS.pageItems })),
+        {
+          headers: { "Content-Type": "text/plain; version=0.0.4; charset=utf-8" },
+        },
+      ),
+  ),
+
+  route(
+    {
+      method: "POST",
+      path: "/v1/fleet/rebuild",
+      summary: "Fetch every node's summary again",
+      roles: [],
+      answers: { 200: ["The view is rebuilt", successSchema] },
+    },
+    async ({ env }) => {
+      const counts = await Promise.all(ALL_SHARDS.map((shard) => indexOf(env, shard).rebuild()));
+      const total = counts.reduce((a, b) => a + b);
+      return [200, success(`asked ${plural(total, "node")}`)];
+    },
+  ),
+];

@@ -1,158 +1,122 @@
 // What a host and its agent call: sources, reports, the kubelet manifest and the watch.
-
 import { z } from "@hono/zod-openapi";
 import { StatusError } from "../../core/errors";
-import { DEFAULT_SOURCE, KUBERNETES } from "../../core/pod/origin";
+import { DEFAULT_SOURCE, originOf } from "../../core/pod/origin";
 import { readReport, reportSchema } from "../../hosts/report";
-import { toSubmissions } from "../../hosts/submissions";
-import { warningsOf } from "../../manifest/read";
 import { readSourceSet } from "../../manifest/source-set";
+import { watchOf } from "../../objects/env";
 import { WATCH_PROTOCOL } from "../../objects/ledger/watchers";
-import { call } from "../../objects/rpc";
-import { receiptSchema, storedNodeSchema } from "../../wire/schemas";
-import { admitOptions, answerTo, decisions, neverAtomicAndWaiting, sourceName } from "../admission";
-import { readDocuments, readOne, refuseBody } from "../body";
-import {
-  type App,
-  errors,
-  json,
-  ledger,
-  manifestsBody,
-  nodePath,
-  noOptions,
-  option,
-  requireTtl,
-  yamlOrJson,
-} from "../shared";
+import { receiptSchema } from "../../wire/schemas";
+import { admitOptions, admitTo, DECISIONS, goTogether } from "../admission";
+import { READERS, WRITERS } from "../auth";
+import { MANIFESTS, oneDocument } from "../body";
+import { nodePath, revisionOption, sourceName } from "../options";
+import { route } from "../route";
 import { showNode } from "../views";
+import { NODE, THE_NODE } from "./nodes";
 
-const NODE = "/v1/nodes/{node}";
+const { source: _inPath, replace: _implied, ...syncOptions } = admitOptions;
 
-export function addHostRoutes(app: App): void {
-  addSync(app);
-  addReports(app);
-  addKubeletManifest(app);
-  addWatch(app);
-}
+const REPORT = {
+  path: `${NODE}/reports/{reporter}`,
+  params: nodePath.extend({ reporter: sourceName }),
+};
 
-function addSync(app: App): void {
-  const { source: _inPath, replace: _implied, ...options } = admitOptions;
-  app.openapi(
+const staticPodsSchema = z.looseObject({
+  kind: z.literal("PodList"),
+  items: z.array(z.looseObject({})),
+});
+
+export const hostRoutes = [
+  route(
     {
-      method: "put",
+      method: "PUT",
       path: `${NODE}/sources/{source}`,
       summary: "Set the whole wanted set of one source",
-      request: {
-        params: nodePath.extend({ source: sourceName }),
-        query: z.strictObject(options).superRefine(neverAtomicAndWaiting),
-        body: manifestsBody,
-      },
-      responses: decisions,
+      roles: [...WRITERS, "kubernetes"],
+      params: nodePath.extend({ source: sourceName }),
+      query: z.strictObject(syncOptions).superRefine(goTogether),
+      uses: ({ source }) => ["source", source],
+      body: MANIFESTS,
+      answers: DECISIONS,
     },
-    async (c) => {
-      const { node, source } = c.req.valid("param");
-      const query = c.req.valid("query");
+    (call) => {
+      const { node, source } = call.params;
       if (source === DEFAULT_SOURCE) {
         const why = "that would drop every pod that was posted, bound or placed";
         throw new StatusError("BadRequest", `the source ${source} cannot be synced: ${why}`);
       }
-      requireTtl(query.ttlSeconds);
-      const manifests = readSourceSet(await readDocuments(c.req.raw), query);
-      const terms = { ...query, source, replace: true, sync: true };
-      const pods = toSubmissions(manifests.workloads);
-      const admitted = await ledger(c, node, query.dryRun).admit(pods, terms);
-      return c.json(...answerTo(c, admitted, warningsOf(manifests)));
+      const options = { ...call.query, source, replace: true, synced: true };
+      return admitTo(call, node, readSourceSet(call.body, call.query), options);
     },
-  );
-}
+  ),
 
-function addReports(app: App): void {
-  const path = `${NODE}/reports/{reporter}`;
-  const request = { params: nodePath.extend({ reporter: sourceName }), query: noOptions };
-  app.openapi(
+  route(
     {
-      method: "put",
-      path,
+      method: "PUT",
+      ...REPORT,
       summary: "Report what the host really has",
-      request: { ...request, body: yamlOrJson(reportSchema) },
-      responses: { 200: json("It was heard", receiptSchema), ...errors },
+      roles: ["node", "kubernetes"],
+      uses: ({ reporter }) => ["reporter", reporter],
+      body: oneDocument(reportSchema),
+      answers: { 200: ["It was heard", receiptSchema] },
     },
-    async (c) => {
-      const { node, reporter } = c.req.valid("param");
-      const { value, where } = await readOne(c.req.raw);
-      const confinedTo = c.var.identity.role === KUBERNETES ? KUBERNETES : undefined;
-      return c.json(
-        await ledger(c, node).report(reporter, { ...readReport(value, where), confinedTo }),
-        200,
-      );
+    async ({ params: { node, reporter }, body, identity: { role }, writes }) => {
+      const confinedTo = originOf(role).ownNames ? role : undefined;
+      const said = { ...readReport(body.value, body.where), confinedTo };
+      return [200, await writes(node).report(reporter, said)];
     },
-  );
+  ),
 
-  app.openapi(
+  route(
     {
-      method: "delete",
-      path,
+      method: "DELETE",
+      ...REPORT,
       summary: "Forget a retired reporter, and all that rests on its word alone",
-      request,
-      responses: { 200: json("The node", storedNodeSchema), ...errors },
+      roles: [],
+      answers: THE_NODE,
     },
-    async (c) => {
-      const { node, reporter } = c.req.valid("param");
-      await refuseBody(c.req.raw);
-      return c.json(showNode(c, await ledger(c, node).forgetReporter(reporter)), 200);
+    async (call) => {
+      const { node, reporter } = call.params;
+      return [200, showNode(call, await call.writes(node).forgetReporter(reporter))];
     },
-  );
-}
+  ),
 
-function addKubeletManifest(app: App): void {
-  const podList = z.looseObject({ kind: z.literal("PodList"), items: z.array(z.looseObject({})) });
-  app.openapi(
+  route(
     {
-      method: "get",
+      method: "GET",
       path: `${NODE}/manifest`,
       summary: "The wanted pods, for a kubelet's staticPodURL",
-      request: { params: nodePath, query: noOptions },
-      responses: { 200: json("The pods; 404 until the node has had one", podList), ...errors },
+      roles: WRITERS,
+      params: nodePath,
+      answers: { 200: ["The pods; 404 until the node has had one", staticPodsSchema] },
     },
-    async (c) => {
-      const text = await ledger(c, c.req.valid("param").node).getKubeletManifest();
-      const headers = { "Content-Type": "application/json", "Cache-Control": "no-store" };
-      // Already JSON, and up to 8 MiB of it.
-      return c.body(text, 200, headers) as never;
-    },
-  );
-}
+    // Already JSON, and up to 8 MiB of it.
+    async ({ params, reads }) =>
+      new Response(await reads(params.node).getKubeletManifest(), {
+        headers: { "Content-Type": "application/json", "Cache-Control": "no-store" },
+      }),
+  ),
 
-function addWatch(app: App): void {
-  app.openapi(
+  route(
     {
-      method: "get",
+      method: "GET",
       path: `${NODE}/watch`,
       summary: "Follow a node's events over a WebSocket",
-      request: {
-        params: nodePath,
-        query: z.strictObject({ since: option.whole(0, Number.MAX_SAFE_INTEGER) }),
-      },
-      responses: { 101: { description: "One event in each message" }, ...errors },
+      roles: READERS,
+      params: nodePath,
+      query: z.strictObject({ since: revisionOption }),
+      answers: { 101: ["One event in each message"] },
     },
-    async (c) => {
-      const { node } = c.req.valid("param");
-      const watch = JSON.stringify([{ ...c.var.identity, node }, c.req.valid("query").since]);
-      const upgrade = c.req.header("Upgrade")?.toLowerCase() === "websocket";
-      const webSocket = await call<WebSocket>(
-        `the ledger of node ${node}`,
-        async () => {
-          const response = await c.env.NODE_LEDGER.getByName(node).fetch(
-            `http://ledger/?${new URLSearchParams({ watch })}`,
-            { headers: upgrade ? { Upgrade: "websocket" } : {} },
-          );
-          return response.webSocket ? { ok: true, value: response.webSocket } : response.json();
-        },
-        true,
-      );
-      const offered = c.req.header("Sec-WebSocket-Protocol")?.split(/, */).includes(WATCH_PROTOCOL);
+    async ({ params: { node }, query, identity, request, env }) => {
+      const upgrade = request.headers.get("Upgrade")?.toLowerCase() === "websocket";
+      const webSocket = await watchOf(env, { ...identity, node }, query.since, upgrade);
+      const offered = request.headers
+        .get("Sec-WebSocket-Protocol")
+        ?.split(/, */)
+        .includes(WATCH_PROTOCOL);
       const headers = new Headers(offered ? { "Sec-WebSocket-Protocol": WATCH_PROTOCOL } : {});
       return new Response(null, { status: 101, webSocket, headers });
     },
-  );
-}
+  ),
+];

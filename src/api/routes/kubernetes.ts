@@ -1,56 +1,66 @@
 import { z } from "@hono/zod-openapi";
-import { requireWithin } from "../../core/errors";
+import { auth as basicCredentials } from "hono/utils/basic-auth";
+import { requireWithin, type StatusError } from "../../core/errors";
 import { LIMITS } from "../../core/limits";
 import { plural } from "../../core/text";
 import { existingPodSchema } from "../../hosts/existing-pod";
 import { toClusterPod } from "../../kubernetes/cluster-pod";
 import { filter, filteredSchema, filterSchema } from "../../kubernetes/extender";
 import { remember, review, reviewSchema, verdictSchema } from "../../kubernetes/webhook";
+import { success } from "../../wire/replies";
 import { successSchema } from "../../wire/schemas";
-import { readOne } from "../body";
-import { type App, errors, json, noOptions, success, yamlOrJson } from "../shared";
+import { oneDocument } from "../body";
+import { ANY_OPTIONS } from "../options";
+import { route } from "../route";
 
 const pendingSchema = z.looseObject({ items: z.array(existingPodSchema) });
 
-export function addKubernetesRoutes(app: App): void {
-  app.openapi(
+/** After any other status, a scheduler copies its URL, password and all, into the pod's status. */
+function asExtenderError({ reason, message }: StatusError, request: Request): Response | undefined {
+  const turnedAway = reason === "Unauthorized" || reason === "Forbidden";
+  if (turnedAway && !basicCredentials(request)) return undefined;
+  return Response.json({ Error: `${reason}: ${message}` });
+}
+
+export const kubernetesRoutes = [
+  route(
     {
-      method: "post",
+      method: "POST",
       path: "/v1/kubernetes/validate",
       summary: "The validating admission webhook",
-      request: { body: yamlOrJson(reviewSchema) },
-      responses: { 200: json("The verdict, either way", verdictSchema), ...errors },
+      roles: ["kubernetes"],
+      query: ANY_OPTIONS,
+      body: oneDocument(reviewSchema, LIMITS.reviewBytes),
+      answers: { 200: ["The verdict, either way", verdictSchema] },
     },
-    async (c) => {
-      const { value, where } = await readOne(c.req.raw, LIMITS.reviewBytes);
-      return c.json(await review(c.env, value, where), 200);
-    },
-  );
+    async ({ env, body }) => [200, await review(env, body.value, body.where)],
+  ),
 
-  app.openapi(
+  route(
     {
-      method: "post",
+      method: "POST",
       path: "/v1/kubernetes/extender/filter",
       summary: "The scheduler extender's filter",
-      request: { body: yamlOrJson(filterSchema) },
-      responses: { 200: json("The nodes that pass, or an Error", filteredSchema), ...errors },
+      roles: ["extender"],
+      basic: true,
+      query: ANY_OPTIONS,
+      body: oneDocument(filterSchema, LIMITS.reviewBytes),
+      answers: { 200: ["The nodes that pass, or an Error", filteredSchema] },
+      rewordError: asExtenderError,
     },
-    async (c) => {
-      const { value, where } = await readOne(c.req.raw, LIMITS.reviewBytes);
-      return c.json(await filter(c.env, value, where), 200);
-    },
-  );
+    async ({ env, body }) => [200, await filter(env, body.value, body.where)],
+  ),
 
-  app.openapi(
+  route(
     {
-      method: "post",
+      method: "POST",
       path: "/v1/kubernetes/pending",
       summary: "Keep the claims of pods that still wait for a node",
-      request: { query: noOptions, body: yamlOrJson(pendingSchema) },
-      responses: { 200: json("They are remembered", successSchema), ...errors },
+      roles: ["kubernetes"],
+      body: oneDocument(pendingSchema),
+      answers: { 200: ["They are remembered", successSchema] },
     },
-    async (c) => {
-      const { value, where } = await readOne(c.req.raw);
+    async ({ env, body: { value, where } }) => {
       const { items } = where.parse(pendingSchema, value);
       requireWithin("pods in one request", items.length, LIMITS.podsPerRequest);
       const pods = items.map((pod, index) => {
@@ -60,8 +70,8 @@ export function addKubernetesRoutes(app: App): void {
         return toClusterPod(pod, at, { uid: pod.metadata.uid });
       });
       const claiming = pods.filter(({ claims }) => claims.length > 0);
-      await remember(c.env, claiming, true);
-      return c.json(success(`remembered ${plural(claiming.length, "pod")}`), 200);
+      await remember(env, claiming, true);
+      return [200, success(`remembered ${plural(claiming.length, "pod")}`)];
     },
-  );
-}
+  ),
+];

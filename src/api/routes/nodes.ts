@@ -2,139 +2,106 @@ import { z } from "@hono/zod-openapi";
 import { StatusError } from "../../core/errors";
 import { isObject } from "../../core/json";
 import { nodeSchema, readNode } from "../../manifest/kubernetes/node";
+import { toList } from "../../wire/replies";
 import { eventListSchema, portListSchema, storedNodeSchema } from "../../wire/schemas";
-import { readOne, refuseBody } from "../body";
-import {
-  type App,
-  deleteOptions,
-  errors,
-  json,
-  ledger,
-  nodePath,
-  noOptions,
-  option,
-  paging,
-  portOption,
-  toList,
-  yamlOrJson,
-} from "../shared";
+import { READERS } from "../auth";
+import { oneDocument } from "../body";
+import { deleteOptions, nodePath, paged, portOption, revisionOption } from "../options";
+import { route } from "../route";
 import { showNode } from "../views";
 
-const NODE = "/v1/nodes/{node}";
+export const NODE = "/v1/nodes/{node}";
 
-const theNode = { 200: json("The node", storedNodeSchema), ...errors };
+export const THE_NODE = { 200: ["The node", storedNodeSchema] } as const;
 
-const nodeWrite = {
-  request: { params: nodePath, query: noOptions, body: yamlOrJson(nodeSchema) },
-  responses: { ...theNode, 201: json("The node, created", storedNodeSchema) },
-};
+const WRITE = {
+  path: NODE,
+  roles: [],
+  params: nodePath,
+  body: oneDocument(nodeSchema),
+  answers: { ...THE_NODE, 201: ["The node, created", storedNodeSchema] },
+} as const;
 
-export function addNodeRoutes(app: App): void {
-  addNodeObject(app);
-  addNodeLists(app);
-}
-
-function addNodeObject(app: App): void {
-  app.openapi(
+export const nodeRoutes = [
+  route(
     {
-      method: "get",
+      method: "GET",
       path: NODE,
       summary: "Read a node",
-      request: { params: nodePath, query: noOptions },
-      responses: theNode,
+      roles: READERS,
+      params: nodePath,
+      answers: THE_NODE,
     },
-    async (c) => {
-      const { node } = c.req.valid("param");
-      const view = await ledger(c, node).getNode();
-      return c.json(showNode(c, view), 200);
-    },
-  );
+    async (call) => [200, showNode(call, await call.reads(call.params.node).getNode())],
+  ),
 
-  app.openapi({ method: "put", path: NODE, summary: "Set a node", ...nodeWrite }, async (c) => {
-    const { node } = c.req.valid("param");
-    const { value, where } = await readOne(c.req.raw);
-    const submitted = readNode(value, where, node);
-    const view = await ledger(c, node).putNode(submitted);
-    return c.json(showNode(c, view), view.created ? 201 : 200);
-  });
+  route({ method: "PUT", summary: "Set a node", ...WRITE }, async (call) => {
+    const { params, body } = call;
+    const view = await call
+      .writes(params.node)
+      .putNode(readNode(body.value, body.where, params.node));
+    return [view.created ? 201 : 200, showNode(call, view)];
+  }),
 
-  app.openapi(
-    { method: "patch", path: NODE, summary: "Change a node with a JSON merge patch", ...nodeWrite },
-    async (c) => {
-      const { node } = c.req.valid("param");
-      const { value } = await readOne(c.req.raw);
-      if (!isObject(value))
+  route(
+    { method: "PATCH", summary: "Change a node with a JSON merge patch", ...WRITE },
+    async (call) => {
+      const { params, body } = call;
+      if (!isObject(body.value))
         throw new StatusError(
           "BadRequest",
           "PATCH takes a merge patch (RFC 7386): a mapping of the fields to change",
         );
-      const patch = JSON.stringify(value);
-      const view = await ledger(c, node).patchNode(patch);
-      return c.json(showNode(c, view), view.created ? 201 : 200);
+      const view = await call.writes(params.node).patchNode(JSON.stringify(body.value));
+      return [view.created ? 201 : 200, showNode(call, view)];
     },
-  );
+  ),
 
-  app.openapi(
+  route(
     {
-      method: "delete",
+      method: "DELETE",
       path: NODE,
       summary: "Delete a node with its pods and events",
-      request: { params: nodePath, query: deleteOptions },
-      responses: theNode,
+      roles: [],
+      params: nodePath,
+      query: deleteOptions,
+      answers: THE_NODE,
     },
-    async (c) => {
-      const { node } = c.req.valid("param");
-      const { force = false, ...expected } = c.req.valid("query");
-      await refuseBody(c.req.raw);
-      const view = await ledger(c, node).deleteNode(expected, force);
-      return c.json(showNode(c, view), 200);
+    async (call) => {
+      const { force = false, ...expected } = call.query;
+      return [200, showNode(call, await call.writes(call.params.node).deleteNode(expected, force))];
     },
-  );
-}
+  ),
 
-function addNodeLists(app: App): void {
-  app.openapi(
+  route(
     {
-      method: "get",
+      method: "GET",
       path: `${NODE}/ports`,
       summary: "List who holds which port",
-      request: {
-        params: nodePath,
-        query: z.strictObject({
-          port: portOption,
-          ...paging(z.tuple([z.int(), z.int(), z.int()])),
-        }),
-      },
-      responses: { 200: json("A page of held ports", portListSchema), ...errors },
+      roles: READERS,
+      params: nodePath,
+      query: paged(z.tuple([z.int(), z.int(), z.int()]), { port: portOption }),
+      answers: { 200: ["A page of held ports", portListSchema] },
     },
-    async (c) => {
-      const { node } = c.req.valid("param");
-      const { continue: after, ...query } = c.req.valid("query");
-      const page = await ledger(c, node).listPorts({ ...query, after });
-      return c.json(toList("PortList", page.items, page), 200);
-    },
-  );
+    async ({ params, query, reads }) => [
+      200,
+      toList("PortList", await reads(params.node).listPorts(query)),
+    ],
+  ),
 
-  app.openapi(
+  route(
     {
-      method: "get",
+      method: "GET",
       path: `${NODE}/events`,
       summary: "List a node's events, oldest first",
-      request: {
-        params: nodePath,
-        query: z.strictObject({
-          since: option.whole(0, Number.MAX_SAFE_INTEGER),
-          port: portOption,
-          ...paging(z.int()),
-        }),
-      },
-      responses: { 200: json("A page of events", eventListSchema), ...errors },
+      roles: READERS,
+      params: nodePath,
+      query: paged(z.int(), { since: revisionOption, port: portOption }),
+      answers: { 200: ["A page of events", eventListSchema] },
     },
-    async (c) => {
-      const { node } = c.req.valid("param");
-      const { continue: after = 0, since = 0, ...query } = c.req.valid("query");
-      const page = await ledger(c, node).listEvents({ ...query, since: Math.max(since, after) });
-      return c.json(toList("EventList", page.items, page), 200);
+    async ({ params, query: { after = 0, since = 0, ...query }, reads }) => {
+      const page = await reads(params.node).listEvents({ ...query, after: Math.max(since, after) });
+      return [200, toList("EventList", page)];
     },
-  );
-}
+  ),
+];

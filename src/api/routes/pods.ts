@@ -1,231 +1,173 @@
 import { z } from "@hono/zod-openapi";
 import { StatusError } from "../../core/errors";
-import { keyOf, type PodName } from "../../core/pod/record";
+import { mapPage } from "../../core/page";
 import { decisionSchema, statusSchema } from "../../core/values";
 import { toSubmissions } from "../../hosts/submissions";
 import { preconditionsOf } from "../../manifest/kubernetes/pod";
 import { readStatus, statusWriteSchema } from "../../manifest/kubernetes/status";
-import { warningsOf } from "../../manifest/read";
+import { renderPod } from "../../wire/render";
+import { toList } from "../../wire/replies";
 import { podListSchema, storedPodSchema } from "../../wire/schemas";
-import { admitOptions, answerTo, decisions, neverAtomicAndWaiting, readBody } from "../admission";
-import { agreeing, readOne, refuseBody } from "../body";
-import { readRenewal, renewalRequest } from "../renewal";
 import {
-  type App,
-  deleteOptions,
-  errors,
-  json,
-  ledger,
-  manifestsBody,
-  nodePath,
-  noOptions,
-  option,
-  paging,
-  podPath,
-  requireTtl,
-  toList,
-  yamlOrJson,
-} from "../shared";
+  admitOptions,
+  admitTo,
+  answerTo,
+  DECISIONS,
+  goTogether,
+  readBody,
+  requireSameName,
+} from "../admission";
+import { READERS, WRITERS } from "../auth";
+import { MANIFESTS, oneDocument } from "../body";
+import { agreeing, deleteOptions, nodePath, option, podPath, podQuery } from "../options";
+import { renewalOf, renewalRequest } from "../renewal";
+import { route } from "../route";
 import { showPod } from "../views";
 
 const PODS = "/v1/nodes/{node}/pods";
-const POD = "/v1/nodes/{node}/pods/{namespace}/{name}";
+const POD = `${PODS}/{namespace}/{name}`;
 
-const thePod = { 200: json("The pod", storedPodSchema), ...errors };
+export const THE_POD = { 200: ["The pod", storedPodSchema] } as const;
 
-export function addPodRoutes(app: App): void {
-  addAdmit(app);
-  addReads(app);
-  addPut(app);
-  addLifecycle(app);
-}
+const { source, ttlSeconds, onReject, adopt } = admitOptions;
 
-function addAdmit(app: App): void {
-  app.openapi(
+export const podRoutes = [
+  route(
     {
-      method: "post",
+      method: "POST",
       path: PODS,
       summary: "Admit pods to a node",
-      request: {
-        params: nodePath,
-        query: z.strictObject(admitOptions).superRefine(neverAtomicAndWaiting),
-        body: manifestsBody,
-      },
-      responses: decisions,
+      roles: [...WRITERS, "kubernetes"],
+      params: nodePath,
+      query: z.strictObject(admitOptions).superRefine(goTogether),
+      uses: (_, query) => ["source", query.source],
+      body: MANIFESTS,
+      answers: DECISIONS,
     },
-    async (c) => {
-      const { node } = c.req.valid("param");
-      const options = c.req.valid("query");
-      requireTtl(options.ttlSeconds);
-      const manifests = await readBody(c.req.raw, options);
-      const pods = toSubmissions(manifests.workloads);
-      const admitted = await ledger(c, node, options.dryRun).admit(pods, options);
-      return c.json(...answerTo(c, admitted, warningsOf(manifests)));
-    },
-  );
-}
+    (call) => admitTo(call, call.params.node, readBody(call.body, call.query), call.query),
+  ),
 
-function addReads(app: App): void {
-  app.openapi(
+  route(
     {
-      method: "get",
+      method: "GET",
       path: PODS,
       summary: "List a node's pods, refused and finished ones too",
-      request: {
-        params: nodePath,
-        query: z.strictObject({
-          live: option.flag,
-          ...paging(z.tuple([z.string(), z.string(), z.int()])),
-        }),
-      },
-      responses: { 200: json("A page of pods", podListSchema), ...errors },
+      roles: READERS,
+      params: nodePath,
+      query: podQuery,
+      answers: { 200: ["A page of pods", podListSchema] },
     },
-    async (c) => {
-      const { node } = c.req.valid("param");
-      const query = c.req.valid("query");
-      const page = await ledger(c, node).listPods({ ...query, after: query.continue });
-      return c.json(
+    async (call) => {
+      const { node } = call.params;
+      const page = await call.reads(node).listPods(call.query);
+      return [
+        200,
         toList(
           "PodList",
-          page.items.map((row) => showPod(c, row, node)),
-          page,
+          mapPage(page, (row) => showPod(call, renderPod(row, node))),
         ),
-        200,
-      );
+      ];
     },
-  );
+  ),
 
-  app.openapi(
+  route(
     {
-      method: "get",
+      method: "GET",
       path: POD,
       summary: "Read a pod",
-      request: { params: podPath, query: noOptions },
-      responses: thePod,
+      roles: READERS,
+      params: podPath,
+      answers: THE_POD,
     },
-    async (c) => {
-      const { node, ...name } = c.req.valid("param");
-      return c.json(showPod(c, await ledger(c, node).getPod(name), node), 200);
+    async (call) => {
+      const { node, ...name } = call.params;
+      return [200, showPod(call, renderPod(await call.reads(node).getPod(name), node))];
     },
-  );
-}
+  ),
 
-function addPut(app: App): void {
-  const { source, ttlSeconds, onReject, adopt } = admitOptions;
-  app.openapi(
+  route(
     {
-      method: "put",
+      method: "PUT",
       path: POD,
       summary: "Replace a pod; if the new version is refused, the old one stays",
-      request: {
-        params: podPath,
-        query: z.strictObject({ create: option.flag, source, ttlSeconds, onReject, adopt }),
-        body: manifestsBody,
-      },
-      responses: {
-        ...thePod,
-        201: json("The pod, created", storedPodSchema),
-        202: json("It waits", decisionSchema),
-        409: json("Refused, or a precondition failed", z.union([decisionSchema, statusSchema])),
+      roles: WRITERS,
+      params: podPath,
+      query: z.strictObject({ create: option.flag, source, ttlSeconds, onReject, adopt }),
+      uses: (_, query) => ["source", query.source],
+      body: MANIFESTS,
+      answers: {
+        ...THE_POD,
+        201: ["The pod, created", storedPodSchema],
+        202: ["It waits", decisionSchema],
+        409: ["Refused, or a precondition failed", z.union([decisionSchema, statusSchema])],
       },
     },
-    async (c) => {
-      const { node, ...name } = c.req.valid("param");
-      const { create = false, ...query } = c.req.valid("query");
-      requireTtl(query.ttlSeconds);
-      const { workloads, warnings } = await readBody(c.req.raw, { namespace: name.namespace });
+    async (call) => {
+      const { node, ...name } = call.params;
+      const { workloads, warnings } = readBody(call.body, { namespace: name.namespace });
       const [pod, ...others] = toSubmissions(workloads);
       if (!pod || others.length > 0)
         throw new StatusError("BadRequest", "PUT takes exactly one pod");
-      requireSameName(
-        { namespace: pod.namespace, name: pod.generateName ? `${pod.name}*` : pod.name },
-        name,
-      );
-      const options = {
-        ...query,
-        create,
-        replace: true,
-        uid: workloads[0]?.uid,
-        resourceVersion: workloads[0]?.resourceVersion,
-      };
-      const done = await ledger(c, node).putPod(pod, options);
-      if (done.row) return c.json(showPod(c, done.row, node), done.created ? 201 : 200);
-      const [decision, code] = answerTo(c, done, warnings);
-      return code === 202 ? c.json(decision, 202) : c.json(decision, 409);
+      requireSameName({ ...pod, name: pod.generateName ? `${pod.name}*` : pod.name }, name);
+      const { uid, resourceVersion } = workloads[0] ?? {};
+      const options = { ...call.query, replace: true, uid, resourceVersion };
+      const done = await call.writes(node).putPod(pod, options);
+      if (done.row) return [done.created ? 201 : 200, renderPod(done.row, node)];
+      const [code, decision] = answerTo(call, done, warnings);
+      return code === 202 ? [202, decision] : [409, decision];
     },
-  );
-}
+  ),
 
-function addLifecycle(app: App): void {
-  app.openapi(
+  route(
     {
-      method: "delete",
+      method: "DELETE",
       path: POD,
-      summary: "Delete a pod; it keeps its ports while its host still has it",
-      request: { params: podPath, query: deleteOptions },
-      responses: thePod,
+      summary: "Delete a pod; it keeps its ports while its host may have it",
+      roles: WRITERS,
+      params: podPath,
+      query: deleteOptions,
+      answers: THE_POD,
     },
-    async (c) => {
-      const { node, ...name } = c.req.valid("param");
-      const { force = false, ...expected } = c.req.valid("query");
-      await refuseBody(c.req.raw);
-      const row = await ledger(c, node).deletePod({ ...name, ...expected }, force);
-      return c.json(showPod(c, row, node), 200);
-    },
-  );
+    async ({ params: { node, ...name }, query: { force = false, ...expected }, writes }) => [
+      200,
+      renderPod(await writes(node).deletePod({ ...name, ...expected }, force), node),
+    ],
+  ),
 
-  app.openapi(
+  route(
     {
-      method: "put",
+      method: "PUT",
       path: `${POD}/status`,
       summary: "Report one pod's status",
-      request: {
-        params: podPath,
-        query: z.strictObject({ uid: option.text }),
-        body: yamlOrJson(statusWriteSchema),
-      },
-      responses: thePod,
+      roles: ["node"],
+      params: podPath,
+      query: z.strictObject({ uid: option.text }),
+      body: oneDocument(statusWriteSchema),
+      answers: THE_POD,
     },
-    async (c) => {
-      const { node, ...name } = c.req.valid("param");
-      const { value, where } = await readOne(c.req.raw);
+    async ({ params: { node, ...name }, query, body: { value, where }, writes }) => {
       const { metadata, status } = where.parse(statusWriteSchema, value);
-      requireSameName(
-        { namespace: metadata?.namespace || name.namespace, name: metadata?.name || name.name },
-        name,
-      );
+      requireSameName(metadata, name);
       const expected = preconditionsOf(metadata ?? {});
-      const target = {
-        ...name,
-        ...expected,
-        uid: agreeing("uid", c.req.valid("query").uid, expected.uid),
-      };
-      const update = readStatus(status, where.at("status"));
-      return c.json(showPod(c, await ledger(c, node).writeStatus(target, update), node), 200);
+      const target = { ...name, ...expected, uid: agreeing("uid", query.uid, expected.uid) };
+      const row = await writes(node).writeStatus(target, readStatus(status, where.at("status")));
+      return [200, renderPod(row, node)];
     },
-  );
+  ),
 
-  app.openapi(
+  route(
     {
-      method: "post",
+      method: "POST",
       path: `${POD}/renew`,
       summary: "Extend a lease",
-      request: { params: podPath, ...renewalRequest },
-      responses: thePod,
+      roles: WRITERS,
+      params: podPath,
+      ...renewalRequest,
+      answers: THE_POD,
     },
-    async (c) => {
-      const { node, ...name } = c.req.valid("param");
-      const { uid, ttlSeconds } = await readRenewal(c.req.raw, c.req.valid("query"));
-      const row = await ledger(c, node).renew({ ...name, uid }, ttlSeconds);
-      return c.json(showPod(c, row, node), 200);
+    async ({ params: { node, ...name }, query, body, writes }) => {
+      const { uid, ttlSeconds } = renewalOf(query, body);
+      return [200, renderPod(await writes(node).renew({ ...name, uid }, ttlSeconds), node)];
     },
-  );
-}
-
-export function requireSameName(inBody: PodName, inUrl: PodName): void {
-  if (keyOf(inBody) === keyOf(inUrl)) return;
-  throw new StatusError(
-    "BadRequest",
-    `the body is about pod ${keyOf(inBody)}, but the URL names ${keyOf(inUrl)}`,
-  );
-}
+  ),
+];

@@ -1,12 +1,12 @@
 // Pods that their author has not tied to a node: creating, binding and placing them.
-
 import { z } from "@hono/zod-openapi";
-import { StatusError } from "../../core/errors";
-import { oldestFirst } from "../../core/pod/demand";
-import { isFinished, keyOf, type PodName } from "../../core/pod/record";
+import { requireWithin, StatusError } from "../../core/errors";
+import { LIMITS } from "../../core/limits";
+import { mapPage } from "../../core/page";
+import type { PodName } from "../../core/pod/record";
+import { isFinished, keyOf } from "../../core/pod/record";
 import { toDecision } from "../../core/pod/result";
 import type { Submission } from "../../core/pod/submission";
-import { withNames } from "../../core/pod/submission";
 import type { Decision, Result } from "../../core/values";
 import { decisionSchema, statusSchema } from "../../core/values";
 import { toSubmissions } from "../../hosts/submissions";
@@ -14,54 +14,34 @@ import { bindingSchema } from "../../manifest/kubernetes/binding";
 import { preconditionsOf } from "../../manifest/kubernetes/pod";
 import type { Manifests } from "../../manifest/read";
 import { warningsOf } from "../../manifest/read";
-import { directoryOf, type Env, fleetOf } from "../../objects/env";
+import type { Env } from "../../objects/env";
+import { directoryOf, fleetOf } from "../../objects/env";
 import { logRefusals } from "../../objects/log";
-import type { Created, Directory } from "../../scheduling/directory";
-import { type DirectoryEntry, isStopping, refusedResult, rowOf } from "../../scheduling/entry";
-import { place } from "../../scheduling/placement";
-import { inGroups, shardOf, zip } from "../../scheduling/shards";
+import type { Directory } from "../../scheduling/directory";
+import { renderEntry } from "../../scheduling/entry";
+import type { Remote } from "../../scheduling/fleet";
+import { createAndPlace, createPods, podPage } from "../../scheduling/pods";
+import { shardOf } from "../../scheduling/shards";
+import { renderPod } from "../../wire/render";
+import { toList } from "../../wire/replies";
 import { podListSchema, storedPodSchema } from "../../wire/schemas";
-import { admitOptions, readBody } from "../admission";
-import { readOne, refuseBody } from "../body";
-import { readRenewal, renewalRequest } from "../renewal";
-import { entryPage } from "../sharded";
-import {
-  type App,
-  deleteOptions,
-  errors,
-  json,
-  ledger,
-  manifestOptions,
-  manifestsBody,
-  noOptions,
-  paging,
-  podPath,
-  requireTtl,
-  toList,
-  ttlOption,
-  yamlOrJson,
-} from "../shared";
+import { assumeNodes, creationOptions, goTogether, readBody, requireSameName } from "../admission";
+import { FLEET_READERS } from "../auth";
+import { MANIFESTS, parsed } from "../body";
+import { deleteOptions, entryQuery, podPath } from "../options";
+import { renewalOf, renewalRequest } from "../renewal";
+import { route } from "../route";
 import { showPod } from "../views";
-import { requireSameName } from "./pods";
+import { THE_POD } from "./pods";
 
 const POD = "/v1/pods/{namespace}/{name}";
 
 const params = podPath.omit({ node: true });
-const creation = {
-  query: z.strictObject({ dryRun: admitOptions.dryRun, ttlSeconds: ttlOption, ...manifestOptions }),
-  body: manifestsBody,
-};
-const thePod = { 200: json("The pod", storedPodSchema), ...errors };
 
-export function addSchedulingRoutes(app: App): void {
-  addCreateAndList(app);
-  addOnePod(app);
-  addBinding(app);
-  addPlacement(app);
-}
+const podOrList = z.union([storedPodSchema, podListSchema]);
 
-function shardFor(env: Env, pod: PodName): ReturnType<typeof directoryOf> {
-  return directoryOf(env, shardOf(keyOf(pod)));
+function shardFor(env: Env, pod: PodName, repeatable = false): Remote<Directory> {
+  return directoryOf(env, shardOf(keyOf(pod)), repeatable);
 }
 
 function unboundPods({ workloads }: Manifests): Submission[] {
@@ -74,223 +54,159 @@ function unboundPods({ workloads }: Manifests): Submission[] {
   return toSubmissions(workloads);
 }
 
-/** A generated name that happens to be taken is generated again. */
-async function create(
-  env: Env,
-  pods: readonly Submission[],
-  terms: Parameters<Directory["create"]>[1],
-): Promise<Created[]> {
-  const named = withNames(
-    pods,
-    () => crypto.randomUUID(),
-    () => false,
-  );
-  const created = await inGroups(
-    named,
-    (pod) => shardOf(keyOf(pod)),
-    (shard, group) => directoryOf(env, shard).create(group, terms),
-  );
-  return Promise.all(
-    zip(pods, created).map(async ([pod, each]) =>
-      pod.generateName && each.outcome === "taken"
-        ? ((await create(env, [pod], terms))[0] ?? each)
-        : each,
-    ),
-  );
+function answerWith(results: Result[], warnings?: string[]): [201 | 409, Decision] {
+  const decision = toDecision(results, warnings);
+  return [decision.admitted ? 201 : 409, decision];
 }
 
-function takenMessage(entry: DirectoryEntry): string {
-  if (isStopping(entry))
-    return `pod ${keyOf(entry)} is still stopping on ${entry.node}; try again once it has`;
-  return `pod ${keyOf(entry)} already exists${entry.node ? ` on ${entry.node}` : ""}, with another spec or metadata; delete it first`;
-}
-
-function addCreateAndList(app: App): void {
-  const answer = z.union([storedPodSchema, podListSchema]);
-  app.openapi(
+export const schedulingRoutes = [
+  route(
     {
-      method: "post",
+      method: "POST",
       path: "/v1/pods",
       summary: "Create pods that wait for a binding",
-      request: creation,
-      responses: {
-        200: json("They exist already", answer),
-        201: json("The pod, or a list of several", answer),
-        ...errors,
+      roles: ["scheduler"],
+      query: z.strictObject(creationOptions),
+      body: MANIFESTS,
+      answers: {
+        200: ["They exist already", podOrList],
+        201: ["The pod, or a list of several", podOrList],
       },
     },
-    async (c) => {
-      const options = c.req.valid("query");
-      requireTtl(options.ttlSeconds);
-      const pods = unboundPods(await readBody(c.req.raw, options));
-      const attempt = async (dryRun: boolean | undefined): Promise<Created[]> => {
-        const created = await create(c.env, pods, { ttlSeconds: options.ttlSeconds, dryRun });
-        const taken = created.find(({ outcome }) => outcome === "taken");
-        if (taken) throw new StatusError("Conflict", takenMessage(taken.entry));
-        return created;
-      };
-      // They fall to several shards, and an error should leave none of them behind.
-      if (pods.length > 1) await attempt(true);
-      const created = await attempt(options.dryRun);
-      const items = created.map(({ entry }) => showPod(c, rowOf(entry), entry.grant?.node));
-      const body = items.length === 1 && items[0] ? items[0] : toList("PodList", items, {});
-      return c.json(body, created.some(({ outcome }) => outcome === "created") ? 201 : 200);
+    async ({ query, body, env }) => {
+      const asked = unboundPods(readBody(body, query));
+      const { pods, created } = await createPods(fleetOf(env), asked, query);
+      return [
+        created ? 201 : 200,
+        (asked.length === 1 && pods[0]) || toList("PodList", { items: pods }),
+      ];
     },
-  );
+  ),
 
-  app.openapi(
+  route(
     {
-      method: "get",
+      method: "GET",
       path: "/v1/pods",
       summary: "List the pods that are unassigned, or were bound or placed",
-      request: { query: z.strictObject(paging(z.tuple([z.string(), z.string()]))) },
-      responses: { 200: json("A page of pods", podListSchema), ...errors },
+      roles: FLEET_READERS,
+      query: entryQuery,
+      answers: { 200: ["A page of pods", podListSchema] },
     },
-    async (c) => {
-      const { limit, continue: after = ["", ""] } = c.req.valid("query");
-      const page = await entryPage(c.env, after, limit);
-      return c.json(
+    async (call) => {
+      const page = await podPage(fleetOf(call.env), call.query);
+      return [
+        200,
         toList(
           "PodList",
-          page.items.map((entry) => showPod(c, rowOf(entry), entry.grant?.node)),
-          page,
+          mapPage(page, (pod) => showPod(call, pod)),
         ),
-        200,
-      );
+      ];
     },
-  );
-}
+  ),
 
-function addOnePod(app: App): void {
-  app.openapi(
+  route(
     {
-      method: "get",
+      method: "GET",
       path: POD,
       summary: "Read a pod, wherever it is",
-      request: { params, query: noOptions },
-      responses: thePod,
+      roles: FLEET_READERS,
+      params,
+      answers: THE_POD,
     },
-    async (c) => {
-      const name = c.req.valid("param");
-      const entry = await shardFor(c.env, name).getEntry(name);
-      const row = entry.node
-        ? await ledger(c, entry.node).getPod({ ...name, uid: entry.uid })
-        : rowOf(entry);
-      return c.json(showPod(c, row, entry.node), 200);
+    async (call) => {
+      const entry = await shardFor(call.env, call.params, true).find(call.params);
+      const { node, uid } = entry;
+      const row = node && (await call.reads(node).getPod({ ...call.params, uid }));
+      return [200, showPod(call, row ? renderPod(row, node) : renderEntry(entry))];
     },
-  );
+  ),
 
-  app.openapi(
+  route(
     {
-      method: "delete",
+      method: "DELETE",
       path: POD,
       summary: "Delete a pod, wherever it is",
-      request: { params, query: deleteOptions },
-      responses: thePod,
+      roles: ["scheduler"],
+      params,
+      query: deleteOptions,
+      answers: THE_POD,
     },
-    async (c) => {
-      const name = c.req.valid("param");
-      const { force = false, ...expected } = c.req.valid("query");
-      await refuseBody(c.req.raw);
-      const row = await shardFor(c.env, name).deletePod({ ...name, ...expected }, force);
-      return c.json(showPod(c, row, row.node), 200);
-    },
-  );
+    async ({ params: name, query: { force = false, ...expected }, env }) => [
+      200,
+      await shardFor(env, name).delete({ ...name, ...expected }, force),
+    ],
+  ),
 
-  app.openapi(
+  route(
     {
-      method: "post",
+      method: "POST",
       path: `${POD}/renew`,
       summary: "Extend a lease, wherever it is",
-      request: { params, ...renewalRequest },
-      responses: thePod,
+      roles: ["scheduler"],
+      params,
+      ...renewalRequest,
+      answers: THE_POD,
     },
-    async (c) => {
-      const name = c.req.valid("param");
-      const { uid, ttlSeconds } = await readRenewal(c.req.raw, c.req.valid("query"));
-      const { node } = await shardFor(c.env, name).getEntry(name);
+    async ({ params: name, query, body, env, writes }) => {
+      const { uid, ttlSeconds } = renewalOf(query, body);
+      const { node } = await shardFor(env, name, true).find(name);
       if (!node)
         throw new StatusError(
           "Conflict",
           `pod ${keyOf(name)} has no node, and so no lease to renew`,
         );
-      return c.json(
-        showPod(c, await ledger(c, node).renew({ ...name, uid }, ttlSeconds), node),
-        200,
-      );
+      return [200, renderPod(await writes(node).renew({ ...name, uid }, ttlSeconds), node)];
     },
-  );
-}
+  ),
 
-function decisionOf(results: Result[], warnings: string[] = []): [Decision, 201 | 409] {
-  const decision = toDecision(results, warnings);
-  return [decision, decision.admitted ? 201 : 409];
-}
-
-function addBinding(app: App): void {
-  app.openapi(
+  route(
     {
-      method: "post",
+      method: "POST",
       path: `${POD}/binding`,
       summary: "Bind a pod to a node",
-      request: { params, query: noOptions, body: yamlOrJson(bindingSchema) },
-      responses: {
-        201: json("Bound", decisionSchema),
-        409: json(
+      roles: ["scheduler"],
+      params,
+      body: parsed(bindingSchema),
+      answers: {
+        201: ["Bound", decisionSchema],
+        409: [
           "Refused by the node, bound already, or a precondition failed",
           z.union([decisionSchema, statusSchema]),
-        ),
-        ...errors,
+        ],
       },
     },
-    async (c) => {
-      const name = c.req.valid("param");
-      const { value, where } = await readOne(c.req.raw);
-      const { metadata, target } = where.parse(bindingSchema, value);
-      requireSameName(
-        { namespace: metadata?.namespace || name.namespace, name: metadata?.name || name.name },
-        name,
-      );
+    async ({ params: name, body: { metadata, target }, env }) => {
+      requireSameName(metadata, name);
       const assignment = { ...name, ...preconditionsOf(metadata ?? {}), node: target.name };
-      const results = await shardFor(c.env, name).bind(assignment);
+      const results = await shardFor(env, name).bind(assignment);
       logRefusals(results);
-      return c.json(...decisionOf(results));
+      return answerWith(results);
     },
-  );
-}
+  ),
 
-function addPlacement(app: App): void {
-  app.openapi(
+  route(
     {
-      method: "post",
+      method: "POST",
       path: "/v1/placements",
       summary: "Create pods, pick their nodes and bind them",
-      request: creation,
-      responses: {
-        201: json("All have a node", decisionSchema),
-        409: json("Some found none", decisionSchema),
-        ...errors,
+      roles: ["scheduler"],
+      query: z.strictObject({ ...creationOptions, assumeNodes }).superRefine(goTogether),
+      body: MANIFESTS,
+      answers: {
+        201: ["All have a node", decisionSchema],
+        409: ["Some found none", decisionSchema],
       },
     },
-    async (c) => {
-      const { dryRun, ttlSeconds, ...options } = c.req.valid("query");
-      requireTtl(ttlSeconds);
-      const manifests = await readBody(c.req.raw, options);
-      const pods = unboundPods(manifests);
-      const created = await create(c.env, pods, { placed: true, ttlSeconds, dryRun });
-      const older = oldestFirst(Date.now());
-      const entries = zip(pods, created)
-        .filter(([, { outcome }]) => outcome !== "taken")
-        .sort(([a], [b]) => older(a, b))
-        .map(([, { entry }]) => entry);
-      const placed = new Map(zip(entries, await place(fleetOf(c.env), entries, dryRun)));
-      const results = zip(pods, created).map(
-        ([pod, { entry }]) =>
-          placed.get(entry) ??
-          refusedResult(pod, { reason: "AlreadyExists", message: takenMessage(entry) }),
+    async ({ query, body, env, reads }) => {
+      const manifests = readBody(body, query);
+      requireWithin("nodes in one request", manifests.nodes.length, LIMITS.pageNodes);
+      const assumed = await Promise.all(
+        manifests.nodes.map((node) => reads(node.name ?? "").getSummary(node)),
       );
-      if (!dryRun) logRefusals(results);
-      return c.json(...decisionOf(results, warningsOf(manifests)));
+      const changed = assumed.flatMap(({ content }) => content?.summary ?? []);
+      const results = await createAndPlace(fleetOf(env), unboundPods(manifests), query, changed);
+      if (!query.dryRun) logRefusals(results);
+      return answerWith(results, warningsOf(manifests));
     },
-  );
-}
+  ),
+];

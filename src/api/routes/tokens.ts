@@ -3,19 +3,13 @@ import { timestamp } from "../../core/text";
 import { roleSchema } from "../../core/values";
 import { wholeNumber } from "../../manifest/fields";
 import { nodeName } from "../../manifest/kubernetes/node";
+import { success } from "../../wire/replies";
 import { successSchema, tokenSchema } from "../../wire/schemas";
-import { readOne, refuseBody } from "../body";
-import {
-  type App,
-  errors,
-  json,
-  ledger,
-  nodePath,
-  noOptions,
-  success,
-  yamlOrJson,
-} from "../shared";
+import { parsed } from "../body";
+import { nodePath } from "../options";
+import { route } from "../route";
 import { sign } from "../tokens";
+import { NODE } from "./nodes";
 
 const LONGEST_SECONDS = 10 * 365 * 24 * 3600;
 
@@ -34,45 +28,42 @@ const requestSchema = z
     error: "confines only the role node",
   });
 
-export function addTokenRoutes(app: App): void {
-  app.openapi(
+export const tokenRoutes = [
+  route(
     {
-      method: "post",
+      method: "POST",
       path: "/v1/tokens",
       summary: "Make a token for a role",
-      request: { query: noOptions, body: yamlOrJson(requestSchema) },
-      responses: { 201: json("The token", tokenSchema), ...errors },
+      roles: [],
+      body: parsed(requestSchema),
+      answers: { 201: ["The token", tokenSchema] },
     },
-    async (c) => {
-      const { value, where } = await readOne(c.req.raw);
-      const { role, node, ttlSeconds } = where.parse(requestSchema, value);
+    async ({ body: { role, node, ttlSeconds }, identity, env, reads, setHeader }) => {
       const asked = ttlSeconds && (Math.ceil(Date.now() / 1000) + ttlSeconds) * 1000;
       // A token that expires cannot make one that outlasts it.
-      const own = c.var.identity.expiresAt;
+      const own = identity.expiresAt;
       const expiresAt = asked && own ? Math.min(asked, own) : (asked ?? own);
-      const epoch = node === undefined ? undefined : await ledger(c, node).getTokenEpoch();
-      const token = await sign(c.env, { role, node, epoch, expiresAt });
-      c.header("Cache-Control", "no-store");
+      const epoch = node === undefined ? undefined : await reads(node).getTokenEpoch();
+      const token = await sign(env, { role, node, epoch, expiresAt });
+      setHeader("Cache-Control", "no-store");
       const until = expiresAt === undefined ? undefined : timestamp(expiresAt);
-      return c.json({ kind: "Token" as const, token, role, node, expiresAt: until }, 201);
+      return [201, { kind: "Token", token, role, node, expiresAt: until }];
     },
-  );
+  ),
 
-  app.openapi(
+  route(
     {
-      method: "delete",
-      path: "/v1/nodes/{node}/tokens",
+      method: "DELETE",
+      path: `${NODE}/tokens`,
       summary: "Revoke every token of one node",
-      request: { params: nodePath, query: noOptions },
-      responses: { 200: json("They are revoked", successSchema), ...errors },
+      roles: [],
+      params: nodePath,
+      answers: { 200: ["They are revoked", successSchema] },
     },
-    async (c) => {
-      const { node } = c.req.valid("param");
-      await refuseBody(c.req.raw);
-      const doubt = (await ledger(c, node).revokeTokens())
-        ? ""
-        : ", but no node has that name: is it spelt right?";
-      return c.json(success(`the tokens of node ${node} are revoked${doubt}`), 200);
+    async ({ params: { node }, writes }) => {
+      const exists = await writes(node).revokeTokens();
+      const doubt = exists ? "" : ", but no node has that name: is it spelt right?";
+      return [200, success(`the tokens of node ${node} are revoked${doubt}`)];
     },
-  );
-}
+  ),
+];

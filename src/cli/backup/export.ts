@@ -77,7 +77,9 @@ class Exporter {
       ...live
         .flatMap(({ items }) => items)
         .sort((a, b) => rank(a) - rank(b) || a.record.serial - b.record.serial),
-      ...past.filter(({ record }) => record.revision <= ground.revision),
+      ...past
+        .filter(({ record }) => record.revision <= ground.revision)
+        .sort((a, b) => a.record.revision - b.record.revision),
     ];
     const events =
       (await collect(new Client(this.options).events(name)).catch(unlessMissing)) ?? [];

@@ -5,6 +5,7 @@ import type { Location } from "../../core/location";
 import type { Workload } from "../../core/pod/workload";
 import { describeWorkload } from "../../core/pod/workload";
 import { describeClaim, overlap } from "../../core/ports/claim";
+import { BY_HOST_NETWORK } from "../../core/rules/host-ports";
 import type { Conflict, Result } from "../../core/values";
 
 export interface FileLine {
@@ -97,6 +98,13 @@ function clash(
       holder
         ? `held by   ${side(holder, conflict.holder.name)}`
         : `reserved as ${conflict.holder.name}`,
+      ...[workload, holder].flatMap((each) =>
+        each?.demand.claims.some(
+          (claim) => each.demand.implied?.includes(claim.hostPort) && overlap(claim, conflict),
+        )
+          ? `${describeWorkload(each)} ${BY_HOST_NETWORK}`
+          : [],
+      ),
       ...(conflict.freePort ? [`${conflict.freePort} is free`] : []),
     ],
   };

@@ -1,10 +1,9 @@
 // What a node tells the fleet index.
 
-import type { NodeRecord } from "../ledger/draft";
 import { heldPorts } from "../ledger/held-ports";
 import type { NodeStatus } from "../ledger/node-status";
 import { nodeStatusOf } from "../ledger/node-status";
-import type { Ledger } from "../ledger/state";
+import type { Ledger, NodeRecord } from "../ledger/state";
 import { LIMITS } from "../limits";
 import type { NodeSettings } from "../node";
 import type { Footprint } from "../occupancy";
@@ -42,7 +41,12 @@ export interface Publication {
   content?: { summary: Summary; details: Details; held?: HeldPort[] };
 }
 
-export function summarize(
+export function summarize(ledger: Ledger): Omit<Publication, "changedAt" | "sentAt"> {
+  const { stated, revision, node } = ledger;
+  return { name: stated.name ?? "", revision, content: node && contentOf(ledger, node) };
+}
+
+function contentOf(
   ledger: Ledger,
   { settings: _stated, ...record }: NodeRecord,
 ): Publication["content"] {

@@ -3,29 +3,25 @@ import { LIMITS } from "../limits";
 import { requirePools } from "../node";
 import { footprintOf } from "../occupancy";
 import { askedPorts, effortPerPod, oldestFirst } from "../pod/demand";
+import type { PodName } from "../pod/record";
 import { isServed, keyOf, leaseEnd, ownsName, type PodRecord, portsOf } from "../pod/record";
 import { toResult } from "../pod/result";
 import type { Submission } from "../pod/submission";
 import { withNames } from "../pod/submission";
 import { PortIndex } from "../ports/port-index";
-import { judge } from "../rules/judge";
 import { ledgerLimits } from "../rules/ledger-limits";
 import type { Objection } from "../rules/rule";
-import type { Claim, Result } from "../values";
+import type { Result } from "../values";
 import type { Draft } from "./draft";
+import type { NewRecord, Outcome } from "./grant";
+import { assess, grant, newRecord } from "./grant";
 import { Handover } from "./handover";
-import { grantFields, noteGrant } from "./life";
+import type { AdmitOptions, Applicant } from "./intent";
+import { forKubelet, intentOf } from "./intent";
+import { ephemeralWarnings } from "./node-status";
 import { refuse } from "./refusal";
 import { serveQueue } from "./serve-queue";
 import { livePods, versionsOf } from "./state";
-import {
-  type AdmitOptions,
-  forKubelet,
-  intentOf,
-  newRecord,
-  type Outcome,
-  type Planned,
-} from "./submission";
 
 /** What all the pods of one pass share. */
 interface Pass {
@@ -39,33 +35,36 @@ interface Pass {
 /**
  * Judges a request's pods, oldest first. If a pod is refused that others stand or fall with, the
  * pass is undone and run again with that whole group refused.
- *
- * `past` has the refused or ended namesakes of pods that are posted as finished; in a sync, all
- * those of the source.
  */
 export function admit(
   draft: Draft,
   submitted: readonly Submission[],
   options: AdmitOptions,
-  past: ReadonlyMap<string, PodRecord>,
 ): Result[] {
-  if (submitted.length > 0) requireRoomForSource(draft, options.source);
-  const entries = withNames(
-    submitted,
-    draft.context.newUid,
-    (pod) => versionsOf(draft.ledger, pod).length > 0,
-  )
-    .map((pod) => forKubelet(pod, options.source, draft.ledger.stated.name))
-    .map((pod): Planned => ({ pod, intent: intentOf(draft, pod, options, past.get(keyOf(pod))) }));
+  const { source, synced } = options;
+  if (submitted.length > 0) requireRoomForSource(draft, source);
+  const past = new Map(
+    (synced
+      ? draft.context.pastOfSource(source)
+      : submitted.flatMap((pod) => (pod.finished ? draft.context.past(pod) : []))
+    ).flatMap((pod) => (pod.source === source ? [[keyOf(pod), pod] as const] : [])),
+  );
+  const isTaken = (pod: PodName): boolean =>
+    versionsOf(draft.ledger, { ...pod, source }).length > 0;
+  const entries = withNames(submitted, draft.context.newUid, isTaken)
+    .map((pod) => forKubelet(pod, source, draft.ledger.stated.name))
+    .map(
+      (pod): Applicant => ({ pod, intent: intentOf(draft, pod, options, past.get(keyOf(pod))) }),
+    );
   const changing = entries.filter(({ intent }) => intent.kind !== "unchanged");
   requirePools(
-    changing.flatMap(({ pod }) => (pod.finished || options.attempt ? [] : pod.pools)),
+    changing.flatMap(({ pod }) => (pod.finished ? [] : pod.pools)),
     [draft.ledger.occupancy.node],
   );
 
   const older = oldestFirst(draft.context.now);
   const ordered = entries.toSorted((a, b) => older(a.pod, b.pod));
-  const dropped = options.sync ? unlisted(draft, submitted, options.source, past) : [];
+  const dropped = synced ? unlisted(draft, submitted, source, past) : [];
   const undo = draft.savepoint();
   let outcomes = runPass(draft, ordered, dropped, options, new Map());
   const group = options.atomic ? changing : changing.filter(({ intent }) => "namesake" in intent);
@@ -110,9 +109,9 @@ function isRefused(outcome: Outcome | undefined): boolean {
 }
 
 function refusalsOfGroup(
-  group: Planned[],
-  outcomes: Map<Planned, Outcome>,
-): Map<Planned, Objection[]> {
+  group: Applicant[],
+  outcomes: Map<Applicant, Outcome>,
+): Map<Applicant, Objection[]> {
   const culprit = group.find((entry) => isRefused(outcomes.get(entry)));
   if (!culprit) return new Map();
   const message = `it stands or falls with pod ${keyOf(culprit.pod)}, which was refused`;
@@ -126,11 +125,11 @@ function refusalsOfGroup(
 
 function runPass(
   draft: Draft,
-  entries: readonly Planned[],
+  entries: readonly Applicant[],
   dropped: readonly PodRecord[],
   options: AdmitOptions,
-  doomed: ReadonlyMap<Planned, Objection[]>,
-): Map<Planned, Outcome> {
+  doomed: ReadonlyMap<Applicant, Objection[]>,
+): Map<Applicant, Outcome> {
   const handover = new Handover(draft);
   for (const pod of dropped) handover.retire(pod, { because: "was dropped by its source" });
   let asked = new PortIndex<null>();
@@ -154,7 +153,7 @@ function runPass(
   );
 }
 
-function decide(pass: Pass, entry: Planned): Outcome {
+function decide(pass: Pass, entry: Applicant): Outcome {
   const { draft, options, effort } = pass;
   const { pod, intent } = entry;
   switch (intent.kind) {
@@ -167,7 +166,7 @@ function decide(pass: Pass, entry: Planned): Outcome {
         false,
       );
     case "unchanged":
-      return { record: intent.namesake, objections: whyItWaits(pass, intent.namesake) };
+      return keep(pass, intent.namesake);
     case "relabel": {
       const { metadataDigest, bytes, manifest, served, unservable } = pod;
       const growth = bytes - intent.namesake.bytes;
@@ -187,17 +186,17 @@ function decide(pass: Pass, entry: Planned): Outcome {
         { metadataDigest, bytes, served, unservable },
         { manifest },
       );
-      return { record, objections: whyItWaits(pass, record) };
+      return keep(pass, record);
     }
     default:
       return pod.finished
         ? recordFinished(pass, pod, pod.finished.json)
-        : judgeAndStore(pass, entry);
+        : grantOrRefuse(pass, entry);
   }
 }
 
 /** A version that no kubelet would start must not take the place of one that it runs. */
-function stopsForNothing({ pod, intent }: Planned): Objection[] {
+function stopsForNothing({ pod, intent }: Applicant): Objection[] {
   if (!pod.unservable || !("namesake" in intent) || !isServed(intent.namesake)) return [];
   return [
     {
@@ -208,8 +207,15 @@ function stopsForNothing({ pod, intent }: Planned): Objection[] {
   ];
 }
 
-function whyItWaits({ draft, effort }: Pass, { state, demand }: PodRecord): Objection[] {
-  return state === "Waiting" ? judge({ demand, effort }, draft.ledger.occupancy).objections : [];
+/** The pod keeps its terms, but for two that would otherwise work against its sender. */
+function keep({ draft, options, effort }: Pass, pod: PodRecord): Outcome {
+  let record = options.synced && !pod.synced ? draft.amend(pod, { synced: true }) : pod;
+  if (record.state !== "Waiting") return { record, objections: [] };
+  if (options.adopt && !record.adopt) {
+    record = draft.update(record, { adopt: true });
+    draft.freed.push(...record.demand.claims);
+  }
+  return { record, objections: assess(draft.ledger, record, { effort }).objections };
 }
 
 function recordFinished({ draft, options }: Pass, pod: Submission, status: string): Outcome {
@@ -217,56 +223,46 @@ function recordFinished({ draft, options }: Pass, pod: Submission, status: strin
   return { record: draft.add(fields, { manifest: pod.manifest, status }), objections: [] };
 }
 
-function judgeAndStore(pass: Pass, entry: Planned): Outcome {
+function grantOrRefuse(pass: Pass, entry: Applicant): Outcome {
   const { draft, options, asked, effort } = pass;
   const { pod, intent } = entry;
-  const [terms, occupancy] = pass.handover.turnOf({ ...pod, ...options });
-  const candidate = { demand: pod.demand, effort, asked, footprint: footprintOf(pod), ...terms };
-  const scheduled = options.attempt !== undefined;
-  const { objections, picked } = judge({ ...candidate, scheduled }, occupancy);
-  objections.push(...stopsForNothing(entry));
   const namesake = intent.kind === "replace" ? intent.namesake : undefined;
-  if (objections.length > 0) {
-    // A holder is never traded for a place in the queue.
-    const mayWait =
-      !objections.some(({ final }) => final) && (!namesake || namesake.state === "Waiting");
-    return refuse(draft, entry, objections, options, mayWait);
-  }
-  const record = draft.add(
-    {
-      ...newRecord(draft, pod, options),
-      ...leaseAndGrant(draft.context.now, picked, pod.ttlSeconds ?? options.ttlSeconds, namesake),
-    },
-    { manifest: pod.manifest },
-  );
-  noteGrant(draft, record);
-  return { record, objections };
+  const fresh = newRecord(draft, pod, options);
+  const record = namesake ? asSuccessor(fresh, namesake) : fresh;
+  const judging = { effort, asked, ...pass.handover.turnOf(pod) };
+  const harm = stopsForNothing(entry);
+  const outcome =
+    harm.length > 0
+      ? { objections: [...assess(draft.ledger, record, judging).objections, ...harm] }
+      : grant(draft, record, { manifest: pod.manifest }, judging);
+  const { objections } = outcome;
+  if (objections.length === 0) return outcome;
+  // A holder is never traded for a place in the queue.
+  const mayWait =
+    !objections.some(({ final }) => final) && (!namesake || namesake.state === "Waiting");
+  return refuse(draft, entry, objections, options, mayWait);
 }
 
-/** Unless the request sets a lease, a successor carries on with its predecessor's. */
-function leaseAndGrant(
-  now: number,
-  picked: Claim[],
-  asked: number | undefined,
-  namesake: PodRecord | undefined,
-): Pick<PodRecord, "state" | "since" | "picked" | "ttlSeconds" | "expiresAt"> {
-  const ttlSeconds = asked ?? namesake?.ttlSeconds;
-  const grant = grantFields(now, picked, ttlSeconds);
-  const inherited = asked === undefined ? namesake?.expiresAt : undefined;
-  return { ...grant, ttlSeconds, expiresAt: inherited ?? grant.expiresAt };
+/** A successor carries on with the binding, and with the lease unless it has one of its own. */
+function asSuccessor(
+  pod: NewRecord,
+  { uid, attempt, ttlSeconds, expiresAt }: PodRecord,
+): NewRecord {
+  const lease = pod.ttlSeconds === undefined && { ttlSeconds, expiresAt };
+  return { ...pod, ...lease, attempt: attempt && { uid, ...attempt } };
 }
 
 function resultOf(
   draft: Draft,
-  { pod, intent }: Planned,
+  { pod, intent }: Applicant,
   outcome: Outcome | undefined,
   options: AdmitOptions,
 ): Result {
   const ledger = options.dryRun ? draft.base : draft.ledger;
+  const stored = outcome?.record;
   // The queue may have granted it since.
   const record =
-    versionsOf(draft.ledger, pod).find(({ uid }) => uid === outcome?.record?.uid) ??
-    outcome?.record;
+    (stored && versionsOf(draft.ledger, stored).find(({ uid }) => uid === stored.uid)) ?? stored;
   const state = record?.state ?? "Refused";
   const admitted = state !== "Refused" && state !== "Waiting";
   const keepsLease = intent.kind === "unchanged" || intent.kind === "relabel";
@@ -282,12 +278,13 @@ function resultOf(
     state,
     expiresAt: record && leaseEnd(record),
     ports: record ? portsOf(record) : askedPorts(pod.demand),
-    warnings: leaseIgnored
-      ? [
-          ...pod.warnings,
-          "ttlSeconds was not applied: the pod is already here, and keeps its terms",
-        ]
-      : pod.warnings,
+    warnings: [
+      ...pod.warnings,
+      ...(pod.finished ? [] : ephemeralWarnings(ledger, pod.demand)),
+      ...(leaseIgnored
+        ? ["ttlSeconds was not applied: the pod is already here, and keeps its terms"]
+        : []),
+    ],
   };
   return toResult(judged, admitted ? [] : outcome?.objections);
 }

@@ -1,6 +1,7 @@
 // A node's side of the binding protocol, which docs/architecture.md describes.
 
 import { DEFAULT_SOURCE } from "../pod/origin";
+import type { PodRecord } from "../pod/record";
 import {
   type Attempt,
   holdsPorts,
@@ -14,7 +15,8 @@ import type { Submission } from "../pod/submission";
 import type { Result } from "../values";
 import { admit } from "./admit";
 import type { Draft, Release } from "./draft";
-import { versionsOf } from "./state";
+import type { Ledger } from "./state";
+import { livePods, versionsOf } from "./state";
 
 /** Without results, the attempt came too late: a later one is decided already. */
 export type Bound = { results: Result[] } | { fence: number };
@@ -27,13 +29,15 @@ export interface Sought extends PodName {
 export type Fate =
   | { kind: "held"; result: Result }
   | { kind: "released"; rejection?: Rejection }
+  /** Another version has taken over its name, through the node. */
+  | { kind: "replaced" }
   | { kind: "absent" };
 
 export function bind(draft: Draft, attempt: Attempt, pods: readonly Submission[]): Bound {
   const fence = raiseFence(draft, attempt);
   if (attempt.number <= fence) return { fence };
-  const options = { source: DEFAULT_SOURCE, onReject: "unassign", attempt } as const;
-  return { results: admit(draft, pods, options, new Map()) };
+  const terms = { source: DEFAULT_SOURCE, scheduled: true, attempt };
+  return { results: admit(draft, pods, { ...terms, onReject: "return" }) };
 }
 
 /** Says what became of an attempt, and cancels it if it has not arrived. */
@@ -44,10 +48,10 @@ export function resolve(
 ): Fate {
   raiseFence(draft, sought.attempt);
   const { ledger } = draft;
-  const pod = versionsOf(ledger, sought).find(
-    ({ uid, reported }) => uid === sought.uid && !reported,
-  );
-  if (!pod || !holdsPorts(pod)) {
+  const versions = versionsBoundAs(ledger, sought);
+  const pod = versions.find(({ uid }) => uid === sought.uid);
+  if (!pod) {
+    if (versions.length > 0) return { kind: "replaced" };
     const release = untold(sought);
     return release ? { kind: "released", rejection: release.rejection } : { kind: "absent" };
   }
@@ -56,6 +60,29 @@ export function resolve(
   const warnings = pod.unservable ? [pod.unservable] : [];
   const held = { ports: portsOf(pod), expiresAt: leaseEnd(pod), warnings };
   return { kind: "held", result: toResult({ ...pod, ...where, ...held }) };
+}
+
+/** A binding ends when neither its pod nor a successor of it holds ports any more. */
+export function releasesOf({ base, ledger, changes }: Draft): Release[] {
+  const touched = changes.flatMap((change): [PodRecord, Rejection?][] => {
+    if (change.kind === "nodeRemoved") return livePods(base).map((pod) => [pod]);
+    if (change.kind === "podRemoved") return [[change.before]];
+    return change.kind === "pod" && change.before ? [[change.before, change.after.rejection]] : [];
+  });
+  return touched.flatMap(([pod, rejection]) => {
+    const { namespace, name, attempt } = pod;
+    if (!attempt || pod.reported || !holdsPorts(pod)) return [];
+    const bound = { namespace, name, uid: attempt.uid ?? pod.uid };
+    if (versionsBoundAs(ledger, bound).length > 0) return [];
+    // The directory would place its own version again, not the successor that was rejected.
+    return { ...bound, attempt, rejection: attempt.uid ? undefined : rejection };
+  });
+}
+
+function versionsBoundAs(ledger: Ledger, bound: PodName & { uid: string }): PodRecord[] {
+  return versionsOf(ledger, { ...bound, source: DEFAULT_SOURCE }).filter(
+    (pod) => (pod.attempt?.uid ?? pod.uid) === bound.uid && holdsPorts(pod) && !pod.reported,
+  );
 }
 
 /** Returns where it stood. */

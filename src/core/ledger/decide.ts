@@ -1,4 +1,5 @@
 import { isServed } from "../pod/record";
+import { releasesOf } from "./binding";
 import { type Change, type CommandContext, Draft } from "./draft";
 import { serveQueue } from "./serve-queue";
 import type { Ledger } from "./state";
@@ -19,8 +20,20 @@ export function decide<Answer>(
   const draft = new Draft(ledger, context);
   const answer = command(draft);
   if (draft.changes.length > 0) serveQueue(draft);
+  for (const release of releasesOf(draft)) draft.changes.push({ kind: "release", release });
   const serves = (change: Change): boolean => change.kind === "pod" && isServed(change.after);
   if (!draft.ledger.meta.hasServed && draft.changes.some(serves))
     draft.setMeta({ hasServed: true });
+  if (!ledger.node && !draft.ledger.node && draft.ledger.revision > ledger.revision)
+    createNode(draft);
   return { answer, ledger: draft.ledger, changes: draft.changes };
+}
+
+/** A node comes into being at its first write, and shares that write's revision. */
+function createNode(draft: Draft): void {
+  const { now, newUid } = draft.context;
+  const { revision, stated } = draft.ledger;
+  const node = { uid: newUid(), revision, createdAt: now, settings: stated, manifest: "{}" };
+  draft.ledger = { ...draft.ledger, node };
+  draft.changes.push({ kind: "node", node });
 }

@@ -1,6 +1,7 @@
 import { digest } from "../digest";
 import { canonicalJson } from "../json";
-import type { NodeSettings } from "../node";
+import type { SourcedName } from "../pod/origin";
+import { scopedName } from "../pod/origin";
 import {
   type Attempt,
   claimsOf,
@@ -14,27 +15,22 @@ import { noteRelease } from "../ports/releases";
 import { byteLength, timestamp } from "../text";
 import type { Claim, LedgerEvent } from "../values";
 import { fileListeners, type Host, listenersOf, withCapacity } from "./host";
+import type { NodeRecord } from "./state";
 import { buildLedger, file, type Ledger, type LedgerMeta, livePods } from "./state";
 
 /** What the core may not fetch for itself. */
 export interface CommandContext {
   now: number;
   newUid: () => string;
+  /** The refused and ended pods of a name, which only storage has. */
+  past: (name: PodName) => PodRecord[];
+  pastOfSource: (source: string) => PodRecord[];
 }
 
 /** The parts of a pod that only storage keeps, as JSON. Absent means unchanged. */
 export interface PodBody {
   manifest?: string;
   status?: string | null;
-}
-
-export interface NodeRecord {
-  uid: string;
-  revision: number;
-  createdAt: number;
-  settings: NodeSettings;
-  /** The Node as it was sent, as JSON. */
-  manifest: string;
 }
 
 /** Tells the pod directory that a pod which it bound holds nothing any more. */
@@ -46,7 +42,7 @@ export interface Release extends PodName {
 
 export type Change =
   | { kind: "pod"; before?: PodRecord; after: PodRecord; body: PodBody }
-  | { kind: "podRemoved"; before: PodRecord }
+  | { kind: "podRemoved"; before: PodRecord; last: PodRecord }
   | { kind: "event"; event: LedgerEvent; foldKey?: string }
   | { kind: "node"; node: NodeRecord }
   | { kind: "nodeRemoved" }
@@ -83,6 +79,11 @@ export class Draft {
     this.notedAt = base.revision;
   }
 
+  /** As they were stored before this command. */
+  pastOf(pod: SourcedName): PodRecord[] {
+    return this.context.past(pod).filter((each) => scopedName(each) === scopedName(pod));
+  }
+
   add(pod: Omit<PodRecord, "serial" | "revision">, body: PodBody): PodRecord {
     const revision = this.revise();
     const after = { ...pod, ...aboutStatus(body), serial: revision, revision };
@@ -94,16 +95,17 @@ export class Draft {
   update(before: PodRecord, fields: Partial<PodRecord>, body: PodBody = {}): PodRecord {
     const after = { ...before, ...fields, ...aboutStatus(body), revision: this.revise() };
     this.ledger = file(file(this.ledger, before, -1), after, 1);
-    if (!holdsPorts(after)) this.free(before, after.rejection);
+    if (!holdsPorts(after)) this.free(before);
     this.changes.push({ kind: "pod", before, after, body });
     return after;
   }
 
   /** For bookkeeping that nobody sees, and that therefore breaks no precondition. */
-  amend(before: PodRecord, fields: Pick<PodRecord, "rivals">): void {
+  amend(before: PodRecord, fields: Pick<PodRecord, "rivals" | "synced" | "fetchedAt">): PodRecord {
     const after = { ...before, ...fields };
     this.ledger = file(file(this.ledger, before, -1), after, 1);
     this.changes.push({ kind: "pod", before, after, body: {} });
+    return after;
   }
 
   /** Returns the pod as it was last seen. */
@@ -111,35 +113,35 @@ export class Draft {
     const revision = this.revise();
     this.ledger = file(this.ledger, before, -1);
     this.free(before);
-    this.changes.push({ kind: "podRemoved", before });
     const deletedAt = before.deletedAt ?? this.context.now;
-    return {
-      ...before,
-      state: "Ended",
-      revision,
-      deletedAt,
-      expiresAt: undefined,
-      presentIn: undefined,
-    };
+    const cleared = { expiresAt: undefined, presentIn: undefined, ending: undefined };
+    const last = { ...before, ...cleared, state: "Ended" as const, revision, deletedAt };
+    this.changes.push({ kind: "podRemoved", before, last });
+    return last;
   }
 
-  setNode(node: Omit<NodeRecord, "revision">): NodeRecord {
-    const revision = this.revise();
+  /** The pod as this command has left it. */
+  latest(pod: PodRecord): PodRecord {
+    for (const change of this.changes.toReversed()) {
+      if (change.kind === "pod" && change.after.serial === pod.serial) return change.after;
+      if (change.kind === "podRemoved" && change.before.serial === pod.serial) return change.last;
+    }
+    return pod;
+  }
+
+  setNode(written: Omit<NodeRecord, "revision">): void {
+    const node = { ...written, revision: this.revise() };
     const { releases } = this.ledger.occupancy;
-    this.ledger = buildLedger(
-      { ...this.ledger, stated: node.settings },
-      releases,
-      livePods(this.ledger),
-    );
-    this.changes.push({ kind: "node", node: { ...node, revision } });
-    return { ...node, revision };
+    const state = { ...this.ledger, node, stated: node.settings };
+    this.ledger = buildLedger(state, releases, livePods(this.ledger));
+    this.changes.push({ kind: "node", node });
   }
 
   /** The revision carries on, so that no precondition from before can match again. */
   removeNode(): void {
     const { stated, meta } = this.ledger;
     const lasting = { tokenEpoch: meta.tokenEpoch, fences: meta.fences };
-    for (const pod of livePods(this.ledger)) this.tellDirectory(pod);
+
     this.ledger = buildLedger({
       revision: this.revise(),
       stated: { name: stated.name },
@@ -205,22 +207,14 @@ export class Draft {
     };
   }
 
-  private tellDirectory(
-    { namespace, name, uid, attempt, reported }: PodRecord,
-    rejection?: Rejection,
-  ): void {
-    if (!attempt || reported) return;
-    this.changes.push({ kind: "release", release: { namespace, name, uid, attempt, rejection } });
-  }
-
   private revise(): number {
     this.ledger = { ...this.ledger, revision: this.ledger.revision + 1 };
     return this.ledger.revision;
   }
 
-  private free(pod: PodRecord, rejection?: Rejection): void {
+  private free(pod: PodRecord): void {
     if (!holdsPorts(pod)) return;
-    this.tellDirectory(pod, rejection);
+
     const { occupancy, revision } = this.ledger;
     const claims = claimsOf(pod);
     const releases = claims.reduce(

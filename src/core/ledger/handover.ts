@@ -1,14 +1,14 @@
-import { addAmounts, type Occupancy, type Used } from "../occupancy";
+import { LIMITS } from "../limits";
+import { addAmounts, type Used } from "../occupancy";
 import type { Demand } from "../pod/demand";
-import type { Owner } from "../pod/holder";
 import { isListener, isPod } from "../pod/holder";
 import { claimsOf, holdsPorts, keyOf, type PodName, type PodRecord } from "../pod/record";
-import { isWildcard, overlap } from "../ports/claim";
+import { isWildcard, mergeClaims, overlap } from "../ports/claim";
 import { PortIndex } from "../ports/port-index";
-import type { Candidate } from "../rules/rule";
 import type { Claim } from "../values";
 import type { Draft } from "./draft";
-import { afterHandover, type Departure, predecessorsOf, withdraw } from "./life";
+import type { Judging } from "./grant";
+import { type Departure, withdraw } from "./life";
 
 /**
  * The pods that one request replaces or drops. They leave before anything is judged, so that two pods can
@@ -16,7 +16,7 @@ import { afterHandover, type Departure, predecessorsOf, withdraw } from "./life"
  * that a successor asks for again stays promised to it: the holder keeps its port.
  */
 export class Handover {
-  private readonly stopping = new Map<string, PodRecord>();
+  private readonly stopping = new Set<string | undefined>();
   private readonly promises = new Map<string, { from: PodRecord; claims: Claim[] }>();
   private given = new PortIndex<null>();
   private discount: Used | undefined;
@@ -27,7 +27,7 @@ export class Handover {
     const left = withdraw(this.draft, pod, cause);
     if (holdsPorts(pod)) this.given = this.given.with(pod.serial, claimsOf(pod), null);
     if (left.state === "Terminating") {
-      this.stopping.set(left.uid, left);
+      this.stopping.add(left.uid);
       const none = this.draft.ledger.occupancy.used.clear();
       this.discount = addAmounts(this.discount ?? none, left.demand.resources, 1);
     }
@@ -37,29 +37,18 @@ export class Handover {
     this.changeHeld("with", pod, claims);
   }
 
-  /** The node as this pod finds it, and what it may take over. Call once for each pod. */
-  turnOf(
-    pod: PodName & { source: string; adopt?: boolean },
-  ): [Pick<Candidate, "mayOverlap" | "inherited">, Occupancy] {
+  /** What this pod may take over. Call once for each pod. */
+  turnOf(pod: PodName): Pick<Judging, "isHandedOver" | "handedOver" | "inherited"> {
     const promise = this.promises.get(keyOf(pod));
     if (promise) this.changeHeld("without", promise.from, promise.claims);
-    const earlier = predecessorsOf(this.draft.ledger, pod).filter(
-      ({ uid }) => !this.stopping.has(uid),
-    );
-    const mayOverlap = (owner: Owner): boolean => {
-      if (isListener(owner)) return pod.adopt || this.given.conflicting(owner.socket, 1).length > 0;
-      if (!isPod(owner)) return false;
-      return (
-        earlier.some((each) => each === owner) ||
-        (owner.state === "Terminating" && this.stopping.has(owner.uid ?? ""))
-      );
+    return {
+      isHandedOver: (owner) =>
+        isListener(owner)
+          ? this.given.conflicting(owner.socket, 1).length > 0
+          : isPod(owner) && owner.state === "Terminating" && this.stopping.has(owner.uid),
+      handedOver: this.discount,
+      inherited: promise?.claims.filter(({ dynamic }) => dynamic),
     };
-    const inherited = promise?.claims.filter(({ dynamic }) => dynamic);
-
-    const occupancy = afterHandover(this.draft.ledger.occupancy, earlier);
-    const used =
-      this.discount && occupancy.used.mergeWith((all, part) => all - part, this.discount);
-    return [{ mayOverlap, inherited }, used ? { ...occupancy, used } : occupancy];
   }
 
   private changeHeld(how: "with" | "without", from: PodRecord, claims: readonly Claim[]): void {
@@ -70,14 +59,19 @@ export class Handover {
   }
 }
 
+/** All that both have. If that comes in too many pieces, all that the pod has. */
 function keptClaims(pod: PodRecord, successor: Demand): Claim[] {
-  return successor.claims.flatMap((asked) => {
-    const shared = [...pod.demand.claims, ...pod.picked]
-      .map((held) => overlap(held, asked))
-      .find(Boolean);
-    if (!shared) return [];
-    return [isWildcard(shared.hostIP) ? { ...shared, hostIP: asked.hostIP } : shared];
-  });
+  const held = new PortIndex<null>().with(0, claimsOf(pod), null);
+  const kept: Claim[] = [];
+  for (const asked of successor.claims) {
+    for (const { claim } of held.conflicting(asked)) {
+      const shared = overlap(claim, asked);
+      if (shared)
+        kept.push(isWildcard(shared.hostIP) ? { ...shared, hostIP: asked.hostIP } : shared);
+    }
+    if (kept.length > 2 * LIMITS.claimsPerPod) return mergeClaims(claimsOf(pod));
+  }
+  return kept;
 }
 
 function keptPicks(pod: PodRecord, successor: Demand): Claim[] {

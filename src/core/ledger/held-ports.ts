@@ -1,19 +1,21 @@
 import { poolsOf } from "../node";
 import { isPodsOwnSocket } from "../occupancy";
+import type { Page, PageQuery } from "../page";
+import { compareCursors, takePage } from "../page";
 import { holderOf } from "../pod/holder";
 import { ANY_ADDRESS, LAST_PORT, type PortRange, PROTOCOLS, widthOf } from "../ports/claim";
 import { freeRuns } from "../ports/port-index";
 import type { HeldPort } from "../values";
 import type { Ledger } from "./state";
 
-/** A place in the order of `heldPorts`: first port, protocol, entry. */
+/** A rank in the order of `heldPorts`: first port, protocol, entry. */
 export type PortCursor = [number, number, number];
 
-/** Who holds what, by port. Also returns where to go on, if `limit` cut the list short. */
+/** Who holds what, by port. */
 export function heldPorts(
   ledger: Ledger,
-  query: { port?: number; after?: PortCursor; limit: number },
-): { items: HeldPort[]; next?: PortCursor } {
+  query: PageQuery<PortCursor> & { port?: number },
+): Page<HeldPort, PortCursor> {
   const { port, after, limit } = query;
   const { held } = ledger.occupancy;
   const hostPort = port ?? after?.[0] ?? 1;
@@ -23,18 +25,15 @@ export function heldPorts(
       .conflicting({ ...span, protocol }, undefined, (owner) => !isPodsOwnSocket(held, owner))
       .map((entry) => ({ entry, cursor: [entry.first, rank, entry.id] as PortCursor })),
   )
-    .filter(({ cursor }) => !after || compare(cursor, after) > 0)
-    .sort((a, b) => compare(a.cursor, b.cursor));
-  return {
-    items: found
-      .slice(0, limit)
-      .map(({ entry }) => ({ ...entry.claim, holder: holderOf(entry.owner) })),
-    next: found.length > limit ? found[limit - 1]?.cursor : undefined,
-  };
-}
-
-function compare(a: PortCursor, b: PortCursor): number {
-  return a[0] - b[0] || a[1] - b[1] || a[2] - b[2];
+    .filter(({ cursor }) => !after || compareCursors(cursor, after) > 0)
+    .sort((a, b) => compareCursors(a.cursor, b.cursor));
+  const page = takePage(
+    found.map((each) => [each, 0]),
+    ({ cursor }) => cursor,
+    limit,
+  );
+  const items = page.items.map(({ entry }) => ({ ...entry.claim, holder: holderOf(entry.owner) }));
+  return { ...page, items };
 }
 
 const MOST_POOLS = 64;

@@ -2,8 +2,9 @@ import { StatusError } from "../errors";
 import type { NodeSettings } from "../node";
 import { holdsPorts, keyOf } from "../pod/record";
 import { abridge, plural } from "../text";
-import type { Draft, NodeRecord } from "./draft";
+import type { Draft } from "./draft";
 import { type Preconditions, requirePreconditions } from "./pod-commands";
+import { serveQueue } from "./serve-queue";
 import { livePods } from "./state";
 
 export interface NodeSubmission extends Preconditions {
@@ -12,32 +13,27 @@ export interface NodeSubmission extends Preconditions {
   manifest: string;
 }
 
-export function putNode(
-  draft: Draft,
-  current: NodeRecord | undefined,
-  node: NodeSubmission,
-): NodeRecord {
+export function putNode(draft: Draft, node: NodeSubmission): void {
+  const current = draft.ledger.node;
   requirePreconditions(`node ${node.settings.name}`, node, current);
-  if (current?.manifest === node.manifest) return current;
+  if (current?.manifest === node.manifest) return;
   const { uid, createdAt } = current ?? {
     uid: draft.context.newUid(),
     createdAt: draft.context.now,
   };
-  return draft.setNode({ uid, createdAt, settings: node.settings, manifest: node.manifest });
+  draft.setNode({ uid, createdAt, settings: node.settings, manifest: node.manifest });
 }
 
-export function deleteNode(
-  draft: Draft,
-  node: NodeRecord,
-  expected: Preconditions,
-  force: boolean,
-): void {
-  const what = `node ${node.settings.name}`;
-  requirePreconditions(what, expected, node);
+export function deleteNode(draft: Draft, expected: Preconditions, force: boolean): void {
+  const what = `node ${draft.ledger.stated.name}`;
+  requirePreconditions(what, expected, draft.ledger.node);
   const holders = livePods(draft.ledger).filter(holdsPorts).map(keyOf);
   if (holders.length > 0 && !force) {
     const pods = `${plural(holders.length, "pod")} (${abridge(holders, 3)})`;
-    throw new StatusError("Conflict", `${what} still has ${pods}; delete them, or pass force=true`);
+    throw new StatusError(
+      "Conflict",
+      `${what} still has ${pods}; delete them, or pass force=true (--force)`,
+    );
   }
   revokeTokens(draft);
   draft.removeNode();
@@ -48,4 +44,10 @@ export function revokeTokens(draft: Draft): void {
   draft.setMeta({
     tokenEpoch: Math.max(draft.context.now, (draft.ledger.meta.tokenEpoch ?? 0) + 1),
   });
+}
+
+/** For a dry run that is to follow a change to the node. */
+export function assumeSettings(draft: Draft, settings: NodeSettings): void {
+  putNode(draft, { settings, manifest: "" });
+  serveQueue(draft);
 }

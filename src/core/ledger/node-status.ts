@@ -1,11 +1,13 @@
 import { poolsOf } from "../node";
+import type { Demand } from "../pod/demand";
 import { isPod } from "../pod/holder";
 import { keyOf } from "../pod/record";
 import type { PortRange } from "../ports/claim";
-import { describeClaim, describeRange, overlap } from "../ports/claim";
+import { describeClaim, describeRange, mergeClaims, overlap, rangeOf } from "../ports/claim";
 import { toQuantity } from "../quantity";
 import { timestamp } from "../text";
 import { poolUse } from "./held-ports";
+import type { Host } from "./host";
 import type { Ledger } from "./state";
 
 /** The parts of a Node's status that are the ledger's to say. */
@@ -53,14 +55,41 @@ function nodeWarnings(ledger: Ledger): string[] {
 }
 
 export function poolWarnings({ host, stated }: Ledger): string[] {
+  const pools = poolsOf(stated);
+  return inEphemeralRange(
+    host,
+    pools.map(([name, pool]) => [`pool ${name} (${describeRange(pool)})`, pool]),
+    "a picked port",
+  );
+}
+
+/** A pod's own ports and ranges. Of the node's pools, the node warns. */
+export function ephemeralWarnings({ host }: Ledger, { claims, picks }: Demand): string[] {
+  if (!host.some((each) => each.ephemeralPorts)) return [];
+  const fixed = mergeClaims(claims).map(
+    (claim): Named => [`host port ${describeClaim(claim)}`, rangeOf(claim)],
+  );
+  const inline = picks.flatMap(({ name, pool }): Named[] =>
+    typeof pool === "string" ? [] : [[`the pool of ${name} (${describeRange(pool)})`, pool]],
+  );
+  return [
+    ...inEphemeralRange(host, fixed, "it"),
+    ...inEphemeralRange(host, inline, "a picked port"),
+  ];
+}
+
+type Named = [what: string, range: PortRange];
+
+function inEphemeralRange(host: Host, ranges: readonly Named[], loss: string): string[] {
   const ephemeral = host.findLast((each) => each.ephemeralPorts)?.ephemeralPorts;
   if (!ephemeral) return [];
-  return poolsOf(stated)
-    .flatMap(([name, pool]) => {
-      if (pool.last < ephemeral.first || pool.first > ephemeral.last) return [];
-      return `pool ${name} (${describeRange(pool)}) overlaps the host's ephemeral range ${describeRange(ephemeral)}, so an outgoing connection may take a picked port`;
-    })
-    .slice(0, MOST_WARNINGS);
+  return ranges
+    .filter(([, { first, last }]) => last >= ephemeral.first && first <= ephemeral.last)
+    .slice(0, MOST_WARNINGS)
+    .map(
+      ([what]) =>
+        `${what} overlaps the host's ephemeral range ${describeRange(ephemeral)}, so an outgoing connection may take ${loss}`,
+    );
 }
 
 function reservationWarnings({ occupancy: { node, held } }: Ledger): string[] {

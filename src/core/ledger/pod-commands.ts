@@ -1,7 +1,8 @@
-// Commands about one pod. `past` is its refused or ended record, which only storage has.
+// Commands about one pod.
 import { digest } from "../digest";
 import { StatusError } from "../errors";
-import type { StatusUpdate } from "../pod/observed";
+import type { SourcedName } from "../pod/origin";
+import type { StatusUpdate } from "../pod/record";
 import {
   holdsPorts,
   isFinished,
@@ -9,11 +10,13 @@ import {
   ownsName,
   type PodName,
   type PodRecord,
+  STATUS_WRITER,
 } from "../pod/record";
 import { quote } from "../text";
 import type { Draft } from "./draft";
-import { confirm, finish, STATUS_WRITER, withdraw } from "./life";
-import { type Ledger, versionsOf } from "./state";
+import { withdraw } from "./life";
+import { observe } from "./observe";
+import { scopesOf, versionsOf } from "./state";
 
 export interface Preconditions {
   uid?: string;
@@ -22,21 +25,27 @@ export interface Preconditions {
 
 export type Target = PodName & Preconditions;
 
-/** The version with the target's uid; without one, the version that the name stands for now. */
-export function findPod(ledger: Ledger, target: Target, past: PodRecord | undefined): PodRecord {
-  const versions = [...versionsOf(ledger, target), ...(past ? [past] : [])];
-  const pod =
-    versions.find(({ uid }) => uid === target.uid) ??
-    versions.find(ownsName) ??
-    versions.sort((a, b) => b.serial - a.serial)[0];
-  if (!pod) {
-    throw new StatusError(
-      "NotFound",
-      `pod ${keyOf(target)} not found on ${ledger.occupancy.node.name}`,
-    );
-  }
+/**
+ * The version with the target's uid; without one, the version that the name stands for now. That
+ * is a Kubernetes pod only if no other pod has the name.
+ */
+export function findPod(draft: Draft, target: Target): PodRecord {
+  const scopes = scopesOf(target).map((scope) => allVersionsOf(draft, scope));
+  const pod = scopes.flat().find(({ uid }) => uid === target.uid) ?? scopes.flat()[0];
+  if (!pod) throw notFound(draft, target);
   requirePreconditions(`pod ${keyOf(target)}`, target, pod);
   return pod;
+}
+
+/** The one that the name stands for comes first. */
+function allVersionsOf(draft: Draft, pod: SourcedName): PodRecord[] {
+  return [...versionsOf(draft.ledger, pod), ...draft.pastOf(pod)].sort(
+    (a, b) => Number(ownsName(b)) - Number(ownsName(a)) || b.serial - a.serial,
+  );
+}
+
+function notFound({ ledger }: Draft, pod: PodName): StatusError {
+  return new StatusError("NotFound", `pod ${keyOf(pod)} not found on ${ledger.stated.name}`);
 }
 
 export function requirePreconditions(
@@ -55,37 +64,35 @@ export function requirePreconditions(
   }
 }
 
-/** A `PUT` changes the pod that has the name now, never an earlier version. */
+/** A `PUT` changes the pod that has the name now, never an earlier version. False if none has. */
 export function requirePuttable(
-  ledger: Ledger,
-  target: Target,
-  past: PodRecord | undefined,
+  draft: Draft,
+  target: SourcedName & Preconditions,
   create: boolean,
-): void {
-  const exists = past !== undefined || versionsOf(ledger, target).length > 0;
-  const name = { namespace: target.namespace, name: target.name };
-  requirePreconditions(
-    `pod ${keyOf(target)}`,
-    target,
-    exists || !create ? findPod(ledger, name, past) : undefined,
-  );
+): boolean {
+  const [pod] = allVersionsOf(draft, target);
+  if (!pod && !create) throw notFound(draft, target);
+  requirePreconditions(`pod ${keyOf(target)}`, target, pod);
+  return pod !== undefined;
 }
 
 export function deletePod(draft: Draft, pod: PodRecord, force: boolean): PodRecord {
   return withdraw(draft, pod, { because: force ? "was deleted by force" : "was deleted", force });
 }
 
-/** A status write is a report about one pod: that its host has it, or that it has ended. */
+/** A status write is one more reporter's word about one pod: that its host has it, or that it has ended. */
 export function writeStatus(draft: Draft, pod: PodRecord, status: StatusUpdate): PodRecord {
-  const finished = isFinished(status.phase);
-  if (!holdsPorts(pod) && !(pod.state === "Ended" && finished)) {
+  if (pod.state === "Ended" && isFinished(status.phase)) {
+    const same = digest(status.json) === pod.statusDigest;
+    return same ? pod : draft.update(pod, {}, { status: status.json });
+  }
+  if (!holdsPorts(pod)) {
     const message = `pod ${keyOf(pod)} is ${pod.state}, and a status write cannot give it ports`;
     throw new StatusError("Conflict", message);
   }
-  if (!finished) return confirm(draft, pod, STATUS_WRITER, status);
-  if (pod.state !== "Ended") return finish(draft, pod, status);
-  const same = digest(status.json) === pod.statusDigest;
-  return same ? pod : draft.update(pod, {}, { status: status.json });
+  const { namespace, name, uid } = pod;
+  observe(draft, { reporter: STATUS_WRITER, pods: [{ namespace, name, uid, status }] });
+  return draft.latest(pod);
 }
 
 export function renewLease(draft: Draft, pod: PodRecord, ttlSeconds = pod.ttlSeconds): PodRecord {

@@ -1,20 +1,24 @@
 import { digest } from "../digest";
+import type { JsonObject } from "../json";
 import { own } from "../json";
 import { LIMITS } from "../limits";
 import { askedPorts } from "../pod/demand";
-import type { PodRecord } from "../pod/record";
+import type { SourcedName } from "../pod/origin";
+import type { PodRecord, Rejection } from "../pod/record";
 import { explain } from "../pod/result";
 import type { Submission } from "../pod/submission";
 import type { Objection } from "../rules/rule";
 import { timestamp } from "../text";
 import type { Draft } from "./draft";
+import type { Outcome } from "./grant";
+import { newRecord } from "./grant";
+import type { AdmitOptions, Applicant } from "./intent";
 import { versionsOf } from "./state";
-import { type AdmitOptions, newRecord, type Outcome, type Planned } from "./submission";
 
 /** Queues a pod that does not fit, or lists it as refused; either way with a Warning event. */
 export function refuse(
   draft: Draft,
-  { pod, intent }: Planned,
+  { pod, intent }: Applicant,
   objections: Objection[],
   options: AdmitOptions,
   mayWait: boolean,
@@ -22,28 +26,25 @@ export function refuse(
   const { reason = "", message = "" } = explain(objections);
   const waits = mayWait && options.onReject === "wait";
   const unassigned = options.onReject === "unassign";
-  const refusal = options.sync && !waits ? digestOfRefusal(pod, objections, unassigned) : undefined;
+  const refusal =
+    options.synced && !waits ? digestOfRefusal(pod, objections, unassigned) : undefined;
   if (refusal && intent.kind === "create" && intent.past?.refusal === refusal)
     return { record: intent.past, objections };
-  if (refusal && intent.kind !== "create" && !isNewRival(draft, pod, options.source, refusal))
+  if (
+    refusal &&
+    intent.kind !== "create" &&
+    !isNewRival(draft, { ...pod, source: options.source }, refusal)
+  )
     return { objections };
   let record: PodRecord | undefined;
   // While a namesake lives on, the name shows that pod, and only the event tells of this one.
-  if (waits || (intent.kind === "create" && !options.attempt)) {
-    const lastTransitionTime = timestamp(draft.context.now);
-    const unscheduled = {
-      type: "PodScheduled",
-      status: "False",
-      reason,
-      message,
-      lastTransitionTime,
-    };
+  if (waits || (intent.kind === "create" && options.onReject !== "return")) {
     const status =
       waits || unassigned
-        ? { phase: "Pending", reason, message, conditions: [unscheduled] }
+        ? { phase: "Pending", ...unscheduled({ reason, message }, draft.context.now) }
         : { phase: "Failed", reason, message };
     const terms = waits
-      ? ({ state: "Waiting", ttlSeconds: options.ttlSeconds } as const)
+      ? ({ state: "Waiting" } as const)
       : ({ state: "Refused", unassigned, refusal } as const);
     record = draft.add(
       { ...newRecord(draft, pod, options), ...terms },
@@ -57,6 +58,12 @@ export function refuse(
     waits ? `waiting: ${message}` : message,
   );
   return { record, objections };
+}
+
+/** The part of a status that says why a pod has no node. */
+export function unscheduled(why: Rejection, since: number): JsonObject {
+  const condition = { type: "PodScheduled", status: "False", ...why };
+  return { ...why, conditions: [{ ...condition, lastTransitionTime: timestamp(since) }] };
 }
 
 export function noteRefusal(
@@ -80,7 +87,8 @@ function digestOfRefusal(pod: Submission, objections: Objection[], unassigned: b
 }
 
 /** A refused pod without a record of its own is remembered on the pod that has its name. */
-function isNewRival(draft: Draft, pod: Submission, source: string, refusal: string): boolean {
+function isNewRival(draft: Draft, pod: SourcedName, refusal: string): boolean {
+  const { source } = pod;
   const [namesake] = versionsOf(draft.ledger, pod);
   if (!namesake) return true;
   if (own(namesake.rivals ?? {}, source) === refusal) return false;

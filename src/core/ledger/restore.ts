@@ -3,23 +3,19 @@
 import { StatusError } from "../errors";
 import type { Owner } from "../pod/holder";
 import { isPod } from "../pod/holder";
-import {
-  claimsOf,
-  holdsPorts,
-  isLive,
-  isWanted,
-  keyOf,
-  ownsName,
-  type PodRecord,
-} from "../pod/record";
+import { displaces, scopedName } from "../pod/origin";
+import { isLive, isWanted, keyOf, ownsName, type PodRecord } from "../pod/record";
+import { explain } from "../pod/result";
 import { describeClaim } from "../ports/claim";
 import type { Releases } from "../ports/releases";
+import { hostPorts } from "../rules/host-ports";
 import { plural } from "../text";
 import type { LedgerEvent } from "../values";
-import type { Draft, NodeRecord, PodRow } from "./draft";
+import type { Draft, PodRow } from "./draft";
+import { grant } from "./grant";
 import type { Host } from "./host";
-import { noteGrant, withdraw } from "./life";
-import type { FindPast } from "./report";
+import { withdraw } from "./life";
+import type { NodeRecord } from "./state";
 import { buildLedger, file, type LedgerMeta, livePods, versionsOf } from "./state";
 
 /** A node is carried in parts. Each has all but the pods and events, of which it has some. */
@@ -38,14 +34,9 @@ export interface NodePart {
 }
 
 /** Returns how many pods it has written. */
-export function restore(
-  draft: Draft,
-  current: NodeRecord | undefined,
-  part: NodePart,
-  overwrite: boolean,
-  past: FindPast,
-): number {
+export function restore(draft: Draft, part: NodePart, overwrite: boolean): number {
   const before = draft.ledger;
+  const current = before.node;
   const lasting = lastingMeta(before.meta, part.marks);
   if (!part.node) {
     draft.setMeta(lasting);
@@ -61,6 +52,7 @@ export function restore(
   const ground = exact
     ? {
         host: part.host,
+        node: part.node,
         stated: part.node.settings,
         meta: { ...part.marks, registered: before.meta.registered },
       }
@@ -91,7 +83,7 @@ export function restore(
       throw clash(`node ${before.stated.name} has other settings`);
     draft.setNode({ ...part.node, uid: current?.uid ?? part.node.uid });
   }
-  const rows = part.pods.filter(({ record }) => makeRoom(draft, record, overwrite, past));
+  const rows = part.pods.filter(({ record }) => makeRoom(draft, record, overwrite));
   // What the backup has itself, and what it has just overwritten, is no rival.
   const stillWanted = new Set(
     livePods(draft.ledger)
@@ -99,17 +91,17 @@ export function restore(
       .map(({ uid }) => uid),
   );
   const overwritten = live.filter((pod) => isWanted(pod) && !stillWanted.has(pod.uid));
-  const friends = new Set(
+  const friends = new Set<string | undefined>(
     [...overwritten, ...part.pods.map(({ record }) => record)].map(({ uid }) => uid),
   );
   for (const { record, manifest, status } of rows) {
     if (exact) {
       draft.ledger = file(draft.ledger, record, 1);
       draft.changes.push({ kind: "pod", after: record, body: { manifest, status } });
+    } else if (isWanted(record)) {
+      grantAgain(draft, { record, manifest, status }, friends);
     } else {
-      requireFreePorts(draft, record, friends);
-      const added = draft.add(record, { manifest, status });
-      if (holdsPorts(added)) noteGrant(draft, added);
+      draft.add(record, { manifest, status });
     }
   }
   if (!exact && rows.length > 0)
@@ -128,34 +120,48 @@ function lastingMeta(own: LedgerMeta, theirs: LedgerMeta): LedgerMeta {
 }
 
 /** Whether the pod is to be written. What is here already is left as it is. */
-function makeRoom(draft: Draft, pod: PodRecord, overwrite: boolean, past: FindPast): boolean {
+function makeRoom(draft: Draft, pod: PodRecord, overwrite: boolean): boolean {
   const versions = versionsOf(draft.ledger, pod);
   const same = versions.find(({ uid }) => uid === pod.uid);
-  if (!isLive(pod))
-    return (
-      !same && !past(pod) && !versions.some((each) => ownsName(each) && each.serial > pod.serial)
-    );
+  const past = draft.pastOf(pod);
+  if (!isLive(pod)) {
+    const isLater = (each: PodRecord): boolean =>
+      ownsName(each) && each.serial > pod.serial && displaces(each, pod);
+    return !same && !past.some((each) => displaces(pod, each)) && !versions.some(isLater);
+  }
   if (same && same.metadataDigest === pod.metadataDigest && ownsName(same) === ownsName(pod))
     return false;
   const rivals = versions.filter((each) => each === same || (ownsName(each) && ownsName(pod)));
-  const ended = ownsName(pod) ? past(pod) : undefined;
-  if ((rivals.length > 0 || (ended?.state === "Ended" && ended.uid === pod.uid)) && !overwrite)
+  const ended =
+    ownsName(pod) && past.some(({ uid, state }) => uid === pod.uid && state === "Ended");
+  if ((rivals.length > 0 || ended) && !overwrite)
     throw clash(`pod ${keyOf(pod)} on ${draft.ledger.stated.name} is not as the backup has it`);
   for (const rival of rivals)
     withdraw(draft, rival, { because: "was overwritten by a backup", force: rival === same });
   return true;
 }
 
-/** A backup never takes a port from a pod of another name, not even with `overwrite`. */
-function requireFreePorts({ ledger }: Draft, pod: PodRecord, friends: ReadonlySet<string>): void {
-  const isRival = (owner: Owner): boolean =>
-    isPod(owner) && !friends.has(owner.uid ?? "") && keyOf(owner) !== keyOf(pod);
-  for (const claim of isWanted(pod) ? claimsOf(pod) : []) {
-    const owner = ledger.occupancy.held.conflicting(claim, 1, isRival)[0]?.owner;
-    if (!owner || !isPod(owner)) continue;
-    const message = `pod ${keyOf(pod)} of the backup has ${describeClaim(claim)} on ${ledger.stated.name}, which pod ${keyOf(owner)} holds; delete that pod first`;
-    throw new StatusError("Conflict", message);
-  }
+/**
+ * A backup never takes a port from a pod of another name, not even with `overwrite`. Reservations
+ * and listeners do not count, since they evict nobody.
+ */
+function grantAgain(
+  draft: Draft,
+  { record, ...body }: PodRow,
+  friends: ReadonlySet<string | undefined>,
+): void {
+  const isHandedOver = (owner: Owner): boolean =>
+    !isPod(owner) || friends.has(owner.uid) || scopedName(owner) === scopedName(record);
+  const { objections } = grant(draft, record, body, {
+    effort: 1,
+    rules: [hostPorts],
+    isHandedOver,
+  });
+  const [conflict] = explain(objections).conflicts;
+  if (!conflict) return;
+  const { namespace, name } = conflict.holder;
+  const message = `pod ${keyOf(record)} of the backup has ${describeClaim(conflict)} on ${draft.ledger.stated.name}, which pod ${namespace}/${name} holds; delete that pod first`;
+  throw new StatusError("Conflict", message);
 }
 
 export function clash(what: string): StatusError {

@@ -1,13 +1,14 @@
 import type { Occupancy } from "../occupancy";
 import { effortPerPod } from "../pod/demand";
+import type { Owner } from "../pod/holder";
+import { isListener, isPod } from "../pod/holder";
 import type { PodRecord } from "../pod/record";
 import { describeClaim, isWildcard, rangeOf } from "../ports/claim";
 import { freeRuns } from "../ports/port-index";
-import { judge } from "../rules/judge";
 import { resources } from "../rules/resources";
 import type { Claim } from "../values";
 import type { Draft } from "./draft";
-import { afterHandover, grantFields, noteGrant, predecessorsOf } from "./life";
+import { grant, predecessorsOf } from "./grant";
 
 /**
  * Grants, oldest first, the waiters that the draft's changes made room for.
@@ -46,20 +47,14 @@ export function serveQueue(draft: Draft): void {
 
 /** `hopeless` collects demands that did not fit: the node only fills up, so they never will. */
 function tryToGrant(draft: Draft, pod: PodRecord, hopeless: Set<string>, effort: number): boolean {
-  const earlier = predecessorsOf(draft.ledger, pod);
-  const shape = earlier.length > 0 ? pod.uid : JSON.stringify(pod.demand);
+  const shape =
+    predecessorsOf(draft.ledger, pod).length > 0
+      ? pod.uid
+      : JSON.stringify([pod.demand, pod.adopt]);
   if (hopeless.has(shape)) return false;
-  const { objections, picked } = judge(
-    { demand: pod.demand, effort, mayOverlap: (owner) => earlier.some((each) => each === owner) },
-    afterHandover(draft.ledger.occupancy, earlier),
-  );
-  if (objections.length > 0) {
-    hopeless.add(shape);
-    return false;
-  }
-  const grant = grantFields(draft.context.now, picked, pod.ttlSeconds);
-  noteGrant(draft, draft.update(pod, grant, { status: null }));
-  return true;
+  const { record } = grant(draft, pod, { status: null }, { effort });
+  if (!record) hopeless.add(shape);
+  return record !== undefined;
 }
 
 function isShort(pod: PodRecord | undefined, occupancy: Occupancy): boolean {
@@ -70,5 +65,10 @@ function isRetaken(claim: Claim, { held }: Occupancy): boolean {
   // A port freed on every address is only gone again if it is taken on every address.
   const hostIP = isWildcard(claim.hostIP) ? "*" : claim.hostIP;
   const block = { protocols: [claim.protocol], hostIP, count: 1 };
-  return freeRuns([held], block, rangeOf(claim)).next().done === true;
+  if (!freeRuns([held], block, rangeOf(claim)).next().done) return false;
+  // Some waiter may adopt a listener, or overlap an earlier version of itself.
+  const mayYield = (owner: Owner): boolean =>
+    isListener(owner) ||
+    (isPod(owner) && (owner.state === "Terminating" || owner.reported === true));
+  return held.conflicting(claim, 1, mayYield).length === 0;
 }

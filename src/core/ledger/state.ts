@@ -1,7 +1,9 @@
 import { Map as PersistentMap } from "immutable";
 import type { NodeSettings } from "../node";
 import { emptyNode, type Occupancy, tally } from "../occupancy";
-import { isLive, keyOf, type PodName, type PodRecord } from "../pod/record";
+import type { SourcedName } from "../pod/origin";
+import { DEFAULT_SOURCE, scopedName, WITH_OWN_NAMES } from "../pod/origin";
+import { isLive, type PodName, type PodRecord } from "../pod/record";
 import { type Interval, type IntervalTree, insert, remove } from "../ports/interval-tree";
 import type { Releases } from "../ports/releases";
 import { fileListeners, type Host, withCapacity } from "./host";
@@ -22,6 +24,10 @@ export interface LedgerMeta {
   tokenEpoch?: number;
   /** When each reporter last observed the host. */
   heard?: Record<string, number>;
+  /** The same for reports that were dated ahead of our clock, by their own dates. */
+  heardAhead?: Record<string, number>;
+  /** The reporters that list the host's pods. */
+  podReporters?: string[];
   /** When the host itself was last heard of. */
   heardAt?: number;
   silent?: boolean;
@@ -36,18 +42,34 @@ export interface LedgerMeta {
   restoring?: boolean;
 }
 
+export interface NodeRecord {
+  uid: string;
+  revision: number;
+  createdAt: number;
+  settings: NodeSettings;
+  /** The Node as it was sent, as JSON. */
+  manifest: string;
+}
+
 /** What a ledger is built from, beside its pods. */
 export interface LedgerState {
   revision: number;
+  /** Absent until the node's first write, and after its deletion. */
+  node?: NodeRecord;
   stated: NodeSettings;
   host: Host;
   meta: LedgerMeta;
+  /**
+   * When the kubelet last fetched its manifest, and whether a later report has listed the pods.
+   * It is never stored, so that a poll writes nothing; a ledger that wakes assumes one just then.
+   */
+  poll: { at: number; answered?: boolean };
 }
 
 /** One node's live pods. Immutable; the indexes all derive from the pods and the ground. */
 export interface Ledger extends LedgerState {
   occupancy: Occupancy;
-  /** By name, newest first: earlier versions stay while their host still runs them. */
+  /** By scoped name, newest first: earlier versions stay while their host still runs them. */
   pods: PersistentMap<string, readonly PodRecord[]>;
   podsBySource: PersistentMap<string, number>;
   leases: IntervalTree<Lease>;
@@ -61,9 +83,11 @@ export interface Lease extends Interval {
 export function buildLedger(
   {
     revision = 0,
+    node,
     stated,
     host = [],
     meta = {},
+    poll = { at: 0 },
   }: Partial<LedgerState> & Pick<LedgerState, "stated">,
   releases: Releases = [],
   pods: Iterable<PodRecord> = [],
@@ -71,9 +95,11 @@ export function buildLedger(
   const empty = emptyNode(withCapacity(stated, host), releases);
   let ledger: Ledger = {
     revision,
+    node,
     stated,
     host,
     meta,
+    poll,
     occupancy: { ...empty, held: fileListeners(empty.held, host, "with") },
     pods: PersistentMap(),
     podsBySource: PersistentMap(),
@@ -84,8 +110,13 @@ export function buildLedger(
   return ledger;
 }
 
-export function versionsOf(ledger: Ledger, pod: PodName): readonly PodRecord[] {
-  return ledger.pods.get(keyOf(pod)) ?? [];
+export function versionsOf(ledger: Ledger, pod: SourcedName): readonly PodRecord[] {
+  return ledger.pods.get(scopedName(pod)) ?? [];
+}
+
+/** Of every scope, in the order in which a bare name means them: ours first. */
+export function scopesOf({ namespace, name }: PodName): SourcedName[] {
+  return [DEFAULT_SOURCE, ...WITH_OWN_NAMES].map((source) => ({ namespace, name, source }));
 }
 
 export function livePods(ledger: Ledger): PodRecord[] {
@@ -95,7 +126,7 @@ export function livePods(ledger: Ledger): PodRecord[] {
 /** Files a pod in every index (+1), or takes it out of them (-1). */
 export function file(ledger: Ledger, pod: PodRecord, sign: 1 | -1): Ledger {
   if (!isLive(pod)) return ledger;
-  const adding = sign > 0;
+  const [adding, name] = [sign > 0, scopedName(pod)];
   const others = versionsOf(ledger, pod).filter(({ uid }) => uid !== pod.uid);
   const versions = adding ? [pod, ...others].sort((a, b) => b.serial - a.serial) : others;
   const ofSource = ledger.podsBySource.get(pod.source, 0) + sign;
@@ -109,8 +140,7 @@ export function file(ledger: Ledger, pod: PodRecord, sign: 1 | -1): Ledger {
   return {
     ...ledger,
     occupancy: tally(ledger.occupancy, pod, sign),
-    pods:
-      versions.length > 0 ? ledger.pods.set(keyOf(pod), versions) : ledger.pods.delete(keyOf(pod)),
+    pods: versions.length > 0 ? ledger.pods.set(name, versions) : ledger.pods.delete(name),
     podsBySource:
       ofSource > 0
         ? ledger.podsBySource.set(pod.source, ofSource)

@@ -12,9 +12,11 @@ export interface Toleration {
   effect: string;
 }
 
-/** All that the rules know of a pod. */
+/** All that the rules know of a pod. Spec digests hash `claims`, `picks` and `resources` as they are. */
 export interface Demand {
   claims: Claim[];
+  /** The first ports of the claims that it makes only by being on the host's network. */
+  implied?: number[];
   picks: PortPick[];
   /** The names of its port requests, fixed or picked, whose numbers the workload is told. */
   requests?: string[];
@@ -63,4 +65,8 @@ export function oldestFirst(now: number): (a: Dated, b: Dated) => number {
     }
     return compareText(a.namespace, b.namespace) || compareText(a.name, b.name);
   };
+}
+
+export function impliedPorts(claims: readonly Claim[]): number[] | undefined {
+  return claims.length > 0 ? [...new Set(claims.map(({ hostPort }) => hostPort))] : undefined;
 }

@@ -20,6 +20,7 @@ export type Tenant = Pick<
   | "picked"
   | "bytes"
   | "served"
+  | "reported"
 > & { uid?: string };
 
 /** A socket that is open on the host. */

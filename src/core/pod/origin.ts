@@ -1,7 +1,7 @@
 // What differs between the kinds of source and reporter. No other code asks for one by name.
 import { StatusError } from "../errors";
 import type { Role } from "../values";
-import type { PodName } from "./record";
+import type { PodName, PodRecord } from "./record";
 import { keyOf } from "./record";
 
 export const DEFAULT_SOURCE = "api";
@@ -51,4 +51,13 @@ export function requireMayUse(role: Role, what: "source" | "reporter", name: str
   const reserved = originOf(role).ownNames || originOf(name).ownNames;
   if (role === "admin" || role === name || !reserved) return;
   throw new StatusError("Forbidden", `the role ${role} may not use the ${what} ${name}`);
+}
+
+/**
+ * Whether a pod takes the place of a refused or ended namesake in the list. It never takes that of
+ * one that another source may still sync, which has to find it finished.
+ */
+export function displaces(pod: PodRecord, past: PodRecord): boolean {
+  const maySync = past.source !== DEFAULT_SOURCE && past.state === "Ended" && !past.reported;
+  return scopedName(pod) === scopedName(past) && (pod.source === past.source || !maySync);
 }

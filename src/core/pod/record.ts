@@ -10,6 +10,8 @@ export interface PodName {
 export interface Attempt {
   shard: number;
   number: number;
+  /** On a pod that has replaced the bound one: the uid that the directory knows. */
+  uid?: string;
 }
 
 export interface Rejection {
@@ -17,13 +19,36 @@ export interface Rejection {
   message: string;
 }
 
+export interface StatusUpdate {
+  phase: string;
+  /** The whole status, as JSON. */
+  json: string;
+  /** Why the pod ended, for its event. */
+  summary?: string;
+  /** Present if the host never started the pod. */
+  rejection?: Rejection;
+}
+
+/** What a pod is admitted on. They are stored with it, so that a waiter is granted on them too. */
+export interface Terms {
+  source: string;
+  ttlSeconds?: number;
+  /** It runs there already: listeners on its ports, and a reported pod of its name, are its own. */
+  adopt?: boolean;
+  /** A scheduler chose its node. A pod that is pinned to one passes cordons. */
+  scheduled?: boolean;
+  /** Its source lists it again and again, for as long as it wants it. */
+  synced?: boolean;
+  /** The attempt of the pod directory that bound it. */
+  attempt?: Attempt;
+}
+
 /** A pod as stored: what a node remembers of one version of it. Its manifest and status stay in storage. */
-export interface PodRecord extends PodName {
+export interface PodRecord extends PodName, Terms {
   uid: string;
   /** The revision that created it: unique on the node, and its place in the queue. */
   serial: number;
   revision: number;
-  source: string;
   state: PodState;
   createdAt: number;
   /** When it got its ports, or else when it was queued or refused. */
@@ -43,10 +68,12 @@ export interface PodRecord extends PodName {
   unservable?: string;
   /** The reporters whose latest word is that the host has it. */
   presentIn?: string[];
+  /** A reporter's word that it has ended, which holds once no other has it any more. */
+  ending?: { reporter: string; status: StatusUpdate };
+  /** When its kubelet fetched it, if no reporter has listed it since. */
+  fetchedAt?: number;
   /** Known from reports alone: nobody asked for it here. */
   reported?: boolean;
-  /** The attempt of the pod directory that bound it. */
-  attempt?: Attempt;
   /** Why its host would not start it. */
   rejection?: Rejection;
   /** A digest of why a sync refused it. */
@@ -55,7 +82,6 @@ export interface PodRecord extends PodName {
   rivals?: Record<string, string>;
   /** Refused, and handed back to its caller. */
   unassigned?: boolean;
-  ttlSeconds?: number;
   expiresAt?: number;
 }
 
@@ -99,4 +125,16 @@ export function portsOf(pod: Pick<PodRecord, "demand" | "picked">): Claim[] {
 
 export function leaseEnd({ expiresAt }: Pick<PodRecord, "expiresAt">): string | undefined {
   return expiresAt === undefined ? undefined : new Date(expiresAt).toISOString();
+}
+
+/** A sync would start it again if it were forgotten. */
+export function mustStayFinished(pod: PodRecord): boolean {
+  return pod.state === "Ended" && pod.synced === true && !pod.reported;
+}
+
+/** Stands in `presentIn` for the status subresource. No reporter can have this name. */
+export const STATUS_WRITER = "(status)";
+
+export function isReporter(name: string): boolean {
+  return name !== STATUS_WRITER;
 }

@@ -1,7 +1,6 @@
 import { digest } from "../digest";
 import type { Demand, PoolUse } from "./demand";
-import type { StatusUpdate } from "./observed";
-import type { PodName } from "./record";
+import type { PodName, StatusUpdate } from "./record";
 import { keyOf } from "./record";
 
 /** A pod as asked for: read, validated and measured at the edge, and ready for a ledger. */

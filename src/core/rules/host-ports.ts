@@ -1,13 +1,23 @@
 import { isPodsOwnSocket } from "../occupancy";
 import type { Owner } from "../pod/holder";
-import { holderOf } from "../pod/holder";
-import { describeClaim, describeRange, LAST_PORT, overlap, rangeOf } from "../ports/claim";
+import { holderOf, isListener, isPod } from "../pod/holder";
+import {
+  ANY_ADDRESS,
+  describeClaim,
+  describeRange,
+  LAST_PORT,
+  overlap,
+  rangeOf,
+} from "../ports/claim";
 import { freeRuns, PortIndex } from "../ports/port-index";
 import { abridge } from "../text";
 import type { Claim, Conflict, Holder } from "../values";
 import type { Rule } from "./rule";
 
 const FIRST_UNPRIVILEGED_PORT = 1024;
+
+export const BY_HOST_NETWORK =
+  "claims it because hostNetwork makes each container port a host port";
 
 export const hostPorts: Rule = ({ demand, effort, mayOverlap, asked }, { node, held }) => {
   const blocks = (by: Owner): boolean => !mayOverlap?.(by) && !isPodsOwnSocket(held, by);
@@ -25,18 +35,31 @@ export const hostPorts: Rule = ({ demand, effort, mayOverlap, asked }, { node, h
 
     for (const entry of found) {
       const shared = overlap(entry.claim, claim);
-      const identity = `${entry.id} ${shared?.hostPort} ${shared?.count}`;
-      if (!shared || listed.has(identity)) continue;
-      listed.add(identity);
+      if (!shared) continue;
       const holder = holderOf(entry.owner);
+      // A process that listens on IPv4 and on IPv6 is in the way once.
+      const ports = describeClaim(
+        isListener(entry.owner) ? { ...shared, hostIP: ANY_ADDRESS } : shared,
+      );
+      const identity = `${holder.kind} ${holder.uid} ${holder.namespace}/${holder.name} ${ports}`;
+      if (listed.has(identity)) continue;
+      listed.add(identity);
       conflicts.push({ ...shared, holder, freePort });
       const where = node.name ? ` on ${node.name}` : "";
       const hint =
         instead && entry === found[0] ? `; ${describeRange(rangeOf(instead))} is free` : "";
       const adopt =
-        holder.kind === "Listener" ? " (if that is this workload, admit it with adopt=true)" : "";
+        holder.kind === "Listener"
+          ? " (if that is this workload, admit it with adopt=true, or --adopt)"
+          : "";
+      const why = [
+        demand.implied?.includes(claim.hostPort) ? `; this pod ${BY_HOST_NETWORK}` : "",
+        isPod(entry.owner) && entry.owner.demand.implied?.includes(entry.claim.hostPort)
+          ? `; its holder ${BY_HOST_NETWORK}`
+          : "",
+      ];
       sentences.push(
-        `host port ${describeClaim(shared)}${where} is ${describeHold(holder)}${adopt}${hint}`,
+        `host port ${describeClaim(shared)}${where} is ${describeHold(holder)}${adopt}${why.join("")}${hint}`,
       );
     }
   }

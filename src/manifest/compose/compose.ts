@@ -4,6 +4,7 @@ import { StatusError } from "../../core/errors";
 import type { JsonObject } from "../../core/json";
 import { LIMITS } from "../../core/limits";
 import type { Location } from "../../core/location";
+import { impliedPorts } from "../../core/pod/demand";
 import type { Workload } from "../../core/pod/workload";
 import { ANY_ADDRESS, describeRange, widthOf } from "../../core/ports/claim";
 import { quote } from "../../core/text";
@@ -153,6 +154,7 @@ function readService(
       ? { claim: { protocol, hostIP, hostPort: published.first, count: widthOf(published) }, where }
       : [],
   );
+  if (hostNetwork) template.demand.implied = impliedPorts(template.demand.claims);
   const replicas = active ? readReplicas(service, fields) : 0;
   return {
     ...template,

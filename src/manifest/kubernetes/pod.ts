@@ -3,7 +3,7 @@ import { canonicalJson, isObject, type JsonObject } from "../../core/json";
 import { LIMITS } from "../../core/limits";
 import type { Location } from "../../core/location";
 import { DEFAULT_POOL } from "../../core/node";
-import { claimCount, type Demand } from "../../core/pod/demand";
+import { claimCount, type Demand, impliedPorts } from "../../core/pod/demand";
 import type { Workload } from "../../core/pod/workload";
 import { type Requirement, requirementsOf } from "../../core/selectors";
 import { byteLength } from "../../core/text";
@@ -137,6 +137,11 @@ export function readTemplate(
     : undefined;
   const demand: Demand = {
     claims: distinct(claimLocations.map(({ claim }) => claim)),
+    implied: impliedPorts(
+      claimLocations
+        .filter(({ where }) => where.path.at(-1) === "containerPort")
+        .map(({ claim }) => claim),
+    ),
     picks: picks.map(({ name, protocols, hostIP, count, pool }) => ({
       name,
       protocols,

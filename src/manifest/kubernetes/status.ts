@@ -3,7 +3,7 @@ import { requireWithin } from "../../core/errors";
 import { canonicalJson } from "../../core/json";
 import { LIMITS } from "../../core/limits";
 import type { Location } from "../../core/location";
-import type { StatusUpdate } from "../../core/pod/observed";
+import type { StatusUpdate } from "../../core/pod/record";
 import { byteLength } from "../../core/text";
 import { metadataSchema } from "./pod-schema";
 

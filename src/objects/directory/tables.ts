@@ -1,11 +1,15 @@
-import type { ClusterPod } from "../../core/ledger/guard";
 import { LIMITS } from "../../core/limits";
+import type { Page, PageQuery } from "../../core/page";
+import { takePage } from "../../core/page";
+import type { Demand } from "../../core/pod/demand";
 import type { PodName } from "../../core/pod/record";
 import { TIMINGS } from "../../core/timings";
 import type { EntryStore } from "../../scheduling/binder";
-import type { DirectoryEntry } from "../../scheduling/entry";
+import type { DirectoryEntry, EntryCursor } from "../../scheduling/entry";
+import { cursorOfEntry } from "../../scheduling/entry";
 import type { Alarm } from "../alarm";
 import type { Migrations } from "../migrations";
+import { sized } from "../rows";
 
 export const DIRECTORY_MIGRATIONS: Migrations = [
   `CREATE TABLE entries (
@@ -41,11 +45,11 @@ export class EntryTable implements EntryStore {
   ) {}
 
   get({ namespace, name }: PodName): DirectoryEntry | undefined {
-    return this.select(BY_NAME, namespace, name).next().value;
+    return this.select(BY_NAME, namespace, name)[0];
   }
 
   due(now: number): DirectoryEntry[] {
-    return [...this.select("due_at <= ? ORDER BY due_at LIMIT ?", now, DUE_PER_ROUND)];
+    return this.select("due_at <= ? ORDER BY due_at LIMIT ?", now, DUE_PER_ROUND);
   }
 
   nextDue(): number {
@@ -55,21 +59,9 @@ export class EntryTable implements EntryStore {
     );
   }
 
-  page(
-    after: readonly [string, string],
-    limit: number,
-  ): { items: DirectoryEntry[]; more: boolean } {
-    const items: DirectoryEntry[] = [];
-    let bytes = 0;
-    for (const entry of this.select(
-      "(namespace, name) > (?, ?) ORDER BY namespace, name",
-      ...after,
-    )) {
-      if (items.length >= limit || bytes >= LIMITS.pageBytes / 8) return { items, more: true };
-      items.push(entry);
-      bytes += entry.bytes;
-    }
-    return { items, more: false };
+  page({ after = ["", ""], limit }: PageQuery<EntryCursor>): Page<DirectoryEntry> {
+    const rows = this.rows("(namespace, name) > (?, ?) ORDER BY namespace, name", ...after);
+    return takePage(sized(rows, toEntry), cursorOfEntry, limit, LIMITS.shardPageBytes);
   }
 
   write(puts: readonly DirectoryEntry[], removals: readonly PodName[]): void {
@@ -94,13 +86,24 @@ export class EntryTable implements EntryStore {
     for (const { dueAt } of puts) if (dueAt !== undefined) this.alarm.ringBy(dueAt);
   }
 
-  private *select(where: string, ...values: unknown[]): Generator<DirectoryEntry, undefined> {
-    for (const { entry, manifest } of this.storage.sql.exec<Row>(
-      `SELECT entry, manifest FROM entries WHERE ${where}`,
-      ...values,
-    ))
-      yield { ...JSON.parse(entry), manifest };
+  private select(where: string, ...values: unknown[]): DirectoryEntry[] {
+    return Array.from(this.rows(where, ...values), toEntry);
   }
+
+  private rows(where: string, ...values: unknown[]): SqlStorageCursor<Row> {
+    return this.storage.sql.exec(`SELECT entry, manifest FROM entries WHERE ${where}`, ...values);
+  }
+}
+
+function toEntry({ entry, manifest }: Row): DirectoryEntry {
+  return { ...JSON.parse(entry), manifest };
+}
+
+/** All that is kept of a Kubernetes pod: its spec may hold secrets. */
+export interface ClusterPod extends PodName, Pick<Demand, "claims" | "implied"> {
+  uid: string;
+  /** Its controller or name: refusals of one owner fold into one event. */
+  owner: string;
 }
 
 /** The claims of Kubernetes pods that wait for a node, since a Binding has no spec. */

@@ -1,6 +1,10 @@
 import type { Details, Publication, Summary } from "../../core/fleet/summary";
+import { LIMITS } from "../../core/limits";
+import type { Page, PageQuery } from "../../core/page";
+import { takePage } from "../../core/page";
 import type { HeldPort } from "../../core/values";
 import { type Migrations, openTables } from "../migrations";
+import { sized } from "../rows";
 
 // A deleted node keeps a row without a summary, so that a late message cannot bring it back.
 const MIGRATIONS: Migrations = [
@@ -53,23 +57,11 @@ export class NodeTable {
     return held ? JSON.parse(held) : undefined;
   }
 
-  page(
-    after: string,
-    limit: number,
-    mostBytes: number,
-  ): { items: (Details & { name: string })[]; more: boolean } {
+  page({ after: [after] = [""], limit }: PageQuery<[string]>): Page<Details & { name: string }> {
     const query =
       "SELECT name, details FROM nodes WHERE name > ? AND details IS NOT NULL ORDER BY name";
-    const items: (Details & { name: string })[] = [];
-    let bytes = 0;
-    for (const { name, details } of this.sql.exec<{ name: string; details: string }>(
-      query,
-      after,
-    )) {
-      if (items.length >= limit || bytes >= mostBytes) return { items, more: true };
-      items.push({ name, ...JSON.parse(details) });
-      bytes += details.length;
-    }
-    return { items, more: false };
+    const rows = this.sql.exec<{ name: string; details: string }>(query, after);
+    const nodes = sized(rows, ({ name, details }) => ({ name, ...JSON.parse(details) }));
+    return takePage(nodes, ({ name }) => [name], limit, LIMITS.shardPageBytes);
   }
 }

@@ -1,6 +1,10 @@
 import { LIMITS } from "../../core/limits";
+import type { Page } from "../../core/page";
+import { takePage } from "../../core/page";
 import type { LedgerEvent } from "../../core/values";
-import type { Page, Retained } from "./schema";
+import { sized } from "../rows";
+import type { Retained } from "./schema";
+import type { EventQuery } from "./stored-ledger";
 
 type Row = { event: string };
 
@@ -12,17 +16,13 @@ export class EventTable {
   constructor(private readonly sql: SqlStorage) {}
 
   /** Oldest first. A folded event has the revision of its latest repeat. */
-  page(since: number, port: number | undefined, limit: number): Page<LedgerEvent, number> {
+  page({ after = 0, port, limit }: EventQuery): Page<LedgerEvent, number> {
     const query = `SELECT event FROM events WHERE revision > ?1 AND (?2 IS NULL OR ${COVERS_PORT}) ORDER BY revision`;
-    const items: LedgerEvent[] = [];
-    let bytes = 0;
-    for (const { event } of this.sql.exec<Row>(query, since, port ?? null)) {
-      if (items.length >= limit || bytes >= LIMITS.pageBytes)
-        return { items, next: items.at(-1)?.revision };
-      items.push(JSON.parse(event));
-      bytes += event.length;
-    }
-    return { items };
+    const events = sized(
+      this.sql.exec<Row>(query, after, port ?? null),
+      ({ event }): LedgerEvent => JSON.parse(event),
+    );
+    return takePage(events, ({ revision }) => revision, limit);
   }
 
   /** Returns the events as stored, oldest first. Repeats within the batch cost no rows. */

@@ -1,13 +1,19 @@
+import { StatusError } from "../../core/errors";
 import { type Publication, summarize } from "../../core/fleet/summary";
 import { TIMINGS } from "../../core/timings";
+import type { Fleet } from "../../scheduling/placement";
 import { inGroups, shardOf } from "../../scheduling/shards";
-import { directoryOf, type Env, indexOf } from "../env";
 import type { Commit, StoredLedger } from "./stored-ledger";
 
 const RELEASES_PER_ROUND = 2_000;
 
 /** A node with so many commits in one summary sends the next one later. */
 const BUSY_COMMITS = 8;
+
+export interface OutboxWorld extends Pick<Fleet, "now" | "random" | "directory"> {
+  index(shard: number): { publish(publication: Publication): Promise<void> };
+  ringBy(time: number): void;
+}
 
 /**
  * Tells the other objects of a ledger's changes, after the answer has gone. The alarm is stored with
@@ -20,69 +26,62 @@ export class Outbox {
   private busy = false;
 
   constructor(
-    private readonly env: Env,
     private readonly stored: StoredLedger,
+    private readonly world: OutboxWorld,
   ) {}
 
   noteCommit({ before, after, changes }: Commit): void {
     // A backup comes in parts, all under one revision.
     if (changes.some(({ kind }) => kind === "history")) this.published = undefined;
-    else if (after.ledger.revision === before.ledger.revision) return;
-    this.changedAt ??= Date.now();
+    else if (after.revision === before.revision) return;
+    this.changedAt ??= this.world.now();
     const urgent = changes.some(({ kind }) => kind === "release");
     const delay = this.busy ? TIMINGS.publishWhenBusy : TIMINGS.publish;
     this.commits++;
-    this.stored.alarm.ringBy(Date.now() + (urgent ? 0 : delay));
+    this.world.ringBy(this.world.now() + (urgent ? 0 : delay));
   }
 
   async flush(): Promise<void> {
     const sent = await Promise.allSettled([this.publish(), this.tellDirectory()]);
     if (sent.some(({ status }) => status === "rejected"))
-      this.stored.alarm.ringBy(Date.now() + TIMINGS.retry * (1 + Math.random()));
+      this.world.ringBy(this.world.now() + TIMINGS.retry * (1 + this.world.random()));
   }
 
   /** Objects cannot be listed, so the index must have a node's name before its first answer goes. */
   async register(): Promise<void> {
-    await this.publish();
-    const snapshot = this.stored.open();
-    if (snapshot.node) this.stored.commit(snapshot, (draft) => draft.setMeta({ registered: true }));
+    await this.publish().catch(() => {
+      const message =
+        "the fleet index is unavailable, and this node is new; the request has taken effect, but is not yet listed";
+      throw new StatusError("ServiceUnavailable", message);
+    });
+    if (this.stored.open().node) this.stored.run((draft) => draft.setMeta({ registered: true }));
   }
 
   async publish(): Promise<void> {
-    const { revision } = this.stored.open().ledger;
+    const ledger = this.stored.open();
+    const { revision } = ledger;
     if (revision === 0 || revision === this.published) return;
-    const publication = this.publication();
+    const sentAt = this.world.now();
+    const publication = { ...summarize(ledger), changedAt: this.changedAt ?? sentAt, sentAt };
     this.busy = this.commits >= BUSY_COMMITS;
     this.commits = 0;
-    await indexOf(this.env, shardOf(publication.name)).publish(publication);
+    await this.world.index(shardOf(publication.name)).publish(publication);
     this.published = revision;
-    this.changedAt = this.stored.open().ledger.revision > revision ? publication.sentAt : undefined;
-  }
-
-  publication(): Publication {
-    const { ledger, node } = this.stored.open();
-    const times = { changedAt: this.changedAt ?? Date.now(), sentAt: Date.now() };
-    return {
-      name: ledger.stated.name ?? "",
-      revision: ledger.revision,
-      ...times,
-      content: node && summarize(ledger, node),
-    };
+    this.changedAt = this.stored.ledger.revision > revision ? sentAt : undefined;
   }
 
   private async tellDirectory(): Promise<void> {
-    const { ledger, hasTables } = this.stored.open();
-    const { outbox } = this.stored.store;
-    const releases = hasTables ? outbox.some(RELEASES_PER_ROUND) : [];
+    const { ledger, store } = this.stored;
+    const releases = store.untold(RELEASES_PER_ROUND);
     await inGroups(
       releases,
       ({ attempt }) => attempt.shard,
       async (shard, group) => {
-        await directoryOf(this.env, shard).released(ledger.stated.name ?? "", group);
-        for (const release of group) outbox.remove(release);
+        await this.world.directory(shard).released(ledger.stated.name ?? "", group);
+        store.told(group);
         return [];
       },
     );
-    if (releases.length === RELEASES_PER_ROUND) this.stored.alarm.ringBy(Date.now());
+    if (releases.length === RELEASES_PER_ROUND) this.world.ringBy(this.world.now());
   }
 }

@@ -1,17 +1,28 @@
 import type { PodBody, PodRow } from "../../core/ledger/draft";
 import { LIMITS } from "../../core/limits";
-import { isLive, type PodName, type PodRecord } from "../../core/pod/record";
-import type { Page, Retained } from "./schema";
+import type { Page } from "../../core/page";
+import { takePage } from "../../core/page";
+import { displaces } from "../../core/pod/origin";
+import { isLive, mustStayFinished, type PodName, type PodRecord } from "../../core/pod/record";
+import { sized } from "../rows";
+import type { Retained } from "./schema";
+import type { PodCursor, PodQuery } from "./stored-ledger";
 
 type Row = { record: string; status: string | null; manifest: string };
 
-export type PodCursor = [namespace: string, name: string, serial: number];
-
-export interface PodQuery {
-  after?: PodCursor;
-  limit: number;
-  live?: boolean;
+/** Synced pods that have finished are counted apart, so that no flood of refusals forgets them. */
+export interface PastCounts {
+  pastPods: Retained;
+  finishedPods: Retained;
 }
+
+/** Added to their revision in the column by which pods are aged, which puts them after all others. */
+const FINISHED = 2 ** 50;
+
+const BUDGETS = [
+  ["pastPods", 0, LIMITS.pastPods, LIMITS.pastPodBytes],
+  ["finishedPods", FINISHED, LIMITS.finishedPods, LIMITS.finishedPodBytes],
+] as const;
 
 const BY_KEY = "live = ? AND namespace = ? AND name = ? AND serial = ?";
 const BY_PAST_NAME = "live = 0 AND namespace = ? AND name = ?";
@@ -21,7 +32,7 @@ const PAGE_OF = (live: number): string =>
    WHERE live = ${live} AND (namespace, name) >= (?1, ?2)
      AND NOT (namespace = ?1 AND name = ?2 AND serial >= ?3)`;
 
-/** Live pods, and for each name the last one that was refused or has ended. */
+/** Live pods, and those that were refused or have ended, until a namesake displaces them. */
 export class PodTable {
   constructor(private readonly sql: SqlStorage) {}
 
@@ -29,8 +40,8 @@ export class PodTable {
     return this.records("SELECT record FROM pods WHERE live = 1");
   }
 
-  past({ namespace, name }: PodName): PodRecord | undefined {
-    return this.records(`SELECT record FROM pods WHERE ${BY_PAST_NAME}`, namespace, name)[0];
+  past({ namespace, name }: PodName): PodRecord[] {
+    return this.records(`SELECT record FROM pods WHERE ${BY_PAST_NAME}`, namespace, name);
   }
 
   /** Not for the source `api`, which has no index since it is never synced. */
@@ -52,25 +63,19 @@ export class PodTable {
     const rows =
       live === undefined ? `${PAGE_OF(1)} UNION ALL ${PAGE_OF(0)}` : PAGE_OF(Number(live));
     const query = `${rows} ORDER BY namespace, name, serial DESC`;
-    const items: PodRow[] = [];
-    let bytes = 0;
-    for (const { record, status, manifest } of this.sql.exec<Row>(query, ...after)) {
-      const last = items.at(-1)?.record;
-      if (last && (items.length >= limit || bytes >= LIMITS.pageBytes)) {
-        return { items, next: [last.namespace, last.name, last.serial] };
-      }
-      items.push({ record: JSON.parse(record), status, manifest });
-      bytes += record.length + manifest.length + (status?.length ?? 0);
-    }
-    return { items };
+    const pods = sized(
+      this.sql.exec<Row>(query, ...after),
+      ({ record, status, manifest }): PodRow => ({ record: JSON.parse(record), status, manifest }),
+    );
+    return takePage(pods, ({ record }) => [record.namespace, record.name, record.serial], limit);
   }
 
-  insert(pod: PodRecord, body: PodBody, past: Retained): void {
+  insert(pod: PodRecord, body: PodBody, past: PastCounts): void {
     if (!pod.reported) this.dropPast(pod, past);
     const record = JSON.stringify(pod);
     const values = [
       ...keyOfRow(pod),
-      pod.revision,
+      ageOf(pod),
       pod.source,
       record,
       body.status ?? null,
@@ -80,37 +85,42 @@ export class PodTable {
     count(past, pod, 1);
   }
 
-  update(before: PodRecord, after: PodRecord, body: PodBody, past: Retained): void {
+  update(before: PodRecord, after: PodRecord, body: PodBody, past: PastCounts): void {
     if (isLive(before) && !isLive(after)) this.dropPast(after, past);
     this.sql.exec(
       `UPDATE pods SET live = ?, revision = ?, record = ?, manifest = coalesce(?, manifest),
          status = CASE WHEN ? THEN ? ELSE status END WHERE ${BY_KEY}`,
-      ...[Number(isLive(after)), after.revision, JSON.stringify(after), body.manifest ?? null],
+      ...[Number(isLive(after)), ageOf(after), JSON.stringify(after), body.manifest ?? null],
       ...[Number(body.status !== undefined), body.status ?? null, ...keyOfRow(before)],
     );
     count(past, before, -1);
     count(past, after, 1);
   }
 
-  remove(pod: PodRecord, past: Retained): void {
+  remove(pod: PodRecord, past: PastCounts): void {
     this.sql.exec(`DELETE FROM pods WHERE ${BY_KEY}`, ...keyOfRow(pod));
     count(past, pod, -1);
   }
 
-  trim(past: Retained): void {
-    while (past.count > LIMITS.pastPods || past.bytes > LIMITS.pastPodBytes) {
-      const oldest = this.records(
-        "SELECT record FROM pods INDEXED BY past_pods_by_age WHERE live = 0 ORDER BY revision LIMIT ?",
-        Math.max(1, past.count - LIMITS.pastPods),
-      );
-      if (oldest.length === 0) throw new Error(`no past pods, but counted ${JSON.stringify(past)}`);
-      for (const pod of oldest) this.remove(pod, past);
+  trim(past: PastCounts): void {
+    for (const [name, from, most, mostBytes] of BUDGETS) {
+      const retained = past[name];
+      while (retained.count > most || retained.bytes > mostBytes) {
+        const oldest = this.records(
+          "SELECT record FROM pods INDEXED BY past_pods_by_age WHERE live = 0 AND revision >= ? ORDER BY revision LIMIT ?",
+          from,
+          Math.max(1, retained.count - most),
+        );
+        if (oldest.length === 0)
+          throw new Error(`no past pods, but counted ${JSON.stringify(retained)}`);
+        for (const pod of oldest) this.remove(pod, past);
+      }
     }
   }
 
-  private dropPast(name: PodName, past: Retained): void {
-    const pod = past.count > 0 ? this.past(name) : undefined;
-    if (pod) this.remove(pod, past);
+  private dropPast(pod: PodRecord, past: PastCounts): void {
+    for (const earlier of hasPast(past) ? this.past(pod) : [])
+      if (displaces(pod, earlier)) this.remove(earlier, past);
   }
 
   private records(query: string, ...values: unknown[]): PodRecord[] {
@@ -124,8 +134,17 @@ function keyOfRow(pod: PodRecord): [number, string, string, number] {
   return [Number(isLive(pod)), pod.namespace, pod.name, pod.serial];
 }
 
-function count(past: Retained, pod: PodRecord, sign: 1 | -1): void {
+function ageOf(pod: PodRecord): number {
+  return pod.revision + (mustStayFinished(pod) ? FINISHED : 0);
+}
+
+export function hasPast(past: PastCounts | undefined): boolean {
+  return past !== undefined && past.pastPods.count + past.finishedPods.count > 0;
+}
+
+function count(past: PastCounts, pod: PodRecord, sign: 1 | -1): void {
   if (isLive(pod)) return;
-  past.count += sign;
-  past.bytes += sign * (pod.bytes + (pod.statusBytes ?? 0) + JSON.stringify(pod).length);
+  const retained = mustStayFinished(pod) ? past.finishedPods : past.pastPods;
+  retained.count += sign;
+  retained.bytes += sign * (pod.bytes + (pod.statusBytes ?? 0) + JSON.stringify(pod).length);
 }

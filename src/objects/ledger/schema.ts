@@ -36,8 +36,3 @@ export interface Retained {
   count: number;
   bytes: number;
 }
-
-export interface Page<Item, Cursor> {
-  items: Item[];
-  next?: Cursor;
-}

@@ -1,19 +1,24 @@
-import type { Change, NodeRecord } from "../../core/ledger/draft";
+import type { Sought } from "../../core/ledger/binding";
+import type { Change, PodRow, Release } from "../../core/ledger/draft";
 import type { Host } from "../../core/ledger/host";
-import { buildLedger, type Ledger, type LedgerMeta } from "../../core/ledger/state";
+import type { Ledger, LedgerMeta, NodeRecord } from "../../core/ledger/state";
+import type { Page } from "../../core/page";
+import type { PodName, PodRecord } from "../../core/pod/record";
 import type { Releases } from "../../core/ports/releases";
 import type { LedgerEvent } from "../../core/values";
 import { migrate, upgrade } from "../migrations";
 import { EventTable } from "./event-table";
-import { OutboxTable } from "./outbox-table";
-import { PodTable } from "./pod-table";
+import type { PastCounts } from "./pod-table";
+import { hasPast, PodTable } from "./pod-table";
 import { LEDGER_MIGRATIONS, type Retained } from "./schema";
+import type { EventQuery, LedgerStore, PodCursor, PodQuery, Stored } from "./stored-ledger";
 
-interface Counters {
+const BY_ATTEMPT = "WHERE uid = ? AND attempt = ?";
+
+interface Counters extends PastCounts {
   /** For the alarm, which is not told it. */
   name?: string;
   revision: number;
-  pastPods: Retained;
   events: Retained;
   /** Events up to this revision may be gone. */
   horizon: number;
@@ -27,123 +32,144 @@ interface State {
   host: Host;
 }
 
-/** What is stored, as of one commit. */
-export interface Snapshot {
-  ledger: Ledger;
-  /** Absent until the node's first write, and after its deletion. */
-  node?: NodeRecord;
-  counters: Counters;
-  hasTables: boolean;
-}
-
 function noHistory(revision: number): Counters {
-  const [pastPods, events] = [
-    { count: 0, bytes: 0 },
-    { count: 0, bytes: 0 },
-  ];
-  return { revision, pastPods, events, horizon: revision, marks: {} };
+  const none = (): Retained => ({ count: 0, bytes: 0 });
+  return {
+    revision,
+    pastPods: none(),
+    finishedPods: none(),
+    events: none(),
+    horizon: revision,
+    marks: {},
+  };
 }
 
-export class LedgerStore {
-  readonly pods: PodTable;
-  readonly events: EventTable;
-  readonly outbox: OutboxTable;
+export class SqlStore implements LedgerStore {
+  private readonly pods: PodTable;
+  private readonly events: EventTable;
+  /** As of the last commit. Absent while there are no tables. */
+  private counters: Counters | undefined;
 
   constructor(private readonly storage: DurableObjectStorage) {
     this.pods = new PodTable(storage.sql);
     this.events = new EventTable(storage.sql);
-    this.outbox = new OutboxTable(storage.sql);
   }
 
-  /** Creates nothing, so that reading a mistyped name leaves nothing behind. */
-  load(name: string | undefined): Snapshot {
-    const { sql } = this.storage;
-    if (!upgrade(this.storage, LEDGER_MIGRATIONS))
-      return {
-        ledger: buildLedger({ stated: { name } }),
-        counters: noHistory(0),
-        hasTables: false,
-      };
-
-    const rows = sql.exec<{ key: string; value: string }>("SELECT key, value FROM state");
-    const state: Partial<State> = Object.fromEntries(
+  load(name: string | undefined): Stored | undefined {
+    if (!upgrade(this.storage, LEDGER_MIGRATIONS)) return undefined;
+    const rows = this.storage.sql.exec<{ key: string; value: string }>(
+      "SELECT key, value FROM state",
+    );
+    const {
+      counters,
+      node,
+      releases,
+      host = [],
+    }: Partial<State> = Object.fromEntries(
       Array.from(rows, (row) => [row.key, JSON.parse(row.value)]),
     );
-    const { counters = noHistory(0), node, releases, host } = state;
-    const ledger = buildLedger(
-      {
-        revision: counters.revision,
-        meta: counters.marks,
-        stated: node?.settings ?? { name: name ?? counters.name },
-        host,
-      },
-      releases,
-      this.pods.live(),
-    );
-    return { ledger, node, counters, hasTables: true };
+    this.counters = { ...noHistory(0), ...counters };
+    const { revision, marks: meta } = this.counters;
+    const stated = node?.settings ?? { name: name ?? counters?.name };
+    return { state: { revision, node, stated, host, meta }, releases, pods: this.pods.live() };
   }
 
-  /** All of `changes` or none. Returns the new snapshot, and the events as they were folded. */
-  commit(before: Snapshot, ledger: Ledger, changes: readonly Change[]): [Snapshot, LedgerEvent[]] {
-    const { pastPods, events, horizon } = before.counters;
-    const { revision, meta: marks } = ledger;
-    const counters = {
-      revision,
-      pastPods: { ...pastPods },
-      events: { ...events },
-      horizon,
-      marks,
-      name: ledger.stated.name,
-    };
-    const after: Snapshot = { ledger, node: before.node, counters, hasTables: true };
-    return this.storage.transactionSync(() => {
-      if (!before.hasTables) migrate(this.storage.sql, LEDGER_MIGRATIONS, 0);
-      for (const change of changes) this.apply(change, after);
-      const events = this.events.append(
+  commit(before: Ledger, after: Ledger, changes: readonly Change[]): LedgerEvent[] {
+    const counters = structuredClone({ ...(this.counters ?? noHistory(0)), marks: {} });
+    const events = this.storage.transactionSync(() => {
+      if (!this.counters) migrate(this.storage.sql, LEDGER_MIGRATIONS, 0);
+      for (const change of changes) this.apply(change, after, counters);
+      const folded = this.events.append(
         changes.filter((change) => change.kind === "event"),
-        after.counters.events,
+        counters.events,
       );
-      this.pods.trim(after.counters.pastPods);
-      after.counters.horizon = this.events.trim(after.counters.events) || after.counters.horizon;
-      const { releases } = ledger.occupancy;
-      if (releases !== before.ledger.occupancy.releases) this.put("releases", releases);
-      this.put("counters", after.counters);
-      return [after, events];
+      this.pods.trim(counters);
+      counters.horizon = this.events.trim(counters.events) || counters.horizon;
+      const { revision, meta: marks, stated, occupancy } = after;
+      if (occupancy.releases !== before.occupancy.releases)
+        this.put("releases", occupancy.releases);
+      this.put("counters", { ...counters, revision, marks, name: stated.name });
+      return folded;
     });
+    this.counters = counters;
+    return events;
   }
 
-  private apply(change: Change, after: Snapshot): void {
-    const { pastPods } = after.counters;
+  past(name: PodName): PodRecord[] {
+    return hasPast(this.counters) ? this.pods.past(name) : [];
+  }
+
+  pastOfSource(source: string): PodRecord[] {
+    return hasPast(this.counters) ? this.pods.pastOfSource(source) : [];
+  }
+
+  row(pod: PodRecord): PodRow {
+    return this.pods.row(pod);
+  }
+
+  podPage(query: PodQuery): Page<PodRow, PodCursor> {
+    return this.pods.page(query);
+  }
+
+  eventPage(query: EventQuery): Page<LedgerEvent, number> {
+    return this.events.page(query);
+  }
+
+  horizon(): number {
+    return this.counters?.horizon ?? 0;
+  }
+
+  untold(which: number | Sought): Release[] {
+    if (!this.counters) return [];
+    const [rest, ...values] =
+      typeof which === "number"
+        ? ["LIMIT ?", which]
+        : [BY_ATTEMPT, which.uid, which.attempt.number];
+    const rows = this.storage.sql.exec<{ release: string }>(
+      `SELECT release FROM outbox ${rest}`,
+      ...values,
+    );
+    return Array.from(rows, ({ release }) => JSON.parse(release));
+  }
+
+  told(releases: readonly Release[]): void {
+    for (const { uid, attempt } of releases)
+      this.storage.sql.exec(`DELETE FROM outbox ${BY_ATTEMPT}`, uid, attempt.number);
+  }
+
+  private apply(change: Change, after: Ledger, counters: Counters): void {
+    const { sql } = this.storage;
     switch (change.kind) {
       case "pod":
-        if (change.before) this.pods.update(change.before, change.after, change.body, pastPods);
-        else this.pods.insert(change.after, change.body, pastPods);
+        if (change.before) this.pods.update(change.before, change.after, change.body, counters);
+        else this.pods.insert(change.after, change.body, counters);
         break;
       case "podRemoved":
-        this.pods.remove(change.before, pastPods);
+        this.pods.remove(change.before, counters);
         break;
       case "node":
-        after.node = change.node;
         this.put("node", change.node);
         break;
       case "history":
-        this.events.restore(change.events, after.counters.events);
-        after.counters.horizon = Math.max(after.counters.horizon, change.horizon);
+        this.events.restore(change.events, counters.events);
+        counters.horizon = Math.max(counters.horizon, change.horizon);
         break;
-      case "release":
-        this.outbox.add(change.release);
+      case "release": {
+        const { uid, attempt } = change.release;
+        sql.exec(
+          "INSERT OR REPLACE INTO outbox VALUES (?, ?, ?)",
+          uid,
+          attempt.number,
+          JSON.stringify(change.release),
+        );
         break;
+      }
       case "host":
-        this.put("host", after.ledger.host);
+        this.put("host", after.host);
         break;
       case "nodeRemoved":
-        after.node = undefined;
-        after.counters = {
-          ...after.counters,
-          ...noHistory(after.counters.revision),
-          marks: after.counters.marks,
-        };
-        this.storage.sql.exec("DELETE FROM pods; DELETE FROM events; DELETE FROM state");
+        Object.assign(counters, noHistory(after.revision));
+        sql.exec("DELETE FROM pods; DELETE FROM events; DELETE FROM state");
         break;
     }
   }

@@ -1,101 +1,130 @@
 import { StatusError } from "../../core/errors";
+import type { Sought } from "../../core/ledger/binding";
 import { decide } from "../../core/ledger/decide";
-import type { Change, CommandContext, Draft, NodeRecord } from "../../core/ledger/draft";
-import type { Ledger } from "../../core/ledger/state";
+import type { Change, CommandContext, Draft, PodRow, Release } from "../../core/ledger/draft";
+import type { Ledger, LedgerState, NodeRecord } from "../../core/ledger/state";
+import { buildLedger } from "../../core/ledger/state";
 import { nextTimer, runTimers } from "../../core/ledger/timers";
-import type { PodName, PodRecord } from "../../core/pod/record";
-import type { LedgerEvent } from "../../core/values";
-import { Alarm } from "../alarm";
-import type { Caller } from "../env";
-import { LedgerStore, type Snapshot } from "./sql-store";
+import type { Page, PageQuery } from "../../core/page";
+import type { PodRecord } from "../../core/pod/record";
+import type { Releases } from "../../core/ports/releases";
+import type { LedgerEvent, Role } from "../../core/values";
+import type { Clock } from "../../scheduling/fleet";
+
+export type PodCursor = [namespace: string, name: string, serial: number];
+export type PodQuery = PageQuery<PodCursor> & { live?: boolean };
+export type EventQuery = PageQuery<number> & { port?: number };
+
+/** Where a ledger is kept. Nothing here waits. */
+export interface LedgerStore extends Pick<CommandContext, "past" | "pastOfSource"> {
+  /** Undefined if nothing is stored. Creates nothing, so that a mistyped name leaves no trace. */
+  load(name: string | undefined): Stored | undefined;
+  /** All of `changes` or none. Returns the events as they were folded. */
+  commit(before: Ledger, after: Ledger, changes: readonly Change[]): LedgerEvent[];
+  row(pod: PodRecord): PodRow;
+  podPage(query: PodQuery): Page<PodRow, PodCursor>;
+  eventPage(query: EventQuery): Page<LedgerEvent, number>;
+  /** Events up to this revision may be gone. */
+  horizon(): number;
+  /** Releases that the pod directory has yet to hear of: some of them, or that of one attempt. */
+  untold(which: number | Sought): Release[];
+  told(releases: readonly Release[]): void;
+}
+
+export interface Stored {
+  state: Omit<LedgerState, "poll">;
+  releases?: Releases;
+  pods: PodRecord[];
+}
+
+/** Who calls on which ledger. The ledger checks it, so that revocation costs no extra call. */
+export interface Caller {
+  node: string;
+  role: Role;
+  /** Of a node token. */
+  epoch?: number;
+  expiresAt?: number;
+}
 
 export interface Commit {
-  before: Snapshot;
-  after: Snapshot;
+  before: Ledger;
+  after: Ledger;
   changes: readonly Change[];
   events: readonly LedgerEvent[];
 }
 
 export interface Committed<T> {
   answer: T;
+  /** Whether it took a revision, or would have. */
   changed: boolean;
   events: LedgerEvent[];
 }
 
+export interface LedgerWorld extends Clock {
+  onLoad(ledger: Ledger): void;
+  onCommit(commit: Commit): void;
+}
+
 /**
- * Keeps one node's ledger in memory and in storage alike. Nothing here awaits, so no other request
- * can come between a check and its write; and memory moves on only once a commit has returned.
+ * Loads one node's ledger, decides on it, and commits. Nothing here awaits, so no other request can
+ * come between a check and its write; and memory moves on only once a commit has returned.
  */
 export class StoredLedger {
-  readonly store: LedgerStore;
-  private snapshot: Snapshot | undefined;
-  readonly alarm: Alarm;
+  private loaded: Ledger | undefined;
 
   constructor(
-    storage: DurableObjectStorage,
-    private readonly onCommit: (commit: Commit) => void,
-  ) {
-    this.store = new LedgerStore(storage);
-    this.alarm = new Alarm(storage);
-  }
+    readonly store: LedgerStore,
+    private readonly world: LedgerWorld,
+  ) {}
 
   /** The ledger as of now: what is due has happened, however late the alarm is. */
-  open(name?: string): Snapshot {
-    if (!this.snapshot) {
-      this.snapshot = this.store.load(name);
-      // It was set with the commit that made it necessary.
-      this.alarm.at = nextTimer(this.snapshot.ledger);
+  open(name?: string): Ledger {
+    const now = this.world.now();
+    if (!this.loaded) {
+      const { state = { stated: { name } }, releases, pods } = this.store.load(name) ?? {};
+      this.loaded = buildLedger({ ...state, poll: { at: now } }, releases, pods);
+      this.world.onLoad(this.loaded);
     }
-    if (nextTimer(this.snapshot.ledger) <= Date.now()) this.commit(this.snapshot, runTimers);
-    return this.snapshot;
+    if (nextTimer(this.loaded) <= now) this.run(runTimers);
+    return this.loaded;
   }
 
-  caller({ node, epoch }: Caller): Snapshot {
-    const snapshot = this.open(node);
-    if (isRevoked(epoch, snapshot))
+  openFor({ node, epoch }: Caller): Ledger {
+    const ledger = this.open(node);
+    if (isRevoked(epoch, ledger))
       throw new StatusError("Unauthorized", `the tokens of node ${node} have been revoked`);
-    return snapshot;
+    return ledger;
   }
 
-  existing(caller: Caller): Snapshot & { node: NodeRecord } {
-    const { node, ...snapshot } = this.caller(caller);
-    if (!node) throw new StatusError("NotFound", `node ${caller.node} not found`);
-    return { ...snapshot, node };
+  /** As of the last `open` or commit. */
+  get ledger(): Ledger {
+    return this.loaded ?? this.open();
   }
 
-  past(name: PodName): PodRecord | undefined {
-    return this.snapshot?.counters.pastPods.count ? this.store.pods.past(name) : undefined;
+  requireNode(): NodeRecord {
+    const { node, stated } = this.ledger;
+    if (!node) throw new StatusError("NotFound", `node ${stated.name} not found`);
+    return node;
   }
 
-  commit<T>(before: Snapshot, command: (draft: Draft) => T, dryRun = false): Committed<T> {
-    const context: CommandContext = { now: Date.now(), newUid: () => crypto.randomUUID() };
-    const { answer, ledger, changes } = decide(before.ledger, context, command);
-    const changed = changes.length > 0;
-    if (dryRun || !changed) return { answer, changed, events: [] };
-    const born = !before.node && ledger.revision > before.ledger.revision;
-    const all = born ? [implicitNode(ledger, context), ...changes] : changes;
-    const [after, events] = this.store.commit(before, ledger, all);
-    this.snapshot = after;
-    this.alarm.ringBy(nextTimer(ledger));
-    this.onCommit({ before, after, changes, events });
+  run<T>(command: (draft: Draft) => T, dryRun = false): Committed<T> {
+    const { store, world, ledger: before } = this;
+    const context: CommandContext = {
+      now: world.now(),
+      newUid: world.newUid,
+      past: (name) => store.past(name),
+      pastOfSource: (source) => store.pastOfSource(source),
+    };
+    const { answer, ledger: after, changes } = decide(before, context, command);
+    const changed = after.revision > before.revision;
+    if (dryRun) return { answer, changed, events: [] };
+    const events = changes.length > 0 ? store.commit(before, after, changes) : [];
+    this.loaded = after;
+    if (changes.length > 0) world.onCommit({ before, after, changes, events });
     return { answer, changed, events };
   }
-
-  onAlarm(): void {
-    const { ledger } = this.open();
-    this.alarm.rang();
-    this.alarm.ringBy(nextTimer(ledger));
-  }
 }
 
-export function isRevoked(epoch: number | undefined, { ledger }: Snapshot): boolean {
-  return epoch !== undefined && epoch < (ledger.meta.tokenEpoch ?? 0);
-}
-
-/** A node comes into being at its first write. */
-function implicitNode({ revision, stated }: Ledger, { now, newUid }: CommandContext): Change {
-  return {
-    kind: "node",
-    node: { uid: newUid(), revision, createdAt: now, settings: stated, manifest: "{}" },
-  };
+export function isRevoked(epoch: number | undefined, { meta }: Ledger): boolean {
+  return epoch !== undefined && epoch < (meta.tokenEpoch ?? 0);
 }

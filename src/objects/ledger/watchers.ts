@@ -1,9 +1,8 @@
 import { StatusError } from "../../core/errors";
 import { LIMITS } from "../../core/limits";
+import type { Page } from "../../core/page";
 import type { LedgerEvent } from "../../core/values";
-import type { Caller } from "../env";
-import type { EventTable } from "./event-table";
-import type { Snapshot } from "./sql-store";
+import type { Caller, Commit, LedgerStore } from "./stored-ledger";
 import { isRevoked } from "./stored-ledger";
 
 export const WATCH_PROTOCOL = "portledger";
@@ -16,12 +15,12 @@ export class Watchers {
   constructor(private readonly state: DurableObjectState) {}
 
   /** Backlog and subscription in one synchronous step, so no event falls between them. */
-  add(caller: Caller, since: number, events: EventTable): WebSocket {
+  add(caller: Caller, since: number, store: LedgerStore): WebSocket {
     const { 0: client, 1: server } = new WebSocketPair();
     this.state.acceptWebSocket(server);
     server.serializeAttachment(caller);
     for (let after: number | undefined = since; after !== undefined; ) {
-      const page = events.page(after, undefined, LIMITS.pageItems);
+      const page: Page<LedgerEvent, number> = store.eventPage({ after, limit: LIMITS.pageItems });
       for (const event of page.items) server.send(JSON.stringify(event));
       after = page.next;
     }
@@ -29,13 +28,13 @@ export class Watchers {
   }
 
   /** The platform holds these messages back until the commit is durable. */
-  tell(events: readonly LedgerEvent[], snapshot: Snapshot): void {
+  tell({ events, after }: Commit): void {
     for (const socket of this.state.getWebSockets()) {
       const { epoch, expiresAt = Number.POSITIVE_INFINITY }: Caller =
         socket.deserializeAttachment();
       try {
-        if (!snapshot.node) socket.close(GOING_AWAY, "the node was deleted");
-        else if (isRevoked(epoch, snapshot) || expiresAt <= Date.now())
+        if (!after.node) socket.close(GOING_AWAY, "the node was deleted");
+        else if (isRevoked(epoch, after) || expiresAt <= Date.now())
           socket.close(POLICY_VIOLATION, "the token is no longer valid");
         else for (const event of events) socket.send(JSON.stringify(event));
       } catch {
@@ -45,8 +44,7 @@ export class Watchers {
   }
 }
 
-export function requireGapless(since: number, { counters }: Snapshot): void {
-  const { horizon, revision } = counters;
+export function requireGapless(since: number, horizon: number, revision: number): void {
   if (since >= horizon && since <= revision) return;
   const message = `cannot watch from revision ${since}: this node can from ${horizon} to ${revision}; list its events, and watch from there`;
   throw new StatusError("Expired", message);

@@ -1,0 +1,130 @@
+// A route is one definition: its path, who may call it, its options, its body and its answers.
+import { type OpenAPIHono, z } from "@hono/zod-openapi";
+import type { Context } from "hono";
+import { StatusError } from "../core/errors";
+import { requireMayUse } from "../core/pod/origin";
+import { quote } from "../core/text";
+import { statusSchema } from "../core/values";
+import type { Env } from "../objects/env";
+import { readsOf, writesOf } from "../objects/env";
+import type { LedgerReads } from "../objects/ledger/reads";
+import type { LedgerWrites } from "../objects/ledger/writes";
+import type { Remote } from "../scheduling/fleet";
+import type { Access } from "./auth";
+import { authorize } from "./auth";
+import type { BodyReader } from "./body";
+import { NO_BODY } from "./body";
+import { onError } from "./errors";
+import type { Identity } from "./tokens";
+
+export type App = OpenAPIHono<{ Bindings: Env }>;
+
+/** By status code. A schema stands for JSON. */
+type Answers = Record<number, readonly [description: string, schema?: z.ZodType]>;
+
+type Reply<A extends Answers> =
+  | Response
+  | { [Code in keyof A]: readonly [Code, z.output<NonNullable<A[Code & number][1]>>] }[keyof A];
+
+interface Definition<Params, Query, Body, A extends Answers> extends Access {
+  method: "GET" | "POST" | "PUT" | "PATCH" | "DELETE";
+  path: string;
+  summary: string;
+  params?: z.ZodType<Params>;
+  /** By default it takes none. */
+  query?: z.ZodType<Query>;
+  /** A name in the request that not every role may use. */
+  uses?: (params: Params, query: Query) => [what: "source" | "reporter", name: string];
+  body?: BodyReader<Body>;
+  answers: A;
+  /** For a caller that must not get errors as they are. */
+  rewordError?: (error: StatusError, request: Request) => Response | undefined;
+}
+
+export interface Call<Params = unknown, Query = unknown, Body = unknown> {
+  params: Params;
+  query: Query;
+  body: Body;
+  env: Env;
+  identity: Identity;
+  request: Request;
+  setHeader: (name: string, value: string) => void;
+  /** A node's ledger, called on behalf of whoever sent the request. */
+  reads: (node: string) => Remote<LedgerReads>;
+  writes: (node: string, dryRun?: boolean) => Remote<LedgerWrites>;
+}
+
+export type Route = (app: App) => void;
+
+const NO_OPTIONS = z.strictObject({});
+
+export function route<Params, Query, Body, const A extends Answers>(
+  definition: Definition<Params, Query, Body, A>,
+  handle: (call: Call<Params, Query, Body>) => Reply<A> | Promise<Reply<A>>,
+): Route {
+  const { method, path, uses, body: reader, rewordError } = definition;
+  const pattern = path.replace(/\{(\w+)\}/g, ":$1");
+  const serve = async (c: Context<{ Bindings: Env }>): Promise<Response> => {
+    const { env } = c;
+    const identity = await authorize(c, `${method} ${pattern}`, definition);
+    const params = readOptions(definition.params, c.req.param());
+    const given = Object.entries(c.req.queries()).map(([key, all]) => [
+      key,
+      all.length > 1 ? all : all[0],
+    ]);
+    const query = readOptions(definition.query, Object.fromEntries(given));
+    if (uses) requireMayUse(identity.role, ...uses(params, query));
+    const reply = await handle({
+      ...{ params, query, env, identity, request: c.req.raw },
+      body: (await (reader ?? (method === "DELETE" ? NO_BODY : undefined))?.read(c)) as Body,
+      setHeader: (name, value) => c.header(name, value),
+      reads: (node) => readsOf(env, { ...identity, node }),
+      writes: (node, dryRun) => writesOf(env, { ...identity, node }, dryRun),
+    });
+    return reply instanceof Response ? reply : c.json(Object(reply[1]), reply[0] as 200);
+  };
+  return (app) => {
+    describe(app, definition);
+    app.on(method, pattern, (c) => serve(c).catch((error) => onError(error, c, rewordError)));
+  };
+}
+
+function readOptions<T>(schema: z.ZodType<T> | undefined, given: unknown): T {
+  const { data, error } = (schema ?? NO_OPTIONS).safeParse(given);
+  if (!error) return data as T;
+  const causes = error.issues.slice(0, 10).map((issue) => {
+    const unknown = issue.code === "unrecognized_keys" ? issue.keys[0] : undefined;
+    const field = (unknown ?? issue.path.join(".")).slice(0, 80);
+    const message = unknown === undefined ? issue.message : "is not an option of this route";
+    return { reason: "FieldValueInvalid", field, message };
+  });
+  const text = causes.map(({ field, message }) => `${quote(field)} ${message}`).join("; ");
+  throw new StatusError("BadRequest", text, causes);
+}
+
+function describe<P, Q, B>(app: App, definition: Definition<P, Q, B, Answers>): void {
+  const { method, path, summary, roles, params, query, body, answers } = definition;
+  const errors = ["An error; nothing was changed, unless it is a 503", statusSchema] as const;
+  const responses = Object.entries({ ...answers, default: errors }).map(
+    ([code, [description, schema]]) => [
+      code,
+      { description, content: schema && { "application/json": { schema } } },
+    ],
+  );
+  app.openAPIRegistry.registerPath({
+    method: method.toLowerCase() as "get",
+    path,
+    summary,
+    security: roles === "anyone" ? [] : undefined,
+    request: {
+      params: params as z.ZodObject,
+      query: query as z.ZodObject,
+      // As YAML, which JSON is too.
+      body: body && {
+        required: !body.optional,
+        content: { "application/yaml": { schema: body.schema } },
+      },
+    },
+    responses: Object.fromEntries(responses),
+  });
+}

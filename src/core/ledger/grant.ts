@@ -1,0 +1,106 @@
+// The one way in which a pod comes to hold ports: when it is admitted, when it leaves the queue,
+// when Kubernetes is about to bind it, and when a backup brings it back.
+
+import type { Used } from "../occupancy";
+import { addAmounts, footprintOf } from "../occupancy";
+import type { Owner } from "../pod/holder";
+import { isListener } from "../pod/holder";
+import { originOf } from "../pod/origin";
+import type { PodName, PodRecord, Terms } from "../pod/record";
+import { claimsOf, holdsPorts, keyOf } from "../pod/record";
+import type { Submission } from "../pod/submission";
+import { describeClaims } from "../ports/claim";
+import type { Verdict } from "../rules/judge";
+import { judge } from "../rules/judge";
+import type { Candidate, Objection, Rule } from "../rules/rule";
+import type { Draft, PodBody } from "./draft";
+import type { Ledger } from "./state";
+import { versionsOf } from "./state";
+
+/** A pod that is not stored yet. */
+export type NewRecord = Omit<PodRecord, "serial" | "revision" | "state"> & { state?: undefined };
+
+/** What a request brings to the judging of one of its pods. */
+export interface Judging extends Pick<Candidate, "effort" | "asked" | "inherited"> {
+  /** The holders that the same request replaces or drops, and what they use. */
+  isHandedOver?: (owner: Owner) => boolean;
+  handedOver?: Used;
+  /** Only these, where its node is settled and its numbers are chosen. */
+  rules?: readonly Rule[];
+}
+
+export interface Outcome {
+  /** Absent if it was refused, and is not listed. */
+  record?: PodRecord;
+  objections: Objection[];
+}
+
+/** Gives the pod its ports, or else changes nothing and says why not. */
+export function grant(
+  draft: Draft,
+  pod: NewRecord | PodRecord,
+  body: PodBody,
+  judging: Judging,
+): Outcome {
+  const { objections, picked } = assess(draft.ledger, pod, judging);
+  if (objections.length > 0) return { objections };
+  const { now } = draft.context;
+  // A lease starts with the grant, however long the pod has waited.
+  const expiresAt = pod.expiresAt ?? (pod.ttlSeconds && now + pod.ttlSeconds * 1000);
+  const granted = { state: "Granted", since: now, picked, expiresAt } as const;
+  const record =
+    pod.state === "Waiting"
+      ? draft.update(pod, granted, body)
+      : draft.add(pod.state ? pod : { ...pod, ...granted }, body);
+  const ports = claimsOf(record);
+  const message = `pod ${keyOf(pod)} (source ${pod.source}) was granted ${describeClaims(ports)}`;
+  draft.note(record, { reason: "Granted", message, ports });
+  draft.count("Granted");
+  return { record, objections };
+}
+
+/**
+ * A pod may overlap its own earlier versions, what its request hands over, and the host's
+ * listeners if it adopts them. It may count on the resources of those pods too.
+ */
+export function assess(ledger: Ledger, pod: NewRecord | PodRecord, judging: Judging): Verdict {
+  const { isHandedOver = () => false, handedOver, rules, ...search } = judging;
+  const earlier = new Set(predecessorsOf(ledger, pod).filter((each) => !isHandedOver(each)));
+  const isOwn = (owner: Owner): boolean =>
+    isListener(owner) ? pod.adopt === true : (earlier as ReadonlySet<Owner>).has(owner);
+  const candidate: Candidate = {
+    ...search,
+    demand: rules ? { ...pod.demand, claims: claimsOf(pod) } : pod.demand,
+    scheduled: pod.scheduled,
+    footprint: pod.state === "Waiting" ? undefined : footprintOf(pod),
+    mayOverlap: (owner) => isOwn(owner) || isHandedOver(owner),
+  };
+  let { used } = ledger.occupancy;
+  if (handedOver) used = used.mergeWith((all, part) => all - part, handedOver);
+  for (const { demand } of earlier) used = addAmounts(used, demand.resources, -1);
+  const occupancy = { ...ledger.occupancy, used };
+  if (!rules) return judge(candidate, occupancy);
+  return { objections: rules.flatMap((rule) => rule(candidate, occupancy)), picked: pod.picked };
+}
+
+/** Its own earlier versions that the host still has. */
+export function predecessorsOf(ledger: Ledger, pod: PodName & Terms): PodRecord[] {
+  return versionsOf(ledger, pod).filter((earlier) => {
+    const { ownNames, matchedBy } = originOf(earlier.source);
+    const sameSource = earlier.source === pod.source;
+    if (ownNames) return holdsPorts(earlier);
+    if (earlier.reported) return sameSource || pod.adopt || matchedBy === "name";
+    return sameSource && earlier.state === "Terminating";
+  });
+}
+
+export function newRecord({ context }: Draft, pod: Submission, terms: Terms): NewRecord {
+  const { namespace, name, demand, specDigest, metadataDigest, bytes, served, unservable } = pod;
+  const { source, ttlSeconds = pod.ttlSeconds, adopt, scheduled, synced, attempt } = terms;
+  return {
+    ...{ namespace, name, uid: pod.uid ?? context.newUid() },
+    ...{ source, ttlSeconds, adopt, scheduled, synced, attempt },
+    ...{ createdAt: pod.createdAt ?? context.now, since: context.now },
+    ...{ demand, picked: [], specDigest, metadataDigest, bytes, served, unservable },
+  };
+}

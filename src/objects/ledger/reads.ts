@@ -1,0 +1,119 @@
+import { StatusError } from "../../core/errors";
+import type { Publication } from "../../core/fleet/summary";
+import { summarize } from "../../core/fleet/summary";
+import type { PodRow } from "../../core/ledger/draft";
+import { noteFetch } from "../../core/ledger/fetched";
+import type { PortCursor } from "../../core/ledger/held-ports";
+import { heldPorts } from "../../core/ledger/held-ports";
+import { assumeSettings } from "../../core/ledger/node-commands";
+import type { NodeStatus } from "../../core/ledger/node-status";
+import { nodeStatusOf } from "../../core/ledger/node-status";
+import type { Target } from "../../core/ledger/pod-commands";
+import { findPod } from "../../core/ledger/pod-commands";
+import type { NodePart } from "../../core/ledger/restore";
+import type { NodeRecord } from "../../core/ledger/state";
+import { livePods, versionsOf } from "../../core/ledger/state";
+import type { NodeSettings } from "../../core/node";
+import type { Page, PageQuery } from "../../core/page";
+import { DEFAULT_SOURCE } from "../../core/pod/origin";
+import { isServed } from "../../core/pod/record";
+import type { HeldPort, LedgerEvent } from "../../core/values";
+import { renderKubeletManifest } from "../../wire/render";
+import type { Caller, EventQuery, PodQuery, StoredLedger } from "./stored-ledger";
+
+export interface NodeView {
+  name: string;
+  record: NodeRecord;
+  status: NodeStatus;
+}
+
+export function viewOf(stored: StoredLedger): NodeView {
+  const record = stored.requireNode();
+  return { name: record.settings.name ?? "", record, status: nodeStatusOf(stored.ledger) };
+}
+
+/** What may be asked of a ledger any number of times. */
+export class LedgerReads {
+  constructor(
+    private readonly stored: StoredLedger,
+    caller: Caller,
+  ) {
+    stored.openFor(caller);
+  }
+
+  getNode(): NodeView {
+    return viewOf(this.stored);
+  }
+
+  getPod(target: Target): PodRow {
+    this.stored.requireNode();
+    return this.stored.store.row(this.stored.run((draft) => findPod(draft, target)).answer);
+  }
+
+  /** Those that the pod directory has bound here, if they still hold their ports. */
+  getPods(targets: readonly Target[]): (PodRow | undefined)[] {
+    const { ledger, store } = this.stored;
+    return targets.map((target) => {
+      const versions = versionsOf(ledger, { ...target, source: DEFAULT_SOURCE });
+      const pod = versions.find(({ uid, reported }) => uid === target.uid && !reported);
+      return pod && store.row(pod);
+    });
+  }
+
+  listPods(query: PodQuery): Page<PodRow> {
+    return this.list(() => this.stored.store.podPage(query));
+  }
+
+  listPorts(query: PageQuery<PortCursor> & { port?: number }): Page<HeldPort> {
+    return this.list(() => heldPorts(this.stored.ledger, query));
+  }
+
+  listEvents(query: EventQuery): Page<LedgerEvent, number> {
+    return this.list(() => this.stored.store.eventPage(query));
+  }
+
+  getKubeletManifest(): string {
+    const { name = "" } = this.stored.requireNode().settings;
+    const { meta } = this.stored.ledger;
+    if (!meta.hasServed || meta.restoring)
+      throw new StatusError("NotFound", `node ${name} has had no pod for its kubelet yet`);
+    const served = livePods(this.stored.ledger).filter(isServed);
+    this.stored.run((draft) => noteFetch(draft, served));
+    return renderKubeletManifest(
+      served.map((pod) => this.stored.store.row(pod)),
+      name,
+    );
+  }
+
+  getTokenEpoch(): number {
+    return this.stored.ledger.meta.tokenEpoch ?? 0;
+  }
+
+  /** With `settings`, as it would be once they are set. */
+  getSummary(settings?: NodeSettings): Omit<Publication, "changedAt" | "sentAt"> {
+    return this.stored.run((draft) => {
+      if (settings) assumeSettings(draft, settings);
+      return summarize(draft.ledger);
+    }, true).answer;
+  }
+
+  /** All that a backup needs, with one page of the pods. */
+  getBackup(query: PodQuery): Page<PodRow> & { ground: Omit<NodePart, "pods" | "events"> } {
+    const { ledger, store } = this.stored;
+    const { revision, node, meta: marks, host, occupancy } = ledger;
+    const ground = {
+      revision,
+      node,
+      marks,
+      host,
+      releases: occupancy.releases,
+      horizon: store.horizon(),
+    };
+    return { ...(node ? store.podPage(query) : { items: [] }), revision, ground };
+  }
+
+  private list<Item, After>(read: () => Page<Item, After>): Page<Item, After> {
+    this.stored.requireNode();
+    return { ...read(), revision: this.stored.ledger.revision };
+  }
+}

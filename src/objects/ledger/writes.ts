@@ -1,0 +1,165 @@
+import { admit } from "../../core/ledger/admit";
+import type { Bound, Fate, Sought } from "../../core/ledger/binding";
+import { bind, resolve } from "../../core/ledger/binding";
+import type { Draft, PodRow, Release } from "../../core/ledger/draft";
+import { guard } from "../../core/ledger/guard";
+import type { AdmitOptions } from "../../core/ledger/intent";
+import type { NodeSubmission } from "../../core/ledger/node-commands";
+import { assumeSettings, deleteNode, putNode, revokeTokens } from "../../core/ledger/node-commands";
+import { poolWarnings } from "../../core/ledger/node-status";
+import type { Preconditions, Target } from "../../core/ledger/pod-commands";
+import {
+  deletePod,
+  findPod,
+  renewLease,
+  requirePuttable,
+  writeStatus,
+} from "../../core/ledger/pod-commands";
+import type { Report } from "../../core/ledger/report";
+import { forgetReporter, report } from "../../core/ledger/report";
+import type { NodePart } from "../../core/ledger/restore";
+import { restore } from "../../core/ledger/restore";
+import type { NodeSettings } from "../../core/node";
+import { requireMayUse } from "../../core/pod/origin";
+import type { Attempt, PodRecord, StatusUpdate } from "../../core/pod/record";
+import type { Explanation } from "../../core/pod/result";
+import type { Submission } from "../../core/pod/submission";
+import type { Result } from "../../core/values";
+import { readPatchedNode } from "../../manifest/kubernetes/node";
+import type { Receipt } from "../../wire/schemas";
+import type { NodeView } from "./reads";
+import { viewOf } from "./reads";
+import type { Caller, StoredLedger } from "./stored-ledger";
+
+export interface Admitted {
+  results: Result[];
+  changed: boolean;
+  /** False for a dry run, and for a sync that says nothing new. */
+  recorded: boolean;
+  /** How often the most repeated of its refusals has been seen. */
+  repeats: number;
+}
+
+export type PutOptions = AdmitOptions & Preconditions & { create?: boolean };
+
+/** The requests that may change a ledger. Each decides in one synchronous step. */
+export class LedgerWrites {
+  constructor(
+    private readonly stored: StoredLedger,
+    private readonly caller: Caller,
+  ) {
+    stored.openFor(caller);
+  }
+
+  /** A dry run may be judged on other `settings` than the node has. */
+  admit(pods: Submission[], options: AdmitOptions, settings?: NodeSettings): Admitted {
+    const { answer, changed, events } = this.stored.run((draft) => {
+      if (settings && options.dryRun) assumeSettings(draft, settings);
+      return admit(draft, pods, options);
+    }, options.dryRun);
+    const repeats = events.reduce((most, { count }) => Math.max(most, count), 0);
+    return { results: answer, changed, recorded: events.length > 0, repeats };
+  }
+
+  putPod(pod: Submission, options: PutOptions): Admitted & { created: boolean; row?: PodRow } {
+    const { uid, resourceVersion, source, create = false } = options;
+    const name = { namespace: pod.namespace, name: pod.name };
+    const target = { ...name, source, uid, resourceVersion };
+    const existed = this.stored.run((draft) => requirePuttable(draft, target, create)).answer;
+    const admitted = this.admit([pod], options);
+    const [result] = admitted.results;
+    const stored = result?.admitted ? this.find({ ...name, uid: result.uid }) : undefined;
+    return { ...admitted, created: !existed, row: stored && this.stored.store.row(stored) };
+  }
+
+  deletePod(target: Target, force: boolean): PodRow {
+    return this.change(target, (draft, pod) => deletePod(draft, pod, force));
+  }
+
+  writeStatus(target: Target, status: StatusUpdate): PodRow {
+    const row = this.change(target, (draft, pod) => writeStatus(draft, pod, status));
+    return row.record.state === "Ended"
+      ? { ...row, status: status.json }
+      : this.stored.store.row(row.record);
+  }
+
+  renew(target: Target, ttlSeconds: number | undefined): PodRow {
+    return this.change(target, (draft, pod) => renewLease(draft, pod, ttlSeconds));
+  }
+
+  putNode(submitted: NodeSubmission): NodeView & { created: boolean } {
+    const created = !this.stored.ledger.node;
+    this.stored.run((draft) => putNode(draft, submitted));
+    return { ...viewOf(this.stored), created };
+  }
+
+  /** Merged here, so that patches to different fields never undo each other. */
+  patchNode(patch: string): NodeView & { created: boolean } {
+    const manifest = this.stored.ledger.node?.manifest ?? "{}";
+    return this.putNode(readPatchedNode(this.caller.node, manifest, patch));
+  }
+
+  deleteNode(expected: Preconditions, force: boolean): NodeView {
+    const record = this.stored.requireNode();
+    this.stored.run((draft) => deleteNode(draft, expected, force));
+    return { name: this.caller.node, record, status: {} };
+  }
+
+  report(reporter: string, said: Report): Receipt {
+    const { answer: applied } = this.stored.run((draft) => report(draft, reporter, said));
+    const { ledger } = this.stored;
+    return {
+      kind: "ReportReceipt",
+      applied,
+      revision: ledger.revision,
+      warnings: poolWarnings(ledger),
+    };
+  }
+
+  forgetReporter(reporter: string): NodeView {
+    this.stored.requireNode();
+    this.stored.run((draft) => forgetReporter(draft, reporter));
+    return viewOf(this.stored);
+  }
+
+  /** Placement goes by a view that may lag, so it must not bring a deleted node back. */
+  bind(attempt: Attempt, pods: Submission[], placed: boolean): Bound {
+    if (placed) this.stored.requireNode();
+    const novel = this.stored.ledger.node
+      ? []
+      : [`node ${this.caller.node} was not known, and exists from now on`];
+    const warned = pods.map((pod) => ({ ...pod, warnings: [...pod.warnings, ...novel] }));
+    return this.stored.run((draft) => bind(draft, attempt, warned)).answer;
+  }
+
+  resolve(pods: Sought[]): Fate[] {
+    const untold = (pod: Sought): Release | undefined => this.stored.store.untold(pod)[0];
+    return this.stored.run((draft) => pods.map((pod) => resolve(draft, pod, untold))).answer;
+  }
+
+  guard(pods: Submission[], dryRun: boolean): Explanation | undefined {
+    return this.stored.run((draft) => guard(draft, pods), dryRun).answer;
+  }
+
+  restore(part: NodePart, { overwrite = false, dryRun = false }): number {
+    return this.stored.run((draft) => restore(draft, part, overwrite), dryRun).answer;
+  }
+
+  /** Returns whether the node exists. Its tokens may, even if it does not. */
+  revokeTokens(): boolean {
+    this.stored.run(revokeTokens);
+    return this.stored.ledger.node !== undefined;
+  }
+
+  private find(target: Target): PodRecord {
+    this.stored.requireNode();
+    return this.stored.run((draft) => findPod(draft, target)).answer;
+  }
+
+  private change(target: Target, command: (draft: Draft, pod: PodRecord) => PodRecord): PodRow {
+    const pod = this.find(target);
+    requireMayUse(this.caller.role, "source", pod.source);
+    const row = this.stored.store.row(pod);
+    return { ...row, record: this.stored.run((draft) => command(draft, pod)).answer };
+  }
+}

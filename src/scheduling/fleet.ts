@@ -1,0 +1,24 @@
+import type { Bound, Fate, Sought } from "../core/ledger/binding";
+import type { PodRow } from "../core/ledger/draft";
+import type { Target } from "../core/ledger/pod-commands";
+import type { Attempt } from "../core/pod/record";
+import type { Submission } from "../core/pod/submission";
+
+/** A service that is somewhere else: any call takes time, and may fail. */
+export type Remote<Service> = {
+  [Name in keyof Service]: Service[Name] extends (...args: infer Args) => infer Returned
+    ? (...args: Args) => Promise<Awaited<Returned>>
+    : never;
+};
+
+/** What scheduling needs of a node's ledger. */
+export interface NodeCalls {
+  bind(attempt: Attempt, pods: Submission[], placed: boolean): Promise<Bound>;
+  resolve(pods: Sought[]): Promise<Fate[]>;
+  deletePod(target: Target, force: boolean): Promise<PodRow>;
+}
+
+export interface Clock {
+  now(): number;
+  newUid(): string;
+}

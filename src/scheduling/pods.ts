@@ -1,0 +1,140 @@
+// Pods that their author has not tied to a node: creating, placing and listing them.
+
+import { StatusError } from "../core/errors";
+import type { Summary } from "../core/fleet/summary";
+import { LIMITS } from "../core/limits";
+import type { Cursor, Page, PageQuery } from "../core/page";
+import { takePage } from "../core/page";
+import { oldestFirst } from "../core/pod/demand";
+import { keyOf } from "../core/pod/record";
+import type { Submission } from "../core/pod/submission";
+import { withNames } from "../core/pod/submission";
+import type { Result } from "../core/values";
+import { renderPod } from "../wire/render";
+import type { StoredPod } from "../wire/schemas";
+import type { BindTerms, Created } from "./directory";
+import type { DirectoryEntry, EntryCursor } from "./entry";
+import { cursorOfEntry, isStopping, refusedResult, renderEntry } from "./entry";
+import type { Fleet } from "./placement";
+import { place } from "./placement";
+import { inGroups, mergedPage, shardOf, zip } from "./shards";
+
+export interface CreateOptions {
+  ttlSeconds?: number;
+  dryRun?: boolean;
+}
+
+/** All or none. `created` is false if all were there already. */
+export async function createPods(
+  fleet: Fleet,
+  pods: readonly Submission[],
+  options: CreateOptions,
+): Promise<{ pods: StoredPod[]; created: boolean }> {
+  const attempt = async (dryRun: boolean | undefined): Promise<Created[]> => {
+    const entered = await enter(fleet, pods, { ttlSeconds: options.ttlSeconds, dryRun });
+    const taken = entered.find(({ outcome }) => outcome === "taken");
+    if (taken) throw new StatusError("Conflict", takenMessage(taken.entry));
+    return entered;
+  };
+  // They fall to several shards, and an error should leave none of them behind.
+  if (pods.length > 1) await attempt(true);
+  const entered = await attempt(options.dryRun);
+  return {
+    pods: await readEntries(
+      fleet,
+      entered.map(({ entry }) => entry),
+    ),
+    created: entered.some(({ outcome }) => outcome === "created"),
+  };
+}
+
+/** A dry run may take some nodes to be `changed`. */
+export async function createAndPlace(
+  fleet: Fleet,
+  pods: readonly Submission[],
+  { ttlSeconds, dryRun }: CreateOptions,
+  changed: Summary[] = [],
+): Promise<Result[]> {
+  const entered = zip(pods, await enter(fleet, pods, { placed: true, ttlSeconds, dryRun }));
+  const older = oldestFirst(fleet.now());
+  const entries = entered
+    .filter(([, { outcome }]) => outcome !== "taken")
+    .sort(([a], [b]) => older(a, b))
+    .map(([, { entry }]) => entry);
+  const placed = new Map(zip(entries, await place(fleet, entries, { dryRun, changed })));
+  return entered.map(
+    ([pod, { entry }]) =>
+      placed.get(entry) ??
+      refusedResult(pod, { reason: "AlreadyExists", message: takenMessage(entry) }),
+  );
+}
+
+export function entryPage(
+  fleet: Fleet,
+  { after, limit }: PageQuery<EntryCursor>,
+): Promise<Page<DirectoryEntry>> {
+  return mergedPage(limit, cursorOfEntry, (shard, most) =>
+    fleet.directory(shard, true).list({ after, limit: most }),
+  );
+}
+
+/** Each as a read of it would show it. */
+export async function podPage(
+  fleet: Fleet,
+  query: PageQuery<EntryCursor>,
+): Promise<Page<StoredPod>> {
+  const all = await entryPage(fleet, query);
+  const nodes = new Set<string | undefined>();
+  const costs = all.items.map(
+    (entry) => [entry, -nodes.size + nodes.add(entry.node).size] as const,
+  );
+  const { items, next = all.next } = takePage<DirectoryEntry, Cursor>(
+    costs,
+    cursorOfEntry,
+    query.limit,
+    LIMITS.pageNodes,
+  );
+  return { items: await readEntries(fleet, items), next };
+}
+
+/** Only its node knows how a bound pod fares, and whether it is still there. */
+async function readEntries(fleet: Fleet, entries: readonly DirectoryEntry[]): Promise<StoredPod[]> {
+  const pods = await inGroups(
+    entries.filter(({ replaced }) => !replaced),
+    ({ grant }) => grant?.node,
+    async (node, group) => {
+      const targets = group.map(({ namespace, name, uid }) => ({ namespace, name, uid }));
+      const rows = node && (await fleet.readPods(node, targets).catch(() => undefined));
+      return rows ? rows.map((row) => row && renderPod(row, node)) : group.map(renderEntry);
+    },
+  );
+  return pods.filter((pod) => pod !== undefined);
+}
+
+/** A generated name that happens to be taken is generated again. */
+async function enter(
+  fleet: Fleet,
+  pods: readonly Submission[],
+  terms: CreateOptions & BindTerms,
+): Promise<Created[]> {
+  const entered = await inGroups(
+    withNames(pods, fleet.newUid, () => false),
+    (pod) => shardOf(keyOf(pod)),
+    (shard, group) => fleet.directory(shard, terms.dryRun).create(group, terms),
+  );
+  return Promise.all(
+    zip(pods, entered).map(async ([pod, each]) =>
+      pod.generateName && each.outcome === "taken"
+        ? ((await enter(fleet, [pod], terms))[0] ?? each)
+        : each,
+    ),
+  );
+}
+
+function takenMessage(entry: DirectoryEntry): string {
+  const pod = `pod ${keyOf(entry)}`;
+  if (entry.replaced)
+    return `${pod} was replaced on ${entry.node}, and belongs to that node; delete it there first`;
+  if (isStopping(entry)) return `${pod} is still stopping on ${entry.node}; try again once it has`;
+  return `${pod} already exists${entry.node ? ` on ${entry.node}` : ""}, with another spec or metadata; delete it first`;
+}
