@@ -1,5 +1,6 @@
 #!/usr/bin/env node
 import { Command, CommanderError } from "commander";
+import { adviceFor } from "./cli/advice";
 import { addFleetCommands } from "./cli/commands/fleet";
 import { addPortCommands } from "./cli/commands/ports";
 import { addServiceCommands } from "./cli/commands/service";
@@ -24,32 +25,13 @@ program.hook("preAction", (_, command) => {
   wantsJson = command.opts().output === "json";
 });
 
-/** What to do next, by what the error says. The first that matches is shown. */
-const ADVICE: [RegExp, string][] = [
-  [
-    /^no answer.*(CERT|SIGNATURE)/,
-    "the certificate is not trusted, or is for another name; NODE_EXTRA_CA_CERTS adds an authority",
-  ],
-  [
-    /^no answer.*(HPE_|WRONG_VERSION)/,
-    "should PORTLEDGER_URL be https:// instead of http://, or the reverse?",
-  ],
-  [/^no answer/, "check PORTLEDGER_URL, and that the service runs"],
-  [
-    /^(the role node may not call GET|this token is for node)/,
-    "name this token's node with --node",
-  ],
-  [/^the role/, "use a token of another role"],
-  [/^the tokens? /, "check PORTLEDGER_TOKEN"],
-];
-
 function fail(error: unknown): void {
   process.exitCode =
     error instanceof CommanderError && error.exitCode === 0 ? EXIT.fine : EXIT.failed;
   if (error instanceof CommanderError) return;
   const { status, message = String(error) } = Object(error);
   if (wantsJson && status?.kind === "Status") printJson(status);
-  const advice = ADVICE.find(([pattern]) => pattern.test(message))?.[1];
+  const advice = adviceFor(error);
   complain("error", advice ? `${message} (${advice})` : message);
 }
 

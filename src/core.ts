@@ -4,7 +4,7 @@ import { check as judge } from "./core/check/check";
 import { LIMITS } from "./core/limits";
 import type { Decision } from "./core/values";
 import { parseDocuments } from "./manifest/parse/documents";
-import { decodeText } from "./manifest/parse/text";
+import { readText } from "./manifest/parse/text";
 import { readManifests } from "./manifest/read";
 
 export { StatusError } from "./core/errors";
@@ -36,7 +36,7 @@ export function check(
   const sources = [input].flat().map((text) => {
     const bytes = typeof text === "string" ? new TextEncoder().encode(text) : text;
     return {
-      documents: parseDocuments(decodeText(bytes), undefined, LIMITS.offlineBytes),
+      documents: parseDocuments(readText(bytes), undefined, LIMITS.offlineBytes),
       compose,
     };
   });

@@ -11,7 +11,7 @@ import { containerVmSchema } from "../manifest/container-vm";
 import { podSchema } from "../manifest/kubernetes/pod-schema";
 import { portClaimSchema } from "../manifest/kubernetes/port-claim";
 import { parseDocuments } from "../manifest/parse/documents";
-import { decodeText } from "../manifest/parse/text";
+import { readText } from "../manifest/parse/text";
 
 export interface BodyReader<Body> {
   schema: z.ZodType;
@@ -98,7 +98,7 @@ async function readDocuments(c: Context, most: number = LIMITS.bodyBytes): Promi
     );
   };
   await bodyLimit({ maxSize: most, onError })(c, async () => {});
-  return parseDocuments(decodeText(new Uint8Array(await c.req.raw.arrayBuffer())), undefined, most);
+  return parseDocuments(readText(new Uint8Array(await c.req.raw.arrayBuffer())), undefined, most);
 }
 
 /** A client whose connection closes while it is still sending never sees the answer. */

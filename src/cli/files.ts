@@ -3,14 +3,14 @@ import { existsSync, readdirSync, readFileSync, realpathSync, statSync } from "n
 import { basename, dirname, extname, join, resolve } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { parse as parseDotenv } from "dotenv";
-import { requireWithin, StatusError } from "../core/errors";
+import { StatusError, tooLarge } from "../core/errors";
 import { own } from "../core/json";
 import { LIMITS } from "../core/limits";
 import { type Document, Location } from "../core/location";
 import { toLabel } from "../manifest/compose/compose";
 import { interpolate, type Variables } from "../manifest/compose/interpolate";
 import { parseDocuments } from "../manifest/parse/documents";
-import { decodeText } from "../manifest/parse/text";
+import { decodeText, readText } from "../manifest/parse/text";
 import type { Source } from "../manifest/read";
 import { reasonOf, UsageError } from "./terminal";
 
@@ -112,19 +112,21 @@ function access<T>(path: string, action: () => T): T {
 }
 
 function readBytes(path: string): Buffer {
-  requireWithin(`bytes in ${path}`, access(path, () => statSync(path)).size, LIMITS.offlineBytes);
+  const { size } = access(path, () => statSync(path));
+  if (size > LIMITS.offlineBytes)
+    throw tooLarge(`bytes in ${path}`, size, LIMITS.offlineBytes, { file: path });
   return access(path, () => readFileSync(path));
 }
 
 function parseFile(bytes: Buffer, file: string, discovered: boolean): Document[] {
   try {
-    return parseDocuments(decodeText(bytes, file), file, LIMITS.offlineBytes);
+    return parseDocuments(readText(bytes, file), file, LIMITS.offlineBytes);
   } catch (error) {
     // Folders also hold JSON with comments and YAML with private tags. A broken manifest must fail.
-    const unrelated =
-      discovered && !MANIFEST_KEY.test(bytes.toString("latin1").replace(/[^\t\n -~]/g, ""));
-    if (error instanceof StatusError && unrelated) return [];
-    throw error;
+    if (!(error instanceof StatusError)) throw error;
+    if (discovered && !MANIFEST_KEY.test(decodeText(bytes))) return [];
+    if (error.location.file) throw error;
+    throw new StatusError(error.reason, `${file}: ${error.message}`, error.causes, { file });
   }
 }
 
@@ -156,7 +158,7 @@ function variablesFor(folder: string): Variables {
     const given = own(process.env, name);
     if (given !== undefined || values.has(name)) return given ?? values.get(name);
     written ??= statSync(file, { throwIfNoEntry: false })?.isFile()
-      ? parseDotenv(decodeText(readBytes(file), file))
+      ? parseDotenv(readText(readBytes(file), file))
       : {};
     const text = own(written, name);
     // Unset while it is worked out, so that `PORT=${PORT:-80}` gives 80.

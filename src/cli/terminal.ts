@@ -1,4 +1,4 @@
-import { styleText } from "node:util";
+import { getSystemErrorMap, styleText } from "node:util";
 
 export const EXIT = { fine: 0, refused: 1, failed: 2 } as const;
 
@@ -38,9 +38,7 @@ export function tell(message: string): void {
 
 export function complain(label: "error" | "warning" | "refused", message: string): void {
   const prefix = paint(label === "warning" ? "yellow" : "red", `${label}:`, process.stderr);
-  // The service words its hints for callers of the API.
-  const worded = message.replace(/\b(pass|with) (force|adopt)=true/g, "$1 --$2");
-  process.stderr.write(`${prefix} ${printable(worded)}\n`);
+  process.stderr.write(`${prefix} ${printable(message)}\n`);
 }
 
 /** Pass the same `widths` again, and further rows line up with these. */
@@ -60,8 +58,8 @@ export function printTable(rows: readonly (readonly string[])[], widths: number[
 
 /** A system error in words, without its code and call. */
 export function reasonOf(error: unknown): string {
-  const message = error instanceof Error ? error.message : String(error);
-  return /^(?:\w+ )?E[A-Z]+: ([^,]+)/.exec(message)?.[1] ?? message;
+  const { errno, message = String(error) } = Object(error);
+  return getSystemErrorMap().get(errno)?.[1] ?? message;
 }
 
 export function codeOf(error: unknown): unknown {
@@ -77,4 +75,9 @@ export function progress(what: string, total: number): { step: () => void; clear
     step: () => write(++done < total ? `${what} ${done}/${total}\r` : ""),
     clear: () => write(""),
   };
+}
+
+export function say(output: string, answer: unknown, text: string): void {
+  if (output === "json") printJson(answer ?? {});
+  else print(printable(text));
 }

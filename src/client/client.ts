@@ -20,17 +20,19 @@ export interface PodVersion extends PodRef {
 
 export type ManifestOptions = { namespace?: string; profile?: string };
 
-export type AdmitOptions = ManifestOptions & {
-  dryRun?: boolean;
-  atomic?: boolean;
-  replace?: boolean;
-  adopt?: boolean;
-  onReject?: "fail" | "unassign" | "wait";
-  source?: string;
-  ttlSeconds?: number;
-};
-
 export type CreateOptions = ManifestOptions & { dryRun?: boolean; ttlSeconds?: number };
+
+/** In a dry run: judge as if the Nodes in the body were set. */
+type Assuming = { assumeNodes?: boolean };
+
+export type AdmitOptions = CreateOptions &
+  Assuming & {
+    atomic?: boolean;
+    replace?: boolean;
+    adopt?: boolean;
+    onReject?: "fail" | "unassign" | "wait";
+    source?: string;
+  };
 
 export interface HostReport {
   observedAt: string;
@@ -42,7 +44,7 @@ export interface HostReport {
 }
 
 type Options<T = unknown> = T & CallOptions;
-type Asked = CallOptions & { uid?: string; continue?: string };
+type Asked = CallOptions & { uid?: string };
 type PageSize = { limit?: number };
 
 /**
@@ -181,7 +183,7 @@ export class Client {
   }
 
   /** Safe to repeat, unless names are generated: a pod that has a node keeps it. */
-  place(body: Manifest, options: Options<CreateOptions> = {}): Promise<Decision> {
+  place(body: Manifest, options: Options<CreateOptions & Assuming> = {}): Promise<Decision> {
     const safe = options.dryRun || !generatesNames(body);
     return this[safe ? "retried" : "once"]("POST", "/v1/placements", options, body);
   }
@@ -238,13 +240,9 @@ export class Client {
     return this.once("DELETE", `${nodePath(node)}/tokens`, options);
   }
 
-  private async *list<Item>(path: string, options: Options<object>): AsyncGenerator<Item> {
-    let token: string | undefined;
-    do {
-      const page: List<Item> = await this.retried("GET", path, { ...options, continue: token });
+  private async *list<Item>(path: string, { signal, ...query }: Options): AsyncGenerator<Item> {
+    for await (const page of this.transport.pages<List<Item>>(path, query, signal))
       yield* page.items;
-      token = page.metadata.continue;
-    } while (token);
   }
 
   private retried<T>(

@@ -1,4 +1,6 @@
+import { base64url } from "jose";
 import type { Status } from "../core/values";
+import type { List } from "../wire/schemas";
 
 export interface ClientOptions {
   url: string;
@@ -37,7 +39,12 @@ export class ApiError extends Error {
 }
 
 /** No usable answer came, so a write may or may not have taken effect. */
-export class NoAnswerError extends Error {}
+export class NoAnswerError extends Error {
+  /** The system's code for why, such as `ECONNREFUSED`, if it gave one. */
+  get code(): string | undefined {
+    return Object(this.cause).cause?.code;
+  }
+}
 
 const FIRST_DELAY_MS = 200;
 const LONGEST_DELAY_MS = 5_000;
@@ -77,11 +84,7 @@ export class Transport {
 
   /** A browser can set no other header on a WebSocket. */
   watchProtocols(): string[] {
-    const encoded = btoa(this.options.token.trim())
-      .replaceAll("+", "-")
-      .replaceAll("/", "_")
-      .replaceAll("=", "");
-    return ["portledger", `bearer.${encoded}`];
+    return ["portledger", `bearer.${base64url.encode(this.options.token.trim())}`];
   }
 
   /** A refusal is an answer like any other; only errors throw. */
@@ -104,6 +107,27 @@ export class Transport {
       }
       await sleep(Math.min(waitMs, LONGEST_DELAY_MS) * (1 + Math.random() / 2), call.signal);
     }
+  }
+
+  /** The pages of a list, to the last. */
+  async *pages<Page extends List<unknown>>(
+    path: string,
+    query: Query,
+    signal?: AbortSignal,
+  ): AsyncGenerator<Page> {
+    let token: string | undefined;
+    do {
+      const next = { ...query, continue: token };
+      const page = await this.send<Page>({
+        method: "GET",
+        path,
+        query: next,
+        signal,
+        repeatable: true,
+      });
+      yield page;
+      token = page.metadata.continue;
+    } while (token);
   }
 
   private attempt({ method, path, query, body, signal }: Call): Promise<Response> {

@@ -16,12 +16,19 @@ const CODES = {
 
 export type StatusReason = keyof typeof CODES;
 
+export interface FileLine {
+  file?: string;
+  line?: number;
+}
+
 /** A request that cannot be carried out. A refused pod is no error: it is a `Decision`. */
 export class StatusError extends Error {
   constructor(
     readonly reason: StatusReason,
     message: string,
     readonly causes: Cause[] = [],
+    /** Where in the input, for programs. The message says so too. */
+    readonly location: FileLine = {},
   ) {
     super(message);
   }
@@ -50,8 +57,18 @@ export function requireWithin(what: string, value: number, limit: number): void 
   if (value > limit) throw tooLarge(what, value, limit);
 }
 
-export function tooLarge(what: string, value: number, limit: number): StatusError {
-  return new StatusError("RequestEntityTooLarge", `${what}: ${value}; the limit is ${limit}`);
+export function tooLarge(
+  what: string,
+  value: number,
+  limit: number,
+  location?: FileLine,
+): StatusError {
+  return new StatusError(
+    "RequestEntityTooLarge",
+    `${what}: ${value}; the limit is ${limit}`,
+    [],
+    location,
+  );
 }
 
 /** For what would take a node past a limit. */

@@ -1,5 +1,6 @@
 import type * as z from "zod";
-import { StatusError } from "./errors";
+import type { FileLine } from "./errors";
+import { StatusError, tooLarge } from "./errors";
 import { isObject } from "./json";
 import { abridge, quote } from "./text";
 import type { Cause } from "./values";
@@ -62,14 +63,14 @@ export class Location {
       .join("");
   }
 
-  get line(): number | undefined {
-    return this.document.lineOf(this.path);
+  get fileLine(): FileLine {
+    return { file: this.document.file, line: this.document.lineOf(this.path) };
   }
 
   /** Finding the line takes a second parse, so text that may never be shown goes without. */
   describe(withLine = true): string {
     const { file, number } = this.document;
-    const line = withLine ? this.line : undefined;
+    const line = withLine ? this.fileLine.line : undefined;
     const where = file
       ? `${file}${line ? `:${line}` : ""}`
       : `document ${number}${line ? `, line ${line}` : ""}`;
@@ -83,7 +84,17 @@ export class Location {
 
   invalid(message: string, reason = "FieldValueInvalid"): StatusError {
     const cause = { reason, field: this.field, message };
-    return new StatusError("Invalid", `${this.describe()}: ${this.remark(message)}`, [cause]);
+    return new StatusError(
+      "Invalid",
+      `${this.describe()}: ${this.remark(message)}`,
+      [cause],
+      this.fileLine,
+    );
+  }
+
+  requireWithin(what: string, value: number, limit: number): void {
+    if (value > limit)
+      throw tooLarge(`${this.describe(false)}: ${what}`, value, limit, this.fileLine);
   }
 
   /** Validates the value here. With `warnings`, tells of each scalar that the schema respelt. */
@@ -105,11 +116,8 @@ export class Location {
       5,
       "; ",
     );
-    throw new StatusError(
-      "Invalid",
-      `${this.at(...(issues[0]?.path ?? [])).describe()}: ${text}`,
-      causes,
-    );
+    const first = this.at(...(issues[0]?.path ?? []));
+    throw new StatusError("Invalid", `${first.describe()}: ${text}`, causes, first.fileLine);
   }
 
   private causeOf(issue: z.core.$ZodIssue): Cause {

@@ -1,6 +1,4 @@
-import { invalid } from "./errors";
 import { own } from "./json";
-import type { PoolUse } from "./pod/demand";
 import type { PortRange } from "./ports/claim";
 import type { PortPick } from "./ports/pick";
 import type { Amounts } from "./quantity";
@@ -46,12 +44,11 @@ export function poolsOf(node: NodeSettings): [name: string, range: PortRange][] 
   return Object.entries({ [DEFAULT_POOL]: DEFAULT_RANGE, ...node.pools });
 }
 
-export function requirePools(uses: readonly PoolUse[], nodes: readonly NodeSettings[]): void {
-  const unknown = uses.find(({ pool }) => !nodes.some((node) => poolRange(node, pool)));
-  if (!unknown) return;
+/** What is wrong with a pool that none of `nodes` has. */
+export function unknownPool(pool: string, nodes: readonly NodeSettings[]): string | undefined {
+  if (nodes.some((node) => poolRange(node, pool))) return undefined;
   const known = new Set([DEFAULT_POOL, ...nodes.flatMap((node) => Object.keys(node.pools ?? {}))]);
-  const message = `unknown pool ${quote(unknown.pool)}; spec.portPools has ${abridge([...known], 10)}`;
-  throw invalid(unknown.field, message, unknown.where);
+  return `unknown pool ${quote(pool)}; spec.portPools has ${abridge([...known], 10)}`;
 }
 
 export function describeNode(node: NodeSettings): string {

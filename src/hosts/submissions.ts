@@ -9,7 +9,7 @@ import type { Workload } from "../core/pod/workload";
 import { replicaNames } from "../core/pod/workload";
 import { byteLength } from "../core/text";
 import { readStatus } from "../manifest/kubernetes/status";
-import { repeatedName } from "../manifest/read";
+import { repeatedName } from "../manifest/names";
 import { kubeletObjection } from "./kubelet/objection";
 
 /** One submission for each replica. The limits are checked before any is made. */
@@ -52,8 +52,8 @@ export function toSubmissions(workloads: readonly Workload[]): Submission[] {
 function sharedByReplicas(workload: Workload): Omit<Submission, "name" | "bytes"> {
   const { namespace, generateName, createdAt, demand, pools, served, warnings, where } = workload;
   const { spec, ...aroundSpec } = workload.manifest;
-  requireWithin(
-    `${where.describe(false)}: bytes of ports, resources, selectors and tolerations`,
+  where.requireWithin(
+    "bytes of ports, resources, selectors and tolerations",
     byteLength(JSON.stringify(demand)),
     LIMITS.demandBytes,
   );
@@ -71,7 +71,11 @@ function sharedByReplicas(workload: Workload): Omit<Submission, "name" | "bytes"
     owner: ownerOf(workload),
     createdAt,
     demand,
-    pools,
+    pools: pools.map(({ pool, where }) => ({
+      pool,
+      field: where.field,
+      where: where.describe(false),
+    })),
     manifest: JSON.stringify(workload.manifest),
     specDigest: digest(canonicalJson(identity)),
     metadataDigest: digest(canonicalJson(aroundSpec)),

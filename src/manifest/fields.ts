@@ -125,3 +125,18 @@ export function isNearMiss(written: string, known: string): boolean {
   const swapped = a[at] === b[at + 1] && a[at + 1] === b[at] && sameFrom(2, 2);
   return sameFrom(1, 1) || sameFrom(1, 0) || sameFrom(0, 1) || swapped;
 }
+
+const WORD = "[A-Za-z0-9](?:[\\w.-]{0,61}[A-Za-z0-9])?";
+const LABEL_KEY = new RegExp(`^(?:([^/]+)/)?${WORD}$`);
+const LABEL_VALUE = new RegExp(`^(?:${WORD})?$`);
+
+/** As Kubernetes would have it. */
+export function isLabel(key: unknown, value: unknown): boolean {
+  const match = LABEL_KEY.exec(`${key}`);
+  const prefix = match?.[1];
+  return (
+    match !== null &&
+    (!prefix || dnsSubdomain.safeParse(prefix).success) &&
+    LABEL_VALUE.test(`${value}`)
+  );
+}

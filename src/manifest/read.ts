@@ -4,9 +4,8 @@ import { StatusError } from "../core/errors";
 import { isObject, type JsonObject, own } from "../core/json";
 import { type Document, Location } from "../core/location";
 import type { NodeSettings } from "../core/node";
-import { isFinished, keyOf } from "../core/pod/record";
+import { isFinished } from "../core/pod/record";
 import type { Workload } from "../core/pod/workload";
-import { suffixed } from "../core/pod/workload";
 import { abridge, quote } from "../core/text";
 import { type ComposeOptions, readCompose } from "./compose/compose";
 import { readContainerVm, readWrapper } from "./container-vm";
@@ -16,6 +15,7 @@ import { readNode } from "./kubernetes/node";
 import { readPod } from "./kubernetes/pod";
 import { readPortClaim } from "./kubernetes/port-claim";
 import { readWorkload } from "./kubernetes/workloads";
+import { withDistinctNames } from "./names";
 
 export interface Source {
   documents: readonly Document[];
@@ -37,6 +37,10 @@ export interface Manifests {
   workloads: Workload[];
   nodes: NodeSettings[];
   warnings: string[];
+  /** What each of those warnings is about. */
+  warningLocations: Map<string, Location>;
+  /** The workloads to send on, whole: the service reads them as they were read here. */
+  documents: JsonObject[];
 }
 
 /** The API groups in which each kind is the one we know; others reuse names such as `Job`. */
@@ -56,19 +60,12 @@ const GROUPS: Record<string, readonly string[] | undefined> = {
 const MOST_WARNINGS = 200;
 
 export function readManifests(sources: readonly Source[], options: ReadOptions = {}): Manifests {
-  const reader = new Reader(
-    {
-      namespace: options.namespace ?? "default",
-      facts: options.facts ?? false,
-      warnings: [],
-    },
-    options.facts || options.assumeNodes,
-  );
+  const reader = new Reader(options);
   for (const source of sources) {
     for (const document of source.documents)
       reader.read(document.value, new Location(document), source);
   }
-  const { workloads, nodes, skipped, context } = reader;
+  const { workloads, nodes, skipped, warnings, warningLocations, documents } = reader;
   if (workloads.length + nodes.size === 0 && !options.allowEmpty) {
     const seen = skipped.size > 0 ? `only ${abridge([...skipped], 20)}` : "it is empty";
     const message = `the input has no workload${options.facts ? " or node" : ""}: ${seen}`;
@@ -76,24 +73,33 @@ export function readManifests(sources: readonly Source[], options: ReadOptions =
       { reason: "FieldValueNotSupported", field: "kind", message },
     ]);
   }
-  const more = context.warnings.splice(MOST_WARNINGS).length;
-  if (more > 0) context.warnings.push(`and ${more} more warnings`);
-  return {
-    workloads: withDistinctNames(workloads, context.facts),
-    nodes: [...nodes.values()],
-    warnings: context.warnings,
-  };
+  const more = warnings.splice(MOST_WARNINGS).length;
+  if (more > 0) warnings.push(`and ${more} more warnings`);
+  const named = withDistinctNames(workloads, reader.facts);
+  return { workloads: named, nodes: [...nodes.values()], warnings, warningLocations, documents };
 }
 
-class Reader {
+class Reader implements ReadContext {
   readonly workloads: Workload[] = [];
   readonly nodes = new Map<string | undefined, NodeSettings>();
   readonly skipped = new Set<string>();
 
-  constructor(
-    readonly context: ReadContext,
-    private readonly readsNodes = false,
-  ) {}
+  readonly warnings: string[] = [];
+  readonly warningLocations = new Map<string, Location>();
+  readonly documents: JsonObject[] = [];
+  readonly namespace: string;
+  readonly facts: boolean;
+
+  constructor(private readonly options: ReadOptions) {
+    this.namespace = options.namespace ?? "default";
+    this.facts = options.facts ?? false;
+  }
+
+  warn(where: Location, message: string): void {
+    const warning = `${where.describe(false)}: ${message}`;
+    this.warnings.push(warning);
+    this.warningLocations.set(warning, where);
+  }
 
   read(value: unknown, where: Location, source: Source, impliedKind?: string): void {
     if (Array.isArray(value)) {
@@ -107,19 +113,16 @@ class Reader {
     ) {
       this.readKind(`${value.kind ?? impliedKind}`, value, where, source);
     } else if ("containers" in value && "version" in value) {
-      this.workloads.push(readContainerVm(value, where, this.context));
+      this.workloads.push(readContainerVm(value, where, this));
+      this.documents.push(value);
     } else if (isCompose(value, source.discovered)) {
       const overrides = (source.compose?.overrides ?? []).map((each) => ({
         value: each.value,
         where: new Location(each),
       }));
-      for (const service of readCompose(
-        [{ value, where }, ...overrides],
-        source.compose ?? {},
-        this.context,
-      )) {
-        this.workloads.push(service);
-      }
+      const project = readCompose([{ value, where }, ...overrides], source.compose ?? {}, this);
+      for (const service of project.services) this.workloads.push(service);
+      this.documents.push(project.resolved);
     } else {
       this.readUnknown(value, where, source);
     }
@@ -166,16 +169,18 @@ class Reader {
     } else if (kind === "Node") {
       this.addNode(value, where);
     } else {
-      this.workloads.push(readByKind(kind, value, where, this.context));
+      const workload = readByKind(kind, value, where, this);
+      this.workloads.push(workload);
+      // A pod's status counts only once it has ended, and may be larger than the pod.
+      const ignored = kind === "Pod" && !isFinished(workload.phase);
+      this.documents.push({ ...value, kind, ...(ignored && { status: undefined }) });
     }
   }
 
   private addNode(value: JsonObject, where: Location): void {
-    if (!this.readsNodes) {
+    if (!this.facts && !this.options.assumeNodes) {
       this.skipped.add("Node");
-      this.context.warnings.push(
-        `${where.describe(false)}: skipped; a node is set with PUT /v1/nodes/{node}`,
-      );
+      this.warn(where, "skipped; a node is set with PUT /v1/nodes/{node}");
       return;
     }
     const { settings } = readNode(value, where);
@@ -209,8 +214,9 @@ class Reader {
     this.skipped.add(/^[\w ()]{1,80}$/.test(kind) ? kind : quote(kind));
     // A definition only describes the field.
     if (kind === "CustomResourceDefinition" || !/hostport/i.test(JSON.stringify(value))) return;
-    this.context.warnings.push(
-      `${where.describe(false)}: mentions hostPort, but is of a kind that is not read, so its ports are not checked`,
+    this.warn(
+      where,
+      "mentions hostPort, but is of a kind that is not read, so its ports are not checked",
     );
   }
 }
@@ -247,38 +253,6 @@ function isCompose(value: JsonObject, discovered = false): boolean {
 function hasKey(value: unknown, pattern: RegExp): boolean {
   if (typeof value !== "object" || value === null) return false;
   return Object.entries(value).some(([key, child]) => pattern.test(key) || hasKey(child, pattern));
-}
-
-/** Refuses one name twice, but lets a Deployment and a DaemonSet share one, as Kubernetes does. */
-function withDistinctNames(workloads: Workload[], facts: boolean): Workload[] {
-  const seen = new Map<string, Workload>();
-  const kindsByName = new Map<string, Set<string>>();
-  for (const workload of workloads) {
-    if (workload.generateName || (facts && isFinished(workload.phase))) continue;
-    const kind = workload.replication === "none" ? "Pod" : workload.kind;
-    const key = `${facts && workload.phase === "Running" ? "running " : ""}${kind} ${keyOf(workload)}`;
-    const earlier = seen.get(key);
-    if (earlier) throw repeatedName(workload, keyOf(workload), earlier);
-    seen.set(key, workload);
-    kindsByName.set(
-      keyOf(workload),
-      (kindsByName.get(keyOf(workload)) ?? new Set<string>()).add(kind),
-    );
-  }
-  return workloads.map((workload) =>
-    workload.replication !== "none" && (kindsByName.get(keyOf(workload))?.size ?? 0) > 1
-      ? { ...workload, podName: suffixed(workload.name, workload.kind.toLowerCase()) }
-      : workload,
-  );
-}
-
-export function repeatedName(workload: Workload, name: string, earlier: Workload): StatusError {
-  const where =
-    workload.replication === "compose" ? workload.where : workload.where.at("metadata", "name");
-  return where.invalid(
-    `${name} is already in the input, at ${earlier.where.describe()}`,
-    "FieldValueDuplicate",
-  );
 }
 
 /** A workload with no replicas has no result to carry its warnings. */

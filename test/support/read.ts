@@ -1,6 +1,6 @@
 import { describeClaim } from "../../src/core/ports/claim";
 import { parseDocuments } from "../../src/manifest/parse/documents";
-import { decodeText } from "../../src/manifest/parse/text";
+import { readText } from "../../src/manifest/parse/text";
 import { readManifests } from "../../src/manifest/read";
 
 export function read(input, compose) {
@@ -9,7 +9,7 @@ export function read(input, compose) {
       ? input
       : new TextEncoder().encode(typeof input === "string" ? input : JSON.stringify(input));
   const { workloads, warnings } = readManifests([
-    { documents: parseDocuments(decodeText(bytes)), compose },
+    { documents: parseDocuments(readText(bytes)), compose },
   ]);
   return {
     workloads,

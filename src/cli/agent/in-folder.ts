@@ -7,7 +7,7 @@ import { LIMITS } from "../../core/limits";
 import { keyOf } from "../../core/pod/record";
 import { asManifest, toSubmissions } from "../../hosts/submissions";
 import { parseDocuments } from "../../manifest/parse/documents";
-import { decodeText } from "../../manifest/parse/text";
+import { readText } from "../../manifest/parse/text";
 import { readSourceSet } from "../../manifest/source-set";
 import { reasonOf } from "../terminal";
 import { ORIGIN_ANNOTATION } from "./out-folder";
@@ -56,7 +56,7 @@ function readPods(folder: string, file: string): [string, JsonObject][] {
   const stats = statSync(path);
   if (!stats.isFile()) throw new Error("it is not a file");
   requireWithin("bytes in the file", stats.size, LIMITS.bodyBytes);
-  const documents = parseDocuments(decodeText(readFileSync(path), file), file);
+  const documents = parseDocuments(readText(readFileSync(path), file), file);
   if (documents.length === 0) throw new Error("it is empty; to remove its pods, remove the file");
   const { workloads } = readSourceSet(documents, {});
   if (workloads.some(({ replication }) => replication === "compose"))

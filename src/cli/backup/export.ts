@@ -6,7 +6,7 @@ import type { PodRow } from "../../core/ledger/draft";
 import { plural } from "../../core/text";
 import { connection } from "../connect";
 import { unlessMissing } from "../fleet/lookup";
-import { codeOf, complain, EXIT, progress, reasonOf, tell, UsageError } from "../terminal";
+import { complain, EXIT, progress, reasonOf, tell, UsageError } from "../terminal";
 import { type Part, toLines } from "./format";
 
 /** With the largest pod and the node's own state on top, still one request. */
@@ -32,7 +32,9 @@ export async function exportAll(
     if (file !== "-") renameSync(draft, file);
   } catch (error) {
     rmSync(draft, { force: true });
-    throw codeOf(error) ? new UsageError(`cannot write ${file}: ${reasonOf(error)}`) : error;
+    throw Object(error).syscall
+      ? new UsageError(`cannot write ${file}: ${reasonOf(error)}`)
+      : error;
   }
   tell(`exported ${plural(exporter.nodes, "node")} with ${plural(exporter.pods, "pod")}`);
   return EXIT.fine;
@@ -101,13 +103,8 @@ class Exporter {
     }));
   }
 
-  private async pages<Item>(path: string, query: Query = {}): Promise<Page<Item>[]> {
-    const pages: Page<Item>[] = [];
-    do {
-      const next = { ...query, continue: pages.at(-1)?.metadata.continue };
-      pages.push(await this.transport.send({ method: "GET", path, query: next, repeatable: true }));
-    } while (pages.at(-1)?.metadata.continue);
-    return pages;
+  private pages<Item>(path: string, query: Query = {}): Promise<Page<Item>[]> {
+    return collect(this.transport.pages<Page<Item>>(path, query));
   }
 }
 

@@ -5,7 +5,7 @@ import { dnsLabel } from "../../manifest/fields";
 import { readManifests } from "../../manifest/read";
 import { readSources, STANDARD_INPUT } from "../files";
 import { EXIT, paint, print, printable, printJson, UsageError } from "../terminal";
-import { describeLocation, type Finding, findingsOf, locationIn } from "./findings";
+import { describeLocation, type Finding, findingsOf } from "./findings";
 
 interface CheckFlags {
   output: "text" | "json" | "github";
@@ -29,7 +29,7 @@ export async function checkFiles(paths: string[], flags: CheckFlags): Promise<nu
     if (flags.output === "json") printJson(error.toStatus());
     if (flags.output === "github")
       annotate({
-        ...locationIn(error.message),
+        ...error.location,
         level: "error",
         title: error.message,
         details: [],
@@ -53,7 +53,7 @@ async function judgeFiles(paths: string[], flags: CheckFlags): Promise<number> {
   if (flags.output === "json") {
     printJson(checked.decision);
   } else {
-    const findings = findingsOf(checked);
+    const findings = findingsOf(checked, manifests);
     for (const finding of findings) (flags.output === "github" ? annotate : printFinding)(finding);
     const refused = results.filter((result) => !result.admitted).length;
     const count = findings.filter(({ level }) => level === "warning").length;
@@ -72,9 +72,7 @@ function detailsOf({ details, repeats }: Finding): string[] {
 function printFinding(finding: Finding): void {
   const { file, level, title } = finding;
   const where =
-    file && !title.startsWith(file)
-      ? `${paint("bold", printable(describeLocation(finding)))}: `
-      : "";
+    file && !finding.located ? `${paint("bold", printable(describeLocation(finding)))}: ` : "";
   print(`${where}${paint(level === "error" ? "red" : "yellow", `${level}:`)} ${printable(title)}`);
   for (const detail of detailsOf(finding)) print(`    ${printable(detail)}`);
 }

@@ -1,21 +1,19 @@
 // A decision, tied back to the files and lines that it is about.
 
-import type { Checked } from "../../core/check/check";
-import type { Location } from "../../core/location";
+import type { Checked, CheckedPod } from "../../core/check/check";
+import type { FileLine } from "../../core/errors";
 import type { Workload } from "../../core/pod/workload";
 import { describeWorkload } from "../../core/pod/workload";
 import { describeClaim, overlap } from "../../core/ports/claim";
 import { BY_HOST_NETWORK } from "../../core/rules/host-ports";
-import type { Conflict, Result } from "../../core/values";
-
-export interface FileLine {
-  file?: string;
-  line?: number;
-}
+import type { Conflict } from "../../core/values";
+import type { Manifests } from "../../manifest/read";
 
 export interface Finding extends FileLine {
   level: "error" | "warning";
   title: string;
+  /** The title begins with its place. */
+  located?: boolean;
   details: string[];
   /** Other pods of the same workload with the same finding. */
   repeats: number;
@@ -25,17 +23,14 @@ export function describeLocation({ file, line }: FileLine): string {
   return `${file}${line ? `:${line}` : ""}`;
 }
 
-/** Messages about the input begin with their place. */
-export function locationIn(message: string): FileLine {
-  const [, file, line] = /^(.+?\.(?:ya?ml|json|env))(?::(\d+))?[: ]/i.exec(message) ?? [];
-  return { file, line: line ? Number(line) : undefined };
-}
-
-export function findingsOf({ decision, workloads }: Checked): Finding[] {
+export function findingsOf(
+  { decision, pods }: Checked,
+  { warningLocations }: Manifests,
+): Finding[] {
   const holders = new Map<string, Workload>();
-  for (const [index, { namespace, name, node, admitted, state }] of decision.results.entries()) {
-    const workload = workloads[index];
-    if (workload && admitted && state !== "Ended")
+  for (const { workload, result } of pods) {
+    const { namespace, name, node, admitted, state } = result;
+    if (admitted && state !== "Ended")
       holders.set(`${node} ${namespace}/${name}`, workload).set(`${namespace}/${name}`, workload);
   }
   const findings = new Map<string, Finding>();
@@ -45,15 +40,14 @@ export function findingsOf({ decision, workloads }: Checked): Finding[] {
     if (earlier) earlier.repeats++;
     else findings.set(key, { ...finding, repeats: 0 });
   };
-  for (const [index, result] of decision.results.entries()) {
-    const workload = workloads[index];
-    if (!workload) continue;
+  for (const pod of pods) {
+    const { workload, result } = pod;
     const subject = describeWorkload(workload);
     const level = result.admitted ? "warning" : "error";
     for (const conflict of result.conflicts) {
       const key = `${conflict.holder.namespace}/${conflict.holder.name}`;
       const holder = holders.get(`${result.node} ${key}`) ?? holders.get(key);
-      const finding = clash(result, conflict, workload, holder);
+      const finding = clash(pod, conflict, holder);
       add(
         { ...finding, level },
         `${subject} ${describeClaim(conflict)} ${holder ? describeWorkload(holder) : key}`,
@@ -61,35 +55,29 @@ export function findingsOf({ decision, workloads }: Checked): Finding[] {
     }
     if (!result.admitted && (result.conflicts.length === 0 || result.reasons.length > 1)) {
       const title = `${subject} does not fit: ${result.reasons.join(", ")}`;
-      add({ ...locate(workload.where), level, title, details: [result.message ?? ""] }, title);
+      add({ ...workload.where.fileLine, level, title, details: [result.message ?? ""] }, title);
     }
-    // The warning that two running pods clash is already among the findings above.
-    for (const warning of result.warnings.filter(
-      (each) => !result.message || !each.endsWith(result.message),
-    )) {
-      const title = warning.includes(subject) ? warning : `${subject}: ${warning}`;
-      add({ ...locate(workload.where), level: "warning", title, details: [] }, title);
+    for (const title of [...pod.remarks.map((each) => `${subject}: ${each}`), ...pod.advice]) {
+      add({ ...workload.where.fileLine, level: "warning", title, details: [] }, title);
     }
   }
-  for (const title of decision.warnings)
-    add({ ...locationIn(title), level: "warning", title, details: [] }, title);
+  for (const title of decision.warnings) {
+    const at = warningLocations.get(title)?.fileLine;
+    add({ ...at, located: true, level: "warning", title, details: [] }, title);
+  }
   return [...findings.values()];
 }
 
 function clash(
-  result: Result,
+  { result, workload, nowhere }: CheckedPod,
   conflict: Conflict,
-  workload: Workload,
   holder: Workload | undefined,
 ): Omit<Finding, "level" | "repeats"> {
   const lineOf = (of: Workload): FileLine =>
-    locate(of.claimLocations.find(({ claim }) => overlap(claim, conflict))?.where ?? of.where);
+    (of.claimLocations.find(({ claim }) => overlap(claim, conflict))?.where ?? of.where).fileLine;
   const side = (of: Workload, pod: string): string =>
     `${describeWorkload(of)}${pod === of.name ? "" : ` (pod ${pod})`} at ${describeLocation(lineOf(of))}`;
-  const everyNode =
-    result.node === undefined && result.message?.startsWith("none of")
-      ? ", and no other node fits"
-      : "";
+  const everyNode = nowhere ? ", and no other node fits" : "";
   return {
     ...lineOf(workload),
     title: `host port ${describeClaim(conflict)} is taken${result.node ? ` on ${result.node}` : everyNode}`,
@@ -108,8 +96,4 @@ function clash(
       ...(conflict.freePort ? [`${conflict.freePort} is free`] : []),
     ],
   };
-}
-
-function locate(where: Location): FileLine {
-  return { file: where.document.file, line: where.line };
 }

@@ -28,6 +28,7 @@ export function addFleetCommands(program: Command): void {
     .option("-l, --selector <labels>", "to every node that matches, such as zone=a,tier!=db")
     .option("--source <name>", "make these all that the source wants, and drop its other pods")
     .option("--dry-run", "decide, and store nothing")
+    .option("--atomic", "on each node, admit all the pods or none")
     .option("--adopt", "they run there already, so listeners on their ports are their own")
     .option("--wait", "queue for taken ports, and wait until the pods run")
     .option("--timeout <time>", "how long to wait for each node", seconds, 300)
@@ -73,30 +74,51 @@ export function addFleetCommands(program: Command): void {
     )
     .action(lazily(async () => (await import("../fleet/get")).get));
 
-  const aboutOne = (name: string): Command =>
+  const aboutOne = (name: string, which: Argument): Command =>
     program
       .command(name)
-      .addArgument(kind("node", "pod"))
+      .addArgument(which)
       .option("--node <name>", "the pod's node; looked for if left out")
       .option("-n, --namespace <name>", "the pod's namespace", "default");
 
-  aboutOne("describe")
+  aboutOne("describe", kind("node", "pod"))
     .description("show a node or a pod, with its events")
     .argument("<name>", "a node, or a pod as NAME or NAMESPACE/NAME")
     .addOption(output("text", "json"))
     .addHelpText("after", examples("portledger describe pod web", "portledger describe node vm-1"))
     .action(lazily(async () => (await import("../fleet/describe")).describe));
 
-  aboutOne("delete")
-    .description("delete pods or nodes")
-    .argument("<names...>", "nodes, or pods as NAME or NAMESPACE/NAME")
+  aboutOne("delete", kind("node", "pod").argOptional())
+    .description("delete pods or nodes, by name or by the files that were applied")
+    .argument("[names...]", "nodes, or pods as NAME or NAMESPACE/NAME")
+    .option(
+      "-f, --filename <path>",
+      "a file or folder, or - for standard input; may be repeated",
+      collect,
+    )
+    .option("-l, --selector <labels>", "with -f: from every node that matches")
+    .option("--profile <name>", "with -f: a Compose profile to turn on; may be repeated", collect)
+    .option("--ignore-not-found", "with -f: what is gone already is no error")
     .option("--force", "free the ports even if the host still has the pod")
     .addOption(output("text", "json"))
     .addHelpText(
       "after",
-      examples("portledger delete pod web --node vm-1", "portledger delete node vm-1 --force"),
+      examples(
+        "portledger delete pod web --node vm-1",
+        "portledger delete -f web.yaml --node vm-1",
+        "portledger delete node vm-1 --force",
+      ),
     )
-    .action(lazily(async () => (await import("../fleet/change")).remove));
+    .action(lazily(async () => (await import("../fleet/delete")).remove));
+
+  program
+    .command("label")
+    .description("set or remove a node's labels")
+    .argument("<node>")
+    .argument("<changes...>", "KEY=VALUE sets a label, and KEY- removes it")
+    .addOption(output("text", "json"))
+    .addHelpText("after", examples("portledger label vm-1 zone=a tier-"))
+    .action(lazily(async () => (await import("../fleet/change")).label));
 
   program
     .command("who")

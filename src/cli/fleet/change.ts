@@ -1,51 +1,36 @@
-import { keyOf } from "../../core/pod/record";
-import { describeClaims } from "../../core/ports/claim";
+import type { StoredNode } from "../../client";
+import type { JsonObject } from "../../core/json";
+import { quote } from "../../core/text";
+import { isLabel } from "../../manifest/fields";
+import { labelsOf } from "../../wire/wording";
 import { connect } from "../connect";
-import { EXIT, print, printable, printJson } from "../terminal";
-import { findPod, podName } from "./lookup";
+import { EXIT, say, UsageError } from "../terminal";
+import { pairs } from "./columns";
 
-interface Flags {
-  node?: string;
-  namespace: string;
-  force?: boolean;
-  output: string;
-}
+type Flags = { output: string };
 
-function say({ output }: Flags, answer: unknown, text: string): void {
-  if (output === "json") printJson(answer ?? {});
-  else print(printable(text));
-}
-
-export async function remove(kind: string, names: string[], flags: Flags): Promise<number> {
+/** `patchFor` gets the node as it is. */
+async function patchNode(
+  name: string,
+  patchFor: (node: StoredNode) => JsonObject,
+): Promise<StoredNode> {
   const client = connect();
-  const { force } = flags;
-  for (const written of names) {
-    if (kind === "node") {
-      say(flags, await client.deleteNode(written, { force }), `node ${written} deleted`);
-      continue;
-    }
-    const name = podName(written, flags.namespace);
-    const { node, pod } = await findPod(client, name, flags.node);
-    const left = await client.deletePod({ ...name, node, uid: pod.metadata.uid }, { force });
-    const stopping =
-      left?.status.state === "Terminating"
-        ? `; it keeps ${describeClaims(left.status.ports)} until its host has stopped it`
-        : "";
-    say(flags, left, `pod ${keyOf(name)} deleted${node ? ` from ${node}` : ""}${stopping}`);
-  }
-  return EXIT.fine;
+  const node = await client.getNode(name);
+  // Without the uid, a patch would bring back a node that was deleted meanwhile.
+  const { metadata, ...patch } = patchFor(node);
+  return client.patchNode(name, {
+    ...patch,
+    metadata: { ...Object(metadata), uid: node.metadata.uid },
+  });
 }
 
 function setUnschedulable(
   unschedulable: boolean,
 ): (names: string[], flags: Flags) => Promise<number> {
-  return async (names, flags) => {
-    const client = connect();
+  return async (names, { output }) => {
     for (const name of names) {
-      // A patch alone would make a node of a mistyped name.
-      const { uid } = (await client.getNode(name)).metadata;
-      const node = await client.patchNode(name, { metadata: { uid }, spec: { unschedulable } });
-      say(flags, node, `node ${name} ${unschedulable ? "cordoned" : "uncordoned"}`);
+      const node = await patchNode(name, () => ({ spec: { unschedulable } }));
+      say(output, node, `node ${name} ${unschedulable ? "cordoned" : "uncordoned"}`);
     }
     return EXIT.fine;
   };
@@ -53,3 +38,25 @@ function setUnschedulable(
 
 export const cordon = setUnschedulable(true);
 export const uncordon = setUnschedulable(false);
+
+export async function label(name: string, changes: string[], { output }: Flags): Promise<number> {
+  const parsed = new Map<string, string | null>();
+  for (const change of changes) {
+    const [, key = "", value = null] = /^([^=]+)(?:=(.*)|-)$/.exec(change) ?? [];
+    if (!isLabel(key, value ?? ""))
+      throw new UsageError(
+        `${quote(change)} is neither KEY=VALUE nor KEY-; each takes up to 63 letters, digits, and inner dots, hyphens or underscores`,
+      );
+    if (parsed.has(key)) throw new UsageError(`the label ${key} is given twice`);
+    parsed.set(key, value);
+  }
+  const node = await patchNode(name, (current) => {
+    // A node that never stated its labels is not judged on them, and removing one must not end that.
+    const real = [...parsed].filter(
+      ([key, value]) => value !== null || Object.hasOwn(labelsOf(current), key),
+    );
+    return real.length > 0 ? { metadata: { labels: Object.fromEntries(real) } } : {};
+  });
+  say(output, node, `node ${name} has ${pairs(labelsOf(node)) || "no labels"}`);
+  return EXIT.fine;
+}

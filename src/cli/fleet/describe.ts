@@ -89,9 +89,7 @@ async function describeNode(client: Client, name: string, { output }: Flags): Pr
 export async function who(written: string, { node, output }: Flags): Promise<number> {
   const client = connect();
   const { port, protocol } = parsePort(written);
-  const items = (await readPorts(client, { node, port })).filter(
-    (held) => !protocol || held.protocol === protocol,
-  );
+  const items = await readPorts(client, { node, port, protocol });
   if (output === "json") {
     printJson({ apiVersion: "v1", kind: "PortList", metadata: {}, items });
     return EXIT.fine;

@@ -66,14 +66,14 @@ export function get(kind: string, name: string | undefined, flags: GetFlags): Pr
     );
   }
   if (kind === "event") return show(events(client, name, flags), flags, false);
-  const port = name === undefined ? flags.port : parsePort(name).port;
+  const only = name === undefined ? {} : parsePort(name);
   const identify = (held: FleetPort): string =>
     JSON.stringify({ ...held, holder: held.holder.uid ?? held.holder.name });
   return show(
     {
       kind: "Port",
       columns: PORT_COLUMNS,
-      read: () => readPorts(client, { ...flags, port }),
+      read: () => readPorts(client, { ...flags, ...only }),
       identify,
     },
     flags,
@@ -129,7 +129,7 @@ async function readPods(
 
 export async function readPorts(
   client: Client,
-  { node, port, selector, namespace }: Omit<GetFlags, "output">,
+  { node, port, protocol, selector, namespace }: Omit<GetFlags, "output"> & { protocol?: string },
 ): Promise<FleetPort[]> {
   const held = node
     ? (await collect(client.ports(node, { port }))).map((each) => ({ node, ...each }))
@@ -137,6 +137,7 @@ export async function readPorts(
   const nodes = selector === undefined ? undefined : new Set(await nodeNames(client, selector));
   return held.filter(
     (each) =>
+      (!protocol || each.protocol === protocol) &&
       (!nodes || nodes.has(each.node.toLowerCase())) &&
       (!namespace || each.holder.namespace === namespace),
   );

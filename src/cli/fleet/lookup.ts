@@ -1,9 +1,11 @@
-import { ApiError, type Client, collect, type StoredNode, type StoredPod } from "../../client";
+import pMap from "p-map";
+import { ApiError, type Client, collect, type StoredPod } from "../../client";
+import type { JsonObject } from "../../core/json";
+import { originOf } from "../../core/pod/origin";
 import { keyOf, type PodName } from "../../core/pod/record";
 import { matchesLabels, type Requirement } from "../../core/selectors";
 import { abridge } from "../../core/text";
 import { labelsOf } from "../../wire/wording";
-import { inParallel } from "../parallel";
 import { progress, UsageError } from "../terminal";
 
 const KEY = "[\\w./-]+";
@@ -30,7 +32,7 @@ function parseSelector(text: string): Requirement[] {
   });
 }
 
-export function matching<Item extends StoredNode | StoredPod>(
+export function matching<Item extends { metadata: JsonObject }>(
   items: readonly Item[],
   selector: string | undefined,
 ): Item[] {
@@ -52,13 +54,12 @@ export async function fromEach<Item>(
   nodes: readonly string[],
   read: (node: string) => Promise<Item[]>,
 ): Promise<Item[]> {
-  const found = new Map<string, Item[] | undefined>();
   const { step, clear } = progress("asking nodes", nodes.length);
-  await inParallel(nodes, 16, async (node) => {
-    found.set(node, await read(node).catch(unlessMissing));
-    step();
-  }).finally(clear);
-  return nodes.flatMap((node) => found.get(node) ?? []);
+  const one = (node: string): Promise<Item[] | undefined> =>
+    read(node).catch(unlessMissing).finally(step);
+  return (await pMap(nodes, one, { concurrency: 16 }).finally(clear)).flatMap(
+    (items) => items ?? [],
+  );
 }
 
 export function podName(written: string, namespace: string): PodName {
@@ -75,28 +76,31 @@ export interface Found {
   pod: StoredPod;
 }
 
-/** Without a node, the pod of that name wherever it is, provided there is only one. */
 export async function findPod(
   client: Client,
   name: PodName,
   node: string | undefined,
 ): Promise<Found> {
   if (node !== undefined) return { node, pod: await client.getPod({ ...name, node }) };
-  const scheduled = await client.getPod(name).catch(unlessMissing);
-  if (scheduled) return { node: scheduled.spec.nodeName, pod: scheduled };
-  const found = await fromEach(await nodeNames(client), async (each) => [
+  const found = await lookForPod(client, name, node);
+  if (found) return found;
+  throw new UsageError(`pod ${keyOf(name)} not found on any node; portledger get pods lists them`);
+}
+
+/** Without a node, the pod of that name wherever it is, provided there is only one. */
+export async function lookForPod(
+  client: Client,
+  name: PodName,
+  node: string | undefined,
+): Promise<Found | undefined> {
+  const pod = await client.getPod({ ...name, node }).catch(unlessMissing);
+  if (pod || node !== undefined) return pod && { node: node ?? pod.spec.nodeName, pod };
+  const all = await fromEach(await nodeNames(client), async (each) => [
     { node: each, pod: await client.getPod({ ...name, node: each }) },
   ]);
-  if (found.length > 1)
-    throw new UsageError(
-      `pod ${keyOf(name)} is on ${abridge(
-        found.map((each) => each.node),
-        5,
-      )}; choose one with --node`,
-    );
-  if (!found[0])
-    throw new UsageError(
-      `pod ${keyOf(name)} not found on any node; portledger get pods lists them`,
-    );
-  return found[0];
+  const ours = all.filter((each) => !originOf(each.pod.status.source).ownNames);
+  const found = ours.length > 0 ? ours : all;
+  if (found.length <= 1) return found[0];
+  const nodes = found.map((each) => each.node);
+  throw new UsageError(`pod ${keyOf(name)} is on ${abridge(nodes, 5)}; choose one with --node`);
 }

@@ -1,4 +1,5 @@
 import { CoreV1Api, KubeConfig, Watch } from "@kubernetes/client-node";
+import pMap from "p-map";
 import { ApiError, type Client } from "../../client";
 import { sleep } from "../../client/transport";
 import { KUBERNETES } from "../../core/pod/origin";
@@ -6,7 +7,6 @@ import { plural } from "../../core/text";
 import { connect } from "../connect";
 import { interruption } from "../interruption";
 import { backoffMs, log } from "../log";
-import { inParallel } from "../parallel";
 import { EXIT, reasonOf, UsageError } from "../terminal";
 import { Cluster, type KubePod, trim, UNBOUND } from "./cluster";
 
@@ -165,7 +165,6 @@ async function flush(client: Client, cluster: Cluster, full: boolean): Promise<v
       log("error", `node ${node}: ${error.message}`);
     }
   };
-  await inParallel([...cluster.changed], 16, (node) =>
-    cluster.tell(node, (pods) => send(node, pods)),
-  );
+  const tell = (node: string): Promise<void> => cluster.tell(node, (pods) => send(node, pods));
+  await pMap([...cluster.changed], tell, { concurrency: 16 });
 }

@@ -1,3 +1,4 @@
+import { holdsPorts, keyOf } from "../../core/pod/record";
 import { describeClaims, describeRange, rangeOf } from "../../core/ports/claim";
 import { connect } from "../connect";
 import { podName } from "../fleet/lookup";
@@ -63,9 +64,14 @@ interface ReleaseFlags {
 export async function release(written: string, flags: ReleaseFlags): Promise<number> {
   const client = connect();
   const name = { node: flags.node, ...podName(written, flags.namespace) };
-  const uid = flags.uid ?? (await client.getPod(name)).metadata.uid;
+  const { metadata, status } = await client.getPod(name);
+  const { uid = metadata.uid } = flags;
   const pod = await client.deletePod({ ...name, uid }, { force: flags.force });
   if (flags.output === "json" && pod) printJson(pod);
+  else if (uid === metadata.uid && !holdsPorts(status))
+    print(
+      `${keyOf(name)} held nothing on ${name.node}: it was ${status.state}, and is no longer listed`,
+    );
   else if (pod?.status.state !== "Terminating")
     print(`released ${name.namespace}/${name.name} on ${name.node}`);
   else

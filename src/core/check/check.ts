@@ -1,4 +1,4 @@
-import { DEFAULT_POOL, type NodeSettings, poolRange, requirePools } from "../node";
+import { DEFAULT_POOL, type NodeSettings, poolRange, unknownPool } from "../node";
 import { askedPorts, type Demand, effortPerPod, oldestFirst } from "../pod/demand";
 import { DEFAULT_SOURCE } from "../pod/origin";
 import { isFinished, portsOf } from "../pod/record";
@@ -26,10 +26,19 @@ export interface CheckOptions {
   offline?: boolean;
 }
 
+export interface CheckedPod {
+  workload: Workload;
+  result: Result;
+  /** Of its warnings, those about its fields, and those about the workload as a whole. */
+  remarks: string[];
+  advice: string[];
+  /** It could have gone to any of several nodes, and none takes it. */
+  nowhere?: boolean;
+}
+
 export interface Checked {
   decision: Decision;
-  /** The workload behind each result. */
-  workloads: Workload[];
+  pods: CheckedPod[];
 }
 
 /** Judges manifests against each other, with the ledger's own rules and nothing stored. */
@@ -42,11 +51,12 @@ export function check(input: CheckInput, options: CheckOptions): Checked {
     options.blankNodes ?? 0,
     warnings,
   );
-  if (input.nodes.length > 0)
-    requirePools(
-      workloads.flatMap(({ pools }) => pools),
-      input.nodes,
-    );
+  for (const { pool, where } of input.nodes.length > 0
+    ? workloads.flatMap(({ pools }) => pools)
+    : []) {
+    const fault = unknownPool(pool, input.nodes);
+    if (fault) throw where.invalid(fault);
+  }
 
   const pods = plan(workloads, hosts, sizeKnown, options.offline ?? false, warnings);
   const asked = workloads.reduce(
@@ -56,7 +66,7 @@ export function check(input: CheckInput, options: CheckOptions): Checked {
   );
   const cluster = new Cluster(hosts, asked, effortPerPod(pods.length));
   const older = oldestFirst(options.now);
-  const results = new Map(
+  const judged = new Map(
     pods
       .toSorted((a, b) => Number(isFact(b.workload)) - Number(isFact(a.workload)) || older(a, b))
       .map((pod, serial) => [
@@ -64,17 +74,16 @@ export function check(input: CheckInput, options: CheckOptions): Checked {
         judgeOne(cluster, pod, serial, options.now, input.nodes.length > 0),
       ]),
   );
-  const ordered = pods.flatMap((pod) => {
-    const result = results.get(pod);
-    if (result && pod.first)
-      result.warnings.push(...pod.workload.warnings, ...advise(cluster, pod.workload, sizeKnown));
-    return result ?? [];
+  const checked = pods.flatMap((pod) => {
+    const each = judged.get(pod);
+    if (!each || !pod.first) return each ?? [];
+    const [own, advice] = [pod.workload.warnings, advise(cluster, pod.workload, sizeKnown)];
+    each.result.warnings.push(...own, ...advice);
+    return { ...each, remarks: [...each.remarks, ...own], advice };
   });
-  warnings.push(...splitProjects(pods, ordered));
-  return {
-    decision: toDecision(ordered, warnings),
-    workloads: pods.map(({ workload }) => workload),
-  };
+  const results = checked.map(({ result }) => result);
+  warnings.push(...splitProjects(pods, results));
+  return { decision: toDecision(results, warnings), pods: checked };
 }
 
 function judgeOne(
@@ -83,7 +92,7 @@ function judgeOne(
   serial: number,
   now: number,
   poolsKnown: boolean,
-): Result {
+): CheckedPod {
   const { workload, namespace, name } = pod;
   const warnings: string[] = [];
   const demand = poolsKnown ? workload.demand : withDefaultPools(workload.demand, warnings);
@@ -101,13 +110,19 @@ function judgeOne(
     address: host?.occupancy.node.address,
   };
   const asked = { ...about, ports: askedPorts(demand), warnings };
-  if (isFinished(workload.phase)) return toResult({ ...asked, state: "Ended" });
+  const noted = { workload, remarks: [...warnings], advice: [] };
+  if (isFinished(workload.phase))
+    return { ...noted, result: toResult({ ...asked, state: "Ended" }) };
 
   const { objections, picked } = host
     ? cluster.judge(demand, host)
     : { objections: cluster.whyNowhere(demand), picked: [] };
   if (!host || (objections.length > 0 && !fact))
-    return toResult({ ...asked, state: "Refused" }, objections);
+    return {
+      ...noted,
+      nowhere: !host,
+      result: toResult({ ...asked, state: "Refused" }, objections),
+    };
 
   const state = fact ? "Running" : "Granted";
   const since = (fact && workload.createdAt) || now;
@@ -118,7 +133,8 @@ function judgeOne(
   );
   for (const { message } of clashes)
     warnings.push(`pod ${namespace}/${name} is running, yet ${message}`);
-  return toResult({ ...asked, state, ports: portsOf({ demand, picked }) }, clashes);
+  const ports = portsOf({ demand, picked });
+  return { ...noted, result: toResult({ ...asked, state, ports }, clashes) };
 }
 
 /** With no node described, nobody has said what a named pool is. */

@@ -1,6 +1,6 @@
 import { invalid } from "../errors";
 import { LIMITS } from "../limits";
-import { requirePools } from "../node";
+import { unknownPool } from "../node";
 import { footprintOf } from "../occupancy";
 import { askedPorts, effortPerPod, oldestFirst } from "../pod/demand";
 import type { PodName } from "../pod/record";
@@ -57,10 +57,12 @@ export function admit(
       (pod): Applicant => ({ pod, intent: intentOf(draft, pod, options, past.get(keyOf(pod))) }),
     );
   const changing = entries.filter(({ intent }) => intent.kind !== "unchanged");
-  requirePools(
-    changing.flatMap(({ pod }) => (pod.finished ? [] : pod.pools)),
-    [draft.ledger.occupancy.node],
-  );
+  for (const { pool, field, where } of changing.flatMap(({ pod }) =>
+    pod.finished ? [] : pod.pools,
+  )) {
+    const fault = unknownPool(pool, [draft.ledger.stated]);
+    if (fault) throw invalid(field, fault, where);
+  }
 
   const older = oldestFirst(draft.context.now);
   const ordered = entries.toSorted((a, b) => older(a.pod, b.pod));

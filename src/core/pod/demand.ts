@@ -29,13 +29,6 @@ export interface Demand {
   tolerations?: Toleration[];
 }
 
-/** A named pool that a pod uses, and where it says so: only its node can tell if that is wrong. */
-export interface PoolUse {
-  pool: string;
-  field: string;
-  where: string;
-}
-
 export function askedPorts({ claims, picks }: Demand): Claim[] {
   return [...claims, ...picks.flatMap((pick) => claimsOfPick(pick, 0))];
 }

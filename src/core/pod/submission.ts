@@ -1,5 +1,5 @@
 import { digest } from "../digest";
-import type { Demand, PoolUse } from "./demand";
+import type { Demand } from "./demand";
 import type { PodName, StatusUpdate } from "./record";
 import { keyOf } from "./record";
 
@@ -14,7 +14,7 @@ export interface Submission extends PodName {
   owner: string;
   createdAt?: number;
   demand: Demand;
-  pools: PoolUse[];
+  pools: { pool: string; field: string; where: string }[];
   /** Without name, namespace and status, as JSON. */
   manifest: string;
   specDigest: string;

@@ -4,7 +4,7 @@ import { LIMITS } from "../limits";
 import type { Location } from "../location";
 import type { Labels, Requirement } from "../selectors";
 import type { Claim } from "../values";
-import type { Demand, PoolUse } from "./demand";
+import type { Demand } from "./demand";
 import type { PodName } from "./record";
 
 /** A pod as written: itself, or a template and how many pods it makes. Every reader produces these. */
@@ -17,7 +17,8 @@ export interface Workload extends PodName {
   labels: Labels;
   controller?: { kind: string; name: string };
   demand: Demand;
-  pools: PoolUse[];
+  /** The named pools that it uses. Only a node can tell if one is wrong. */
+  pools: { pool: string; where: Location }[];
   /** `spread`: a scheduler finds nodes for the replicas. `compose`: they start on one host. */
   replication: "none" | "spread" | "everyNode" | "compose";
   replicas: number;

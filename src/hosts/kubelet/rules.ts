@@ -2,7 +2,13 @@
 // type that it is filed under, whose fields are known to be well typed.
 import { isObject, type JsonObject } from "../../core/json";
 import { byteLength } from "../../core/text";
-import { canonicalAddress, dnsLabel, dnsSubdomain, portNumber } from "../../manifest/fields";
+import {
+  canonicalAddress,
+  dnsLabel,
+  dnsSubdomain,
+  isLabel,
+  portNumber,
+} from "../../manifest/fields";
 import { portName } from "../../manifest/kubernetes/pod-schema";
 import { MIRROR_ANNOTATION } from "../existing-pod";
 import POD_TYPES from "./pod-types.json";
@@ -11,9 +17,7 @@ export type Fault = [field: string, why: string] | undefined;
 type Rule = (value: JsonObject) => Fault;
 
 const ANNOTATION_BYTES = 256 * 1024;
-const WORD = "[A-Za-z0-9](?:[\\w.-]{0,61}[A-Za-z0-9])?";
-const LABEL_VALUE = new RegExp(`^(?:${WORD})?$`);
-const KEY = new RegExp(`^(?:([^/]+)/)?${WORD}$`);
+
 const NO_API = "a static pod cannot refer to objects of an API server";
 
 const isSet = (value: unknown): boolean =>
@@ -21,15 +25,10 @@ const isSet = (value: unknown): boolean =>
 const objects = (list: unknown): JsonObject[] => (Array.isArray(list) ? list.filter(isObject) : []);
 const at = (value: unknown, key: string): unknown => (isObject(value) ? value[key] : undefined);
 
-function isKey(key: unknown): boolean {
-  const match = KEY.exec(`${key}`);
-  return match !== null && (!match[1] || dnsSubdomain.safeParse(match[1]).success);
-}
+const isKey = (key: unknown): boolean => isLabel(key, "");
 
 const isLabelSet = (labels: unknown): boolean =>
-  Object.entries(Object(labels)).every(
-    ([key, value]) => isKey(key) && LABEL_VALUE.test(`${value}`),
-  );
+  Object.entries(Object(labels)).every(([key, value]) => isLabel(key, value));
 
 const all =
   (...rules: Rule[]): Rule =>
@@ -262,7 +261,7 @@ export const RULES: Record<string, Rule> = {
     must(
       "value",
       "must be a label's value, and empty with Exists",
-      (value, { operator }) => operator !== "Exists" && LABEL_VALUE.test(`${value}`),
+      (value, { operator }) => operator !== "Exists" && isLabel("key", value),
     ),
     must(
       "tolerationSeconds",

@@ -20,7 +20,7 @@ import {
 import { replicaCount } from "../kubernetes/workloads";
 import { interpolate, type Variables } from "./interpolate";
 import { descend, itemsOf, keysOf, type Layer } from "./layers";
-import { isPick, type PortMapping, readPort, withoutRepeats } from "./ports";
+import { isPick, type PortMapping, readPort, toLongSyntax, withoutRepeats } from "./ports";
 
 export interface ComposeOptions {
   /** The project's name where its files give none. */
@@ -73,26 +73,28 @@ class Fields {
   }
 }
 
+/** `resolved` is the project as one file without variables or profiles, as far as it is read. */
 export function readCompose(
   files: readonly Layer[],
   options: ComposeOptions,
   context: ReadContext,
-): Workload[] {
+): { services: Workload[]; resolved: JsonObject } {
   const top = new Fields(options.variables);
   const named = top.value(descend(files, "name").at(-1), text);
-  const namespace = toLabel(named || options.project || "") || context.namespace;
-  for (const { where } of descend(files, "include")) {
-    top.warnings.push(
+  const project = toLabel(named || options.project || "");
+  const namespace = project || context.namespace;
+  for (const { where } of descend(files, "name").slice(-1))
+    for (const warning of top.warnings) context.warn(where, warning);
+  for (const { where } of descend(files, "include"))
+    context.warn(
+      where,
       where.remark("is not followed, so the ports of included files are not checked"),
     );
-  }
-  context.warnings.push(
-    ...top.warnings.map((warning) => `${files[0]?.where.describe(false)}: ${warning}`),
-  );
 
   const services = descend(files, "services");
   const podNames = new Set<string>();
-  return keysOf(services).flatMap((name) => {
+  const resolved: [string, JsonObject][] = [];
+  const workloads = keysOf(services).flatMap((name) => {
     const service = descend(services, name).map(({ value, where }) => ({
       value,
       where: where.about("Service", name),
@@ -102,9 +104,14 @@ export function readCompose(
     let podName = toLabel(name) || "service";
     if (podNames.has(podName)) podName = `${podName}-${digest(name).slice(0, 6)}`;
     podNames.add(podName);
-    const workload = readService(service, first.where, podName, services, options);
+    const [workload, written] = readService(service, first.where, podName, services, options);
+    resolved.push([name, written]);
     return { ...workload, kind: "Service", namespace, name: podName, podName };
   });
+  return {
+    services: workloads,
+    resolved: { name: project, services: Object.fromEntries(resolved) },
+  };
 }
 
 function readService(
@@ -113,7 +120,7 @@ function readService(
   podName: string,
   services: readonly Layer[],
   options: ComposeOptions,
-): ReturnType<typeof readTemplate> {
+): [ReturnType<typeof readTemplate>, resolved: JsonObject] {
   for (const layer of service) layer.where.parse(serviceKeys, layer.value);
   const fields = new Fields(options.variables);
   const profiles = itemsOf(descend(service, "profiles")).map((profile) =>
@@ -156,13 +163,14 @@ function readService(
   );
   if (hostNetwork) template.demand.implied = impliedPorts(template.demand.claims);
   const replicas = active ? readReplicas(service, fields) : 0;
-  return {
-    ...template,
-    replication: "compose",
-    replicas,
-    warnings: fields.warnings,
-    claimLocations,
+  const { warnings } = fields;
+  const resolved = {
+    image: container.image,
+    scale: replicas,
+    network_mode: hostNetwork ? "host" : undefined,
+    ports: mappings.map(toLongSyntax),
   };
+  return [{ ...template, replication: "compose", replicas, warnings, claimLocations }, resolved];
 }
 
 function readPorts(

@@ -1,6 +1,12 @@
 import * as z from "zod";
 import type { Location } from "../../core/location";
-import { LAST_PORT, type PortRange, parseRange, widthOf } from "../../core/ports/claim";
+import {
+  describeRange,
+  LAST_PORT,
+  type PortRange,
+  parseRange,
+  widthOf,
+} from "../../core/ports/claim";
 import { quote } from "../../core/text";
 import type { Protocol } from "../../core/values";
 import { canonicalAddress, mapping, protocol } from "../fields";
@@ -87,6 +93,14 @@ function toMapping(parts: Parts, at: (key: keyof Parts) => Location, where: Loca
     target,
     where,
   };
+}
+
+export function toLongSyntax({ protocol, hostIP, published, target }: PortMapping): Parts {
+  const numbers = {
+    target: describeRange(target),
+    published: published ? describeRange(published) : "",
+  };
+  return { ...numbers, host_ip: hostIP, protocol };
 }
 
 export function isPick({ published, target }: PortMapping): boolean {

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { requireWithin, StatusError } from "../../core/errors";
+import { StatusError } from "../../core/errors";
 import { canonicalJson, mergePatch } from "../../core/json";
 import type { NodeSubmission } from "../../core/ledger/node-commands";
 import { LIMITS } from "../../core/limits";
@@ -140,11 +140,7 @@ export function readNode(value: unknown, where: Location, nameInUrl?: string): N
     spec: spec ?? {},
     status: { ...status, ...DERIVED_STATUS },
   });
-  requireWithin(
-    `${where.describe(false)}: bytes in one node`,
-    byteLength(manifest),
-    LIMITS.nodeBytes,
-  );
+  where.requireWithin("bytes in one node", byteLength(manifest), LIMITS.nodeBytes);
   return { settings, manifest, ...preconditionsOf(metadata ?? {}) };
 }
 

@@ -1,4 +1,3 @@
-import { requireWithin } from "../../core/errors";
 import { canonicalJson, isObject, type JsonObject } from "../../core/json";
 import { LIMITS } from "../../core/limits";
 import type { Location } from "../../core/location";
@@ -173,11 +172,9 @@ export function readTemplate(
     byteLength(JSON.stringify(manifest)) +
     SERVED_OVERHEAD_BYTES +
     VARIABLE_BYTES * requests.length * containers;
-  requireWithin(`${locations.pod.describe(false)}: bytes in one pod`, bytes, LIMITS.podBytes);
+  locations.pod.requireWithin("bytes in one pod", bytes, LIMITS.podBytes);
   const pools = picks.flatMap(({ pool, where }) =>
-    typeof pool === "string" && pool !== DEFAULT_POOL
-      ? { pool, field: where.at("pool").field, where: where.describe(false) }
-      : [],
+    typeof pool === "string" && pool !== DEFAULT_POOL ? { pool, where: where.at("pool") } : [],
   );
   return {
     labels: metadata.labels ?? {},

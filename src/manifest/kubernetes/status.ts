@@ -1,5 +1,4 @@
 import * as z from "zod";
-import { requireWithin } from "../../core/errors";
 import { canonicalJson } from "../../core/json";
 import { LIMITS } from "../../core/limits";
 import type { Location } from "../../core/location";
@@ -37,11 +36,7 @@ export function readStatus(value: unknown, where: Location): StatusUpdate {
     served: null,
     warnings: null,
   });
-  requireWithin(
-    `${where.describe(false)}: bytes in one status`,
-    byteLength(json),
-    LIMITS.statusBytes,
-  );
+  where.requireWithin("bytes in one status", byteLength(json), LIMITS.statusBytes);
   const summary = [status.reason, status.message].filter(Boolean).join(": ").slice(0, 300);
   const { phase, reason, message } = status;
   const rejected =

@@ -5,7 +5,7 @@ import type { Path } from "../../core/location";
 import { type Document, Location } from "../../core/location";
 import { parseJson } from "./json";
 import { type Offsets, offsetOf, offsetsOf } from "./offsets";
-import { lineFinder } from "./text";
+import { lineFinder, unreadable } from "./text";
 import { YAML_SCHEMA } from "./yaml-schema";
 
 /** The parser also counts the document and the innermost scalar. */
@@ -98,9 +98,7 @@ function loadYaml(
       Math.floor(mostValues(mostBytes) * YAML_SHARE),
     );
   try {
-    // Files that were joined with `cat` keep their byte-order marks.
-    const joined = text.replace(/^\uFEFF/gm, "");
-    return loadAll(joined, {
+    return loadAll(text, {
       schema: YAML_SCHEMA,
       maxDepth: PARSER_DEPTH,
       maxTotalMergeKeys: mostBytes / 8,
@@ -113,9 +111,7 @@ function loadYaml(
     const lineAt = (offset: number): number => lineFinder(whole)(start + offset);
     const marked = lineAt(0) + (error.mark?.line ?? 0);
     const line = template ? lineAt(template.index) : marked;
-    const where = file ? `${file}:${line}` : `line ${line}`;
-    if (error.reason.includes("maxDepth"))
-      throw new StatusError("BadRequest", `${where}: ${TOO_DEEP}`);
+    if (error.reason.includes("maxDepth")) throw unreadable({ file, line }, TOO_DEEP);
     const why = template
       ? `this looks like an unrendered template; render it first (helm template, for a chart). As YAML, line ${marked}`
       : "not valid YAML or JSON";
@@ -123,10 +119,7 @@ function loadYaml(
     const invisible = hint
       ? ` (line ${lineAt(hint.index)} has a no-break or other special space)`
       : "";
-    throw new StatusError(
-      "BadRequest",
-      `${where}: ${why}: ${error.reason.slice(0, 200)}${invisible}`,
-    );
+    throw unreadable({ file, line }, `${why}: ${error.reason.slice(0, 200)}${invisible}`);
   }
 }
 
@@ -138,7 +131,7 @@ function refuseRepeatedKey(
   mostBytes: number,
 ): never {
   loadYaml(text, stretch, file, mostBytes);
-  throw new StatusError("BadRequest", `${file ?? "the body"} repeats a key`);
+  throw new StatusError("BadRequest", `${file ?? "the body"} repeats a key`, [], { file });
 }
 
 interface Size {
@@ -162,7 +155,8 @@ function measure(value: unknown, path: PropertyKey[], size: Size, document: Docu
   }
   if (typeof value !== "object" || value === null) return;
   if (path.length >= LIMITS.nestingLevels) {
-    throw new StatusError("BadRequest", `${new Location(document).describe()}: ${TOO_DEEP}`);
+    const where = new Location(document);
+    throw new StatusError("BadRequest", `${where.describe()}: ${TOO_DEEP}`, [], where.fileLine);
   }
   for (const [key, child] of Array.isArray(value) ? value.entries() : Object.entries(value)) {
     if (typeof key === "string") {

@@ -1,21 +1,35 @@
+import type { FileLine } from "../../core/errors";
 import { StatusError } from "../../core/errors";
 
-/** UTF-8 or UTF-16, with or without a byte-order mark, with any line endings. */
-export function decodeText(bytes: Uint8Array, file?: string): string {
+/**
+ * UTF-8 or UTF-16, with any line endings, and with or without byte-order marks: files that were
+ * joined with `cat` keep theirs. What is neither comes out as U+FFFD.
+ */
+export function decodeText(bytes: Uint8Array): string {
+  const text = new TextDecoder(sniffEncoding(bytes), { fatal: false, ignoreBOM: true }).decode(
+    bytes,
+  );
+  return text.replace(/\r\n?/g, "\n").replace(/^\uFEFF+/gm, "");
+}
+
+/** Refuses a file that is damaged, or in another encoding. */
+export function readText(bytes: Uint8Array, file?: string): string {
+  const text = decodeText(bytes);
+  const doubt = text.indexOf("\uFFFD");
   const encoding = sniffEncoding(bytes);
   try {
-    return new TextDecoder(encoding, { fatal: true, ignoreBOM: false })
-      .decode(bytes)
-      .replace(/\r\n?/g, "\n");
+    // The file may really have that character.
+    if (doubt >= 0) new TextDecoder(encoding, { fatal: true, ignoreBOM: true }).decode(bytes);
+    return text;
   } catch {
-    const readable = new TextDecoder(encoding).decode(bytes).split("\uFFFD", 1).join("");
-    const line = readable.split("\n").length;
-    const where = file ? `${file}:${line}` : `line ${line}`;
-    throw new StatusError(
-      "BadRequest",
-      `${where}: not valid ${encoding.toUpperCase()}; save it as UTF-8`,
-    );
+    const at = { file, line: lineFinder(text)(doubt) };
+    throw unreadable(at, `not valid ${encoding.toUpperCase()}; save it as UTF-8`);
   }
+}
+
+export function unreadable(at: FileLine, why: string): StatusError {
+  const where = at.file ? `${at.file}:${at.line}` : `line ${at.line}`;
+  return new StatusError("BadRequest", `${where}: ${why}`, [], at);
 }
 
 /** Without a mark, the first character is ASCII, and its zero byte shows the order (YAML 5.2). */

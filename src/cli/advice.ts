@@ -1,0 +1,17 @@
+import { ApiError, NoAnswerError } from "../client/transport";
+
+/** What to do next, by an error's code. */
+export function adviceFor(error: unknown): string | undefined {
+  if (error instanceof NoAnswerError) {
+    if (/CERT|SIGNATURE/.test(`${error.code}`))
+      return "the certificate is not trusted, or is for another name; NODE_EXTRA_CA_CERTS adds an authority";
+    if (/HPE_|WRONG_VERSION/.test(`${error.code}`))
+      return "should PORTLEDGER_URL be https:// instead of http://, or the reverse?";
+    return "check PORTLEDGER_URL, and that the service runs";
+  }
+  if (!(error instanceof ApiError)) return undefined;
+  const { reason, details } = error.status;
+  if (details?.causes[0]?.reason === "OwnNodeOnly") return "name this token's node with --node";
+  if (reason === "Forbidden") return "use a token of another role";
+  return reason === "Unauthorized" ? "check PORTLEDGER_TOKEN" : undefined;
+}

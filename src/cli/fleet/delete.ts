@@ -1,0 +1,98 @@
+import pMap from "p-map";
+import type { Client } from "../../client";
+import { originOf } from "../../core/pod/origin";
+import { keyOf } from "../../core/pod/record";
+import { describeClaims } from "../../core/ports/claim";
+import { connect } from "../connect";
+import { complain, EXIT, say, UsageError } from "../terminal";
+import type { InputFlags } from "./input";
+import { readInput, targetsOf } from "./input";
+import type { Found } from "./lookup";
+import { findPod, lookForPod, podName, unlessMissing } from "./lookup";
+
+interface DeleteFlags extends Partial<InputFlags> {
+  namespace: string;
+  force?: boolean;
+  ignoreNotFound?: boolean;
+  output: string;
+}
+
+export async function remove(
+  kind: string | undefined,
+  names: string[],
+  flags: DeleteFlags,
+): Promise<number> {
+  const { filename } = flags;
+  if (filename ? kind !== undefined : names.length === 0)
+    throw new UsageError("name pods or nodes, as in `delete pod web`, or else pass -f FILE");
+  if (filename) return removeWritten({ ...flags, filename });
+  if (flags.selector !== undefined || flags.ignoreNotFound)
+    throw new UsageError("-l and --ignore-not-found need -f");
+  const client = connect();
+  for (const written of names) {
+    if (kind === "node") await deleteNode(client, written, flags);
+    else
+      await deletePod(
+        client,
+        await findPod(client, podName(written, flags.namespace), flags.node),
+        flags,
+      );
+  }
+  return EXIT.fine;
+}
+
+/** What `apply` makes of the same files. All is looked for first, so that a doubt deletes nothing. */
+async function removeWritten(flags: DeleteFlags & InputFlags): Promise<number> {
+  const { manifests, pods, nodes } = await readInput(flags);
+  const unnamed = manifests?.workloads.find(({ generateName }) => generateName);
+  if (unnamed)
+    throw unnamed.where.at("metadata", "name").invalid("is required to find the pods to delete");
+  const client = connect();
+  let code: number = EXIT.fine;
+  const missing = (what: string): undefined => {
+    if (flags.ignoreNotFound) return;
+    complain("error", `${what} not found`);
+    code = EXIT.failed;
+  };
+  const targets = pods.length > 0 ? await targetsOf(client, flags) : [];
+  const sought = targets.flatMap((node) =>
+    pods.map(({ namespace, name }) => ({ node, namespace, name })),
+  );
+  const look = async ({ node, ...name }: (typeof sought)[number]): Promise<Found | undefined> => {
+    const found = await lookForPod(client, name, node);
+    // A namesake that Kubernetes keeps came from no file.
+    if (found && !originOf(found.pod.status.source).ownNames) return found;
+    return missing(`pod ${keyOf(name)}${node ? ` on ${node}` : ""}`);
+  };
+  const found = (await pMap(sought, look, { concurrency: 8 })).filter((each) => each !== undefined);
+  // Waiters first, or they would be granted what the others give up.
+  const rank = ({ pod }: Found): number => Number(pod.status.state !== "Waiting");
+  for (const each of found.sort((a, b) => rank(a) - rank(b))) await deletePod(client, each, flags);
+  for (const name of nodes.keys())
+    await deleteNode(client, name, flags).catch(
+      (error) => unlessMissing(error) ?? missing(`node ${name}`),
+    );
+  return code;
+}
+
+async function deleteNode(
+  client: Client,
+  name: string,
+  { force, output }: DeleteFlags,
+): Promise<void> {
+  say(output, await client.deleteNode(name, { force }), `node ${name} deleted`);
+}
+
+async function deletePod(
+  client: Client,
+  { node, pod }: Found,
+  { force, output }: DeleteFlags,
+): Promise<void> {
+  const { namespace, name, uid } = pod.metadata;
+  const left = await client.deletePod({ namespace, name, node, uid }, { force });
+  const stopping =
+    left?.status.state === "Terminating"
+      ? `; it keeps ${describeClaims(left.status.ports)} until its host has stopped it`
+      : "";
+  say(output, left, `pod ${keyOf(pod.metadata)} deleted${node ? ` from ${node}` : ""}${stopping}`);
+}

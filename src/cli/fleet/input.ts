@@ -1,0 +1,82 @@
+// What `apply` and `delete` read. It is read here, so that Compose gets this machine's variables
+// and an error names its file.
+import type { Client } from "../../client";
+import { collect } from "../../client";
+import type { JsonObject } from "../../core/json";
+import { isObject } from "../../core/json";
+import type { Document } from "../../core/location";
+import { Location } from "../../core/location";
+import type { Submission } from "../../core/pod/submission";
+import { toSubmissions } from "../../hosts/submissions";
+import { labels } from "../../manifest/fields";
+import { readNode } from "../../manifest/kubernetes/node";
+import type { Manifests } from "../../manifest/read";
+import { readManifests } from "../../manifest/read";
+import { isEmptyList } from "../../manifest/source-set";
+import { readSources } from "../files";
+import { UsageError } from "../terminal";
+import { matching } from "./lookup";
+
+export interface InputFlags {
+  filename: string[];
+  node?: string;
+  selector?: string;
+  source?: string;
+  namespace?: string;
+  profile?: string[];
+}
+
+export interface Input {
+  /** Absent if there is nothing but Nodes. */
+  manifests?: Manifests;
+  pods: Submission[];
+  /** The Node documents, by name. */
+  nodes: Map<string, JsonObject>;
+}
+
+export async function readInput(flags: InputFlags): Promise<Input> {
+  if (flags.node !== undefined && flags.selector !== undefined)
+    throw new UsageError("pass --node or -l, not both");
+  const all = await readSources(flags.filename, flags.profile);
+  const isNode = ({ value }: Document): boolean => isObject(value) && value.kind === "Node";
+  const documents = all.flatMap((source) => source.documents);
+  const nodes = new Map(
+    documents
+      .filter(isNode)
+      .map((each) => [
+        readNode(each.value, new Location(each)).settings.name ?? "",
+        Object(each.value),
+      ]),
+  );
+  if (nodes.size > 0 && documents.every(isNode)) return { nodes, pods: [] };
+  const sources = all.map((source) => ({
+    ...source,
+    documents: source.documents.filter((each) => !isNode(each)),
+  }));
+  const allowEmpty =
+    flags.source !== undefined &&
+    documents.length > 0 &&
+    documents.every(({ value }) => isEmptyList(value));
+  const manifests = readManifests(sources, { namespace: flags.namespace, allowEmpty });
+  return { manifests, nodes, pods: toSubmissions(manifests.workloads) };
+}
+
+/** Undefined stands for any node. `changed` are Nodes to take for set, by name. */
+export async function targetsOf(
+  client: Client,
+  { node, selector }: InputFlags,
+  changed: ReadonlyMap<string, JsonObject> = new Map(),
+): Promise<(string | undefined)[]> {
+  if (selector === undefined) return [node];
+  const others = (await collect(client.nodes())).filter(
+    ({ metadata }) => !changed.has(metadata.name),
+  );
+  const own = Array.from(changed, ([name, { metadata }]) => ({
+    metadata: { name, labels: labels.parse(Object(metadata).labels ?? {}) },
+  }));
+  const names = matching([...others, ...own], selector).map(({ metadata }) => metadata.name);
+  if (names.length > 0) return names.sort();
+  throw new UsageError(
+    `no node matches ${selector}; portledger get nodes -o wide shows their labels`,
+  );
+}
