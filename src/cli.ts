@@ -1,6 +1,7 @@
 #!/usr/bin/env node
-import { Command, CommanderError } from "commander";
+import { CommanderError } from "commander";
 import { adviceFor } from "./cli/advice";
+import { Subcommand } from "./cli/arguments";
 import { addFleetCommands } from "./cli/commands/fleet";
 import { addPortCommands } from "./cli/commands/ports";
 import { addServiceCommands } from "./cli/commands/service";
@@ -8,7 +9,7 @@ import { codeOf, complain, EXIT, printJson } from "./cli/terminal";
 
 declare const PORTLEDGER_VERSION: string;
 
-const program = new Command("portledger")
+const program = new Subcommand("portledger")
   .description("Decides which workload may hold which host port on which machine.")
   .version(PORTLEDGER_VERSION)
   .enablePositionalOptions()

@@ -1,17 +1,14 @@
 // The options and the answers that the admitting routes share.
 import { z } from "@hono/zod-openapi";
-import { StatusError } from "../core/errors";
+import { badRequest } from "../core/errors";
 import type { AdmitOptions } from "../core/ledger/intent";
 import type { Document } from "../core/location";
 import { DEFAULT_SOURCE } from "../core/pod/origin";
-import type { PodName } from "../core/pod/record";
-import { keyOf } from "../core/pod/record";
+import { keyOf, type PodName } from "../core/pod/record";
 import { toDecision } from "../core/pod/result";
-import type { Decision } from "../core/values";
-import { decisionSchema } from "../core/values";
+import { type Decision, decisionSchema } from "../core/values";
 import { toSubmissions } from "../hosts/submissions";
-import type { Manifests, ReadOptions } from "../manifest/read";
-import { readManifests, warningsOf } from "../manifest/read";
+import { type Manifests, type ReadOptions, readManifests, warningsOf } from "../manifest/read";
 import type { Admitted } from "../objects/ledger/writes";
 import { logRefusals } from "../objects/log";
 import { manifestOptions, option, sourceName, ttlOption } from "./options";
@@ -105,8 +102,5 @@ export function requireSameName(
     name: inBody?.name || inUrl.name,
   });
   if (named === keyOf(inUrl)) return;
-  throw new StatusError(
-    "BadRequest",
-    `the body is about pod ${named}, but the URL names ${keyOf(inUrl)}`,
-  );
+  throw badRequest(`the body is about pod ${named}, but the URL names ${keyOf(inUrl)}`);
 }

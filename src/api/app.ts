@@ -2,12 +2,10 @@ import { OpenAPIHono, z } from "@hono/zod-openapi";
 import { authenticate } from "./auth";
 import { onError, onNotFound } from "./errors";
 import { ANY_OPTIONS } from "./options";
-import type { App } from "./route";
-import { route } from "./route";
+import { type App, route } from "./route";
 import { backupRoutes } from "./routes/backup";
 import { checkRoute } from "./routes/check";
-import type { DashboardFiles } from "./routes/dashboard";
-import { addDashboard } from "./routes/dashboard";
+import { addDashboard, type DashboardFiles } from "./routes/dashboard";
 import { fleetRoutes } from "./routes/fleet";
 import { hostRoutes } from "./routes/hosts";
 import { kubernetesRoutes } from "./routes/kubernetes";
@@ -21,17 +19,13 @@ export interface AppOptions {
   dashboard?: DashboardFiles;
 }
 
-const health = route(
-  {
-    method: "GET",
-    path: "/healthz",
-    summary: "Liveness",
-    roles: "anyone",
-    query: ANY_OPTIONS,
-    answers: { 200: ["The Worker is running", z.object({ status: z.literal("ok") })] },
-  },
-  () => [200, { status: "ok" }],
-);
+const health = route("GET /healthz", {
+  summary: "Liveness",
+  roles: "anyone",
+  query: ANY_OPTIONS,
+  answers: { 200: ["The Worker is running", z.object({ status: z.literal("ok") })] },
+  handle: () => [200, { status: "ok" }],
+});
 
 const ROUTES = [
   health,

@@ -5,8 +5,7 @@ import { StatusError } from "../core/errors";
 import { quote } from "../core/text";
 import type { Role } from "../core/values";
 import type { Env } from "../objects/env";
-import type { Identity } from "./tokens";
-import { identify, secretsOf } from "./tokens";
+import { type Identity, identify, secretsOf } from "./tokens";
 
 export interface Access {
   /** Beside `admin`. A `node` token may call a route on its own node alone. */

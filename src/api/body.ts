@@ -3,10 +3,9 @@
 import { z } from "@hono/zod-openapi";
 import type { Context } from "hono";
 import { bodyLimit } from "hono/body-limit";
-import { StatusError, tooLarge } from "../core/errors";
+import { badRequest, tooLarge } from "../core/errors";
 import { LIMITS } from "../core/limits";
-import type { Document } from "../core/location";
-import { Location } from "../core/location";
+import { type Document, Location } from "../core/location";
 import { containerVmSchema } from "../manifest/container-vm";
 import { podSchema } from "../manifest/kubernetes/pod-schema";
 import { portClaimSchema } from "../manifest/kubernetes/port-claim";
@@ -41,10 +40,7 @@ export function oneDocument(
     async read(c) {
       const [first, ...rest] = requireSome(await readDocuments(c, most));
       if (rest.length === 0) return { value: first.value, where: new Location(first) };
-      throw new StatusError(
-        "BadRequest",
-        `the body has ${rest.length + 1} documents; this route takes one`,
-      );
+      throw badRequest(`the body has ${rest.length + 1} documents; this route takes one`);
     },
   };
 }
@@ -66,19 +62,13 @@ export function optional<T>(schema: z.ZodType<T>): BodyReader<T | undefined> {
 export const NO_BODY: Pick<BodyReader<void>, "read"> = {
   async read(c) {
     if ((await readDocuments(c)).every(({ value }) => JSON.stringify(value) === "{}")) return;
-    throw new StatusError(
-      "BadRequest",
-      "DELETE takes no body; pass uid, resourceVersion and force in the query",
-    );
+    throw badRequest("DELETE takes no body; pass uid, resourceVersion and force in the query");
   },
 };
 
 function requireSome([first, ...rest]: Document[]): [Document, ...Document[]] {
   if (first) return [first, ...rest];
-  throw new StatusError(
-    "BadRequest",
-    "the body is empty (with curl, send a file with --data-binary @FILE)",
-  );
+  throw badRequest("the body is empty (with curl, send a file with --data-binary @FILE)");
 }
 
 const DRAINED_BYTES = 16 * LIMITS.bodyBytes;

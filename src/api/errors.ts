@@ -1,5 +1,5 @@
 import type { Context, Hono } from "hono";
-import { StatusError } from "../core/errors";
+import { notFound, StatusError } from "../core/errors";
 import { quote } from "../core/text";
 import type { Env } from "../objects/env";
 import { log } from "../objects/log";
@@ -29,8 +29,7 @@ export function onNotFound(app: Hono<{ Bindings: Env }>, c: Context): Response {
   const allowed = ["GET", "POST", "PUT", "PATCH", "DELETE"].filter((method) =>
     app.router.match(method, c.req.path)[0].some(([[, route]]) => route.method === method),
   );
-  if (allowed.length === 0)
-    return respond(new StatusError("NotFound", `no route ${quote(c.req.path)}`));
+  if (allowed.length === 0) return respond(notFound(`no route ${quote(c.req.path)}`));
   const error = new StatusError(
     "MethodNotAllowed",
     `${quote(c.req.path)} takes ${allowed.join(", ")}`,

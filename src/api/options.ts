@@ -1,7 +1,7 @@
 // What paths and queries hold.
 import { z } from "@hono/zod-openapi";
 import { base64url } from "jose";
-import { invalid, StatusError } from "../core/errors";
+import { badRequest, invalid } from "../core/errors";
 import { LIMITS } from "../core/limits";
 import type { PageQuery } from "../core/page";
 import { LAST_PORT } from "../core/ports/claim";
@@ -15,9 +15,14 @@ export const sourceName = z
     "must be up to 63 letters, digits, and inner dots, hyphens or underscores",
   );
 
-export const nodePath = z.object({ node: nodeName });
-
-export const podPath = nodePath.extend({ namespace: dnsLabel, name: dnsSubdomain });
+/** What may stand in a path, by its name in braces. */
+export const PATH_PARTS = {
+  node: nodeName,
+  namespace: dnsLabel,
+  name: dnsSubdomain,
+  source: sourceName,
+  reporter: sourceName,
+};
 
 /** For callers that add their own. */
 export const ANY_OPTIONS = z.looseObject({});
@@ -109,5 +114,5 @@ export function agreeing<T>(
   inBody: T | undefined,
 ): T | undefined {
   if (inQuery === undefined || inBody === undefined || inQuery === inBody) return inQuery ?? inBody;
-  throw new StatusError("BadRequest", `the query and the body give different values for ${name}`);
+  throw badRequest(`the query and the body give different values for ${name}`);
 }

@@ -1,20 +1,18 @@
 // A route is one definition: its path, who may call it, its options, its body and its answers.
-import { type OpenAPIHono, z } from "@hono/zod-openapi";
+import { type OpenAPIHono, type RouteConfig, z } from "@hono/zod-openapi";
 import type { Context } from "hono";
 import { StatusError } from "../core/errors";
 import { requireMayUse } from "../core/pod/origin";
 import { quote } from "../core/text";
 import { statusSchema } from "../core/values";
-import type { Env } from "../objects/env";
-import { readsOf, writesOf } from "../objects/env";
+import { type Env, readsOf, writesOf } from "../objects/env";
 import type { LedgerReads } from "../objects/ledger/reads";
 import type { LedgerWrites } from "../objects/ledger/writes";
 import type { Remote } from "../scheduling/fleet";
-import type { Access } from "./auth";
-import { authorize } from "./auth";
-import type { BodyReader } from "./body";
-import { NO_BODY } from "./body";
+import { type Access, authorize } from "./auth";
+import { type BodyReader, NO_BODY } from "./body";
 import { onError } from "./errors";
+import { PATH_PARTS } from "./options";
 import type { Identity } from "./tokens";
 
 export type App = OpenAPIHono<{ Bindings: Env }>;
@@ -26,11 +24,12 @@ type Reply<A extends Answers> =
   | Response
   | { [Code in keyof A]: readonly [Code, z.output<NonNullable<A[Code & number][1]>>] }[keyof A];
 
+type PartsOf<Path> = Path extends `${string}{${infer Part}}${infer Rest}`
+  ? Part | PartsOf<Rest>
+  : never;
+
 interface Definition<Params, Query, Body, A extends Answers> extends Access {
-  method: "GET" | "POST" | "PUT" | "PATCH" | "DELETE";
-  path: string;
   summary: string;
-  params?: z.ZodType<Params>;
   /** By default it takes none. */
   query?: z.ZodType<Query>;
   /** A name in the request that not every role may use. */
@@ -39,6 +38,7 @@ interface Definition<Params, Query, Body, A extends Answers> extends Access {
   answers: A;
   /** For a caller that must not get errors as they are. */
   rewordError?: (error: StatusError, request: Request) => Response | undefined;
+  handle(call: Call<Params, Query, Body>): Reply<A> | Promise<Reply<A>>;
 }
 
 export interface Call<Params = unknown, Query = unknown, Body = unknown> {
@@ -58,16 +58,20 @@ export type Route = (app: App) => void;
 
 const NO_OPTIONS = z.strictObject({});
 
-export function route<Params, Query, Body, const A extends Answers>(
-  definition: Definition<Params, Query, Body, A>,
-  handle: (call: Call<Params, Query, Body>) => Reply<A> | Promise<Reply<A>>,
+/** `name` is such as `GET /v1/nodes/{node}`. */
+export function route<Name extends string, Query, Body, const A extends Answers>(
+  name: Name,
+  definition: Definition<Record<PartsOf<Name>, string>, Query, Body, A>,
 ): Route {
-  const { method, path, uses, body: reader, rewordError } = definition;
+  const { uses, body: reader, rewordError, handle } = definition;
+  const [method = "", path = ""] = name.split(" ");
   const pattern = path.replace(/\{(\w+)\}/g, ":$1");
+  const parts = Object.entries(PATH_PARTS).filter(([part]) => path.includes(`{${part}}`));
+  const pathSchema = z.object(Object.fromEntries(parts));
   const serve = async (c: Context<{ Bindings: Env }>): Promise<Response> => {
     const { env } = c;
     const identity = await authorize(c, `${method} ${pattern}`, definition);
-    const params = readOptions(definition.params, c.req.param());
+    const params = readOptions(pathSchema, c.req.param()) as Record<PartsOf<Name>, string>;
     const given = Object.entries(c.req.queries()).map(([key, all]) => [
       key,
       all.length > 1 ? all : all[0],
@@ -84,7 +88,7 @@ export function route<Params, Query, Body, const A extends Answers>(
     return reply instanceof Response ? reply : c.json(Object(reply[1]), reply[0] as 200);
   };
   return (app) => {
-    describe(app, definition);
+    app.openAPIRegistry.registerPath(describe(method, path, pathSchema, definition));
     app.on(method, pattern, (c) => serve(c).catch((error) => onError(error, c, rewordError)));
   };
 }
@@ -102,22 +106,26 @@ function readOptions<T>(schema: z.ZodType<T> | undefined, given: unknown): T {
   throw new StatusError("BadRequest", text, causes);
 }
 
-function describe<P, Q, B>(app: App, definition: Definition<P, Q, B, Answers>): void {
-  const { method, path, summary, roles, params, query, body, answers } = definition;
+function describe<P, Q, B, A extends Answers>(
+  method: string,
+  path: string,
+  params: z.ZodObject,
+  { summary, roles, query, body, answers }: Definition<P, Q, B, A>,
+): RouteConfig {
   const errors = ["An error; nothing was changed, unless it is a 503", statusSchema] as const;
-  const responses = Object.entries({ ...answers, default: errors }).map(
+  const responses = Object.entries<Answers[number]>({ ...answers, default: errors }).map(
     ([code, [description, schema]]) => [
       code,
       { description, content: schema && { "application/json": { schema } } },
     ],
   );
-  app.openAPIRegistry.registerPath({
+  return {
     method: method.toLowerCase() as "get",
     path,
     summary,
     security: roles === "anyone" ? [] : undefined,
     request: {
-      params: params as z.ZodObject,
+      params,
       query: query as z.ZodObject,
       // As YAML, which JSON is too.
       body: body && {
@@ -126,5 +134,5 @@ function describe<P, Q, B>(app: App, definition: Definition<P, Q, B, Answers>): 
       },
     },
     responses: Object.fromEntries(responses),
-  });
+  };
 }

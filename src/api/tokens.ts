@@ -1,7 +1,7 @@
 // Role tokens are signed with a key made from the admin token, so checking one reads no storage.
 import { errors, jwtVerify, SignJWT } from "jose";
 import * as z from "zod";
-import { StatusError } from "../core/errors";
+import { StatusError, unavailable } from "../core/errors";
 import { roleSchema } from "../core/values";
 import type { Env } from "../objects/env";
 import type { Caller } from "../objects/ledger/stored-ledger";
@@ -24,8 +24,7 @@ export function secretsOf(env: Env): [string, ...string[]] {
   const current = env.PORTLEDGER_ADMIN_TOKEN?.trim();
   const previous = env.PORTLEDGER_PREVIOUS_ADMIN_TOKEN?.trim();
   if (current) return previous ? [current, previous] : [current];
-  throw new StatusError(
-    "ServiceUnavailable",
+  throw unavailable(
     "no admin token is set: set the secret PORTLEDGER_ADMIN_TOKEN " +
       "(wrangler secret put on Cloudflare, .dev.vars for wrangler dev)",
   );

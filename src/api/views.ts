@@ -2,19 +2,10 @@
 // which Kubernetes adds later, or which a user makes up, is hidden until someone decides otherwise.
 
 import type { Details } from "../core/fleet/summary";
-import { isObject } from "../core/json";
+import { type Fields, fields, only } from "../core/pick-fields";
 import { renderNode } from "../wire/render";
 import type { StoredNode, StoredPod } from "../wire/schemas";
 import type { Call } from "./route";
-
-type Fields = { [key: string]: Fields | true };
-
-function fields(names: string, nested: Fields = {}): Fields {
-  return {
-    ...Object.fromEntries(names.split(" ").map((name) => [name, true as const])),
-    ...nested,
-  };
-}
 
 const metadata = fields(
   "name namespace uid resourceVersion creationTimestamp deletionTimestamp labels",
@@ -46,15 +37,6 @@ const NODE = fields("apiVersion kind", {
     addresses: fields("type address"),
   }),
 });
-
-function only(value: unknown, allowed: Fields | true): unknown {
-  if (allowed === true) return value;
-  if (Array.isArray(value)) return value.map((item) => only(item, allowed));
-  if (!isObject(value)) return undefined;
-  return Object.fromEntries(
-    Object.entries(allowed).map(([key, inner]) => [key, only(value[key], inner)]),
-  );
-}
 
 function visible<T>({ identity }: Call, value: T, allowed: Fields): T {
   return identity.role === "viewer" ? (only(value, allowed) as T) : value;

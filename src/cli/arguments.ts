@@ -1,4 +1,4 @@
-import { InvalidArgumentError, Option } from "commander";
+import { Command, InvalidArgumentError, Option } from "commander";
 
 export function wholeNumber(least: number, most: number): (text: string) => number {
   return (text) => {
@@ -19,21 +19,35 @@ export function collect(value: string, earlier: string[] = []): string[] {
   return [...earlier, value];
 }
 
-export function output(...formats: [string, ...string[]]): Option {
-  return new Option("-o, --output <format>", "what to print").choices(formats).default(formats[0]);
-}
+export const filename = (): Option =>
+  new Option(
+    "-f, --filename <path>",
+    "a file or folder, or - for standard input; may be repeated",
+  ).argParser(collect);
 
-export function examples(...lines: string[]): string {
-  return `\nExamples:\n${lines.map((line) => `  ${line}`).join("\n")}`;
-}
+export const profile = (): Option =>
+  new Option("--profile <name>", "a Compose profile to turn on; may be repeated").argParser(
+    collect,
+  );
 
-type Action<Args extends unknown[]> = (...args: Args) => Promise<number>;
+export class Subcommand extends Command {
+  override createCommand(name?: string): Subcommand {
+    return new Subcommand(name);
+  }
 
-/** A command's code loads only when it runs, so that the CLI starts fast. */
-export function lazily<Args extends unknown[]>(
-  load: () => Promise<Action<Args>>,
-): (...args: Args) => Promise<void> {
-  return async (...args) => {
-    process.exitCode = await (await load())(...args);
-  };
+  prints(...formats: [string, ...string[]]): this {
+    const option = new Option("-o, --output <format>", "what to print");
+    return this.addOption(option.choices(formats).default(formats[0]));
+  }
+
+  examples(...lines: string[]): this {
+    return this.addHelpText("after", `\nExamples:\n${lines.map((line) => `  ${line}`).join("\n")}`);
+  }
+
+  /** A command's code loads only when it runs, so that the CLI starts fast. */
+  loads<Args extends unknown[]>(load: () => Promise<(...args: Args) => Promise<number>>): this {
+    return this.action(async (...args) => {
+      process.exitCode = await (await load())(...(args as Args));
+    });
+  }
 }

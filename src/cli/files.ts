@@ -12,7 +12,7 @@ import { interpolate, type Variables } from "../manifest/compose/interpolate";
 import { parseDocuments } from "../manifest/parse/documents";
 import { decodeText, readText } from "../manifest/parse/text";
 import type { Source } from "../manifest/read";
-import { reasonOf, UsageError } from "./terminal";
+import { ifPossible, reasonOf, UsageError } from "./terminal";
 
 export const STANDARD_INPUT = "<stdin>";
 
@@ -96,11 +96,7 @@ function findFiles(paths: readonly string[]): Found[] {
 
 /** A pipe, as in `<(helm template .)`, has no real path. */
 function identityOf(path: string): string {
-  try {
-    return realpathSync(path);
-  } catch {
-    return path;
-  }
+  return ifPossible(() => realpathSync(path)) ?? path;
 }
 
 function access<T>(path: string, action: () => T): T {

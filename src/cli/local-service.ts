@@ -2,6 +2,7 @@
 import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
+import { ifPossible } from "./terminal";
 
 export interface LocalService {
   pid: number;
@@ -33,25 +34,17 @@ export function announce(service: LocalService): () => void {
 /** This user's running services, newest first. */
 export function localServices(): LocalService[] {
   const folder = notesFolder();
-  const notes = attempt(() => readdirSync(folder)) ?? [];
+  const notes = ifPossible(() => readdirSync(folder)) ?? [];
   return notes
     .filter((name) => /^serve-\d+\.json$/.test(name))
     .flatMap((name) => {
-      const service = attempt(
+      const service = ifPossible(
         (): LocalService => JSON.parse(readFileSync(join(folder, name), "utf8")),
       );
       if (!service) return [];
-      if (attempt(() => process.kill(service.pid, 0))) return [service];
-      attempt(() => rmSync(join(folder, name)));
+      if (ifPossible(() => process.kill(service.pid, 0))) return [service];
+      ifPossible(() => rmSync(join(folder, name)));
       return [];
     })
     .sort((a, b) => b.startedAt - a.startedAt);
-}
-
-function attempt<T>(action: () => T): T | undefined {
-  try {
-    return action();
-  } catch {
-    return undefined;
-  }
 }

@@ -47,13 +47,8 @@ export function printTable(rows: readonly (readonly string[])[], widths: number[
   for (const row of cells)
     for (const [column, cell] of row.entries())
       widths[column] = Math.max(widths[column] ?? 0, cell.length);
-  for (const row of cells)
-    print(
-      row
-        .map((cell, column) => cell.padEnd(widths[column] ?? 0))
-        .join("   ")
-        .trimEnd(),
-    );
+  const padded = cells.map((row) => row.map((cell, column) => cell.padEnd(widths[column] ?? 0)));
+  for (const row of padded) print(row.join("   ").trimEnd());
 }
 
 /** A system error in words, without its code and call. */
@@ -80,4 +75,13 @@ export function progress(what: string, total: number): { step: () => void; clear
 export function say(output: string, answer: unknown, text: string): void {
   if (output === "json") printJson(answer ?? {});
   else print(printable(text));
+}
+
+/** For what may fail without harm. */
+export function ifPossible<T>(action: () => T): T | undefined {
+  try {
+    return action();
+  } catch {
+    return undefined;
+  }
 }

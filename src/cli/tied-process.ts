@@ -1,7 +1,7 @@
 import { type ChildProcess, type StdioOptions, spawn } from "node:child_process";
 import { once } from "node:events";
 import { constants } from "node:os";
-import { UsageError } from "./terminal";
+import { ifPossible, UsageError } from "./terminal";
 
 export interface TiedProcess {
   child: ChildProcess;
@@ -32,11 +32,8 @@ export function spawnTied(
     detached: true,
   });
   const signal = (name: NodeJS.Signals): void => {
-    try {
-      if (child.pid) process.kill(-child.pid, name);
-    } catch {
-      // The group has already ended.
-    }
+    // The group may have ended already.
+    ifPossible(() => child.pid && process.kill(-child.pid, name));
   };
   const exited = once(child, "exit").then(([code, by]) => {
     signal("SIGKILL");

@@ -47,6 +47,9 @@ type Options<T = unknown> = T & CallOptions;
 type Asked = CallOptions & { uid?: string };
 type PageSize = { limit?: number };
 
+/** Whether a call does no harm if it is sent again when the first may have arrived. */
+const [RETRIED, ONCE] = [true, false];
+
 /**
  * @example
  * const client = new Client({ url: "http://127.0.0.1:8787", token });
@@ -61,13 +64,13 @@ export class Client {
   }
 
   check(body: Manifest, options: Options<ManifestOptions> = {}): Promise<Decision> {
-    return this.retried("POST", "/v1/check", options, body);
+    return this.send(RETRIED, "POST /v1/check", options, body);
   }
 
   /** Sent again only where that cannot add a pod or undo someone's later change. */
   admit(node: string, body: Manifest, options: Options<AdmitOptions> = {}): Promise<Decision> {
     const safe = options.dryRun || !(options.replace || generatesNames(body));
-    return this[safe ? "retried" : "once"]("POST", `${nodePath(node)}/pods`, options, body);
+    return this.send(safe, `POST ${nodePath(node)}/pods`, options, body);
   }
 
   /** Drops whatever the source has that `body` does not list. */
@@ -77,7 +80,7 @@ export class Client {
     body: Manifest,
     options: Options<Omit<AdmitOptions, "source" | "replace">> = {},
   ): Promise<Decision> {
-    return this.once("PUT", `${nodePath(node)}/sources/${segment(source)}`, options, body);
+    return this.send(ONCE, `PUT ${nodePath(node)}/sources/${segment(source)}`, options, body);
   }
 
   report(
@@ -86,11 +89,16 @@ export class Client {
     report: HostReport,
     options: Options = {},
   ): Promise<Receipt> {
-    return this.retried("PUT", `${nodePath(node)}/reports/${segment(reporter)}`, options, report);
+    return this.send(
+      RETRIED,
+      `PUT ${nodePath(node)}/reports/${segment(reporter)}`,
+      options,
+      report,
+    );
   }
 
   getPod(pod: PodRef, { signal }: Options = {}): Promise<StoredPod> {
-    return this.retried("GET", podPath(pod), { signal });
+    return this.send(RETRIED, `GET ${podPath(pod)}`, { signal });
   }
 
   putPod(
@@ -100,7 +108,7 @@ export class Client {
       Pick<AdmitOptions, "source" | "ttlSeconds" | "onReject" | "adopt"> & { create?: boolean }
     > = {},
   ): Promise<StoredPod | Decision> {
-    return this.once("PUT", podPath(pod), options, body);
+    return this.send(ONCE, `PUT ${podPath(pod)}`, options, body);
   }
 
   /** Undefined if an attempt that went unanswered has already deleted it. */
@@ -109,7 +117,7 @@ export class Client {
     options: Options<{ force?: boolean }> = {},
   ): Promise<StoredPod | undefined> {
     try {
-      return await this.retried("DELETE", podPath(pod), { ...options, uid: pod.uid });
+      return await this.send(RETRIED, `DELETE ${podPath(pod)}`, { ...options, uid: pod.uid });
     } catch (error) {
       if (isGone(error) && error.afterRetry) return undefined;
       throw error;
@@ -121,14 +129,14 @@ export class Client {
     status: { phase: string; [field: string]: unknown },
     options: Options = {},
   ): Promise<StoredPod> {
-    return this.retried("PUT", `${podPath(pod)}/status`, options, {
+    return this.send(RETRIED, `PUT ${podPath(pod)}/status`, options, {
       metadata: { uid: pod.uid },
       status,
     });
   }
 
   renew(pod: PodVersion, options: Options<{ ttlSeconds?: number }> = {}): Promise<StoredPod> {
-    return this.retried("POST", `${podPath(pod)}/renew`, { ...options, uid: pod.uid });
+    return this.send(RETRIED, `POST ${podPath(pod)}/renew`, { ...options, uid: pod.uid });
   }
 
   pods(
@@ -159,45 +167,46 @@ export class Client {
   /** The node's revision now, to list or watch events from. */
   async revision(node: string, options: Options<PageSize> = {}): Promise<number> {
     const limit: Options<PageSize> = { ...options, limit: 1 };
-    const { metadata } = await this.retried<List<unknown>>("GET", `${nodePath(node)}/pods`, limit);
+    const { metadata } = await this.send<List<unknown>>(
+      RETRIED,
+      `GET ${nodePath(node)}/pods`,
+      limit,
+    );
     return Number(metadata.resourceVersion);
   }
 
   getNode(node: string, options: Options = {}): Promise<StoredNode> {
-    return this.retried("GET", nodePath(node), options);
+    return this.send(RETRIED, `GET ${nodePath(node)}`, options);
   }
 
   putNode(node: string, body: Manifest, options: Options = {}): Promise<StoredNode> {
-    return this.once("PUT", nodePath(node), options, body);
+    return this.send(ONCE, `PUT ${nodePath(node)}`, options, body);
   }
 
   patchNode(node: string, body: Manifest, options: Options = {}): Promise<StoredNode> {
-    return this.once("PATCH", nodePath(node), options, body);
+    return this.send(ONCE, `PATCH ${nodePath(node)}`, options, body);
   }
 
   deleteNode(
     node: string,
     options: Options<{ uid?: string; force?: boolean }> = {},
   ): Promise<StoredNode> {
-    return this.once("DELETE", nodePath(node), options);
+    return this.send(ONCE, `DELETE ${nodePath(node)}`, options);
   }
 
   /** Safe to repeat, unless names are generated: a pod that has a node keeps it. */
   place(body: Manifest, options: Options<CreateOptions & Assuming> = {}): Promise<Decision> {
     const safe = options.dryRun || !generatesNames(body);
-    return this[safe ? "retried" : "once"]("POST", "/v1/placements", options, body);
+    return this.send(safe, "POST /v1/placements", options, body);
   }
 
   /** Creates pods that wait for `bind`. */
   async createPods(body: Manifest, options: Options<CreateOptions> = {}): Promise<StoredPod[]> {
     const safe = options.dryRun || !generatesNames(body);
-    const made = await this[safe ? "retried" : "once"]<StoredPod | List<StoredPod>>(
-      "POST",
-      "/v1/pods",
-      options,
-      body,
-    );
-    return made.kind === "Pod" ? [made as StoredPod] : (made as List<StoredPod>).items;
+    const made: StoredPod | List<StoredPod> = await this.send(safe, "POST /v1/pods", options, body);
+    return "items" in made && made.kind !== "Pod"
+      ? (made.items as StoredPod[])
+      : [made as StoredPod];
   }
 
   bind(
@@ -206,7 +215,7 @@ export class Client {
     options: Options = {},
   ): Promise<Decision> {
     const body = { kind: "Binding", metadata: { name, uid }, target: { name: node } };
-    return this.once("POST", `${podPath({ namespace, name })}/binding`, options, body);
+    return this.send(ONCE, `POST ${podPath({ namespace, name })}/binding`, options, body);
   }
 
   /** From the fleet view, which may be a few seconds behind. */
@@ -226,18 +235,18 @@ export class Client {
   }
 
   async rememberPending(pods: object[], options: Options = {}): Promise<void> {
-    await this.retried("POST", "/v1/kubernetes/pending", options, { items: pods });
+    await this.send(RETRIED, "POST /v1/kubernetes/pending", options, { items: pods });
   }
 
   createToken(
     request: { role: Role; node?: string; ttlSeconds?: number },
     options: Options = {},
   ): Promise<Token> {
-    return this.retried("POST", "/v1/tokens", options, request);
+    return this.send(RETRIED, "POST /v1/tokens", options, request);
   }
 
   revokeTokens(node: string, options: Options = {}): Promise<{ message: string }> {
-    return this.once("DELETE", `${nodePath(node)}/tokens`, options);
+    return this.send(ONCE, `DELETE ${nodePath(node)}/tokens`, options);
   }
 
   private async *list<Item>(path: string, { signal, ...query }: Options): AsyncGenerator<Item> {
@@ -245,22 +254,11 @@ export class Client {
       yield* page.items;
   }
 
-  private retried<T>(
-    method: string,
-    path: string,
-    { signal, ...query }: Asked,
-    body?: Manifest,
-  ): Promise<T> {
-    return this.transport.send({ method, path, query, body, signal, repeatable: true });
-  }
-
-  private once<T>(
-    method: string,
-    path: string,
-    { signal, ...query }: Asked,
-    body?: Manifest,
-  ): Promise<T> {
-    return this.transport.send({ method, path, query, body, signal, repeatable: false });
+  /** `route` is such as `GET /v1/nodes`. */
+  private send<T>(repeatable: boolean, route: string, options: Asked, body?: Manifest): Promise<T> {
+    const [method = "", path = ""] = route.split(" ");
+    const { signal, ...query } = options;
+    return this.transport.send({ method, path, query, body, signal, repeatable });
   }
 }
 

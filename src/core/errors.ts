@@ -76,3 +76,8 @@ export function requireAtMost(field: string, what: string, count: number, limit:
   if (count > limit)
     throw invalid(field, `the node would have ${count} ${what}; the limit is ${limit}`);
 }
+
+export const badRequest = (message: string): StatusError => new StatusError("BadRequest", message);
+export const conflict = (message: string): StatusError => new StatusError("Conflict", message);
+export const notFound = (what: string): StatusError => new StatusError("NotFound", what);
+export const unavailable = (why: string): StatusError => new StatusError("ServiceUnavailable", why);

@@ -1,6 +1,5 @@
 import type * as z from "zod";
-import type { FileLine } from "./errors";
-import { StatusError, tooLarge } from "./errors";
+import { type FileLine, StatusError, tooLarge } from "./errors";
 import { isObject } from "./json";
 import { abridge, quote } from "./text";
 import type { Cause } from "./values";
@@ -90,6 +89,14 @@ export class Location {
       [cause],
       this.fileLine,
     );
+  }
+
+  missing(...path: Path): StatusError {
+    return this.at(...path).invalid("is required", "FieldValueRequired");
+  }
+
+  repeats(what: string): StatusError {
+    return this.invalid(`repeats ${what}`, "FieldValueDuplicate");
   }
 
   requireWithin(what: string, value: number, limit: number): void {

@@ -1,8 +1,7 @@
 import { Map as PersistentMap } from "immutable";
 import type { NodeSettings } from "./node";
 import { claimCount } from "./pod/demand";
-import type { Owner, Tenant } from "./pod/holder";
-import { isListener, isPod } from "./pod/holder";
+import { isListener, isPod, type Owner, type Tenant } from "./pod/holder";
 import { claimsOf, holdsPorts, type PodRecord } from "./pod/record";
 import { isWildcard } from "./ports/claim";
 import { PortIndex } from "./ports/port-index";

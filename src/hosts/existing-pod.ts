@@ -4,11 +4,9 @@ import * as z from "zod";
 import { StatusError } from "../core/errors";
 import { LIMITS } from "../core/limits";
 import type { Location } from "../core/location";
-import type { Demand } from "../core/pod/demand";
-import { impliedPorts } from "../core/pod/demand";
+import { type Demand, impliedPorts } from "../core/pod/demand";
 import { ANY_ADDRESS, LAST_PORT, mergeClaims, PROTOCOLS } from "../core/ports/claim";
-import type { Claim } from "../core/values";
-import { protocolSchema } from "../core/values";
+import { type Claim, protocolSchema } from "../core/values";
 import { canonicalAddress, flag, mapping, upperCase, wholeNumber } from "../manifest/fields";
 import { PORTS_ANNOTATION, quantities } from "../manifest/kubernetes/pod-schema";
 import {

@@ -71,11 +71,8 @@ export function readReport(value: unknown, where: Location): Report {
   requireWithin("listeners in one report", count("listeners"), LIMITS.listenersPerNode);
   requireWithin("warnings in one report", count("warnings"), LIMITS.warningsPerReport);
   const said = where.parse(reportSchema, value);
-  requireWithin(
-    "bytes of allocatable",
-    JSON.stringify(said.allocatable ?? {}).length,
-    LIMITS.allocatableBytes,
-  );
+  const allocatableBytes = JSON.stringify(said.allocatable ?? {}).length;
+  requireWithin("bytes of allocatable", allocatableBytes, LIMITS.allocatableBytes);
   const pods = said.pods?.map((pod, index) => readObservedPod(pod, where.at("pods", index)));
   const claims = pods?.reduce((sum, { spec }) => sum + (spec?.demand.claims.length ?? 0), 0) ?? 0;
   requireWithin("claims in one request", claims, LIMITS.claimsPerRequest);
@@ -101,13 +98,9 @@ export function readReport(value: unknown, where: Location): Report {
 
 function toListener(said: z.output<typeof listenerSchema>): Listener {
   const address = canonicalAddress(said.hostIP) ?? ANY_ADDRESS;
+  const { protocol, hostPort } = said;
   return {
-    socket: {
-      protocol: said.protocol ?? "TCP",
-      hostIP: address,
-      hostPort: said.hostPort,
-      count: 1,
-    },
+    socket: { protocol: protocol ?? "TCP", hostIP: address, hostPort, count: 1 },
     process: said.process?.replace(/[^ -~]|["\\]/g, "?").slice(0, LONGEST_PROCESS) || undefined,
   };
 }
@@ -116,7 +109,7 @@ function readObservedPod(pod: z.output<typeof existingPodSchema>, where: Locatio
   const { metadata, spec, status } = pod;
   const mirrored = metadata.annotations?.[MIRROR_ANNOTATION];
   const uid = (typeof mirrored === "string" && mirrored.slice(0, 253)) || metadata.uid;
-  if (!uid) throw where.at("metadata", "uid").invalid("is required", "FieldValueRequired");
+  if (!uid) throw where.missing("metadata", "uid");
   const origin = metadata.annotations?.["kubernetes.io/config.source"];
   const manifest = JSON.stringify({ metadata: withoutLedgerMetadata(metadata), spec: spec ?? {} });
   requireWithin(`${where.field}: bytes in one pod`, byteLength(manifest), LIMITS.podBytes);
@@ -126,11 +119,8 @@ function readObservedPod(pod: z.output<typeof existingPodSchema>, where: Locatio
     picks: [],
     resources: { ...resources, pods: "1" },
   };
-  requireWithin(
-    `${where.field}: bytes of ports and resources`,
-    JSON.stringify(demand).length,
-    LIMITS.demandBytes,
-  );
+  const bytes = JSON.stringify(demand).length;
+  requireWithin(`${where.field}: bytes of ports and resources`, bytes, LIMITS.demandBytes);
   // To be listed is to be present, even with no word on how it fares.
   const phased =
     isObject(status) || status == null

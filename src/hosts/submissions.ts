@@ -5,8 +5,7 @@ import { LIMITS } from "../core/limits";
 import { claimCount } from "../core/pod/demand";
 import { isFinished, keyOf } from "../core/pod/record";
 import type { Submission } from "../core/pod/submission";
-import type { Workload } from "../core/pod/workload";
-import { replicaNames } from "../core/pod/workload";
+import { ownerOf, replicaNames, requireRequestWithin, type Workload } from "../core/pod/workload";
 import { byteLength } from "../core/text";
 import { readStatus } from "../manifest/kubernetes/status";
 import { repeatedName } from "../manifest/names";
@@ -16,19 +15,12 @@ import { kubeletObjection } from "./kubelet/objection";
 export function toSubmissions(workloads: readonly Workload[]): Submission[] {
   const total = (each: (workload: Workload) => number): number =>
     workloads.reduce((sum, workload) => sum + workload.replicas * each(workload), 0);
-  requireWithin(
-    "pods in one request, replicas expanded",
-    total(() => 1),
-    LIMITS.podsPerRequest,
-  );
-  requireWithin(
-    "claims in one request",
-    total(({ demand }) => claimCount(demand)),
-    LIMITS.claimsPerRequest,
-  );
+  const [pods, claims] = [total(() => 1), total(({ demand }) => claimCount(demand))];
+  requireRequestWithin(pods, claims);
+  const bytes = total((workload) => workload.bytes);
   requireWithin(
     "bytes of pods in one request, replicas expanded",
-    total(({ bytes }) => bytes),
+    bytes,
     LIMITS.expandedBytesPerRequest,
   );
 
@@ -36,11 +28,8 @@ export function toSubmissions(workloads: readonly Workload[]): Submission[] {
   return workloads.flatMap((workload) => {
     const shared = sharedByReplicas(workload);
     return replicaNames(workload).map((name) => {
-      const pod = {
-        ...shared,
-        name,
-        bytes: workload.bytes + name.length + workload.namespace.length,
-      };
+      const bytes = workload.bytes + name.length + workload.namespace.length;
+      const pod = { ...shared, name, bytes };
       const earlier = named.get(keyOf(pod));
       if (earlier && !pod.generateName) throw repeatedName(workload, keyOf(pod), earlier);
       if (!pod.generateName) named.set(keyOf(pod), workload);
@@ -58,17 +47,12 @@ function sharedByReplicas(workload: Workload): Omit<Submission, "name" | "bytes"
     LIMITS.demandBytes,
   );
   // Naming the node that a pod is on changes nothing; its port requests are part of its spec.
-  const identity = [
-    { ...spec, nodeName: null },
-    demand.claims,
-    demand.picks,
-    demand.resources,
-    served,
-  ];
+  const { claims, picks, resources } = demand;
+  const identity = [{ ...spec, nodeName: null }, claims, picks, resources, served];
   return {
     namespace,
     generateName,
-    owner: ownerOf(workload),
+    owner: ownerOf(workload, workload.manifest.metadata.generateName),
     createdAt,
     demand,
     pools: pools.map(({ pool, where }) => ({
@@ -86,12 +70,6 @@ function sharedByReplicas(workload: Workload): Omit<Submission, "name" | "bytes"
       : undefined,
     warnings,
   };
-}
-
-function ownerOf({ controller, manifest, kind, name }: Workload): string {
-  if (controller) return `${controller.kind} ${controller.name}`;
-  const { generateName } = manifest.metadata;
-  return generateName ? `prefix ${generateName}` : `${kind} ${name}`;
 }
 
 /** A pod that was read here, written out to be sent on: the service reads it as the same pod. */

@@ -1,6 +1,7 @@
 import * as z from "zod";
 import type { Location } from "../core/location";
 import type { Submission } from "../core/pod/submission";
+import { ownerOf } from "../core/pod/workload";
 import { claimsOfExisting, type ExistingPod } from "../hosts/existing-pod";
 import type { ClusterPod } from "../objects/directory/tables";
 
@@ -14,19 +15,12 @@ export function toClusterPod(
   fallback: { namespace?: string; uid: string },
 ): ClusterPod {
   const { name, namespace, uid, ownerReferences, generateName } = pod.metadata;
-  const controller = ownersSchema
-    .safeParse(ownerReferences)
-    .data?.find((owner) => owner.controller);
-  const owner = controller
-    ? `${controller.kind} ${controller.name}`
-    : generateName
-      ? `prefix ${generateName}`
-      : `Pod ${name}`;
+  const controller = ownersSchema.safeParse(ownerReferences).data?.find((each) => each.controller);
   return {
     namespace: namespace || fallback.namespace || "default",
     name,
     uid: uid || fallback.uid,
-    owner: owner.slice(0, 600),
+    owner: ownerOf({ controller, kind: "Pod", name }, generateName).slice(0, 600),
     ...claimsOfExisting(pod, where),
   };
 }

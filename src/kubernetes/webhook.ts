@@ -3,13 +3,12 @@
 import * as z from "zod";
 import type { Location } from "../core/location";
 import { KUBERNETES } from "../core/pod/origin";
-import { keyOf } from "../core/pod/record";
 import { existingPodSchema, MIRROR_ANNOTATION } from "../hosts/existing-pod";
 import { nodeName } from "../manifest/kubernetes/node";
 import type { ClusterPod } from "../objects/directory/tables";
 import { type Env, pendingOf, writesOf } from "../objects/env";
 import { logRefusals } from "../objects/log";
-import { inGroups, shardOf } from "../scheduling/shards";
+import { inGroups, shardOfPod } from "../scheduling/shards";
 import { asSubmission, toClusterPod } from "./cluster-pod";
 
 const envelope = {
@@ -40,15 +39,11 @@ export const verdictSchema = z.object({
   }),
 });
 
+const text = z.string().optional();
+
 const bindingSchema = z.looseObject({
-  metadata: z
-    .looseObject({
-      name: z.string().optional(),
-      namespace: z.string().optional(),
-      uid: z.string().optional(),
-    })
-    .optional(),
-  target: z.looseObject({ name: z.string().optional() }).optional(),
+  metadata: z.looseObject({ name: text, namespace: text, uid: text }).optional(),
+  target: z.looseObject({ name: text }).optional(),
 });
 
 type ReviewRequest = z.output<typeof reviewSchema>["request"];
@@ -68,14 +63,10 @@ export async function review(
   const arrival = await arrivalOf(env, request, where.at("request", "object"));
   // Kubernetes does not check a binding's node name; no kubelet can have such a name.
   const node = nodeName.safeParse(arrival?.node).data;
-  const refusal =
-    node && arrival?.pods.length
-      ? await writesOf(env, { node, role: KUBERNETES }, true).guard(
-          arrival.pods.map(asSubmission),
-          request.dryRun === true,
-        )
-      : undefined;
-  const [pod] = arrival?.pods ?? [];
+  const pods = arrival?.pods.map(asSubmission) ?? [];
+  const [pod] = pods;
+  const ledger = node && pod ? writesOf(env, { node, role: KUBERNETES }, true) : undefined;
+  const refusal = await ledger?.guard(pods, request.dryRun === true);
   if (refusal && pod && !request.dryRun)
     logRefusals([{ ...pod, ...refusal, node, state: "Refused" }]);
   const status = refusal && {
@@ -95,14 +86,13 @@ async function arrivalOf(
   const resource = [request.resource.resource, request.subResource].filter(Boolean).join("/");
   if (resource === "pods/binding" || resource === "bindings") {
     const { metadata, target } = where.parse(bindingSchema, request.object);
-    const name = {
-      namespace: request.namespace || metadata?.namespace || "default",
+    const namespace = request.namespace || metadata?.namespace || "default";
+    const pod = {
+      namespace,
       name: request.name || metadata?.name || "",
-    };
-    const pods = await pendingOf(env, shardOf(keyOf(name))).recall({
-      ...name,
       uid: metadata?.uid || undefined,
-    });
+    };
+    const pods = await pendingOf(env, shardOfPod(pod)).recall(pod);
     return { node: target?.name, pods };
   }
   if (resource !== "pods") return undefined;
@@ -127,12 +117,7 @@ export async function remember(
   pods: readonly ClusterPod[],
   certain: boolean,
 ): Promise<void> {
-  await inGroups(
-    pods,
-    (pod) => shardOf(keyOf(pod)),
-    async (shard, group) => {
-      await pendingOf(env, shard).remember(group, certain);
-      return [];
-    },
+  await inGroups(pods, shardOfPod, (shard, group) =>
+    pendingOf(env, shard).remember(group, certain),
   );
 }

@@ -2,6 +2,7 @@
 import * as z from "zod";
 import { isObject, type JsonObject, mergePatch, own } from "../core/json";
 import type { Location } from "../core/location";
+import { without } from "../core/pick-fields";
 import type { Workload } from "../core/pod/workload";
 import { LAST_PORT } from "../core/ports/claim";
 import { requirementsOf } from "../core/selectors";
@@ -186,19 +187,10 @@ function toTemplate(
   agentDialect: boolean,
   warnings: string[],
 ): ReturnType<typeof readTemplate> {
-  const {
-    version: _version,
-    id: _id,
-    uuid: _uuid,
-    kind: _kind,
-    containers,
-    volumes,
-    restartPolicy,
-    ...rest
-  } = manifest;
+  const { containers, volumes, restartPolicy, ...rest } = manifest;
   const volumeNames = new Set(volumes?.map(({ name }) => name));
   const converted = {
-    ...rest,
+    ...without(rest, "version id uuid kind"),
     containers: containers.map((container, index) => {
       const at = where.at("containers", index);
       const withPorts = convertPorts(container, at, agentDialect, warnings);
@@ -271,16 +263,14 @@ function convertContainer(
         : rest.securityContext,
     imagePullPolicy: container.imagePullPolicy?.replace(/^Pull/, "") || undefined,
     env: env?.map(({ key, name, ...variable }, index) => {
-      if (!name && !key)
-        throw where.at("env", index, "name").invalid("is required", "FieldValueRequired");
+      if (!name && !key) throw where.missing("env", index, "name");
       return { name: name || key, ...variable };
     }),
     volumeMounts: volumeMounts?.map(({ path, mountPath, mountType: _type, ...mount }, index) => {
       const at = where.at("volumeMounts", index);
       if (!volumes.has(mount.name))
         throw at.at("name").invalid(`${quote(mount.name)} is not among the volumes`);
-      if (!mountPath && !path)
-        throw at.at("mountPath").invalid("is required", "FieldValueRequired");
+      if (!mountPath && !path) throw at.missing("mountPath");
       return { ...mount, mountPath: mountPath || path };
     }),
   };

@@ -1,7 +1,6 @@
 import type { StatusError } from "../core/errors";
 import { isFinished, keyOf } from "../core/pod/record";
-import type { Workload } from "../core/pod/workload";
-import { suffixed } from "../core/pod/workload";
+import { suffixed, type Workload } from "../core/pod/workload";
 
 /** Refuses one name twice, but lets a Deployment and a DaemonSet share one, as Kubernetes does. */
 export function withDistinctNames(workloads: Workload[], facts: boolean): Workload[] {
@@ -14,10 +13,8 @@ export function withDistinctNames(workloads: Workload[], facts: boolean): Worklo
     const earlier = seen.get(key);
     if (earlier) throw repeatedName(workload, keyOf(workload), earlier);
     seen.set(key, workload);
-    kindsByName.set(
-      keyOf(workload),
-      (kindsByName.get(keyOf(workload)) ?? new Set<string>()).add(kind),
-    );
+    const kinds = kindsByName.get(keyOf(workload)) ?? new Set<string>();
+    kindsByName.set(keyOf(workload), kinds.add(kind));
   }
   return workloads.map((workload) =>
     workload.replication !== "none" && (kindsByName.get(keyOf(workload))?.size ?? 0) > 1

@@ -116,11 +116,9 @@ class Reader implements ReadContext {
       this.workloads.push(readContainerVm(value, where, this));
       this.documents.push(value);
     } else if (isCompose(value, source.discovered)) {
-      const overrides = (source.compose?.overrides ?? []).map((each) => ({
-        value: each.value,
-        where: new Location(each),
-      }));
-      const project = readCompose([{ value, where }, ...overrides], source.compose ?? {}, this);
+      const { overrides = [], ...options } = source.compose ?? {};
+      const layers = overrides.map((each) => ({ value: each.value, where: new Location(each) }));
+      const project = readCompose([{ value, where }, ...layers], options, this);
       for (const service of project.services) this.workloads.push(service);
       this.documents.push(project.resolved);
     } else {
@@ -129,14 +127,11 @@ class Reader implements ReadContext {
   }
 
   private readKind(kind: string, value: JsonObject, at: Location, source: Source): void {
-    const where = at.about(
-      kind.slice(0, 80).replace(/\W/g, "?"),
-      isObject(value.metadata) ? value.metadata.name : value.id,
-    );
-    const group =
-      typeof value.apiVersion === "string" && value.apiVersion.includes("/")
-        ? value.apiVersion.split("/")[0]
-        : undefined;
+    const name = isObject(value.metadata) ? value.metadata.name : value.id;
+    const where = at.about(kind.slice(0, 80).replace(/\W/g, "?"), name);
+    const group = /^([^/]*)\//.exec(
+      typeof value.apiVersion === "string" ? value.apiVersion : "",
+    )?.[1];
     const inGroup = (known: string): boolean =>
       group === undefined || (own(GROUPS, known)?.includes(group) ?? true) || !group.includes(".");
     const itemKind = kind.replace(/List$/, "");
@@ -147,24 +142,18 @@ class Reader implements ReadContext {
       // Go writes an empty list as null, but a list with no `items` at all has lost them.
       if (!Array.isArray(value.items) && value.items !== null)
         throw where.at("items").invalid("must be a list", "FieldValueRequired");
-      this.read(
-        value.items ?? [],
-        at.at("items"),
-        { ...source, discovered: false },
-        itemKind || undefined,
-      );
+      const listed = { ...source, discovered: false };
+      this.read(value.items ?? [], at.at("items"), listed, itemKind || undefined);
     } else if (!Object.hasOwn(GROUPS, kind) || !inGroup(kind)) {
       const meant = Object.keys(GROUPS).find((known) => inGroup(known) && isNearMiss(kind, known));
-      if (
-        meant &&
-        (meant.length > 4 ||
-          hasKey(value, /^containers$/) ||
-          meant.toLowerCase() === kind.toLowerCase())
-      ) {
+      const likely = (known: string): boolean =>
+        known.length > 4 ||
+        known.toLowerCase() === kind.toLowerCase() ||
+        hasKey(value, /^containers$/);
+      if (meant && likely(meant))
         throw where
           .at("kind")
           .invalid(`${quote(kind)} is not a known kind; did you mean ${meant}?`);
-      }
       this.skip(kind, value, where);
     } else if (kind === "Node") {
       this.addNode(value, where);

@@ -1,7 +1,6 @@
 import { isObject } from "../core/json";
 import type { Document } from "../core/location";
-import type { ReadOptions } from "./read";
-import { type Manifests, readManifests } from "./read";
+import { type Manifests, type ReadOptions, readManifests } from "./read";
 
 /** All that a source wants. An empty set drops every pod, so it must be spelt out as one. */
 export function readSourceSet(

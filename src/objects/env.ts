@@ -9,8 +9,7 @@ import type { NodeLedger } from "./ledger/node-ledger";
 import type { LedgerReads } from "./ledger/reads";
 import type { Caller } from "./ledger/stored-ledger";
 import type { LedgerWrites } from "./ledger/writes";
-import type { Answer } from "./rpc";
-import { call, remote } from "./rpc";
+import { type Answer, call, remote } from "./rpc";
 
 export interface Env {
   NODE_LEDGER: DurableObjectNamespace<NodeLedger>;
@@ -24,20 +23,14 @@ export const CLOCK: Clock = { now: () => Date.now(), newUid: () => crypto.random
 
 export function readsOf(env: Env, caller: Caller): Remote<LedgerReads> {
   const what = `the ledger of node ${caller.node}`;
-  return remote(
-    what,
-    (invocation) => env.NODE_LEDGER.getByName(caller.node).read(caller, invocation),
-    true,
-  );
+  return remote(what, true, (sent) => env.NODE_LEDGER.getByName(caller.node).read(caller, sent));
 }
 
 /** A write is `repeatable` if it is a dry run, or if doing it twice does what doing it once does. */
 export function writesOf(env: Env, caller: Caller, repeatable = false): Remote<LedgerWrites> {
   const what = `the ledger of node ${caller.node}`;
-  return remote(
-    what,
-    (invocation) => env.NODE_LEDGER.getByName(caller.node).write(caller, invocation),
-    repeatable,
+  return remote(what, repeatable, (sent) =>
+    env.NODE_LEDGER.getByName(caller.node).write(caller, sent),
   );
 }
 
@@ -60,26 +53,20 @@ export function watchOf(
 /** Whatever a caller does to the index, it can do again. */
 export function indexOf(env: Env, shard: number): Remote<IndexShard> {
   const what = `shard ${shard} of the fleet index`;
-  return remote(what, (invocation) => env.FLEET_INDEX.getByName(`${shard}`).call(invocation), true);
+  return remote(what, true, (sent) => env.FLEET_INDEX.getByName(`${shard}`).call(sent));
 }
 
 export function directoryOf(env: Env, shard: number, repeatable = false): Remote<Directory> {
   const what = `shard ${shard} of the pod directory`;
-  return remote(
-    what,
-    (invocation) => env.POD_DIRECTORY.getByName(`${shard}`).call(shard, invocation),
-    repeatable,
+  return remote(what, repeatable, (sent) =>
+    env.POD_DIRECTORY.getByName(`${shard}`).call(shard, sent),
   );
 }
 
 /** Remembering a pod twice does no harm. */
 export function pendingOf(env: Env, shard: number): Remote<PendingTable> {
   const what = `shard ${shard} of the pod directory`;
-  return remote(
-    what,
-    (invocation) => env.POD_DIRECTORY.getByName(`${shard}`).callPending(invocation),
-    true,
-  );
+  return remote(what, true, (sent) => env.POD_DIRECTORY.getByName(`${shard}`).callPending(sent));
 }
 
 export function fleetOf(env: Env): Fleet {

@@ -1,4 +1,4 @@
-import { StatusError } from "../core/errors";
+import { unavailable } from "../core/errors";
 
 /**
  * Migration n takes a database from version n-1 to n. Released ones never change: append.
@@ -12,8 +12,7 @@ export function schemaVersion(sql: SqlStorage, migrations: Migrations): number {
   if (exists.length === 0) return 0;
   const { version } = sql.exec<{ version: number }>("SELECT version FROM schema_version").one();
   if (version <= migrations.length) return version;
-  throw new StatusError(
-    "ServiceUnavailable",
+  throw unavailable(
     `this data has schema version ${version}, and this Portledger knows only up to ` +
       `${migrations.length}; run the newer release that wrote it`,
   );

@@ -8,3 +8,8 @@ export function* sized<Row extends Record<string, SqlStorageValue>, Item>(
     yield [read(row), bytes];
   }
 }
+
+/** The rows of a query for one column of JSON. */
+export function parseAll<Item>(rows: SqlStorageCursor<Record<string, SqlStorageValue>>): Item[] {
+  return Array.from(rows.raw(), ([json]) => JSON.parse(`${json}`));
+}

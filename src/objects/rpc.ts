@@ -1,5 +1,4 @@
-import type { StatusReason } from "../core/errors";
-import { StatusError } from "../core/errors";
+import { StatusError, type StatusReason, unavailable } from "../core/errors";
 import type { Cause } from "../core/values";
 import type { Remote } from "../scheduling/fleet";
 import { log } from "./log";
@@ -49,10 +48,7 @@ export async function call<T>(
       }
       log("error", "fault", { object: what, message: String(error) });
       const outcome = repeatable ? "" : "; the request may or may not have taken effect";
-      throw new StatusError(
-        "ServiceUnavailable",
-        `${what} is ${overloaded ? "overloaded" : "unavailable"}${outcome}`,
-      );
+      throw unavailable(`${what} is ${overloaded ? "overloaded" : "unavailable"}${outcome}`);
     }
     if (answer.ok) return answer.value;
     throw new StatusError(answer.reason, answer.message, answer.causes);
@@ -62,8 +58,8 @@ export async function call<T>(
 /** The service in an object, as its callers see it. */
 export function remote<Service>(
   what: string,
-  send: (invocation: Invocation) => PromiseLike<Answer<unknown>>,
   repeatable: boolean,
+  send: (invocation: Invocation) => PromiseLike<Answer<unknown>>,
 ): Remote<Service> {
   return new Proxy({} as Remote<Service>, {
     get:

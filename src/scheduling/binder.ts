@@ -4,8 +4,7 @@
 import { StatusError } from "../core/errors";
 import type { Fate, Sought } from "../core/ledger/binding";
 import type { Page, PageQuery } from "../core/page";
-import type { Rejection } from "../core/pod/record";
-import { keyOf, type PodName } from "../core/pod/record";
+import { keyOf, type PodName, type Rejection } from "../core/pod/record";
 import { TIMINGS } from "../core/timings";
 import type { Result } from "../core/values";
 import type { EntryCursor } from "./entry";
@@ -35,6 +34,8 @@ export interface DirectoryWorld extends Clock {
 
 /** Calls to one node may overtake each other, and the overtaken one is then made again. */
 const MOST_OVERTAKINGS = 8;
+
+const nodeOf = ({ node }: DirectoryEntry): string => `${node}`;
 
 export class Binder {
   private lastNumber = 0;
@@ -74,11 +75,8 @@ export class Binder {
 
   attempt(entries: readonly DirectoryEntry[], placed: boolean): Promise<Result[]> {
     const begun = this.begin(entries);
-    const done = inGroups(
-      begun,
-      ({ node }) => `${node}`,
-      (node, group) => this.send(node, group, placed),
-    ).finally(() => {
+    const sent = inGroups(begun, nodeOf, (_, group) => this.send(group, placed));
+    const done = sent.finally(() => {
       for (const entry of begun) this.underWay.delete(keyOf(entry));
     });
     for (const entry of begun) this.underWay.set(keyOf(entry), done);
@@ -93,14 +91,10 @@ export class Binder {
     return begun;
   }
 
-  private async send(
-    node: string,
-    entries: readonly DirectoryEntry[],
-    placed: boolean,
-    overtakings = 0,
-  ): Promise<Result[]> {
+  private async send(entries: DirectoryEntry[], placed: boolean, tries = 0): Promise<Result[]> {
+    const { node = "", attempt: number = 0 } = entries[0] ?? {};
     const ledger = this.world.ledger(node);
-    const attempt = { shard: this.shard, number: entries[0]?.attempt ?? 0 };
+    const attempt = { shard: this.shard, number };
     const bound = await ledger
       .bind(attempt, entries.map(toSubmission), placed)
       .catch((error: Error) => error);
@@ -118,9 +112,9 @@ export class Binder {
     const fates = await ledger.resolve(entries.map((entry) => this.sought(entry)));
     const untouched =
       fates.every(({ kind }) => kind === "absent") && entries.every((entry) => this.current(entry));
-    if ("fence" in bound && untouched && overtakings < MOST_OVERTAKINGS) {
+    if ("fence" in bound && untouched && tries < MOST_OVERTAKINGS) {
       this.lastNumber = Math.max(this.lastNumber, bound.fence);
-      return this.send(node, this.begin(entries), placed, overtakings + 1);
+      return this.send(this.begin(entries), placed, tries + 1);
     }
     const refusal = bound instanceof StatusError && bound.toStatus().code < 500 ? bound : undefined;
     const why = refusal && { reason: refusal.reason, message: refusal.message };
@@ -132,19 +126,10 @@ export class Binder {
   }
 
   async resolve(entries: readonly DirectoryEntry[]): Promise<void> {
-    await inGroups(
-      entries,
-      ({ node }) => `${node}`,
-      async (node, group) => {
-        this.apply(
-          zip(
-            group,
-            await this.world.ledger(node).resolve(group.map((entry) => this.sought(entry))),
-          ),
-        );
-        return [];
-      },
-    );
+    await inGroups(entries, nodeOf, async (node, group) => {
+      const sought = group.map((entry) => this.sought(entry));
+      this.apply(zip(group, await this.world.ledger(node).resolve(sought)));
+    });
   }
 
   private sought({ namespace, name, uid, attempt = 0 }: DirectoryEntry): Sought {

@@ -1,4 +1,4 @@
-import { StatusError } from "../core/errors";
+import { conflict, notFound } from "../core/errors";
 import type { Release } from "../core/ledger/draft";
 import { requirePreconditions, type Target } from "../core/ledger/pod-commands";
 import { clash } from "../core/ledger/restore";
@@ -55,11 +55,8 @@ export class Directory {
   create(pods: readonly Submission[], terms: BindTerms & { dryRun?: boolean }): Promise<Created[]> {
     return this.binder.whenSettled(pods, true, () => {
       const created = pods.map((pod) => this.entryFor(pod, terms));
-      if (!terms.dryRun)
-        this.store.write(
-          created.flatMap(({ entry, outcome }) => (outcome === "created" ? [entry] : [])),
-          [],
-        );
+      const fresh = created.flatMap(({ entry, outcome }) => (outcome === "created" ? entry : []));
+      if (!terms.dryRun) this.store.write(fresh, []);
       return created;
     });
   }
@@ -78,14 +75,9 @@ export class Directory {
       const entry = this.existing(target);
       requirePreconditions(`pod ${keyOf(target)}`, target, entry);
       if (entry.node)
-        throw new StatusError(
-          "Conflict",
-          `pod ${keyOf(target)} is already assigned to node "${entry.node}"`,
-        );
-      return this.binder.attempt(
-        [{ ...entry, node, placed: undefined, displaced: undefined }],
-        false,
-      );
+        throw conflict(`pod ${keyOf(target)} is already assigned to node "${entry.node}"`);
+      const chosen = { ...entry, node, placed: undefined, displaced: undefined };
+      return this.binder.attempt([chosen], false);
     });
   }
 
@@ -208,7 +200,7 @@ export class Directory {
 
   private existing(name: PodName): DirectoryEntry {
     const entry = this.store.get(name);
-    if (!entry || entry.replaced) throw new StatusError("NotFound", `pod ${keyOf(name)} not found`);
+    if (!entry || entry.replaced) throw notFound(`pod ${keyOf(name)} not found`);
     return entry;
   }
 
@@ -229,19 +221,10 @@ export class Directory {
     const now = this.world.now();
     const kept =
       known && same ? known : { uid: this.world.newUid(), createdAt: pod.createdAt ?? now };
-    const fresh = {
-      ...pod,
-      uid: kept.uid,
-      createdAt: kept.createdAt,
-      generateName: undefined,
-      pools: [],
-      revision: this.binder.nextNumber(),
-      since: now,
-    };
     const entry = {
-      ...fresh,
-      rejectedBy: {},
-      placed,
+      ...{ ...pod, generateName: undefined, pools: [] },
+      ...{ uid: kept.uid, createdAt: kept.createdAt, revision: this.binder.nextNumber() },
+      ...{ since: now, rejectedBy: {}, placed },
       ttlSeconds: ttlSeconds ?? (same ? known?.ttlSeconds : undefined),
     };
     return { entry: unassigned(entry, undefined, now), outcome: "created" };

@@ -1,13 +1,12 @@
 // Finds nodes for pods: survey the view, pick, have the view remember the picks, bind, and go round
 // again with those that were refused. Stateless, so any number of callers can run it at once.
 
-import { StatusError } from "../core/errors";
+import { unavailable } from "../core/errors";
 import { Guess, type Load, type Shape } from "../core/fleet/guess";
 import type { Summary } from "../core/fleet/summary";
 import type { PodRow } from "../core/ledger/draft";
 import type { Target } from "../core/ledger/pod-commands";
 import { footprintOf } from "../core/occupancy";
-import { keyOf } from "../core/pod/record";
 import { toResult } from "../core/pod/result";
 import { rankOf } from "../core/rules/judge";
 import { plural } from "../core/text";
@@ -15,8 +14,8 @@ import type { Result } from "../core/values";
 import type { Directory } from "./directory";
 import { type Asked, type DirectoryEntry, refusedResult } from "./entry";
 import type { Clock, Remote } from "./fleet";
-import { ALL_SHARDS, inGroups, shardOf, zip } from "./shards";
-import type { NodePick, Survey, Surveyed, View } from "./view";
+import { ALL_SHARDS, inGroups, shardOf, shardOfPod, zip } from "./shards";
+import type { NodePick, Settled, Survey, Surveyed, View } from "./view";
 
 export interface Fleet extends Clock {
   random(): number;
@@ -55,10 +54,7 @@ export async function place(
     const open = tickets.filter(({ result }) => !result);
     if (open.length === 0) return tickets.flatMap(({ result }) => result ?? []);
     if (round >= MOST_ROUNDS)
-      throw new StatusError(
-        "ServiceUnavailable",
-        "the fleet changes faster than the pods can be placed",
-      );
+      throw unavailable("the fleet changes faster than the pods can be placed");
     const shapes = new Map(open.map(({ shape }) => [JSON.stringify(shape), shape]));
     const surveyed = await survey(fleet, {
       shapes: [...shapes.values()],
@@ -66,11 +62,8 @@ export async function place(
       tentative,
       changed,
     });
-    const choices = choose(
-      open,
-      surveyed.flatMap(({ nodes }) => nodes),
-      fleet.random,
-    );
+    const nodes = surveyed.flatMap((each) => each.nodes);
+    const choices = choose(open, nodes, fleet.random);
     if (choices.length === 0) await giveUp(fleet, open, [...shapes.keys()], surveyed, dryRun);
     else if (dryRun) for (const choice of choices) tentative.push(pretend(choice));
     else await commit(fleet, choices);
@@ -151,48 +144,35 @@ function pretend({ ticket, node, load }: Choice): NodePick {
 
 async function commit(fleet: Fleet, choices: readonly Choice[]): Promise<void> {
   const viewOf = ({ node }: Choice): number => shardOf(node.name);
-  const pickOf = ({ ticket, node }: Choice): { uid: string; node: string } => ({
-    uid: ticket.pod.uid ?? "",
-    node: node.name,
-  });
+  const directoryOf = ({ ticket }: Choice): number => shardOfPod(ticket.pod);
   const remembered = await inGroups(choices, viewOf, (shard, group) =>
     fleet
       .view(shard)
-      .assume(group.map((choice) => ({ ...pickOf(choice), shape: choice.ticket.shape }))),
+      .assume(group.map((choice) => ({ ...settled(choice), shape: choice.ticket.shape }))),
   );
   const assumed = choices.filter((_, index) => remembered[index]);
   try {
-    await inGroups(
-      assumed,
-      ({ ticket }) => shardOf(keyOf(ticket.pod)),
-      async (shard, group) => {
-        const tried = await fleet
-          .directory(shard)
-          .place(group.map(({ ticket, node }) => ({ ...ticket.pod, node: node.name })));
-        for (const [{ ticket, node }, { result, final }] of zip(group, tried)) {
-          if (result.admitted || final) ticket.result = result;
-          else ticket.shape.refusedBy[node.name] = result.reasons;
-        }
-        return [];
-      },
-    );
+    await inGroups(assumed, directoryOf, async (shard, group) => {
+      const assignments = group.map(({ ticket, node }) => ({ ...ticket.pod, node: node.name }));
+      const tried = await fleet.directory(shard).place(assignments);
+      for (const [{ ticket, node }, { result, final }] of zip(group, tried)) {
+        if (result.admitted || final) ticket.result = result;
+        else ticket.shape.refusedBy[node.name] = result.reasons;
+      }
+    });
   } finally {
     // Should this fail, the picks are forgotten after a while anyway.
-    await inGroups(assumed, viewOf, async (shard, group) => {
-      const settled = group.map((choice) => {
-        const { result } = choice.ticket;
-        const taken = result?.admitted && result.node === choice.node.name ? result : undefined;
-        return {
-          ...choice.load,
-          ...pickOf(choice),
-          claims: taken?.ports ?? [],
-          revision: taken?.revision,
-        };
-      });
-      await fleet.view(shard).settle(settled);
-      return [];
-    }).catch(() => {});
+    const settling = inGroups(assumed, viewOf, (shard, group) =>
+      fleet.view(shard).settle(group.map(settled)),
+    );
+    await settling.catch(() => {});
   }
+}
+
+function settled({ ticket: { pod, result }, node, load }: Choice): Settled {
+  const taken = result?.admitted && result.node === node.name ? result : undefined;
+  const pick = { uid: pod.uid ?? "", node: node.name, revision: taken?.revision };
+  return { ...load, ...pick, claims: taken?.ports ?? [] };
 }
 
 async function giveUp(
@@ -222,13 +202,10 @@ async function giveUp(
     const result = { ...refusedResult(pod, refusal, ...others), nodesByReason };
     return { pod: { ...pod, refusal }, result: dryRun ? { ...result, uid: undefined } : result };
   });
-  const grants = dryRun
-    ? []
-    : await inGroups(
-        refused.map(({ pod }) => pod),
-        (pod) => shardOf(keyOf(pod)),
-        (shard, group) => fleet.directory(shard).giveUp(group),
-      );
+  const told = dryRun ? [] : refused.map(({ pod }) => pod);
+  const grants = await inGroups(told, shardOfPod, (shard, group) =>
+    fleet.directory(shard).giveUp(group),
+  );
   for (const [index, [ticket, { result }]] of zip(tickets, refused).entries())
     ticket.result = grants[index] ?? result;
 }

@@ -1,23 +1,20 @@
 // Pods that their author has not tied to a node: creating, placing and listing them.
 
-import { StatusError } from "../core/errors";
+import { conflict } from "../core/errors";
 import type { Summary } from "../core/fleet/summary";
 import { LIMITS } from "../core/limits";
-import type { Cursor, Page, PageQuery } from "../core/page";
-import { takePage } from "../core/page";
+import { type Cursor, type Page, type PageQuery, takePage } from "../core/page";
 import { oldestFirst } from "../core/pod/demand";
 import { keyOf } from "../core/pod/record";
-import type { Submission } from "../core/pod/submission";
-import { withNames } from "../core/pod/submission";
+import { type Submission, withNames } from "../core/pod/submission";
 import type { Result } from "../core/values";
 import { renderPod } from "../wire/render";
 import type { StoredPod } from "../wire/schemas";
 import type { BindTerms, Created } from "./directory";
 import type { DirectoryEntry, EntryCursor } from "./entry";
 import { cursorOfEntry, isStopping, refusedResult, renderEntry } from "./entry";
-import type { Fleet } from "./placement";
-import { place } from "./placement";
-import { inGroups, mergedPage, shardOf, zip } from "./shards";
+import { type Fleet, place } from "./placement";
+import { inGroups, mergedPage, shardOfPod, zip } from "./shards";
 
 export interface CreateOptions {
   ttlSeconds?: number;
@@ -33,7 +30,7 @@ export async function createPods(
   const attempt = async (dryRun: boolean | undefined): Promise<Created[]> => {
     const entered = await enter(fleet, pods, { ttlSeconds: options.ttlSeconds, dryRun });
     const taken = entered.find(({ outcome }) => outcome === "taken");
-    if (taken) throw new StatusError("Conflict", takenMessage(taken.entry));
+    if (taken) throw conflict(takenMessage(taken.entry));
     return entered;
   };
   // They fall to several shards, and an error should leave none of them behind.
@@ -105,7 +102,12 @@ async function readEntries(fleet: Fleet, entries: readonly DirectoryEntry[]): Pr
     async (node, group) => {
       const targets = group.map(({ namespace, name, uid }) => ({ namespace, name, uid }));
       const rows = node && (await fleet.readPods(node, targets).catch(() => undefined));
-      return rows ? rows.map((row) => row && renderPod(row, node)) : group.map(renderEntry);
+      if (!rows) return group.map(renderEntry);
+      // With the directory's resourceVersion, which its routes take as a precondition.
+      return zip(group, rows).map(
+        ([{ revision }, row]) =>
+          row && renderPod({ ...row, record: { ...row.record, revision } }, node),
+      );
     },
   );
   return pods.filter((pod) => pod !== undefined);
@@ -117,10 +119,8 @@ async function enter(
   pods: readonly Submission[],
   terms: CreateOptions & BindTerms,
 ): Promise<Created[]> {
-  const entered = await inGroups(
-    withNames(pods, fleet.newUid, () => false),
-    (pod) => shardOf(keyOf(pod)),
-    (shard, group) => fleet.directory(shard, terms.dryRun).create(group, terms),
+  const entered = await inGroups(withNames(pods, fleet.newUid), shardOfPod, (shard, group) =>
+    fleet.directory(shard, terms.dryRun).create(group, terms),
   );
   return Promise.all(
     zip(pods, entered).map(async ([pod, each]) =>

@@ -1,6 +1,6 @@
 import { digest } from "../core/digest";
-import type { Cursor, Page } from "../core/page";
-import { compareCursors, takePage } from "../core/page";
+import { type Cursor, compareCursors, type Page, takePage } from "../core/page";
+import { keyOf, type PodName } from "../core/pod/record";
 
 /** Stored data is filed by this: another number, or another hash, needs a migration. */
 const SHARDS = 16;
@@ -9,6 +9,10 @@ export const ALL_SHARDS: readonly number[] = Array.from({ length: SHARDS }, (_, 
 
 export function shardOf(key: string): number {
   return Number.parseInt(digest(key).slice(0, 4), 16) % SHARDS;
+}
+
+export function shardOfPod(pod: PodName): number {
+  return shardOf(keyOf(pod));
 }
 
 export function groupBy<Item, Key>(
@@ -32,19 +36,15 @@ export function groupBy<Item, Key>(
 export async function inGroups<Item, Key, Answer>(
   items: readonly Item[],
   keyOf: (item: Item) => Key,
-  call: (key: Key, group: Item[]) => Promise<Answer[]>,
+  call: (key: Key, group: Item[]) => Promise<Answer[]> | Promise<void>,
 ): Promise<Answer[]> {
   const answers: Answer[] = [];
-  const calls = Array.from(
-    groupBy(items.entries(), ([, item]) => keyOf(item)),
-    async ([key, group]) => {
-      const answered = await call(
-        key,
-        group.map(([, item]) => item),
-      );
-      for (const [[index], answer] of zip(group, answered)) answers[index] = answer;
-    },
-  );
+  const groups = groupBy(items.keys(), (index) => keyOf(items[index] as Item));
+  const calls = Array.from(groups, async ([key, indexes]) => {
+    const group = indexes.map((index) => items[index] as Item);
+    for (const [index, answer] of zip(indexes, (await call(key, group)) ?? []))
+      answers[index] = answer;
+  });
   await Promise.allSettled(calls);
   await Promise.all(calls);
   return answers;

@@ -116,10 +116,8 @@ export class View {
 
   private remember(pick: Settled): void {
     const picks = this.assumed.get(pick.node) ?? new Map<string, Assumption>();
-    this.assumed.set(
-      pick.node,
-      picks.set(pick.uid, { ...pick, expiresAt: this.world.now() + TIMINGS.assumption }),
-    );
+    const expiresAt = this.world.now() + TIMINGS.assumption;
+    this.assumed.set(pick.node, picks.set(pick.uid, { ...pick, expiresAt }));
   }
 
   /** Also forgets those that the summary has caught up with. */

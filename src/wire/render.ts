@@ -1,9 +1,11 @@
-// Stored records as the Kubernetes objects that callers see.
+// What the service holds, as the Kubernetes objects that callers see.
 
+import { base64url } from "jose";
 import { isObject, type JsonObject } from "../core/json";
 import type { PodRow } from "../core/ledger/draft";
 import type { NodeStatus } from "../core/ledger/node-status";
 import type { NodeRecord } from "../core/ledger/state";
+import type { Page } from "../core/page";
 import {
   holdsPorts,
   isFinished,
@@ -16,7 +18,7 @@ import {
 import { isWildcard, portVariable } from "../core/ports/claim";
 import { timestamp } from "../core/text";
 import type { Claim } from "../core/values";
-import type { StoredNode, StoredPod } from "./schemas";
+import type { List, StoredNode, StoredPod } from "./schemas";
 import { asStaticPod } from "./static-pod";
 
 type PodSpec = StoredPod["spec"];
@@ -162,4 +164,19 @@ export function renderNode(
       allocatable: (stated ?? derived.allocatable) && { ...derived.allocatable, ...stated },
     },
   };
+}
+
+export function toList<Item>(kind: string, page: Page<Item, unknown>): List<Item> {
+  const { items, next, revision = "", lagSeconds } = page;
+  const token = next === undefined ? undefined : base64url.encode(JSON.stringify(next));
+  return {
+    apiVersion: "v1",
+    kind,
+    metadata: { resourceVersion: `${revision}`, continue: token, lagSeconds },
+    items,
+  };
+}
+
+export function success(message: string): { kind: "Status"; status: "Success"; message: string } {
+  return { kind: "Status", status: "Success", message };
 }

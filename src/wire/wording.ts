@@ -1,5 +1,6 @@
 // How the CLI and the dashboard word a node's and a holder's state.
 
+import type { JsonObject } from "../core/json";
 import type { Holder } from "../core/values";
 import type { StoredNode } from "./schemas";
 
@@ -12,11 +13,7 @@ export function conditionsOf({ spec, status }: StoredNode): string[] {
   return conditions.filter((each) => typeof each === "string");
 }
 
-export function labelsOf({
-  metadata,
-}: {
-  metadata: Record<string, unknown>;
-}): Record<string, string> {
+export function labelsOf({ metadata }: { metadata: JsonObject }): Record<string, string> {
   return Object(metadata.labels);
 }
 

@@ -92,7 +92,7 @@ export class Host {
   #admit(manifest, source) {
     const running = [...this.pods.values()].filter(({ phase }) => phase === "Running");
     const rejected =
-      this.net.fault(0.1) ||
+      this.net.fault(0.2) ||
       running.some((other) => clash(claimsOf(manifest), claimsOf(other.manifest)));
     const { uid } = manifest.metadata;
     this.pods.set(uid, {

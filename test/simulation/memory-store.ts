@@ -16,7 +16,8 @@ export class MemoryStore {
   past = (name) => this.#past().filter((pod) => keyOf(pod) === keyOf(name));
   pastOfSource = (source) => this.#past().filter((pod) => pod.source === source);
   row = (record) => ({ ...this.rows.get(record.serial), record });
-  podPage = () => ({ items: [...this.rows.values()] });
+  pods = this;
+  page = () => ({ items: [...this.rows.values()] });
   horizon = () => 0;
   load = () => this.#saved && { ...copy(this.#saved), pods: this.live() };
 

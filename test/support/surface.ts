@@ -33,7 +33,7 @@ export async function exportsOf(root) {
   return [
     ["portledger/client", Object.keys(client)],
     ["portledger/core", Object.keys(core)],
-    ["Client", methods.filter((name) => !["list", "retried", "once"].includes(name))],
+    ["Client", methods.filter((name) => !["list", "send"].includes(name))],
   ];
 }
 

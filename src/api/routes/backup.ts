@@ -1,15 +1,14 @@
 // What `portledger export` and `import` call.
 import { z } from "@hono/zod-openapi";
 import { LIMITS } from "../../core/limits";
-import { keyOf } from "../../core/pod/record";
 import { readPatchedNode } from "../../manifest/kubernetes/node";
 import { directoryOf, fleetOf, indexOf } from "../../objects/env";
 import { entryPage } from "../../scheduling/pods";
-import { ALL_SHARDS, groupBy, shardOf } from "../../scheduling/shards";
+import { ALL_SHARDS, groupBy, shardOfPod } from "../../scheduling/shards";
 import { entrySchema, nodePartSchema } from "../../wire/backup";
-import { toList } from "../../wire/replies";
+import { toList } from "../../wire/render";
 import { parsed } from "../body";
-import { entryQuery, nodePath, option, podQuery } from "../options";
+import { entryQuery, option, podQuery } from "../options";
 import { route } from "../route";
 
 const NODES = "/v1/backup/nodes";
@@ -18,7 +17,6 @@ const ENTRIES = "/v1/backup/pods";
 const anyList = z.looseObject({ kind: z.string(), items: z.array(z.unknown()) });
 
 const IMPORT = {
-  method: "POST",
   roles: [],
   query: z.strictObject({ overwrite: option.flag, dryRun: option.flag }),
   answers: {
@@ -27,46 +25,33 @@ const IMPORT = {
 } as const;
 
 export const backupRoutes = [
-  route(
-    {
-      method: "GET",
-      path: NODES,
-      summary: "List every name that was ever registered",
-      roles: [],
-      answers: { 200: ["The names", anyList] },
-    },
-    async ({ env }) => {
+  route(`GET ${NODES}`, {
+    summary: "List every name that was ever registered",
+    roles: [],
+    answers: { 200: ["The names", anyList] },
+    async handle({ env }) {
       const names = await Promise.all(ALL_SHARDS.map((shard) => indexOf(env, shard).listNames()));
       return [200, toList("NameList", { items: names.flat().sort() })];
     },
-  ),
+  }),
 
-  route(
-    {
-      method: "GET",
-      path: `${NODES}/{node}`,
-      summary: "Export a node, with a page of its pods",
-      roles: [],
-      params: nodePath,
-      query: podQuery,
-      answers: { 200: ["The pods as items, and the rest as ground", anyList] },
-    },
-    async ({ params, query, reads }) => {
+  route(`GET ${NODES}/{node}`, {
+    summary: "Export a node, with a page of its pods",
+    roles: [],
+    query: podQuery,
+    answers: { 200: ["The pods as items, and the rest as ground", anyList] },
+    async handle({ params, query, reads }) {
       const { ground, ...page } = await reads(params.node).getBackup(query);
       const node = ground.node && { ...ground.node, settings: undefined };
       return [200, { ...toList("NodeBackup", page), ground: { ...ground, node } }];
     },
-  ),
+  }),
 
-  route(
-    {
-      ...IMPORT,
-      path: `${NODES}/{node}`,
-      summary: "Import a part of a node",
-      params: nodePath,
-      body: parsed(nodePartSchema, LIMITS.reviewBytes),
-    },
-    async ({ params: { node: name }, query, body: { node, ...part }, writes }) => {
+  route(`POST ${NODES}/{node}`, {
+    ...IMPORT,
+    summary: "Import a part of a node",
+    body: parsed(nodePartSchema, LIMITS.reviewBytes),
+    async handle({ params: { node: name }, query, body: { node, ...part }, writes }) {
       const record = node && {
         ...node,
         settings: readPatchedNode(name, node.manifest, "{}").settings,
@@ -76,32 +61,28 @@ export const backupRoutes = [
         { kind: "Imported", pods: await writes(name).restore({ ...part, node: record }, query) },
       ];
     },
-  ),
+  }),
 
-  route(
-    {
-      method: "GET",
-      path: ENTRIES,
-      summary: "Export the pod directory",
-      roles: [],
-      query: entryQuery,
-      answers: { 200: ["A page of entries", anyList] },
-    },
-    async ({ query, env }) => [200, toList("EntryList", await entryPage(fleetOf(env), query))],
-  ),
+  route(`GET ${ENTRIES}`, {
+    summary: "Export the pod directory",
+    roles: [],
+    query: entryQuery,
+    answers: { 200: ["A page of entries", anyList] },
+    handle: async ({ query, env }) => [
+      200,
+      toList("EntryList", await entryPage(fleetOf(env), query)),
+    ],
+  }),
 
-  route(
-    {
-      ...IMPORT,
-      path: ENTRIES,
-      summary: "Import entries of the pod directory",
-      body: parsed(z.object({ entries: z.array(entrySchema) }), LIMITS.reviewBytes),
-    },
-    async ({ query: { overwrite = false, dryRun = false }, body, env }) => {
+  route(`POST ${ENTRIES}`, {
+    ...IMPORT,
+    summary: "Import entries of the pod directory",
+    body: parsed(z.object({ entries: z.array(entrySchema) }), LIMITS.reviewBytes),
+    async handle({ query: { overwrite = false, dryRun = false }, body, env }) {
       let pods = 0;
-      for (const [shard, entries] of groupBy(body.entries, (entry) => shardOf(keyOf(entry))))
+      for (const [shard, entries] of groupBy(body.entries, shardOfPod))
         pods += await directoryOf(env, shard).restore(entries, overwrite, dryRun);
       return [200, { kind: "Imported", pods }];
     },
-  ),
+  }),
 ];

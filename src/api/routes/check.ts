@@ -7,18 +7,14 @@ import { MANIFESTS } from "../body";
 import { manifestOptions } from "../options";
 import { route } from "../route";
 
-export const checkRoute = route(
-  {
-    method: "POST",
-    path: "/v1/check",
-    summary: "Judge manifests against each other, storing nothing",
-    roles: FLEET_READERS,
-    query: z.strictObject(manifestOptions),
-    body: MANIFESTS,
-    answers: { 200: ["The verdict, either way", decisionSchema] },
-  },
-  ({ query, body }) => [
+export const checkRoute = route("POST /v1/check", {
+  summary: "Judge manifests against each other, storing nothing",
+  roles: FLEET_READERS,
+  query: z.strictObject(manifestOptions),
+  body: MANIFESTS,
+  answers: { 200: ["The verdict, either way", decisionSchema] },
+  handle: ({ query, body }) => [
     200,
     check(readBody(body, { ...query, facts: true }), { now: Date.now() }).decision,
   ],
-);
+});

@@ -1,13 +1,11 @@
 import { z } from "@hono/zod-openapi";
 import { LIMITS } from "../../core/limits";
-import type { Page, PageQuery } from "../../core/page";
-import { mapPage } from "../../core/page";
+import { mapPage, type Page, type PageQuery } from "../../core/page";
 import { plural } from "../../core/text";
-import type { Env } from "../../objects/env";
-import { indexOf } from "../../objects/env";
+import { type Env, indexOf } from "../../objects/env";
 import type { ListedNode, RankedPort } from "../../objects/fleet/index-shard";
 import { ALL_SHARDS, mergedPage } from "../../scheduling/shards";
-import { success, toList } from "../../wire/replies";
+import { success, toList } from "../../wire/render";
 import { fleetPortListSchema, nodeListSchema, successSchema } from "../../wire/schemas";
 import { FLEET_READERS } from "../auth";
 import { renderMetrics } from "../metrics";
@@ -24,16 +22,12 @@ function nodePage(env: Env, { after, limit }: PageQuery<[string]>): Promise<Page
 }
 
 export const fleetRoutes = [
-  route(
-    {
-      method: "GET",
-      path: "/v1/nodes",
-      summary: "List the nodes, from the fleet view",
-      roles: [...FLEET_READERS, "kubernetes"],
-      query: paged(z.tuple([z.string()]), {}),
-      answers: { 200: ["A page of nodes", nodeListSchema] },
-    },
-    async (call) => {
+  route("GET /v1/nodes", {
+    summary: "List the nodes, from the fleet view",
+    roles: [...FLEET_READERS, "kubernetes"],
+    query: paged(z.tuple([z.string()]), {}),
+    answers: { 200: ["A page of nodes", nodeListSchema] },
+    async handle(call) {
       const page = await nodePage(call.env, call.query);
       return [
         200,
@@ -43,21 +37,17 @@ export const fleetRoutes = [
         ),
       ];
     },
-  ),
+  }),
 
-  route(
-    {
-      method: "GET",
-      path: "/v1/ports",
-      summary: "List who holds which port on any node, from the fleet view",
-      roles: FLEET_READERS,
-      query: paged(z.tuple([z.string(), z.int()]), {
-        port: portOption,
-        holder: option.text.describe("Part of the holder's namespace/name"),
-      }),
-      answers: { 200: ["A page of held ports", fleetPortListSchema] },
-    },
-    async ({ query, env }) => {
+  route("GET /v1/ports", {
+    summary: "List who holds which port on any node, from the fleet view",
+    roles: FLEET_READERS,
+    query: paged(z.tuple([z.string(), z.int()]), {
+      port: portOption,
+      holder: option.text.describe("Part of the holder's namespace/name"),
+    }),
+    answers: { 200: ["A page of held ports", fleetPortListSchema] },
+    async handle({ query, env }) {
       const page = await mergedPage<RankedPort>(
         query.limit,
         ({ node, position }) => [node, position],
@@ -71,37 +61,29 @@ export const fleetRoutes = [
         ),
       ];
     },
-  ),
+  }),
 
-  route(
-    {
-      method: "GET",
-      path: "/v1/metrics",
-      summary: "Metrics for Prometheus, from the fleet view",
-      roles: FLEET_READERS,
-      answers: { 200: ["The text format"] },
-    },
-    async ({ env }) =>
+  route("GET /v1/metrics", {
+    summary: "Metrics for Prometheus, from the fleet view",
+    roles: FLEET_READERS,
+    answers: { 200: ["The text format"] },
+    handle: async ({ env }) =>
       new Response(
         await renderMetrics((after) => nodePage(env, { after, limit: LIMITS.pageItems })),
         {
           headers: { "Content-Type": "text/plain; version=0.0.4; charset=utf-8" },
         },
       ),
-  ),
+  }),
 
-  route(
-    {
-      method: "POST",
-      path: "/v1/fleet/rebuild",
-      summary: "Fetch every node's summary again",
-      roles: [],
-      answers: { 200: ["The view is rebuilt", successSchema] },
-    },
-    async ({ env }) => {
+  route("POST /v1/fleet/rebuild", {
+    summary: "Fetch every node's summary again",
+    roles: [],
+    answers: { 200: ["The view is rebuilt", successSchema] },
+    async handle({ env }) {
       const counts = await Promise.all(ALL_SHARDS.map((shard) => indexOf(env, shard).rebuild()));
       const total = counts.reduce((a, b) => a + b);
       return [200, success(`asked ${plural(total, "node")}`)];
     },
-  ),
+  }),
 ];

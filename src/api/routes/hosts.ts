@@ -1,6 +1,6 @@
 // What a host and its agent call: sources, reports, the kubelet manifest and the watch.
 import { z } from "@hono/zod-openapi";
-import { StatusError } from "../../core/errors";
+import { badRequest } from "../../core/errors";
 import { DEFAULT_SOURCE, originOf } from "../../core/pod/origin";
 import { readReport, reportSchema } from "../../hosts/report";
 import { readSourceSet } from "../../manifest/source-set";
@@ -10,17 +10,14 @@ import { receiptSchema } from "../../wire/schemas";
 import { admitOptions, admitTo, DECISIONS, goTogether } from "../admission";
 import { READERS, WRITERS } from "../auth";
 import { MANIFESTS, oneDocument } from "../body";
-import { nodePath, revisionOption, sourceName } from "../options";
+import { revisionOption } from "../options";
 import { route } from "../route";
 import { showNode } from "../views";
 import { NODE, THE_NODE } from "./nodes";
 
 const { source: _inPath, replace: _implied, ...syncOptions } = admitOptions;
 
-const REPORT = {
-  path: `${NODE}/reports/{reporter}`,
-  params: nodePath.extend({ reporter: sourceName }),
-};
+const REPORT = `${NODE}/reports/{reporter}`;
 
 const staticPodsSchema = z.looseObject({
   kind: z.literal("PodList"),
@@ -28,87 +25,64 @@ const staticPodsSchema = z.looseObject({
 });
 
 export const hostRoutes = [
-  route(
-    {
-      method: "PUT",
-      path: `${NODE}/sources/{source}`,
-      summary: "Set the whole wanted set of one source",
-      roles: [...WRITERS, "kubernetes"],
-      params: nodePath.extend({ source: sourceName }),
-      query: z.strictObject(syncOptions).superRefine(goTogether),
-      uses: ({ source }) => ["source", source],
-      body: MANIFESTS,
-      answers: DECISIONS,
-    },
-    (call) => {
+  route(`PUT ${NODE}/sources/{source}`, {
+    summary: "Set the whole wanted set of one source",
+    roles: [...WRITERS, "kubernetes"],
+    query: z.strictObject(syncOptions).superRefine(goTogether),
+    uses: ({ source }) => ["source", source],
+    body: MANIFESTS,
+    answers: DECISIONS,
+    handle(call) {
       const { node, source } = call.params;
       if (source === DEFAULT_SOURCE) {
         const why = "that would drop every pod that was posted, bound or placed";
-        throw new StatusError("BadRequest", `the source ${source} cannot be synced: ${why}`);
+        throw badRequest(`the source ${source} cannot be synced: ${why}`);
       }
       const options = { ...call.query, source, replace: true, synced: true };
       return admitTo(call, node, readSourceSet(call.body, call.query), options);
     },
-  ),
+  }),
 
-  route(
-    {
-      method: "PUT",
-      ...REPORT,
-      summary: "Report what the host really has",
-      roles: ["node", "kubernetes"],
-      uses: ({ reporter }) => ["reporter", reporter],
-      body: oneDocument(reportSchema),
-      answers: { 200: ["It was heard", receiptSchema] },
-    },
-    async ({ params: { node, reporter }, body, identity: { role }, writes }) => {
+  route(`PUT ${REPORT}`, {
+    summary: "Report what the host really has",
+    roles: ["node", "kubernetes"],
+    uses: ({ reporter }) => ["reporter", reporter],
+    body: oneDocument(reportSchema),
+    answers: { 200: ["It was heard", receiptSchema] },
+    async handle({ params: { node, reporter }, body, identity: { role }, writes }) {
       const confinedTo = originOf(role).ownNames ? role : undefined;
       const said = { ...readReport(body.value, body.where), confinedTo };
       return [200, await writes(node).report(reporter, said)];
     },
-  ),
+  }),
 
-  route(
-    {
-      method: "DELETE",
-      ...REPORT,
-      summary: "Forget a retired reporter, and all that rests on its word alone",
-      roles: [],
-      answers: THE_NODE,
-    },
-    async (call) => {
+  route(`DELETE ${REPORT}`, {
+    summary: "Forget a retired reporter, and all that rests on its word alone",
+    roles: [],
+    answers: THE_NODE,
+    async handle(call) {
       const { node, reporter } = call.params;
       return [200, showNode(call, await call.writes(node).forgetReporter(reporter))];
     },
-  ),
+  }),
 
-  route(
-    {
-      method: "GET",
-      path: `${NODE}/manifest`,
-      summary: "The wanted pods, for a kubelet's staticPodURL",
-      roles: WRITERS,
-      params: nodePath,
-      answers: { 200: ["The pods; 404 until the node has had one", staticPodsSchema] },
-    },
+  route(`GET ${NODE}/manifest`, {
+    summary: "The wanted pods, for a kubelet's staticPodURL",
+    roles: WRITERS,
+    answers: { 200: ["The pods; 404 until the node has had one", staticPodsSchema] },
     // Already JSON, and up to 8 MiB of it.
-    async ({ params, reads }) =>
+    handle: async ({ params, reads }) =>
       new Response(await reads(params.node).getKubeletManifest(), {
         headers: { "Content-Type": "application/json", "Cache-Control": "no-store" },
       }),
-  ),
+  }),
 
-  route(
-    {
-      method: "GET",
-      path: `${NODE}/watch`,
-      summary: "Follow a node's events over a WebSocket",
-      roles: READERS,
-      params: nodePath,
-      query: z.strictObject({ since: revisionOption }),
-      answers: { 101: ["One event in each message"] },
-    },
-    async ({ params: { node }, query, identity, request, env }) => {
+  route(`GET ${NODE}/watch`, {
+    summary: "Follow a node's events over a WebSocket",
+    roles: READERS,
+    query: z.strictObject({ since: revisionOption }),
+    answers: { 101: ["One event in each message"] },
+    async handle({ params: { node }, query, identity, request, env }) {
       const upgrade = request.headers.get("Upgrade")?.toLowerCase() === "websocket";
       const webSocket = await watchOf(env, { ...identity, node }, query.since, upgrade);
       const offered = request.headers
@@ -118,5 +92,5 @@ export const hostRoutes = [
       const headers = new Headers(offered ? { "Sec-WebSocket-Protocol": WATCH_PROTOCOL } : {});
       return new Response(null, { status: 101, webSocket, headers });
     },
-  ),
+  }),
 ];

@@ -7,7 +7,7 @@ import { existingPodSchema } from "../../hosts/existing-pod";
 import { toClusterPod } from "../../kubernetes/cluster-pod";
 import { filter, filteredSchema, filterSchema } from "../../kubernetes/extender";
 import { remember, review, reviewSchema, verdictSchema } from "../../kubernetes/webhook";
-import { success } from "../../wire/replies";
+import { success } from "../../wire/render";
 import { successSchema } from "../../wire/schemas";
 import { oneDocument } from "../body";
 import { ANY_OPTIONS } from "../options";
@@ -23,55 +23,42 @@ function asExtenderError({ reason, message }: StatusError, request: Request): Re
 }
 
 export const kubernetesRoutes = [
-  route(
-    {
-      method: "POST",
-      path: "/v1/kubernetes/validate",
-      summary: "The validating admission webhook",
-      roles: ["kubernetes"],
-      query: ANY_OPTIONS,
-      body: oneDocument(reviewSchema, LIMITS.reviewBytes),
-      answers: { 200: ["The verdict, either way", verdictSchema] },
-    },
-    async ({ env, body }) => [200, await review(env, body.value, body.where)],
-  ),
+  route("POST /v1/kubernetes/validate", {
+    summary: "The validating admission webhook",
+    roles: ["kubernetes"],
+    query: ANY_OPTIONS,
+    body: oneDocument(reviewSchema, LIMITS.reviewBytes),
+    answers: { 200: ["The verdict, either way", verdictSchema] },
+    handle: async ({ env, body }) => [200, await review(env, body.value, body.where)],
+  }),
 
-  route(
-    {
-      method: "POST",
-      path: "/v1/kubernetes/extender/filter",
-      summary: "The scheduler extender's filter",
-      roles: ["extender"],
-      basic: true,
-      query: ANY_OPTIONS,
-      body: oneDocument(filterSchema, LIMITS.reviewBytes),
-      answers: { 200: ["The nodes that pass, or an Error", filteredSchema] },
-      rewordError: asExtenderError,
-    },
-    async ({ env, body }) => [200, await filter(env, body.value, body.where)],
-  ),
+  route("POST /v1/kubernetes/extender/filter", {
+    summary: "The scheduler extender's filter",
+    roles: ["extender"],
+    basic: true,
+    query: ANY_OPTIONS,
+    body: oneDocument(filterSchema, LIMITS.reviewBytes),
+    answers: { 200: ["The nodes that pass, or an Error", filteredSchema] },
+    rewordError: asExtenderError,
+    handle: async ({ env, body }) => [200, await filter(env, body.value, body.where)],
+  }),
 
-  route(
-    {
-      method: "POST",
-      path: "/v1/kubernetes/pending",
-      summary: "Keep the claims of pods that still wait for a node",
-      roles: ["kubernetes"],
-      body: oneDocument(pendingSchema),
-      answers: { 200: ["They are remembered", successSchema] },
-    },
-    async ({ env, body: { value, where } }) => {
+  route("POST /v1/kubernetes/pending", {
+    summary: "Keep the claims of pods that still wait for a node",
+    roles: ["kubernetes"],
+    body: oneDocument(pendingSchema),
+    answers: { 200: ["They are remembered", successSchema] },
+    async handle({ env, body: { value, where } }) {
       const { items } = where.parse(pendingSchema, value);
       requireWithin("pods in one request", items.length, LIMITS.podsPerRequest);
       const pods = items.map((pod, index) => {
         const at = where.at("items", index);
-        if (!pod.metadata.uid)
-          throw at.at("metadata", "uid").invalid("is required", "FieldValueRequired");
+        if (!pod.metadata.uid) throw at.missing("metadata", "uid");
         return toClusterPod(pod, at, { uid: pod.metadata.uid });
       });
       const claiming = pods.filter(({ claims }) => claims.length > 0);
       await remember(env, claiming, true);
       return [200, success(`remembered ${plural(claiming.length, "pod")}`)];
     },
-  ),
+  }),
 ];

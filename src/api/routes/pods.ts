@@ -1,12 +1,11 @@
 import { z } from "@hono/zod-openapi";
-import { StatusError } from "../../core/errors";
+import { badRequest } from "../../core/errors";
 import { mapPage } from "../../core/page";
 import { decisionSchema, statusSchema } from "../../core/values";
 import { toSubmissions } from "../../hosts/submissions";
 import { preconditionsOf } from "../../manifest/kubernetes/pod";
 import { readStatus, statusWriteSchema } from "../../manifest/kubernetes/status";
-import { renderPod } from "../../wire/render";
-import { toList } from "../../wire/replies";
+import { renderPod, toList } from "../../wire/render";
 import { podListSchema, storedPodSchema } from "../../wire/schemas";
 import {
   admitOptions,
@@ -19,7 +18,7 @@ import {
 } from "../admission";
 import { READERS, WRITERS } from "../auth";
 import { MANIFESTS, oneDocument } from "../body";
-import { agreeing, deleteOptions, nodePath, option, podPath, podQuery } from "../options";
+import { agreeing, deleteOptions, option, podQuery } from "../options";
 import { renewalOf, renewalRequest } from "../renewal";
 import { route } from "../route";
 import { showPod } from "../views";
@@ -32,32 +31,22 @@ export const THE_POD = { 200: ["The pod", storedPodSchema] } as const;
 const { source, ttlSeconds, onReject, adopt } = admitOptions;
 
 export const podRoutes = [
-  route(
-    {
-      method: "POST",
-      path: PODS,
-      summary: "Admit pods to a node",
-      roles: [...WRITERS, "kubernetes"],
-      params: nodePath,
-      query: z.strictObject(admitOptions).superRefine(goTogether),
-      uses: (_, query) => ["source", query.source],
-      body: MANIFESTS,
-      answers: DECISIONS,
-    },
-    (call) => admitTo(call, call.params.node, readBody(call.body, call.query), call.query),
-  ),
+  route(`POST ${PODS}`, {
+    summary: "Admit pods to a node",
+    roles: [...WRITERS, "kubernetes"],
+    query: z.strictObject(admitOptions).superRefine(goTogether),
+    uses: (_, query) => ["source", query.source],
+    body: MANIFESTS,
+    answers: DECISIONS,
+    handle: (call) => admitTo(call, call.params.node, readBody(call.body, call.query), call.query),
+  }),
 
-  route(
-    {
-      method: "GET",
-      path: PODS,
-      summary: "List a node's pods, refused and finished ones too",
-      roles: READERS,
-      params: nodePath,
-      query: podQuery,
-      answers: { 200: ["A page of pods", podListSchema] },
-    },
-    async (call) => {
+  route(`GET ${PODS}`, {
+    summary: "List a node's pods, refused and finished ones too",
+    roles: READERS,
+    query: podQuery,
+    answers: { 200: ["A page of pods", podListSchema] },
+    async handle(call) {
       const { node } = call.params;
       const page = await call.reads(node).listPods(call.query);
       return [
@@ -68,46 +57,35 @@ export const podRoutes = [
         ),
       ];
     },
-  ),
+  }),
 
-  route(
-    {
-      method: "GET",
-      path: POD,
-      summary: "Read a pod",
-      roles: READERS,
-      params: podPath,
-      answers: THE_POD,
-    },
-    async (call) => {
+  route(`GET ${POD}`, {
+    summary: "Read a pod",
+    roles: READERS,
+    answers: THE_POD,
+    async handle(call) {
       const { node, ...name } = call.params;
       return [200, showPod(call, renderPod(await call.reads(node).getPod(name), node))];
     },
-  ),
+  }),
 
-  route(
-    {
-      method: "PUT",
-      path: POD,
-      summary: "Replace a pod; if the new version is refused, the old one stays",
-      roles: WRITERS,
-      params: podPath,
-      query: z.strictObject({ create: option.flag, source, ttlSeconds, onReject, adopt }),
-      uses: (_, query) => ["source", query.source],
-      body: MANIFESTS,
-      answers: {
-        ...THE_POD,
-        201: ["The pod, created", storedPodSchema],
-        202: ["It waits", decisionSchema],
-        409: ["Refused, or a precondition failed", z.union([decisionSchema, statusSchema])],
-      },
+  route(`PUT ${POD}`, {
+    summary: "Replace a pod; if the new version is refused, the old one stays",
+    roles: WRITERS,
+    query: z.strictObject({ create: option.flag, source, ttlSeconds, onReject, adopt }),
+    uses: (_, query) => ["source", query.source],
+    body: MANIFESTS,
+    answers: {
+      ...THE_POD,
+      201: ["The pod, created", storedPodSchema],
+      202: ["It waits", decisionSchema],
+      409: ["Refused, or a precondition failed", z.union([decisionSchema, statusSchema])],
     },
-    async (call) => {
+    async handle(call) {
       const { node, ...name } = call.params;
       const { workloads, warnings } = readBody(call.body, { namespace: name.namespace });
       const [pod, ...others] = toSubmissions(workloads);
-      if (!pod || others.length > 0)
-        throw new StatusError("BadRequest", "PUT takes exactly one pod");
+      if (!pod || others.length > 0) throw badRequest("PUT takes exactly one pod");
       requireSameName({ ...pod, name: pod.generateName ? `${pod.name}*` : pod.name }, name);
       const { uid, resourceVersion } = workloads[0] ?? {};
       const options = { ...call.query, replace: true, uid, resourceVersion };
@@ -116,36 +94,27 @@ export const podRoutes = [
       const [code, decision] = answerTo(call, done, warnings);
       return code === 202 ? [202, decision] : [409, decision];
     },
-  ),
+  }),
 
-  route(
-    {
-      method: "DELETE",
-      path: POD,
-      summary: "Delete a pod; it keeps its ports while its host may have it",
-      roles: WRITERS,
-      params: podPath,
-      query: deleteOptions,
-      answers: THE_POD,
-    },
-    async ({ params: { node, ...name }, query: { force = false, ...expected }, writes }) => [
-      200,
-      renderPod(await writes(node).deletePod({ ...name, ...expected }, force), node),
-    ],
-  ),
+  route(`DELETE ${POD}`, {
+    summary: "Delete a pod; it keeps its ports while its host may have it",
+    roles: WRITERS,
+    query: deleteOptions,
+    answers: THE_POD,
+    handle: async ({
+      params: { node, ...name },
+      query: { force = false, ...expected },
+      writes,
+    }) => [200, renderPod(await writes(node).deletePod({ ...name, ...expected }, force), node)],
+  }),
 
-  route(
-    {
-      method: "PUT",
-      path: `${POD}/status`,
-      summary: "Report one pod's status",
-      roles: ["node"],
-      params: podPath,
-      query: z.strictObject({ uid: option.text }),
-      body: oneDocument(statusWriteSchema),
-      answers: THE_POD,
-    },
-    async ({ params: { node, ...name }, query, body: { value, where }, writes }) => {
+  route(`PUT ${POD}/status`, {
+    summary: "Report one pod's status",
+    roles: ["node"],
+    query: z.strictObject({ uid: option.text }),
+    body: oneDocument(statusWriteSchema),
+    answers: THE_POD,
+    async handle({ params: { node, ...name }, query, body: { value, where }, writes }) {
       const { metadata, status } = where.parse(statusWriteSchema, value);
       requireSameName(metadata, name);
       const expected = preconditionsOf(metadata ?? {});
@@ -153,21 +122,16 @@ export const podRoutes = [
       const row = await writes(node).writeStatus(target, readStatus(status, where.at("status")));
       return [200, renderPod(row, node)];
     },
-  ),
+  }),
 
-  route(
-    {
-      method: "POST",
-      path: `${POD}/renew`,
-      summary: "Extend a lease",
-      roles: WRITERS,
-      params: podPath,
-      ...renewalRequest,
-      answers: THE_POD,
-    },
-    async ({ params: { node, ...name }, query, body, writes }) => {
+  route(`POST ${POD}/renew`, {
+    summary: "Extend a lease",
+    roles: WRITERS,
+    ...renewalRequest,
+    answers: THE_POD,
+    async handle({ params: { node, ...name }, query, body, writes }) {
       const { uid, ttlSeconds } = renewalOf(query, body);
       return [200, renderPod(await writes(node).renew({ ...name, uid }, ttlSeconds), node)];
     },
-  ),
+  }),
 ];

@@ -1,34 +1,29 @@
 // Pods that their author has not tied to a node: creating, binding and placing them.
 import { z } from "@hono/zod-openapi";
-import { requireWithin, StatusError } from "../../core/errors";
+import { conflict, requireWithin } from "../../core/errors";
 import { LIMITS } from "../../core/limits";
 import { mapPage } from "../../core/page";
-import type { PodName } from "../../core/pod/record";
-import { isFinished, keyOf } from "../../core/pod/record";
+import { isFinished, keyOf, type PodName } from "../../core/pod/record";
 import { toDecision } from "../../core/pod/result";
 import type { Submission } from "../../core/pod/submission";
-import type { Decision, Result } from "../../core/values";
-import { decisionSchema, statusSchema } from "../../core/values";
+import { type Decision, decisionSchema, type Result, statusSchema } from "../../core/values";
 import { toSubmissions } from "../../hosts/submissions";
 import { bindingSchema } from "../../manifest/kubernetes/binding";
 import { preconditionsOf } from "../../manifest/kubernetes/pod";
-import type { Manifests } from "../../manifest/read";
-import { warningsOf } from "../../manifest/read";
-import type { Env } from "../../objects/env";
-import { directoryOf, fleetOf } from "../../objects/env";
+import { type Manifests, warningsOf } from "../../manifest/read";
+import { directoryOf, type Env, fleetOf } from "../../objects/env";
 import { logRefusals } from "../../objects/log";
 import type { Directory } from "../../scheduling/directory";
 import { renderEntry } from "../../scheduling/entry";
 import type { Remote } from "../../scheduling/fleet";
 import { createAndPlace, createPods, podPage } from "../../scheduling/pods";
-import { shardOf } from "../../scheduling/shards";
-import { renderPod } from "../../wire/render";
-import { toList } from "../../wire/replies";
+import { shardOfPod } from "../../scheduling/shards";
+import { renderPod, toList } from "../../wire/render";
 import { podListSchema, storedPodSchema } from "../../wire/schemas";
 import { assumeNodes, creationOptions, goTogether, readBody, requireSameName } from "../admission";
 import { FLEET_READERS } from "../auth";
 import { MANIFESTS, parsed } from "../body";
-import { deleteOptions, entryQuery, podPath } from "../options";
+import { deleteOptions, entryQuery } from "../options";
 import { renewalOf, renewalRequest } from "../renewal";
 import { route } from "../route";
 import { showPod } from "../views";
@@ -36,12 +31,10 @@ import { THE_POD } from "./pods";
 
 const POD = "/v1/pods/{namespace}/{name}";
 
-const params = podPath.omit({ node: true });
-
 const podOrList = z.union([storedPodSchema, podListSchema]);
 
 function shardFor(env: Env, pod: PodName, repeatable = false): Remote<Directory> {
-  return directoryOf(env, shardOf(keyOf(pod)), repeatable);
+  return directoryOf(env, shardOfPod(pod), repeatable);
 }
 
 function unboundPods({ workloads }: Manifests): Submission[] {
@@ -60,20 +53,16 @@ function answerWith(results: Result[], warnings?: string[]): [201 | 409, Decisio
 }
 
 export const schedulingRoutes = [
-  route(
-    {
-      method: "POST",
-      path: "/v1/pods",
-      summary: "Create pods that wait for a binding",
-      roles: ["scheduler"],
-      query: z.strictObject(creationOptions),
-      body: MANIFESTS,
-      answers: {
-        200: ["They exist already", podOrList],
-        201: ["The pod, or a list of several", podOrList],
-      },
+  route("POST /v1/pods", {
+    summary: "Create pods that wait for a binding",
+    roles: ["scheduler"],
+    query: z.strictObject(creationOptions),
+    body: MANIFESTS,
+    answers: {
+      200: ["They exist already", podOrList],
+      201: ["The pod, or a list of several", podOrList],
     },
-    async ({ query, body, env }) => {
+    async handle({ query, body, env }) {
       const asked = unboundPods(readBody(body, query));
       const { pods, created } = await createPods(fleetOf(env), asked, query);
       return [
@@ -81,18 +70,14 @@ export const schedulingRoutes = [
         (asked.length === 1 && pods[0]) || toList("PodList", { items: pods }),
       ];
     },
-  ),
+  }),
 
-  route(
-    {
-      method: "GET",
-      path: "/v1/pods",
-      summary: "List the pods that are unassigned, or were bound or placed",
-      roles: FLEET_READERS,
-      query: entryQuery,
-      answers: { 200: ["A page of pods", podListSchema] },
-    },
-    async (call) => {
+  route("GET /v1/pods", {
+    summary: "List the pods that are unassigned, or were bound or placed",
+    roles: FLEET_READERS,
+    query: entryQuery,
+    answers: { 200: ["A page of pods", podListSchema] },
+    async handle(call) {
       const page = await podPage(fleetOf(call.env), call.query);
       return [
         200,
@@ -102,102 +87,74 @@ export const schedulingRoutes = [
         ),
       ];
     },
-  ),
+  }),
 
-  route(
-    {
-      method: "GET",
-      path: POD,
-      summary: "Read a pod, wherever it is",
-      roles: FLEET_READERS,
-      params,
-      answers: THE_POD,
-    },
-    async (call) => {
+  route(`GET ${POD}`, {
+    summary: "Read a pod, wherever it is",
+    roles: FLEET_READERS,
+    answers: THE_POD,
+    async handle(call) {
       const entry = await shardFor(call.env, call.params, true).find(call.params);
       const { node, uid } = entry;
       const row = node && (await call.reads(node).getPod({ ...call.params, uid }));
       return [200, showPod(call, row ? renderPod(row, node) : renderEntry(entry))];
     },
-  ),
+  }),
 
-  route(
-    {
-      method: "DELETE",
-      path: POD,
-      summary: "Delete a pod, wherever it is",
-      roles: ["scheduler"],
-      params,
-      query: deleteOptions,
-      answers: THE_POD,
-    },
-    async ({ params: name, query: { force = false, ...expected }, env }) => [
+  route(`DELETE ${POD}`, {
+    summary: "Delete a pod, wherever it is",
+    roles: ["scheduler"],
+    query: deleteOptions,
+    answers: THE_POD,
+    handle: async ({ params: name, query: { force = false, ...expected }, env }) => [
       200,
       await shardFor(env, name).delete({ ...name, ...expected }, force),
     ],
-  ),
+  }),
 
-  route(
-    {
-      method: "POST",
-      path: `${POD}/renew`,
-      summary: "Extend a lease, wherever it is",
-      roles: ["scheduler"],
-      params,
-      ...renewalRequest,
-      answers: THE_POD,
-    },
-    async ({ params: name, query, body, env, writes }) => {
+  route(`POST ${POD}/renew`, {
+    summary: "Extend a lease, wherever it is",
+    roles: ["scheduler"],
+    ...renewalRequest,
+    answers: THE_POD,
+    async handle({ params: name, query, body, env, writes }) {
       const { uid, ttlSeconds } = renewalOf(query, body);
       const { node } = await shardFor(env, name, true).find(name);
-      if (!node)
-        throw new StatusError(
-          "Conflict",
-          `pod ${keyOf(name)} has no node, and so no lease to renew`,
-        );
+      if (!node) throw conflict(`pod ${keyOf(name)} has no node, and so no lease to renew`);
       return [200, renderPod(await writes(node).renew({ ...name, uid }, ttlSeconds), node)];
     },
-  ),
+  }),
 
-  route(
-    {
-      method: "POST",
-      path: `${POD}/binding`,
-      summary: "Bind a pod to a node",
-      roles: ["scheduler"],
-      params,
-      body: parsed(bindingSchema),
-      answers: {
-        201: ["Bound", decisionSchema],
-        409: [
-          "Refused by the node, bound already, or a precondition failed",
-          z.union([decisionSchema, statusSchema]),
-        ],
-      },
+  route(`POST ${POD}/binding`, {
+    summary: "Bind a pod to a node",
+    roles: ["scheduler"],
+    body: parsed(bindingSchema),
+    answers: {
+      201: ["Bound", decisionSchema],
+      409: [
+        "Refused by the node, bound already, or a precondition failed",
+        z.union([decisionSchema, statusSchema]),
+      ],
     },
-    async ({ params: name, body: { metadata, target }, env }) => {
+    async handle({ params: name, body: { metadata, target }, env }) {
       requireSameName(metadata, name);
       const assignment = { ...name, ...preconditionsOf(metadata ?? {}), node: target.name };
       const results = await shardFor(env, name).bind(assignment);
       logRefusals(results);
       return answerWith(results);
     },
-  ),
+  }),
 
-  route(
-    {
-      method: "POST",
-      path: "/v1/placements",
-      summary: "Create pods, pick their nodes and bind them",
-      roles: ["scheduler"],
-      query: z.strictObject({ ...creationOptions, assumeNodes }).superRefine(goTogether),
-      body: MANIFESTS,
-      answers: {
-        201: ["All have a node", decisionSchema],
-        409: ["Some found none", decisionSchema],
-      },
+  route("POST /v1/placements", {
+    summary: "Create pods, pick their nodes and bind them",
+    roles: ["scheduler"],
+    query: z.strictObject({ ...creationOptions, assumeNodes }).superRefine(goTogether),
+    body: MANIFESTS,
+    answers: {
+      201: ["All have a node", decisionSchema],
+      409: ["Some found none", decisionSchema],
     },
-    async ({ query, body, env, reads }) => {
+    async handle({ query, body, env, reads }) {
       const manifests = readBody(body, query);
       requireWithin("nodes in one request", manifests.nodes.length, LIMITS.pageNodes);
       const assumed = await Promise.all(
@@ -208,5 +165,5 @@ export const schedulingRoutes = [
       if (!query.dryRun) logRefusals(results);
       return answerWith(results, warningsOf(manifests));
     },
-  ),
+  }),
 ];

@@ -3,10 +3,9 @@ import { timestamp } from "../../core/text";
 import { roleSchema } from "../../core/values";
 import { wholeNumber } from "../../manifest/fields";
 import { nodeName } from "../../manifest/kubernetes/node";
-import { success } from "../../wire/replies";
+import { success } from "../../wire/render";
 import { successSchema, tokenSchema } from "../../wire/schemas";
 import { parsed } from "../body";
-import { nodePath } from "../options";
 import { route } from "../route";
 import { sign } from "../tokens";
 import { NODE } from "./nodes";
@@ -29,16 +28,12 @@ const requestSchema = z
   });
 
 export const tokenRoutes = [
-  route(
-    {
-      method: "POST",
-      path: "/v1/tokens",
-      summary: "Make a token for a role",
-      roles: [],
-      body: parsed(requestSchema),
-      answers: { 201: ["The token", tokenSchema] },
-    },
-    async ({ body: { role, node, ttlSeconds }, identity, env, reads, setHeader }) => {
+  route("POST /v1/tokens", {
+    summary: "Make a token for a role",
+    roles: [],
+    body: parsed(requestSchema),
+    answers: { 201: ["The token", tokenSchema] },
+    async handle({ body: { role, node, ttlSeconds }, identity, env, reads, setHeader }) {
       const asked = ttlSeconds && (Math.ceil(Date.now() / 1000) + ttlSeconds) * 1000;
       // A token that expires cannot make one that outlasts it.
       const own = identity.expiresAt;
@@ -49,21 +44,16 @@ export const tokenRoutes = [
       const until = expiresAt === undefined ? undefined : timestamp(expiresAt);
       return [201, { kind: "Token", token, role, node, expiresAt: until }];
     },
-  ),
+  }),
 
-  route(
-    {
-      method: "DELETE",
-      path: `${NODE}/tokens`,
-      summary: "Revoke every token of one node",
-      roles: [],
-      params: nodePath,
-      answers: { 200: ["They are revoked", successSchema] },
-    },
-    async ({ params: { node }, writes }) => {
+  route(`DELETE ${NODE}/tokens`, {
+    summary: "Revoke every token of one node",
+    roles: [],
+    answers: { 200: ["They are revoked", successSchema] },
+    async handle({ params: { node }, writes }) {
       const exists = await writes(node).revokeTokens();
       const doubt = exists ? "" : ", but no node has that name: is it spelt right?";
       return [200, success(`the tokens of node ${node} are revoked${doubt}`)];
     },
-  ),
+  }),
 ];

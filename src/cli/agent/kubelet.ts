@@ -1,10 +1,10 @@
 import { readFileSync } from "node:fs";
-import { isObject, type JsonObject } from "../../core/json";
+import { isObject } from "../../core/json";
+import { fields, only } from "../../core/pick-fields";
+import { FILE_SOURCE, URL_SOURCE } from "../../core/pod/origin";
 import type { HostPod } from "../../hosts/stopping";
 
 const TIMEOUT_MS = 10_000;
-const STATIC_SOURCES = ["file", "http"];
-const KEPT_ANNOTATIONS = "kubernetes.io/config.source kubernetes.io/config.mirror portledger/ports";
 
 /** Throws unless the answer is a kubelet's list: a wrong "no pods" would free their ports. */
 export async function readKubelet(url: string, tokenFile: string | undefined): Promise<HostPod[]> {
@@ -24,54 +24,33 @@ export async function readKubelet(url: string, tokenFile: string | undefined): P
   return items.map(toHostPod);
 }
 
+const container = fields("name image ports resources restartPolicy");
+const state = fields("reason exitCode startedAt");
+
 /** Only what the ledger needs: environments and commands stay on the host. */
+const KEPT = {
+  metadata: fields("name namespace uid creationTimestamp labels", {
+    annotations: fields("kubernetes.io/config.source kubernetes.io/config.mirror portledger/ports"),
+  }),
+  spec: fields("hostNetwork terminationGracePeriodSeconds resources overhead", {
+    containers: container,
+    initContainers: container,
+  }),
+  status: fields("phase reason message podIP startTime", {
+    conditions: fields("type status reason"),
+    containerStatuses: fields("name ready restartCount", {
+      state: { waiting: state, running: state, terminated: state },
+    }),
+  }),
+};
+
 function toHostPod(pod: unknown): HostPod {
-  const { metadata, spec, status } = Object(pod);
+  const { metadata, spec, status = {} } = Object(only(pod, KEPT));
   if (typeof metadata?.name !== "string" || typeof metadata.uid !== "string" || !isObject(spec))
     throw new Error("it lists a pod without a name, a uid or a spec");
-  const annotations = pick(metadata.annotations, KEPT_ANNOTATIONS);
-  const suffix = `-${spec.nodeName}`;
-  const isStatic = STATIC_SOURCES.includes(`${annotations["kubernetes.io/config.source"]}`);
-  const container = "name image ports resources restartPolicy";
-  const containerStatus = "name ready restartCount";
-  return {
-    metadata: {
-      ...pick(metadata, "namespace creationTimestamp labels"),
-      name:
-        isStatic && metadata.name.endsWith(suffix)
-          ? metadata.name.slice(0, -suffix.length)
-          : metadata.name,
-      uid: metadata.uid,
-      annotations,
-    },
-    spec: {
-      ...pick(spec, "hostNetwork terminationGracePeriodSeconds resources overhead"),
-      containers: each(spec.containers, (item) => pick(item, container)),
-      initContainers: each(spec.initContainers, (item) => pick(item, container)),
-    },
-    status: {
-      ...pick(status, "phase reason message podIP startTime"),
-      conditions: each(status?.conditions, (item) => pick(item, "type status reason")),
-      containerStatuses: each(status?.containerStatuses, (item) => ({
-        ...pick(item, containerStatus),
-        state: Object.fromEntries(
-          Object.entries(Object(Object(item).state)).map(([kind, state]) => [
-            kind,
-            pick(state, "reason exitCode startedAt"),
-          ]),
-        ),
-      })),
-    },
-  };
-}
-
-function pick(value: unknown, keys: string): JsonObject {
-  if (!isObject(value)) return {};
-  return Object.fromEntries(
-    keys.split(" ").flatMap((key) => (key in value ? [[key, value[key]]] : [])),
-  );
-}
-
-function each(list: unknown, change: (item: unknown) => JsonObject): JsonObject[] | undefined {
-  return Array.isArray(list) ? list.map(change) : undefined;
+  const { name, annotations = {} } = metadata;
+  const suffix = `-${Object(pod).spec.nodeName}`;
+  const isStatic = [FILE_SOURCE, URL_SOURCE].includes(annotations["kubernetes.io/config.source"]);
+  const bare = isStatic && name.endsWith(suffix) ? name.slice(0, -suffix.length) : name;
+  return { metadata: { ...metadata, name: bare, annotations }, spec, status };
 }

@@ -1,16 +1,5 @@
 // The folder that the kubelet or Podman reads. Only files that the gate wrote are ever touched.
-import {
-  closeSync,
-  existsSync,
-  fsyncSync,
-  mkdirSync,
-  openSync,
-  readdirSync,
-  readFileSync,
-  renameSync,
-  rmSync,
-  writeFileSync,
-} from "node:fs";
+import * as fs from "node:fs";
 import { join } from "node:path";
 import { digest } from "../../core/digest";
 import { keyOf, type PodName } from "../../core/pod/record";
@@ -32,12 +21,12 @@ export interface OutFile {
 
 /** By the pod's name. */
 export function readOutFolder(folder: string): Map<string, OutFile> {
-  mkdirSync(folder, { recursive: true });
+  fs.mkdirSync(folder, { recursive: true });
   const files = new Map<string, OutFile>();
-  for (const name of readdirSync(folder).filter((each) => OUT_FILE.test(each))) {
+  for (const name of fs.readdirSync(folder).filter((each) => OUT_FILE.test(each))) {
     const path = join(folder, name);
     try {
-      const text = readFileSync(path, "utf8");
+      const text = fs.readFileSync(path, "utf8");
       const pod = JSON.parse(text);
       const origin = pod.metadata.annotations[ORIGIN_ANNOTATION];
       if (typeof origin === "string" && path === pathOf(folder, pod.metadata))
@@ -57,24 +46,18 @@ export function writePod(
 ): void {
   const text = `${JSON.stringify(pod, null, 2)}\n`;
   const path = pathOf(folder, name);
-  if (!existing && existsSync(path))
+  if (!existing && fs.existsSync(path))
     throw new Error(`${path} is in the way, and was not written by the agent`);
   // A kubelet skips names that start with a dot.
   const draft = join(folder, ".portledger-draft");
-  rmSync(draft, { force: true });
-  const descriptor = openSync(draft, "wx", 0o600);
-  try {
-    writeFileSync(descriptor, text);
-    fsyncSync(descriptor);
-  } finally {
-    closeSync(descriptor);
-  }
-  renameSync(draft, path);
+  fs.rmSync(draft, { force: true });
+  fs.writeFileSync(draft, text, { flag: "wx", mode: 0o600, flush: true });
+  fs.renameSync(draft, path);
   log("info", `wrote pod ${keyOf(name)} to ${path}`);
 }
 
 export function removePod(name: string, { path }: OutFile): void {
-  rmSync(path, { force: true });
+  fs.rmSync(path, { force: true });
   log("info", `removed pod ${name} from ${path}`);
 }
 

@@ -4,7 +4,7 @@ import { endianness } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import type { HostReport } from "../../client";
-import { codeOf } from "../terminal";
+import { codeOf, ifPossible } from "../terminal";
 
 type Listener = NonNullable<HostReport["listeners"]>[number];
 type Socket = Listener & { inode: string };
@@ -71,26 +71,17 @@ export class SocketTable {
     if (inodes.size === 0) return;
     for (const pid of readdirSync(this.proc).filter((name) => /^\d+$/.test(name))) {
       const folder = join(this.proc, pid);
-      for (const fd of ifReadable(() => readdirSync(join(folder, "fd"))) ?? []) {
-        const inode = ifReadable(() => readlinkSync(join(folder, "fd", fd)))?.match(
+      for (const fd of ifPossible(() => readdirSync(join(folder, "fd"))) ?? []) {
+        const inode = ifPossible(() => readlinkSync(join(folder, "fd", fd)))?.match(
           /^socket:\[(\d+)/,
         )?.[1];
         if (!inode || !inodes.delete(inode)) continue;
         this.processes.set(
           inode,
-          ifReadable(() => readFileSync(join(folder, "comm"), "utf8").trim()),
+          ifPossible(() => readFileSync(join(folder, "comm"), "utf8").trim()),
         );
         if (inodes.size === 0) return;
       }
     }
-  }
-}
-
-/** Processes come and go, and another user's are closed to all but root. */
-function ifReadable<T>(read: () => T): T | undefined {
-  try {
-    return read();
-  } catch {
-    return undefined;
   }
 }

@@ -2,7 +2,7 @@
 import { createHash } from "node:crypto";
 import { createReadStream } from "node:fs";
 import { createInterface } from "node:readline";
-import { reasonOf, UsageError } from "../terminal";
+import { ifPossible, reasonOf, UsageError } from "../terminal";
 
 const HEADER = { kind: "PortledgerBackup", version: 1 };
 
@@ -33,7 +33,7 @@ export async function* fromFile(path: string, shownAs: string): AsyncGenerator<P
       number++;
       const text = written.trim();
       if (text === "") continue;
-      const value = parse(text);
+      const value = ifPossible((): Part | { kind: "End"; sha256: string } => JSON.parse(text));
       if (number === 1) requireHeader(Object(value), shownAs);
       else if (ended || !value || !["Node", "Entries", "End"].includes(value.kind))
         throw damaged(`line ${number} is not a part of a backup`);
@@ -50,14 +50,6 @@ export async function* fromFile(path: string, shownAs: string): AsyncGenerator<P
     input.destroy();
   }
   if (!ended) throw damaged(number === 0 ? "it is empty" : "it is cut short");
-}
-
-function parse(text: string): Part | { kind: "End"; sha256: string } | undefined {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
 }
 
 function requireHeader(value: Partial<typeof HEADER>, shownAs: string): void {

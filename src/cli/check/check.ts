@@ -28,13 +28,7 @@ export async function checkFiles(paths: string[], flags: CheckFlags): Promise<nu
     if (!(error instanceof StatusError)) throw error;
     if (flags.output === "json") printJson(error.toStatus());
     if (flags.output === "github")
-      annotate({
-        ...error.location,
-        level: "error",
-        title: error.message,
-        details: [],
-        repeats: 0,
-      });
+      annotate({ ...error.location, level: "error", title: error.message });
     throw error;
   }
 }
@@ -65,7 +59,7 @@ async function judgeFiles(paths: string[], flags: CheckFlags): Promise<number> {
   return failed ? EXIT.refused : EXIT.fine;
 }
 
-function detailsOf({ details, repeats }: Finding): string[] {
+function detailsOf({ details = [], repeats = 0 }: Finding): string[] {
   return repeats > 0 ? [...details, `the same goes for ${plural(repeats, "more pod")}`] : details;
 }
 

@@ -2,8 +2,7 @@
 
 import type { Checked, CheckedPod } from "../../core/check/check";
 import type { FileLine } from "../../core/errors";
-import type { Workload } from "../../core/pod/workload";
-import { describeWorkload } from "../../core/pod/workload";
+import { describeWorkload, type Workload } from "../../core/pod/workload";
 import { describeClaim, overlap } from "../../core/ports/claim";
 import { BY_HOST_NETWORK } from "../../core/rules/host-ports";
 import type { Conflict } from "../../core/values";
@@ -14,9 +13,9 @@ export interface Finding extends FileLine {
   title: string;
   /** The title begins with its place. */
   located?: boolean;
-  details: string[];
+  details?: string[];
   /** Other pods of the same workload with the same finding. */
-  repeats: number;
+  repeats?: number;
 }
 
 export function describeLocation({ file, line }: FileLine): string {
@@ -34,11 +33,10 @@ export function findingsOf(
       holders.set(`${node} ${namespace}/${name}`, workload).set(`${namespace}/${name}`, workload);
   }
   const findings = new Map<string, Finding>();
-  const add = (finding: Omit<Finding, "repeats">, identity: string): void => {
+  const add = (finding: Finding, identity: string): void => {
     const key = `${finding.file} ${finding.line} ${finding.level} ${identity}`;
     const earlier = findings.get(key);
-    if (earlier) earlier.repeats++;
-    else findings.set(key, { ...finding, repeats: 0 });
+    findings.set(key, earlier ? { ...earlier, repeats: (earlier.repeats ?? 0) + 1 } : finding);
   };
   for (const pod of pods) {
     const { workload, result } = pod;
@@ -58,12 +56,12 @@ export function findingsOf(
       add({ ...workload.where.fileLine, level, title, details: [result.message ?? ""] }, title);
     }
     for (const title of [...pod.remarks.map((each) => `${subject}: ${each}`), ...pod.advice]) {
-      add({ ...workload.where.fileLine, level: "warning", title, details: [] }, title);
+      add({ ...workload.where.fileLine, level: "warning", title }, title);
     }
   }
   for (const title of decision.warnings) {
     const at = warningLocations.get(title)?.fileLine;
-    add({ ...at, located: true, level: "warning", title, details: [] }, title);
+    add({ ...at, located: true, level: "warning", title }, title);
   }
   return [...findings.values()];
 }
@@ -72,7 +70,7 @@ function clash(
   { result, workload, nowhere }: CheckedPod,
   conflict: Conflict,
   holder: Workload | undefined,
-): Omit<Finding, "level" | "repeats"> {
+): Omit<Finding, "level"> {
   const lineOf = (of: Workload): FileLine =>
     (of.claimLocations.find(({ claim }) => overlap(claim, conflict))?.where ?? of.where).fileLine;
   const side = (of: Workload, pod: string): string =>

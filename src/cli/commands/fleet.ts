@@ -1,5 +1,5 @@
-import { Argument, type Command, InvalidArgumentError } from "commander";
-import { collect, examples, lazily, output, seconds, wholeNumber } from "../arguments";
+import { Argument, InvalidArgumentError } from "commander";
+import { filename, profile, type Subcommand, seconds, wholeNumber } from "../arguments";
 
 const SHORT_NAMES: Record<string, string> = { no: "node", po: "pod", ev: "event" };
 
@@ -15,15 +15,11 @@ function kind(...kinds: string[]): Argument {
   });
 }
 
-export function addFleetCommands(program: Command): void {
+export function addFleetCommands(program: Subcommand): void {
   program
     .command("apply")
     .description("admit manifests to a node, to every node with some labels, or wherever they fit")
-    .requiredOption(
-      "-f, --filename <path>",
-      "a file or folder, or - for standard input; may be repeated",
-      collect,
-    )
+    .addOption(filename().makeOptionMandatory())
     .option("--node <name>", "to this node")
     .option("-l, --selector <labels>", "to every node that matches, such as zone=a,tier!=db")
     .option("--source <name>", "make these all that the source wants, and drop its other pods")
@@ -40,17 +36,14 @@ export function addFleetCommands(program: Command): void {
     )
     .option("--ttl <time>", "make the grants leases", seconds)
     .option("-n, --namespace <name>", "for documents that name none")
-    .option("--profile <name>", "a Compose profile to turn on; may be repeated", collect)
-    .addOption(output("text", "json"))
-    .addHelpText(
-      "after",
-      examples(
-        "portledger apply -f web.yaml --node vm-1",
-        "portledger apply -f agents/ -l zone=a --source agents --wait --max-parallel 5",
-        "portledger apply -f match.yaml",
-      ),
+    .addOption(profile())
+    .prints("text", "json")
+    .examples(
+      "portledger apply -f web.yaml --node vm-1",
+      "portledger apply -f agents/ -l zone=a --source agents --wait --max-parallel 5",
+      "portledger apply -f match.yaml",
     )
-    .action(lazily(async () => (await import("../fleet/apply")).apply));
+    .loads(async () => (await import("../fleet/apply")).apply);
 
   program
     .command("get")
@@ -63,18 +56,15 @@ export function addFleetCommands(program: Command): void {
     .option("-A, --all-namespaces", "the default")
     .option("--port <port>", "only what has this port", wholeNumber(1, 65_535))
     .option("-w, --watch", "go on, and print what changes")
-    .addOption(output("text", "wide", "json", "yaml"))
-    .addHelpText(
-      "after",
-      examples(
-        "portledger get nodes -l zone=a",
-        "portledger get pods --node vm-1 -o wide",
-        "portledger get events --node vm-1 --port 8080 --watch",
-      ),
+    .prints("text", "wide", "json", "yaml")
+    .examples(
+      "portledger get nodes -l zone=a",
+      "portledger get pods --node vm-1 -o wide",
+      "portledger get events --node vm-1 --port 8080 --watch",
     )
-    .action(lazily(async () => (await import("../fleet/get")).get));
+    .loads(async () => (await import("../fleet/get")).get);
 
-  const aboutOne = (name: string, which: Argument): Command =>
+  const aboutOne = (name: string, which: Argument): Subcommand =>
     program
       .command(name)
       .addArgument(which)
@@ -84,50 +74,43 @@ export function addFleetCommands(program: Command): void {
   aboutOne("describe", kind("node", "pod"))
     .description("show a node or a pod, with its events")
     .argument("<name>", "a node, or a pod as NAME or NAMESPACE/NAME")
-    .addOption(output("text", "json"))
-    .addHelpText("after", examples("portledger describe pod web", "portledger describe node vm-1"))
-    .action(lazily(async () => (await import("../fleet/describe")).describe));
+    .prints("text", "json")
+    .examples("portledger describe pod web", "portledger describe node vm-1")
+    .loads(async () => (await import("../fleet/describe")).describe);
 
   aboutOne("delete", kind("node", "pod").argOptional())
     .description("delete pods or nodes, by name or by the files that were applied")
     .argument("[names...]", "nodes, or pods as NAME or NAMESPACE/NAME")
-    .option(
-      "-f, --filename <path>",
-      "a file or folder, or - for standard input; may be repeated",
-      collect,
-    )
+    .addOption(filename())
     .option("-l, --selector <labels>", "with -f: from every node that matches")
-    .option("--profile <name>", "with -f: a Compose profile to turn on; may be repeated", collect)
+    .addOption(profile())
     .option("--ignore-not-found", "with -f: what is gone already is no error")
     .option("--force", "free the ports even if the host still has the pod")
-    .addOption(output("text", "json"))
-    .addHelpText(
-      "after",
-      examples(
-        "portledger delete pod web --node vm-1",
-        "portledger delete -f web.yaml --node vm-1",
-        "portledger delete node vm-1 --force",
-      ),
+    .prints("text", "json")
+    .examples(
+      "portledger delete pod web --node vm-1",
+      "portledger delete -f web.yaml --node vm-1",
+      "portledger delete node vm-1 --force",
     )
-    .action(lazily(async () => (await import("../fleet/delete")).remove));
+    .loads(async () => (await import("../fleet/delete")).remove);
 
   program
     .command("label")
     .description("set or remove a node's labels")
     .argument("<node>")
     .argument("<changes...>", "KEY=VALUE sets a label, and KEY- removes it")
-    .addOption(output("text", "json"))
-    .addHelpText("after", examples("portledger label vm-1 zone=a tier-"))
-    .action(lazily(async () => (await import("../fleet/change")).label));
+    .prints("text", "json")
+    .examples("portledger label vm-1 zone=a tier-")
+    .loads(async () => (await import("../fleet/change")).label);
 
   program
     .command("who")
     .description("say who holds a port")
     .argument("<port>", "such as 8080 or 53/udp")
     .option("--node <name>", "on this node, with the port's history; by default on all")
-    .addOption(output("text", "json"))
-    .addHelpText("after", examples("portledger who 8080", "portledger who 53/udp --node vm-1"))
-    .action(lazily(async () => (await import("../fleet/describe")).who));
+    .prints("text", "json")
+    .examples("portledger who 8080", "portledger who 53/udp --node vm-1")
+    .loads(async () => (await import("../fleet/describe")).who);
 
   for (const [name, description] of [
     ["cordon", "keep placement and binding away from nodes"],
@@ -137,8 +120,8 @@ export function addFleetCommands(program: Command): void {
       .command(name)
       .description(description)
       .argument("<nodes...>")
-      .addOption(output("text", "json"))
-      .addHelpText("after", examples(`portledger ${name} vm-1`))
-      .action(lazily(async () => (await import("../fleet/change"))[name]));
+      .prints("text", "json")
+      .examples(`portledger ${name} vm-1`)
+      .loads(async () => (await import("../fleet/change"))[name]);
   }
 }

@@ -1,7 +1,6 @@
-import type { Command } from "commander";
-import { collect, examples, lazily, output, seconds, wholeNumber } from "../arguments";
+import { collect, profile, type Subcommand, seconds, wholeNumber } from "../arguments";
 
-function claiming(command: Command): Command {
+function claiming(command: Subcommand): Subcommand {
   return command
     .requiredOption("--node <name>", "the node whose ports these are")
     .requiredOption(
@@ -14,12 +13,12 @@ function claiming(command: Command): Command {
     .option("--wait", "queue until the ports are free");
 }
 
-export function addPortCommands(program: Command): void {
+export function addPortCommands(program: Subcommand): void {
   program
     .command("check")
     .description("find clashes in manifests and Compose files, offline")
     .argument("[paths...]", "files or folders; - or nothing for standard input")
-    .addOption(output("text", "json", "github"))
+    .prints("text", "json", "github")
     .option("--strict", "fail on warnings too")
     .option(
       "--nodes <count>",
@@ -28,30 +27,24 @@ export function addPortCommands(program: Command): void {
     )
     .option("--allow-empty", "pass if the input has no workload")
     .option("-n, --namespace <name>", "for documents that name none")
-    .option("--profile <name>", "a Compose profile to turn on; may be repeated", collect)
-    .addHelpText(
-      "after",
-      examples(
-        "portledger check deploy/ compose.yaml",
-        "kubectl get nodes,pods -A -o yaml > cluster.yaml",
-        "helm template ./chart | portledger check cluster.yaml -",
-      ),
+    .addOption(profile())
+    .examples(
+      "portledger check deploy/ compose.yaml",
+      "kubectl get nodes,pods -A -o yaml > cluster.yaml",
+      "helm template ./chart | portledger check cluster.yaml -",
     )
-    .action(lazily(async () => (await import("../check/check")).checkFiles));
+    .loads(async () => (await import("../check/check")).checkFiles);
 
   claiming(program.command("claim"))
     .description("claim ports until they are released")
     .argument("[name]", "the claim's name; made up if left out")
     .option("--ttl <time>", "make it a lease; claiming again renews it", seconds)
-    .addOption(output("text", "json", "env"))
-    .addHelpText(
-      "after",
-      examples(
-        "portledger claim match-42 --node vm-1 --port game/tcp+udp,pool=7000-7999",
-        "portledger claim relay --node vm-1 --port rtp=49152-65535/udp --ttl 1h",
-      ),
+    .prints("text", "json", "env")
+    .examples(
+      "portledger claim match-42 --node vm-1 --port game/tcp+udp,pool=7000-7999",
+      "portledger claim relay --node vm-1 --port rtp=49152-65535/udp --ttl 1h",
     )
-    .action(lazily(async () => (await import("../ports/claim")).claim));
+    .loads(async () => (await import("../ports/claim")).claim);
 
   program
     .command("release")
@@ -61,9 +54,9 @@ export function addPortCommands(program: Command): void {
     .option("-n, --namespace <name>", "the claim's namespace", "default")
     .option("--uid <uid>", "only if it is still this grant")
     .option("--force", "free the ports even if the host still has the pod")
-    .addOption(output("text", "json"))
-    .addHelpText("after", examples("portledger release match-42 --node vm-1"))
-    .action(lazily(async () => (await import("../ports/claim")).release));
+    .prints("text", "json")
+    .examples("portledger release match-42 --node vm-1")
+    .loads(async () => (await import("../ports/claim")).release);
 
   claiming(program.command("run"))
     .description("lease ports for as long as a command runs")
@@ -71,11 +64,8 @@ export function addPortCommands(program: Command): void {
     .option("--name <name>", "the claim's name; made up if left out")
     .option("--ttl <time>", "how long the lease outlasts a crash", seconds, 30)
     .passThroughOptions()
-    .addHelpText(
-      "after",
-      examples(
-        "portledger run --node vm-1 --port http -- sh -c 'exec ./server --port $PORTLEDGER_PORT_HTTP'",
-      ),
+    .examples(
+      "portledger run --node vm-1 --port http -- sh -c 'exec ./server --port $PORTLEDGER_PORT_HTTP'",
     )
-    .action(lazily(async () => (await import("../ports/run")).run));
+    .loads(async () => (await import("../ports/run")).run);
 }

@@ -1,7 +1,7 @@
 import { hostname } from "node:os";
 import { setFlagsFromString } from "node:v8";
-import { type Command, Option } from "commander";
-import { examples, lazily, output, seconds, wholeNumber } from "../arguments";
+import { Option } from "commander";
+import { type Subcommand, seconds, wholeNumber } from "../arguments";
 
 /** For commands that run on every host and mostly wait: a small heap, and no optimizing compilers. */
 function saveMemory(): void {
@@ -9,7 +9,7 @@ function saveMemory(): void {
   for (const flag of flags.split(" ")) setFlagsFromString(flag);
 }
 
-export function addServiceCommands(program: Command): void {
+export function addServiceCommands(program: Subcommand): void {
   program
     .command("serve")
     .description("run the service on this machine")
@@ -18,7 +18,7 @@ export function addServiceCommands(program: Command): void {
     .option("--data <dir>", "where the ledgers and the admin token are kept", ".portledger")
     .option("--tls-cert <file>", "serve HTTPS with this PEM certificate chain")
     .option("--tls-key <file>", "and this key")
-    .action(lazily(async () => (await import("../serve/serve")).serve));
+    .loads(async () => (await import("../serve/serve")).serve);
 
   program
     .command("agent")
@@ -38,15 +38,12 @@ export function addServiceCommands(program: Command): void {
     )
     .option("--reporter <name>", "the name to report under", "agent")
     .option("--once", "do one round and exit")
-    .addHelpText(
-      "after",
-      examples(
-        "portledger agent --node vm-1 --kubelet http://127.0.0.1:10255",
-        "portledger agent --manifests /etc/portledger/pods --out /etc/kubernetes/manifests",
-      ),
+    .examples(
+      "portledger agent --node vm-1 --kubelet http://127.0.0.1:10255",
+      "portledger agent --manifests /etc/portledger/pods --out /etc/kubernetes/manifests",
     )
     .hook("preAction", saveMemory)
-    .action(lazily(async () => (await import("../agent/agent")).agent));
+    .loads(async () => (await import("../agent/agent")).agent);
 
   program
     .command("kube-sync")
@@ -56,7 +53,7 @@ export function addServiceCommands(program: Command): void {
       "by default KUBECONFIG, ~/.kube/config or the pod's service account",
     )
     .option("--once", "list and report once, and exit")
-    .action(lazily(async () => (await import("../kube-sync/kube-sync")).kubeSync));
+    .loads(async () => (await import("../kube-sync/kube-sync")).kubeSync);
 
   const token = program.command("token").description("make and revoke role tokens");
 
@@ -70,23 +67,23 @@ export function addServiceCommands(program: Command): void {
     )
     .option("--node <name>", "for the role node: the one node that it is for")
     .option("--ttl <time>", "let it expire; by default it never does", seconds)
-    .addOption(output("text", "json"))
-    .addHelpText("after", examples("portledger token create --role node --node vm-1"))
-    .action(lazily(async () => (await import("../token")).createToken));
+    .prints("text", "json")
+    .examples("portledger token create --role node --node vm-1")
+    .loads(async () => (await import("../token")).createToken);
 
   token
     .command("revoke")
     .description("revoke every token of one node")
     .requiredOption("--node <name>", "the node")
-    .action(lazily(async () => (await import("../token")).revokeTokens));
+    .loads(async () => (await import("../token")).revokeTokens);
 
   program
     .command("export")
     .description("write a backup of the whole installation")
     .argument("[file]", "standard output if left out")
     .option("-f, --file <file>", "the same as the argument")
-    .addHelpText("after", examples("portledger export backup.jsonl"))
-    .action(lazily(async () => (await import("../backup/export")).exportAll));
+    .examples("portledger export backup.jsonl")
+    .loads(async () => (await import("../backup/export")).exportAll);
 
   program
     .command("import")
@@ -95,9 +92,6 @@ export function addServiceCommands(program: Command): void {
     .option("-f, --file <file>", "the same as the argument")
     .option("--overwrite", "replace pods and nodes that differ from the backup")
     .option("--dry-run", "only check the file, and whether it clashes with what is here")
-    .addHelpText(
-      "after",
-      examples("PORTLEDGER_URL=https://new.example.com portledger import backup.jsonl"),
-    )
-    .action(lazily(async () => (await import("../backup/import")).importAll));
+    .examples("PORTLEDGER_URL=https://new.example.com portledger import backup.jsonl")
+    .loads(async () => (await import("../backup/import")).importAll);
 }

@@ -18,8 +18,7 @@ import {
   tell,
   UsageError,
 } from "../terminal";
-import type { InputFlags } from "./input";
-import { readInput, targetsOf } from "./input";
+import { type InputFlags, readInput, targetsOf } from "./input";
 import { unlessMissing } from "./lookup";
 import { untilRunning } from "./wait";
 

@@ -5,10 +5,8 @@ import { keyOf } from "../../core/pod/record";
 import { describeClaims } from "../../core/ports/claim";
 import { connect } from "../connect";
 import { complain, EXIT, say, UsageError } from "../terminal";
-import type { InputFlags } from "./input";
-import { readInput, targetsOf } from "./input";
-import type { Found } from "./lookup";
-import { findPod, lookForPod, podName, unlessMissing } from "./lookup";
+import { type InputFlags, readInput, targetsOf } from "./input";
+import { type Found, findPod, lookForPod, podName, unlessMissing } from "./lookup";
 
 interface DeleteFlags extends Partial<InputFlags> {
   namespace: string;

@@ -107,11 +107,8 @@ function printFields(fields: Record<string, string | undefined>): void {
 }
 
 function printEvents(title: string, node: string, events: readonly LedgerEvent[]): void {
-  printSection(
-    title,
-    EVENT_COLUMNS,
-    events.slice(-LATEST_EVENTS).map((event) => ({ node, ...event })),
-  );
+  const latest = events.slice(-LATEST_EVENTS).map((event) => ({ node, ...event }));
+  printSection(title, EVENT_COLUMNS, latest);
 }
 
 function printSection<Item>(
@@ -120,11 +117,6 @@ function printSection<Item>(
   items: readonly Item[],
 ): void {
   print(`\n${paint("bold", `${title}:`)}${items.length > 0 ? "" : " none"}`);
-  if (items.length > 0)
-    printTable(
-      toRows(
-        columns.filter(([name]) => name !== "NODE"),
-        items,
-      ),
-    );
+  const shown = columns.filter(([name]) => name !== "NODE");
+  if (items.length > 0) printTable(toRows(shown, items));
 }

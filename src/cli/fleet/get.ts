@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import {
   type Claim,
   type Client,
@@ -7,10 +8,11 @@ import {
   type StoredPod,
 } from "../../client";
 import { sleep } from "../../client/transport";
+import { rangeOf } from "../../core/ports/claim";
 import { compareText } from "../../core/text";
 import { connect } from "../connect";
 import { interruption } from "../interruption";
-import { EXIT, print, printJson, printTable, tell, UsageError } from "../terminal";
+import { EXIT, print, printTable, tell, UsageError } from "../terminal";
 import {
   type Column,
   EVENT_COLUMNS,
@@ -51,34 +53,20 @@ export function get(kind: string, name: string | undefined, flags: GetFlags): Pr
       matching(only ? [await client.getNode(only)] : await collect(client.nodes()), flags.selector);
     if (flags.port)
       throw new UsageError(`to find the nodes that have a port, use portledger who ${flags.port}`);
-    return show(
-      { kind: "Node", columns: NODE_COLUMNS, read, identify: ({ metadata }) => metadata.name },
-      flags,
-      single,
-    );
+    const identify = ({ metadata }: StoredNode): string => metadata.name;
+    return show({ kind: "Node", columns: NODE_COLUMNS, read, identify }, flags, single);
   }
   if (kind === "pod") {
     const identify = ({ metadata }: StoredPod): string => metadata.uid;
-    return show(
-      { kind: "Pod", columns: POD_COLUMNS, read: () => readPods(client, name, flags), identify },
-      flags,
-      single,
-    );
+    const read = (): Promise<StoredPod[]> => readPods(client, name, flags);
+    return show({ kind: "Pod", columns: POD_COLUMNS, read, identify }, flags, single);
   }
   if (kind === "event") return show(events(client, name, flags), flags, false);
   const only = name === undefined ? {} : parsePort(name);
   const identify = (held: FleetPort): string =>
     JSON.stringify({ ...held, holder: held.holder.uid ?? held.holder.name });
-  return show(
-    {
-      kind: "Port",
-      columns: PORT_COLUMNS,
-      read: () => readPorts(client, { ...flags, ...only }),
-      identify,
-    },
-    flags,
-    false,
-  );
+  const read = (): Promise<FleetPort[]> => readPorts(client, { ...flags, ...only });
+  return show({ kind: "Port", columns: PORT_COLUMNS, read, identify }, flags, false);
 }
 
 export function parsePort(written: string): { port: number; protocol?: string } {
@@ -89,12 +77,8 @@ export function parsePort(written: string): { port: number; protocol?: string } 
 }
 
 function hasPort(claims: readonly Claim[], port: number | undefined): boolean {
-  return (
-    !port ||
-    claims.some(
-      ({ hostPort, count }) => hostPort > 0 && hostPort <= port && port < hostPort + count,
-    )
-  );
+  const ranges = claims.filter(({ hostPort }) => hostPort > 0).map(rangeOf);
+  return !port || ranges.some(({ first, last }) => first <= port && port <= last);
 }
 
 async function readPods(
@@ -171,81 +155,59 @@ function events(
     }
     if (!node) return;
     const { WebSocket } = await import("ws");
-    for await (const event of client.watch(node, {
-      since: cursors.get(node) ?? 0,
-      signal,
-      WebSocket,
-    })) {
+    const since = cursors.get(node) ?? 0;
+    for await (const event of client.watch(node, { since, signal, WebSocket })) {
       if (hasPort(event.ports, port)) yield [{ node, ...event }].filter(wanted);
     }
   }
-  return {
-    kind: "Event",
-    columns: EVENT_COLUMNS,
-    read,
-    follow,
-    identify: (event) => `${event.node} ${event.revision}`,
-  };
+  const identify = (event: NodeEvent): string => `${event.node} ${event.revision}`;
+  return { kind: "Event", columns: EVENT_COLUMNS, read, follow, identify };
 }
 
 async function show<Item>(
   listing: Listing<Item>,
-  { output, watch }: GetFlags,
+  flags: GetFlags,
   single: boolean,
 ): Promise<number> {
+  const { output, watch } = flags;
   const items = await listing.read();
+  const isTable = output === "text" || output === "wide";
+  const dump = output === "yaml" ? (await import("js-yaml")).dump : undefined;
+  const asText = (value: unknown): string =>
+    dump
+      ? `${watch ? "---\n" : ""}${dump(value).trimEnd()}`
+      : JSON.stringify(value, null, watch ? 0 : 2);
   const widths: number[] = [];
   const rowsOf = (some: readonly Item[]): string[][] =>
     toRows(listing.columns, some, output === "wide");
-  const dump = output === "yaml" ? (await import("js-yaml")).dump : undefined;
-  const structured = (value: unknown): void =>
-    dump
-      ? print(`${watch ? "---\n" : ""}${dump(value).trimEnd()}`)
-      : watch
-        ? print(JSON.stringify(value))
-        : printJson(value);
-  const isTable = output === "text" || output === "wide";
+  const printChanges = (changed: Item[], gone: Item[] = []): void => {
+    const marked = rowsOf(gone).map((row) => [...row, "(gone)"]);
+    if (isTable) printTable([...rowsOf(changed).slice(1), ...marked.slice(1)], widths);
+    else
+      for (const item of [...changed, ...gone.map((each) => ({ ...each, gone: true }))])
+        print(asText(item));
+  };
 
-  if (!isTable && watch) for (const item of items) structured(item);
-  else if (!isTable)
-    structured(
-      single && items.length === 1
-        ? items[0]
-        : { apiVersion: "v1", kind: `${listing.kind}List`, metadata: {}, items },
-    );
+  const list = { apiVersion: "v1", kind: `${listing.kind}List`, metadata: {}, items };
+  if (!isTable && watch) printChanges(items);
+  else if (!isTable) print(asText(single && items.length === 1 ? items[0] : list));
   else if (items.length > 0 || watch) printTable(rowsOf(items), widths);
   else tell(`No ${listing.kind.toLowerCase()}s found.`);
   if (!watch) return EXIT.fine;
 
   const stopped = interruption();
   if (listing.follow) {
-    for await (const more of listing.follow(stopped)) {
-      if (isTable) printTable(rowsOf(more).slice(1), widths);
-      else for (const item of more) structured(item);
-    }
+    for await (const more of listing.follow(stopped)) printChanges(more);
     return EXIT.fine;
   }
   const index = (all: readonly Item[]): Map<string, Item> =>
     new Map(all.map((item) => [listing.identify(item), item]));
   for (let known = index(items); !stopped.aborted; await sleep(POLL_MS, stopped)) {
     const now = index(await listing.read());
-    const changed = [...now]
-      .filter(([key, item]) => JSON.stringify(known.get(key)) !== JSON.stringify(item))
-      .map(([, item]) => item);
-    const gone = [...known].filter(([key]) => !now.has(key)).map(([, item]) => item);
-    if (isTable)
-      printTable(
-        [
-          ...rowsOf(changed).slice(1),
-          ...rowsOf(gone)
-            .slice(1)
-            .map((row) => [...row, "(gone)"]),
-        ],
-        widths,
-      );
-    else
-      for (const item of [...changed, ...gone.map((each) => ({ ...each, gone: true }))])
-        structured(item);
+    printChanges(
+      [...now].flatMap(([key, item]) => (isDeepStrictEqual(known.get(key), item) ? [] : [item])),
+      [...known].flatMap(([key, item]) => (now.has(key) ? [] : [item])),
+    );
     known = now;
   }
   return EXIT.fine;

@@ -1,17 +1,13 @@
 // What `apply` and `delete` read. It is read here, so that Compose gets this machine's variables
 // and an error names its file.
-import type { Client } from "../../client";
-import { collect } from "../../client";
-import type { JsonObject } from "../../core/json";
-import { isObject } from "../../core/json";
-import type { Document } from "../../core/location";
-import { Location } from "../../core/location";
+import { type Client, collect } from "../../client";
+import { isObject, type JsonObject } from "../../core/json";
+import { type Document, Location } from "../../core/location";
 import type { Submission } from "../../core/pod/submission";
 import { toSubmissions } from "../../hosts/submissions";
 import { labels } from "../../manifest/fields";
 import { readNode } from "../../manifest/kubernetes/node";
-import type { Manifests } from "../../manifest/read";
-import { readManifests } from "../../manifest/read";
+import { type Manifests, readManifests } from "../../manifest/read";
 import { isEmptyList } from "../../manifest/source-set";
 import { readSources } from "../files";
 import { UsageError } from "../terminal";

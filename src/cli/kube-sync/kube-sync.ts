@@ -16,13 +16,8 @@ const WATCH_SECONDS = 300;
 /** Everything is told again this often, which renews pending pods and heals lost data. */
 const FULL_ROUND_MS = 5 * 60_000;
 
-export async function kubeSync({
-  kubeconfig,
-  once,
-}: {
-  kubeconfig?: string;
-  once?: boolean;
-}): Promise<number> {
+export async function kubeSync(flags: { kubeconfig?: string; once?: boolean }): Promise<number> {
+  const { kubeconfig, once } = flags;
   const client = connect();
   const config = new KubeConfig();
   if (kubeconfig) config.loadFromFile(kubeconfig);
@@ -41,12 +36,10 @@ export async function kubeSync({
   const state = { listed: false, version: "", fullRoundAt: 0 };
   await Promise.all([
     keepDoing("the cluster", stopped, async () => {
-      if (!state.version)
-        Object.assign(state, {
-          version: await list(config, cluster),
-          listed: true,
-          fullRoundAt: 0,
-        });
+      if (!state.version) {
+        state.version = await list(config, cluster);
+        Object.assign(state, { listed: true, fullRoundAt: 0 });
+      }
       await watch(config, cluster, state, stopped);
     }),
     keepDoing("the service", stopped, async () => {
@@ -82,10 +75,8 @@ async function list(config: KubeConfig, cluster: Cluster): Promise<string> {
   const api = config.makeApiClient(CoreV1Api);
   const pods: KubePod[] = [];
   for (let token: string | undefined; ; ) {
-    const { items, metadata } = await api.listPodForAllNamespaces({
-      limit: PAGE,
-      _continue: token,
-    });
+    const page = { limit: PAGE, _continue: token };
+    const { items, metadata } = await api.listPodForAllNamespaces(page);
     pods.push(...items.flatMap((pod) => trim(pod) ?? []));
     token = metadata?._continue;
     if (token) continue;

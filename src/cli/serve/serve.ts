@@ -5,6 +5,7 @@ import type { AddressInfo, Server } from "node:net";
 import { resolve } from "node:path";
 import type { Readable } from "node:stream";
 import { fileURLToPath } from "node:url";
+import { interruption } from "../interruption";
 import { announce } from "../local-service";
 import { EXIT, print, reasonOf, UsageError } from "../terminal";
 import { spawnTied, type TiedProcess } from "../tied-process";
@@ -48,7 +49,11 @@ export async function serve(options: ServeOptions): Promise<number> {
     const url = urlOf(tls ? "https" : "http", listener.address() as AddressInfo);
     const workerd = startWorkerd(listener, lock.socket, token.value, tls);
     listener.close();
-    const stopping = stopOnSignal(workerd);
+    const stopping = interruption();
+    stopping.addEventListener("abort", () => {
+      workerd.signal("SIGTERM");
+      setTimeout(() => workerd.signal("SIGKILL"), DRAIN_MS).unref();
+    });
 
     let withdraw = (): void => {};
     const control = workerd.child.stdio[CONTROL_FD] as Readable;
@@ -102,18 +107,6 @@ function startWorkerd(
 /** Node has no public way to a server's descriptor. */
 function descriptorOf(server: Server): number {
   return Object(server)._handle.fd;
-}
-
-function stopOnSignal(workerd: TiedProcess): AbortSignal {
-  const stopping = new AbortController();
-  for (const name of ["SIGINT", "SIGTERM", "SIGHUP"]) {
-    process.on(name, () => {
-      stopping.abort();
-      workerd.signal("SIGTERM");
-      setTimeout(() => workerd.signal("SIGKILL"), DRAIN_MS).unref();
-    });
-  }
-  return stopping.signal;
 }
 
 function urlOf(scheme: string, { address, port }: AddressInfo): string {

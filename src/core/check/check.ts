@@ -45,15 +45,9 @@ export interface Checked {
 export function check(input: CheckInput, options: CheckOptions): Checked {
   const workloads = withoutSuperseded(input.workloads);
   const warnings = [...input.warnings];
-  const { hosts, sizeKnown } = chooseHosts(
-    input.nodes,
-    input.workloads,
-    options.blankNodes ?? 0,
-    warnings,
-  );
-  for (const { pool, where } of input.nodes.length > 0
-    ? workloads.flatMap(({ pools }) => pools)
-    : []) {
+  const { nodes, workloads: written } = input;
+  const { hosts, sizeKnown } = chooseHosts(nodes, written, options.blankNodes ?? 0, warnings);
+  for (const { pool, where } of nodes.length > 0 ? workloads.flatMap(({ pools }) => pools) : []) {
     const fault = unknownPool(pool, input.nodes);
     if (fault) throw where.invalid(fault);
   }
@@ -69,10 +63,7 @@ export function check(input: CheckInput, options: CheckOptions): Checked {
   const judged = new Map(
     pods
       .toSorted((a, b) => Number(isFact(b.workload)) - Number(isFact(a.workload)) || older(a, b))
-      .map((pod, serial) => [
-        pod,
-        judgeOne(cluster, pod, serial, options.now, input.nodes.length > 0),
-      ]),
+      .map((pod, serial) => [pod, judgeOne(cluster, pod, serial, options.now, nodes.length > 0)]),
   );
   const checked = pods.flatMap((pod) => {
     const each = judged.get(pod);
@@ -103,13 +94,8 @@ function judgeOne(
     (demand.nodeName === undefined
       ? (only ?? cluster.firstFit(demand))
       : cluster.host(demand.nodeName));
-  const about = {
-    namespace,
-    name,
-    node: host?.occupancy.node.name,
-    address: host?.occupancy.node.address,
-  };
-  const asked = { ...about, ports: askedPorts(demand), warnings };
+  const { name: node, address } = host?.occupancy.node ?? {};
+  const asked = { namespace, name, node, address, ports: askedPorts(demand), warnings };
   const noted = { workload, remarks: [...warnings], advice: [] };
   if (isFinished(workload.phase))
     return { ...noted, result: toResult({ ...asked, state: "Ended" }) };

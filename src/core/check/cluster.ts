@@ -1,8 +1,7 @@
 import type { NodeSettings } from "../node";
 import { emptyNode, type Occupancy, tally } from "../occupancy";
 import type { Demand } from "../pod/demand";
-import type { Tenant } from "../pod/holder";
-import { isPod } from "../pod/holder";
+import { isPod, type Tenant } from "../pod/holder";
 import type { PortIndex } from "../ports/port-index";
 import { fits, judge, rankOf, type Verdict } from "../rules/judge";
 import type { Candidate, Objection } from "../rules/rule";
@@ -88,15 +87,9 @@ export class Cluster {
   private search(demand: Demand, from: number): number {
     const key = JSON.stringify(demand);
     let index = Math.max(from, this.searchedUpTo.get(key) ?? 0);
-    for (let host = this.open[index]; host; host = this.open[++index]) {
-      if (
-        fits(
-          this.candidate(demand, host, demand.picks.length > 1 ? this.effort : 1),
-          host.occupancy,
-        )
-      )
-        break;
-    }
+    const effort = demand.picks.length > 1 ? this.effort : 1;
+    for (let host = this.open[index]; host; host = this.open[++index])
+      if (fits(this.candidate(demand, host, effort), host.occupancy)) break;
     this.searchedUpTo.set(key, index);
     return index;
   }

@@ -1,12 +1,14 @@
-// Which nodes a check has, and which pods its workloads make on them.
-
-import { requireWithin } from "../errors";
-import { LIMITS } from "../limits";
 import type { NodeSettings } from "../node";
 import { claimCount } from "../pod/demand";
 import { isFinished, type PodName } from "../pod/record";
 import { withNames } from "../pod/submission";
-import { describeWorkload, replicaNames, suffixed, type Workload } from "../pod/workload";
+import {
+  describeWorkload,
+  replicaNames,
+  requireRequestWithin,
+  suffixed,
+  type Workload,
+} from "../pod/workload";
 import { affinity } from "../rules/affinity";
 import { cordon } from "../rules/cordon";
 import { STANDARD_RESOURCES } from "../rules/resources";
@@ -75,13 +77,7 @@ export function plan(
     const { namespace, createdAt, generateName, demand } = workload;
     const copies = copiesOf(workload, hosts, sizeKnown);
     claims += copies.length * claimCount(demand);
-    const mostPods = offline ? LIMITS.offlinePods : LIMITS.podsPerRequest;
-    requireWithin("pods in one request, replicas expanded", pods.length + copies.length, mostPods);
-    requireWithin(
-      "claims in one request",
-      claims,
-      offline ? LIMITS.offlinePods : LIMITS.claimsPerRequest,
-    );
+    requireRequestWithin(pods.length + copies.length, claims, offline);
     copies.forEach((copy, index) => {
       pods.push({ workload, namespace, createdAt, generateName, first: index === 0, ...copy });
     });
@@ -93,11 +89,7 @@ export function plan(
       warnings.push(`${describeWorkload(workload)} matches no node`);
   }
   let seed = 0;
-  return withNames(
-    pods,
-    () => `${seed++}`,
-    () => false,
-  );
+  return withNames(pods, () => `${seed++}`);
 }
 
 function copiesOf(

@@ -1,8 +1,7 @@
 // What a node tells the fleet index.
 
 import { heldPorts } from "../ledger/held-ports";
-import type { NodeStatus } from "../ledger/node-status";
-import { nodeStatusOf } from "../ledger/node-status";
+import { type NodeStatus, nodeStatusOf } from "../ledger/node-status";
 import type { Ledger, NodeRecord } from "../ledger/state";
 import { LIMITS } from "../limits";
 import type { NodeSettings } from "../node";

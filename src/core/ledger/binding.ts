@@ -15,8 +15,7 @@ import type { Submission } from "../pod/submission";
 import type { Result } from "../values";
 import { admit } from "./admit";
 import type { Draft, Release } from "./draft";
-import type { Ledger } from "./state";
-import { livePods, versionsOf } from "./state";
+import { type Ledger, livePods, versionsOf } from "./state";
 
 /** Without results, the attempt came too late: a later one is decided already. */
 export type Bound = { results: Result[] } | { fence: number };

@@ -1,7 +1,6 @@
 import { digest } from "../digest";
 import { canonicalJson } from "../json";
-import type { SourcedName } from "../pod/origin";
-import { scopedName } from "../pod/origin";
+import { type SourcedName, scopedName } from "../pod/origin";
 import {
   type Attempt,
   claimsOf,
@@ -66,6 +65,7 @@ export interface Notice {
  */
 export class Draft {
   ledger: Ledger;
+  readonly now: number;
   readonly changes: Change[] = [];
   /** Ports given up since the queue was last served. */
   freed: Claim[] = [];
@@ -76,6 +76,7 @@ export class Draft {
     readonly context: CommandContext,
   ) {
     this.ledger = base;
+    this.now = context.now;
     this.notedAt = base.revision;
   }
 
@@ -113,7 +114,7 @@ export class Draft {
     const revision = this.revise();
     this.ledger = file(this.ledger, before, -1);
     this.free(before);
-    const deletedAt = before.deletedAt ?? this.context.now;
+    const deletedAt = before.deletedAt ?? this.now;
     const cleared = { expiresAt: undefined, presentIn: undefined, ending: undefined };
     const last = { ...before, ...cleared, state: "Ended" as const, revision, deletedAt };
     this.changes.push({ kind: "podRemoved", before, last });
@@ -142,11 +143,8 @@ export class Draft {
     const { stated, meta } = this.ledger;
     const lasting = { tokenEpoch: meta.tokenEpoch, fences: meta.fences };
 
-    this.ledger = buildLedger({
-      revision: this.revise(),
-      stated: { name: stated.name },
-      meta: lasting,
-    });
+    const revision = this.revise();
+    this.ledger = buildLedger({ revision, stated: { name: stated.name }, meta: lasting });
     this.changes.push({ kind: "nodeRemoved" });
   }
 
@@ -183,16 +181,13 @@ export class Draft {
     const { type = "Normal", reason, message, ports = [], foldKey } = notice;
     const revision = this.notedAt < this.ledger.revision ? this.ledger.revision : this.revise();
     this.notedAt = revision;
-    const time = timestamp(this.context.now);
+    const time = timestamp(this.now);
     const involvedObject: LedgerEvent["involvedObject"] = about
       ? { kind: "Pod", namespace: about.namespace, name: about.name, uid: about.uid }
       : { kind: "Node", name: this.ledger.occupancy.node.name ?? "" };
     const event = { revision, type, reason, message, involvedObject, ports };
-    this.changes.push({
-      kind: "event",
-      event: { ...event, count: 1, firstTimestamp: time, lastTimestamp: time },
-      foldKey,
-    });
+    const first = { ...event, count: 1, firstTimestamp: time, lastTimestamp: time };
+    this.changes.push({ kind: "event", event: first, foldKey });
   }
 
   /** Returns a function that takes the draft back to this point. */

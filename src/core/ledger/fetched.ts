@@ -1,14 +1,13 @@
 // A kubelet may start a pod as soon as it has fetched it, before any report can say so.
 
-import type { PodRecord } from "../pod/record";
-import { isReporter } from "../pod/record";
+import { isReporter, type PodRecord } from "../pod/record";
 import type { Draft } from "./draft";
 import type { Ledger } from "./state";
 
 /** Writes only for a pod that is fetched for the first time. */
 export function noteFetch(draft: Draft, served: readonly PodRecord[]): void {
   if (!draft.ledger.meta.podReporters?.length) return;
-  const { now } = draft.context;
+  const { now } = draft;
   draft.ledger = { ...draft.ledger, poll: { at: now } };
   for (const pod of served) {
     if (pod.fetchedAt === undefined && !pod.presentIn?.some(isReporter))

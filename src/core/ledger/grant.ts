@@ -1,21 +1,17 @@
 // The one way in which a pod comes to hold ports: when it is admitted, when it leaves the queue,
 // when Kubernetes is about to bind it, and when a backup brings it back.
 
-import type { Used } from "../occupancy";
-import { addAmounts, footprintOf } from "../occupancy";
-import type { Owner } from "../pod/holder";
-import { isListener } from "../pod/holder";
+import { addAmounts, footprintOf, type Used } from "../occupancy";
+import { isListener, type Owner } from "../pod/holder";
 import { originOf } from "../pod/origin";
 import type { PodName, PodRecord, Terms } from "../pod/record";
 import { claimsOf, holdsPorts, keyOf } from "../pod/record";
 import type { Submission } from "../pod/submission";
 import { describeClaims } from "../ports/claim";
-import type { Verdict } from "../rules/judge";
-import { judge } from "../rules/judge";
+import { judge, type Verdict } from "../rules/judge";
 import type { Candidate, Objection, Rule } from "../rules/rule";
 import type { Draft, PodBody } from "./draft";
-import type { Ledger } from "./state";
-import { versionsOf } from "./state";
+import { type Ledger, versionsOf } from "./state";
 
 /** A pod that is not stored yet. */
 export type NewRecord = Omit<PodRecord, "serial" | "revision" | "state"> & { state?: undefined };
@@ -44,7 +40,7 @@ export function grant(
 ): Outcome {
   const { objections, picked } = assess(draft.ledger, pod, judging);
   if (objections.length > 0) return { objections };
-  const { now } = draft.context;
+  const { now } = draft;
   // A lease starts with the grant, however long the pod has waited.
   const expiresAt = pod.expiresAt ?? (pod.ttlSeconds && now + pod.ttlSeconds * 1000);
   const granted = { state: "Granted", since: now, picked, expiresAt } as const;

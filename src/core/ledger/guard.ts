@@ -3,17 +3,14 @@
 
 import { LIMITS } from "../limits";
 import { KUBERNETES } from "../pod/origin";
-import type { Terms } from "../pod/record";
-import { holdsPorts } from "../pod/record";
-import type { Explanation } from "../pod/result";
-import { explain } from "../pod/result";
+import { holdsPorts, type Terms } from "../pod/record";
+import { type Explanation, explain } from "../pod/result";
 import type { Submission } from "../pod/submission";
 import { hostPorts } from "../rules/host-ports";
 import { ledgerLimits } from "../rules/ledger-limits";
 import { TIMINGS } from "../timings";
 import type { Draft } from "./draft";
-import type { Judging } from "./grant";
-import { grant, newRecord } from "./grant";
+import { grant, type Judging, newRecord } from "./grant";
 import { renewLease } from "./pod-commands";
 import { noteRefusal } from "./refusal";
 import { versionsOf } from "./state";

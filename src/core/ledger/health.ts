@@ -7,7 +7,7 @@ import type { LedgerMeta } from "./state";
 const REJECTIONS_TO_QUARANTINE = 3;
 
 export function noteHeard(draft: Draft, observedAt: number): void {
-  const { now } = draft.context;
+  const { now } = draft;
   // A clock that is a little behind must not make its host look silent.
   const at = now - observedAt > TIMINGS.clockSkew ? observedAt : now;
   const heardAt = Math.max(at, draft.ledger.meta.heardAt ?? at);
@@ -21,7 +21,7 @@ export function noteHeard(draft: Draft, observedAt: number): void {
 
 /** The host has rejected a pod that the ledger admitted, so the ledger does not know it well. */
 export function noteRejection(draft: Draft): void {
-  const { now } = draft.context;
+  const { now } = draft;
   const { rejections: earlier = [], until, last } = draft.ledger.meta.quarantine ?? {};
   if (until !== undefined) return;
   const rejections = [...earlier.filter((at) => at > now - TIMINGS.rejectionWindow), now];
@@ -40,7 +40,7 @@ export function noteRejection(draft: Draft): void {
 }
 
 export function checkHealth(draft: Draft): void {
-  const { now } = draft.context;
+  const { now } = draft;
   const { meta } = draft.ledger;
   if (silentAt(meta) <= now) {
     draft.setMeta({ silent: true });

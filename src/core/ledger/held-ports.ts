@@ -1,7 +1,6 @@
 import { poolsOf } from "../node";
 import { isPodsOwnSocket } from "../occupancy";
-import type { Page, PageQuery } from "../page";
-import { compareCursors, takePage } from "../page";
+import { compareCursors, type Page, type PageQuery, takePage } from "../page";
 import { holderOf } from "../pod/holder";
 import { ANY_ADDRESS, LAST_PORT, type PortRange, PROTOCOLS, widthOf } from "../ports/claim";
 import { freeRuns } from "../ports/port-index";

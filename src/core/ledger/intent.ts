@@ -1,7 +1,6 @@
 import { digest } from "../digest";
 import { originOf } from "../pod/origin";
-import type { Terms } from "../pod/record";
-import { keyOf, ownsName, type PodRecord } from "../pod/record";
+import { keyOf, ownsName, type PodRecord, type Terms } from "../pod/record";
 import type { Submission } from "../pod/submission";
 import type { Draft } from "./draft";
 import { predecessorsOf } from "./grant";

@@ -30,7 +30,7 @@ export function withdraw(draft: Draft, pod: PodRecord, cause: Departure): PodRec
   if (pod.state === "Terminating" && !cause.force) return pod;
   const fetchedAt = unansweredFetch(draft.ledger, pod);
   if ((pod.state === "Running" || fetchedAt !== undefined) && !cause.force) {
-    const deletedAt = draft.context.now;
+    const deletedAt = draft.now;
     const stopping = draft.update(pod, {
       state: "Terminating",
       deletedAt,

@@ -1,4 +1,4 @@
-import { StatusError } from "../errors";
+import { conflict } from "../errors";
 import type { NodeSettings } from "../node";
 import { holdsPorts, keyOf } from "../pod/record";
 import { abridge, plural } from "../text";
@@ -19,7 +19,7 @@ export function putNode(draft: Draft, node: NodeSubmission): void {
   if (current?.manifest === node.manifest) return;
   const { uid, createdAt } = current ?? {
     uid: draft.context.newUid(),
-    createdAt: draft.context.now,
+    createdAt: draft.now,
   };
   draft.setNode({ uid, createdAt, settings: node.settings, manifest: node.manifest });
 }
@@ -30,10 +30,7 @@ export function deleteNode(draft: Draft, expected: Preconditions, force: boolean
   const holders = livePods(draft.ledger).filter(holdsPorts).map(keyOf);
   if (holders.length > 0 && !force) {
     const pods = `${plural(holders.length, "pod")} (${abridge(holders, 3)})`;
-    throw new StatusError(
-      "Conflict",
-      `${what} still has ${pods}; delete them, or pass force=true (--force)`,
-    );
+    throw conflict(`${what} still has ${pods}; delete them, or pass force=true (--force)`);
   }
   revokeTokens(draft);
   draft.removeNode();
@@ -42,7 +39,7 @@ export function deleteNode(draft: Draft, expected: Preconditions, force: boolean
 /** By the clock, so that even a ledger that was lost and begun again can revoke what came before. */
 export function revokeTokens(draft: Draft): void {
   draft.setMeta({
-    tokenEpoch: Math.max(draft.context.now, (draft.ledger.meta.tokenEpoch ?? 0) + 1),
+    tokenEpoch: Math.max(draft.now, (draft.ledger.meta.tokenEpoch ?? 0) + 1),
   });
 }
 

@@ -13,8 +13,7 @@ import { digest } from "../digest";
 import { requireAtMost } from "../errors";
 import { canonicalJson } from "../json";
 import { LIMITS } from "../limits";
-import type { Owner } from "../pod/holder";
-import { isPod } from "../pod/holder";
+import { isPod, type Owner } from "../pod/holder";
 import type { ObservedPod } from "../pod/observed";
 import { originOf, scopedName } from "../pod/origin";
 import type { PodRecord, StatusUpdate } from "../pod/record";
@@ -174,7 +173,7 @@ function refresh(draft: Draft, pod: PodRecord, { spec }: ObservedPod, reporter: 
 function arrive(draft: Draft, seen: ObservedPod, reporter: string, known?: PodRecord): PodRecord[] {
   const { namespace, name, uid, spec, status } = seen;
   if (!spec) return [];
-  const { now } = draft.context;
+  const { now } = draft;
   const { demand, manifest, origin = reporter, createdAt = now } = spec;
   const present = { state: "Running" as const, since: now, presentIn: [reporter] };
   const pod = known

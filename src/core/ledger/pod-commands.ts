@@ -1,6 +1,6 @@
 // Commands about one pod.
 import { digest } from "../digest";
-import { StatusError } from "../errors";
+import { conflict, notFound, type StatusError } from "../errors";
 import type { SourcedName } from "../pod/origin";
 import type { StatusUpdate } from "../pod/record";
 import {
@@ -32,7 +32,7 @@ export type Target = PodName & Preconditions;
 export function findPod(draft: Draft, target: Target): PodRecord {
   const scopes = scopesOf(target).map((scope) => allVersionsOf(draft, scope));
   const pod = scopes.flat().find(({ uid }) => uid === target.uid) ?? scopes.flat()[0];
-  if (!pod) throw notFound(draft, target);
+  if (!pod) throw noSuchPod(draft, target);
   requirePreconditions(`pod ${keyOf(target)}`, target, pod);
   return pod;
 }
@@ -44,8 +44,8 @@ function allVersionsOf(draft: Draft, pod: SourcedName): PodRecord[] {
   );
 }
 
-function notFound({ ledger }: Draft, pod: PodName): StatusError {
-  return new StatusError("NotFound", `pod ${keyOf(pod)} not found on ${ledger.stated.name}`);
+function noSuchPod({ ledger }: Draft, pod: PodName): StatusError {
+  return notFound(`pod ${keyOf(pod)} not found on ${ledger.stated.name}`);
 }
 
 export function requirePreconditions(
@@ -57,8 +57,7 @@ export function requirePreconditions(
   for (const field of ["uid", "resourceVersion"] as const) {
     if (expected[field] === undefined || expected[field] === found[field]) continue;
     const now = actual ? `has ${field} ${quote(found[field])}` : "does not exist";
-    throw new StatusError(
-      "Conflict",
+    throw conflict(
       `precondition failed: ${what} ${now}, but ${field} ${quote(expected[field])} was given`,
     );
   }
@@ -71,7 +70,7 @@ export function requirePuttable(
   create: boolean,
 ): boolean {
   const [pod] = allVersionsOf(draft, target);
-  if (!pod && !create) throw notFound(draft, target);
+  if (!pod && !create) throw noSuchPod(draft, target);
   requirePreconditions(`pod ${keyOf(target)}`, target, pod);
   return pod !== undefined;
 }
@@ -88,7 +87,7 @@ export function writeStatus(draft: Draft, pod: PodRecord, status: StatusUpdate):
   }
   if (!holdsPorts(pod)) {
     const message = `pod ${keyOf(pod)} is ${pod.state}, and a status write cannot give it ports`;
-    throw new StatusError("Conflict", message);
+    throw conflict(message);
   }
   const { namespace, name, uid } = pod;
   observe(draft, { reporter: STATUS_WRITER, pods: [{ namespace, name, uid, status }] });
@@ -97,10 +96,7 @@ export function writeStatus(draft: Draft, pod: PodRecord, status: StatusUpdate):
 
 export function renewLease(draft: Draft, pod: PodRecord, ttlSeconds = pod.ttlSeconds): PodRecord {
   if (pod.expiresAt === undefined || ttlSeconds === undefined) {
-    throw new StatusError(
-      "Conflict",
-      `pod ${keyOf(pod)} is ${pod.state} and has no lease to renew`,
-    );
+    throw conflict(`pod ${keyOf(pod)} is ${pod.state} and has no lease to renew`);
   }
-  return draft.update(pod, { ttlSeconds, expiresAt: draft.context.now + ttlSeconds * 1000 });
+  return draft.update(pod, { ttlSeconds, expiresAt: draft.now + ttlSeconds * 1000 });
 }

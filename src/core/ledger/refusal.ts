@@ -1,6 +1,5 @@
 import { digest } from "../digest";
-import type { JsonObject } from "../json";
-import { own } from "../json";
+import { type JsonObject, own } from "../json";
 import { LIMITS } from "../limits";
 import { askedPorts } from "../pod/demand";
 import type { SourcedName } from "../pod/origin";
@@ -10,8 +9,7 @@ import type { Submission } from "../pod/submission";
 import type { Objection } from "../rules/rule";
 import { timestamp } from "../text";
 import type { Draft } from "./draft";
-import type { Outcome } from "./grant";
-import { newRecord } from "./grant";
+import { newRecord, type Outcome } from "./grant";
 import type { AdmitOptions, Applicant } from "./intent";
 import { versionsOf } from "./state";
 
@@ -21,7 +19,7 @@ export function refuse(
   { pod, intent }: Applicant,
   objections: Objection[],
   options: AdmitOptions,
-  mayWait: boolean,
+  mayWait = false,
 ): Outcome {
   const { reason = "", message = "" } = explain(objections);
   const waits = mayWait && options.onReject === "wait";
@@ -30,18 +28,15 @@ export function refuse(
     options.synced && !waits ? digestOfRefusal(pod, objections, unassigned) : undefined;
   if (refusal && intent.kind === "create" && intent.past?.refusal === refusal)
     return { record: intent.past, objections };
-  if (
-    refusal &&
-    intent.kind !== "create" &&
-    !isNewRival(draft, { ...pod, source: options.source }, refusal)
-  )
+  const rival = { ...pod, source: options.source };
+  if (refusal && intent.kind !== "create" && !isNewRival(draft, rival, refusal))
     return { objections };
   let record: PodRecord | undefined;
   // While a namesake lives on, the name shows that pod, and only the event tells of this one.
   if (waits || (intent.kind === "create" && options.onReject !== "return")) {
     const status =
       waits || unassigned
-        ? { phase: "Pending", ...unscheduled({ reason, message }, draft.context.now) }
+        ? { phase: "Pending", ...unscheduled({ reason, message }, draft.now) }
         : { phase: "Failed", reason, message };
     const terms = waits
       ? ({ state: "Waiting" } as const)
@@ -51,12 +46,8 @@ export function refuse(
       { manifest: pod.manifest, status: JSON.stringify(status) },
     );
   }
-  noteRefusal(
-    draft,
-    { ...pod, uid: record?.uid ?? pod.uid },
-    reason,
-    waits ? `waiting: ${message}` : message,
-  );
+  const told = waits ? `waiting: ${message}` : message;
+  noteRefusal(draft, { ...pod, uid: record?.uid ?? pod.uid }, reason, told);
   return { record, objections };
 }
 
@@ -66,12 +57,7 @@ export function unscheduled(why: Rejection, since: number): JsonObject {
   return { ...why, conditions: [{ ...condition, lastTransitionTime: timestamp(since) }] };
 }
 
-export function noteRefusal(
-  draft: Draft,
-  pod: Pick<Submission, "namespace" | "name" | "uid" | "owner" | "demand">,
-  reason: string,
-  message: string,
-): void {
+export function noteRefusal(draft: Draft, pod: Submission, reason: string, message: string): void {
   const ports = askedPorts(pod.demand);
   const numbers = ports.map((port) => [port.protocol, port.hostIP, port.hostPort, port.count]);
   const foldKey = digest(JSON.stringify([reason, numbers, pod.namespace, pod.owner]));

@@ -1,7 +1,7 @@
 // A report says what the host really has. It is never refused for a clash, and evicts nobody.
 
 import { digest } from "../digest";
-import { invalid, requireAtMost, StatusError } from "../errors";
+import { invalid, notFound, requireAtMost } from "../errors";
 import { own } from "../json";
 import { LIMITS } from "../limits";
 import type { ObservedPod } from "../pod/observed";
@@ -10,7 +10,7 @@ import { timestamp } from "../text";
 import { TIMINGS } from "../timings";
 import type { Draft } from "./draft";
 import { noteHeard } from "./health";
-import type { HostFacts } from "./host";
+import type { HostFacts, HostWarning } from "./host";
 import { poolWarnings } from "./node-status";
 import { observe } from "./observe";
 
@@ -25,12 +25,10 @@ export interface Report extends HostFacts {
 /** False if the reporter has sent a later one. */
 export function report(draft: Draft, reporter: string, said: Report): boolean {
   const { observedAt, pods, confinedTo, ...facts } = said;
-  if (observedAt > draft.context.now + TIMINGS.clockSkew) {
-    const clocks = `${timestamp(observedAt)}, and the time here is ${timestamp(draft.context.now)}`;
-    throw invalid(
-      "observedAt",
-      `is over five minutes ahead: it is ${clocks}; set the host's clock`,
-    );
+  if (observedAt > draft.now + TIMINGS.clockSkew) {
+    const clocks = `${timestamp(observedAt)}, and the time here is ${timestamp(draft.now)}`;
+    const message = `is over five minutes ahead: it is ${clocks}; set the host's clock`;
+    throw invalid("observedAt", message);
   }
   const order = noteOrder(draft, reporter, observedAt);
   if (order < 0) return false;
@@ -40,7 +38,7 @@ export function report(draft: Draft, reporter: string, said: Report): boolean {
     const { podReporters = [] } = draft.ledger.meta;
     if (speaksForHost && !podReporters.includes(reporter))
       draft.setMeta({ podReporters: [...podReporters, reporter] });
-    const completeAt = Math.min(observedAt, draft.context.now);
+    const completeAt = Math.min(observedAt, draft.now);
     observe(draft, { reporter, pods, completeAt, confinedTo });
   }
   if (order > 0 && speaksForHost) noteHeard(draft, observedAt);
@@ -52,7 +50,7 @@ export function report(draft: Draft, reporter: string, said: Report): boolean {
  * ahead are ordered among themselves, so that they do not shut out those of a clock set right.
  */
 function noteOrder(draft: Draft, reporter: string, observedAt: number): number {
-  const { now } = draft.context;
+  const { now } = draft;
   const { heard = {}, heardAhead = {} } = draft.ledger.meta;
   const isAhead = observedAt > now + TIMINGS.clockJitter;
   const last = own(isAhead ? heardAhead : heard, reporter);
@@ -69,7 +67,7 @@ function noteOrder(draft: Draft, reporter: string, observedAt: number): number {
 export function forgetReporter(draft: Draft, reporter: string): void {
   const { host, meta, stated } = draft.ledger;
   if (!host.some((each) => each.reporter === reporter))
-    throw new StatusError("NotFound", `node ${stated.name} has no reporter ${reporter}`);
+    throw notFound(`node ${stated.name} has no reporter ${reporter}`);
   const podReporters = meta.podReporters?.filter((name) => name !== reporter);
   draft.setMeta({ podReporters });
   // Its silence says nothing of what the kubelet has fetched.
@@ -92,16 +90,13 @@ function recordFacts(draft: Draft, reporter: string, facts: HostFacts): void {
   const listeners = next.reduce((sum, each) => sum + (each.listeners?.length ?? 0), 0);
   requireAtMost("listeners", "listeners", listeners, LIMITS.listenersPerNode);
 
-  const known = new Set([
-    ...poolWarnings(draft.ledger),
-    ...(before?.warnings ?? []).map(({ message }) => message),
-  ]);
+  const warningsOf = ({ warnings = [] }: HostFacts): HostWarning[] => [
+    ...poolWarnings(draft.ledger).map((message) => ({ reason: "PoolOverlap", message })),
+    ...warnings,
+  ];
+  const known = new Set(warningsOf(before ?? {}).map(({ message }) => message));
   draft.setHost(next);
-  const overlaps = poolWarnings(draft.ledger).map((message) => ({
-    reason: "PoolOverlap",
-    message,
-  }));
-  for (const { reason, message } of [...overlaps, ...(facts.warnings ?? [])]) {
+  for (const { reason, message } of warningsOf(facts)) {
     if (known.has(message)) continue;
     draft.note(undefined, { type: "Warning", reason, message, foldKey: digest(reason + message) });
   }

@@ -1,8 +1,7 @@
 // Puts a backup's part of a node into a ledger.
 
-import { StatusError } from "../errors";
-import type { Owner } from "../pod/holder";
-import { isPod } from "../pod/holder";
+import { conflict, type StatusError } from "../errors";
+import { isPod, type Owner } from "../pod/holder";
 import { displaces, scopedName } from "../pod/origin";
 import { isLive, isWanted, keyOf, ownsName, type PodRecord } from "../pod/record";
 import { explain } from "../pod/result";
@@ -15,8 +14,7 @@ import type { Draft, PodRow } from "./draft";
 import { grant } from "./grant";
 import type { Host } from "./host";
 import { withdraw } from "./life";
-import type { NodeRecord } from "./state";
-import { buildLedger, file, type LedgerMeta, livePods, versionsOf } from "./state";
+import { buildLedger, file, type LedgerMeta, livePods, type NodeRecord, versionsOf } from "./state";
 
 /** A node is carried in parts. Each has all but the pods and events, of which it has some. */
 export interface NodePart {
@@ -157,13 +155,13 @@ function grantAgain(
     rules: [hostPorts],
     isHandedOver,
   });
-  const [conflict] = explain(objections).conflicts;
-  if (!conflict) return;
-  const { namespace, name } = conflict.holder;
-  const message = `pod ${keyOf(record)} of the backup has ${describeClaim(conflict)} on ${draft.ledger.stated.name}, which pod ${namespace}/${name} holds; delete that pod first`;
-  throw new StatusError("Conflict", message);
+  const [taken] = explain(objections).conflicts;
+  if (!taken) return;
+  const { namespace, name } = taken.holder;
+  const message = `pod ${keyOf(record)} of the backup has ${describeClaim(taken)} on ${draft.ledger.stated.name}, which pod ${namespace}/${name} holds; delete that pod first`;
+  throw conflict(message);
 }
 
 export function clash(what: string): StatusError {
-  return new StatusError("Conflict", `${what}; to replace it, import with --overwrite`);
+  return conflict(`${what}; to replace it, import with --overwrite`);
 }

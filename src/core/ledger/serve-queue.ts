@@ -1,7 +1,6 @@
 import type { Occupancy } from "../occupancy";
 import { effortPerPod } from "../pod/demand";
-import type { Owner } from "../pod/holder";
-import { isListener, isPod } from "../pod/holder";
+import { isListener, isPod, type Owner } from "../pod/holder";
 import type { PodRecord } from "../pod/record";
 import { describeClaim, isWildcard, rangeOf } from "../ports/claim";
 import { freeRuns } from "../ports/port-index";

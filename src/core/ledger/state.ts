@@ -1,8 +1,7 @@
 import { Map as PersistentMap } from "immutable";
 import type { NodeSettings } from "../node";
 import { emptyNode, type Occupancy, tally } from "../occupancy";
-import type { SourcedName } from "../pod/origin";
-import { DEFAULT_SOURCE, scopedName, WITH_OWN_NAMES } from "../pod/origin";
+import { DEFAULT_SOURCE, type SourcedName, scopedName, WITH_OWN_NAMES } from "../pod/origin";
 import { isLive, type PodName, type PodRecord } from "../pod/record";
 import { type Interval, type IntervalTree, insert, remove } from "../ports/interval-tree";
 import type { Releases } from "../ports/releases";
@@ -81,25 +80,14 @@ export interface Lease extends Interval {
 }
 
 export function buildLedger(
-  {
-    revision = 0,
-    node,
-    stated,
-    host = [],
-    meta = {},
-    poll = { at: 0 },
-  }: Partial<LedgerState> & Pick<LedgerState, "stated">,
+  state: Partial<LedgerState> & Pick<LedgerState, "stated">,
   releases: Releases = [],
   pods: Iterable<PodRecord> = [],
 ): Ledger {
+  const { revision = 0, node, stated, host = [], meta = {}, poll = { at: 0 } } = state;
   const empty = emptyNode(withCapacity(stated, host), releases);
   let ledger: Ledger = {
-    revision,
-    node,
-    stated,
-    host,
-    meta,
-    poll,
+    ...{ revision, node, stated, host, meta, poll },
     occupancy: { ...empty, held: fileListeners(empty.held, host, "with") },
     pods: PersistentMap(),
     podsBySource: PersistentMap(),
@@ -130,6 +118,7 @@ export function file(ledger: Ledger, pod: PodRecord, sign: 1 | -1): Ledger {
   const others = versionsOf(ledger, pod).filter(({ uid }) => uid !== pod.uid);
   const versions = adding ? [pod, ...others].sort((a, b) => b.serial - a.serial) : others;
   const ofSource = ledger.podsBySource.get(pod.source, 0) + sign;
+  const { pods, podsBySource: sources } = ledger;
   let { leases, queue } = ledger;
   if (pod.expiresAt !== undefined) {
     const lease = { first: pod.expiresAt, last: pod.expiresAt, id: pod.serial, pod };
@@ -140,11 +129,8 @@ export function file(ledger: Ledger, pod: PodRecord, sign: 1 | -1): Ledger {
   return {
     ...ledger,
     occupancy: tally(ledger.occupancy, pod, sign),
-    pods: versions.length > 0 ? ledger.pods.set(name, versions) : ledger.pods.delete(name),
-    podsBySource:
-      ofSource > 0
-        ? ledger.podsBySource.set(pod.source, ofSource)
-        : ledger.podsBySource.delete(pod.source),
+    pods: versions.length > 0 ? pods.set(name, versions) : pods.delete(name),
+    podsBySource: ofSource > 0 ? sources.set(pod.source, ofSource) : sources.delete(pod.source),
     leases,
     queue,
   };

@@ -10,7 +10,7 @@ export function nextTimer({ leases, meta }: Ledger): number {
 
 /** Does all that is due. */
 export function runTimers(draft: Draft): void {
-  find(draft.ledger.leases, 0, draft.context.now, ({ pod }) => {
+  find(draft.ledger.leases, 0, draft.now, ({ pod }) => {
     withdraw(draft, pod, { because: "let its lease lapse", reason: "LeaseExpired" });
     return false;
   });

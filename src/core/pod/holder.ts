@@ -3,25 +3,13 @@
 import type { Reservation } from "../node";
 import { timestamp } from "../text";
 import type { Claim, Holder } from "../values";
-import type { PodRecord } from "./record";
-import { leaseEnd } from "./record";
+import type { SourcedName } from "./origin";
+import { leaseEnd, type PodRecord } from "./record";
 
 /** What judging needs of a pod that is on a node. A check's pods are no more than this. */
-export type Tenant = Pick<
-  PodRecord,
-  | "namespace"
-  | "name"
-  | "source"
-  | "serial"
-  | "state"
-  | "since"
-  | "expiresAt"
-  | "demand"
-  | "picked"
-  | "bytes"
-  | "served"
-  | "reported"
-> & { uid?: string };
+export type Tenant = Pick<PodRecord, keyof SourcedName | Standing | Load> & { uid?: string };
+type Standing = "serial" | "state" | "since" | "expiresAt" | "reported";
+type Load = "demand" | "picked" | "bytes" | "served";
 
 /** A socket that is open on the host. */
 export interface Listener {
@@ -44,14 +32,6 @@ export function holderOf(owner: Owner): Holder {
     return { kind: "Listener", name: owner.process ?? "unknown", process: owner.process };
   if (!isPod(owner)) return { kind: "Reservation", name: owner.name };
   const { namespace, name, uid, source, state } = owner;
-  return {
-    kind: "Pod",
-    namespace,
-    name,
-    uid,
-    source,
-    state,
-    since: timestamp(owner.since),
-    expiresAt: leaseEnd(owner),
-  };
+  const times = { since: timestamp(owner.since), expiresAt: leaseEnd(owner) };
+  return { kind: "Pod", namespace, name, uid, source, state, ...times };
 }

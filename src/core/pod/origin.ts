@@ -1,8 +1,7 @@
 // What differs between the kinds of source and reporter. No other code asks for one by name.
 import { StatusError } from "../errors";
 import type { Role } from "../values";
-import type { PodName, PodRecord } from "./record";
-import { keyOf } from "./record";
+import { keyOf, type PodName, type PodRecord } from "./record";
 
 export const DEFAULT_SOURCE = "api";
 export const FILE_SOURCE = "file";

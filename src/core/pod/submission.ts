@@ -1,7 +1,6 @@
 import { digest } from "../digest";
 import type { Demand } from "./demand";
-import type { PodName, StatusUpdate } from "./record";
-import { keyOf } from "./record";
+import { keyOf, type PodName, type StatusUpdate } from "./record";
 
 /** A pod as asked for: read, validated and measured at the edge, and ready for a ledger. */
 export interface Submission extends PodName {
@@ -10,7 +9,7 @@ export interface Submission extends PodName {
   ttlSeconds?: number;
   /** If set, `name` is only a prefix. */
   generateName?: boolean;
-  /** Its controller or name prefix: refusals of one owner fold into one event. */
+  /** See `ownerOf`. */
   owner: string;
   createdAt?: number;
   demand: Demand;
@@ -35,7 +34,7 @@ const SUFFIX_LETTERS = "bcdfghjklmnpqrstvwxz2456789";
 export function withNames<Pod extends Pick<Submission, "namespace" | "name" | "generateName">>(
   pods: readonly Pod[],
   newSeed: () => string,
-  isTaken: (pod: PodName) => boolean,
+  isTaken?: (pod: PodName) => boolean,
 ): Pod[] {
   const used = new Set(pods.filter((pod) => !pod.generateName).map(keyOf));
   return pods.map((pod) => {
@@ -45,7 +44,7 @@ export function withNames<Pod extends Pick<Submission, "namespace" | "name" | "g
         .slice(0, 5)
         .map((hex) => SUFFIX_LETTERS[Number.parseInt(hex, 16) % SUFFIX_LETTERS.length]);
       const named = { ...pod, name: pod.name.slice(0, 58) + suffix.join("") };
-      if (used.has(keyOf(named)) || isTaken(named)) continue;
+      if (used.has(keyOf(named)) || isTaken?.(named)) continue;
       used.add(keyOf(named));
       return named;
     }

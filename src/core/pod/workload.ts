@@ -62,3 +62,22 @@ export function replicaNames(workload: Workload): string[] {
 export function describeWorkload({ kind, namespace, name }: Workload): string {
   return `${kind} ${namespace}/${name}`;
 }
+
+export function requireRequestWithin(pods: number, claims: number, offline = false): void {
+  const { offlinePods, podsPerRequest, claimsPerRequest } = LIMITS;
+  requireWithin(
+    "pods in one request, replicas expanded",
+    pods,
+    offline ? offlinePods : podsPerRequest,
+  );
+  requireWithin("claims in one request", claims, offline ? offlinePods : claimsPerRequest);
+}
+
+/** Its controller, else its name or prefix: refusals of one owner fold into one event. */
+export function ownerOf(
+  pod: Pick<Workload, "controller" | "kind" | "name">,
+  prefix: unknown,
+): string {
+  const { kind, name } = pod.controller ?? pod;
+  return prefix && !pod.controller ? `prefix ${prefix}` : `${kind} ${name}`;
+}

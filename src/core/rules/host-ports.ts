@@ -1,6 +1,5 @@
 import { isPodsOwnSocket } from "../occupancy";
-import type { Owner } from "../pod/holder";
-import { holderOf, isListener, isPod } from "../pod/holder";
+import { holderOf, isListener, isPod, type Owner } from "../pod/holder";
 import {
   ANY_ADDRESS,
   describeClaim,

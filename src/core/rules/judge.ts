@@ -38,14 +38,8 @@ export function fits(pod: Candidate, on: Occupancy): boolean {
 }
 
 const REPORTING_ORDER = [
-  ...[
-    "NodeUnschedulable",
-    "TaintToleration",
-    "NodeAffinity",
-    "NodeName",
-    "HostPortConflict",
-    "PortRangeExhausted",
-  ],
+  ...["NodeUnschedulable", "TaintToleration", "NodeAffinity", "NodeName"],
+  ...["HostPortConflict", "PortRangeExhausted"],
   ...STANDARD_RESOURCES.map((name) => `OutOf${name}`),
 ];
 

@@ -123,10 +123,7 @@ export function withoutRepeats(mappings: readonly PortMapping[]): PortMapping[] 
         repeated ||= theirs.first === ours.first && theirs.last === ours.last;
       } else if (!isPick(entry)) {
         const port = `${Math.max(ours.first, theirs.first)}/${entry.protocol}`;
-        throw entry.where.invalid(
-          `repeats host port ${port} of ${other.where.field}`,
-          "FieldValueDuplicate",
-        );
+        throw entry.where.repeats(`host port ${port} of ${other.where.field}`);
       }
     }
     if (!repeated) kept.push(entry);

@@ -32,8 +32,7 @@ export function readContainerPorts(
   for (const list of ["containers", "initContainers"] as const) {
     for (const [index, container] of (spec[list] ?? []).entries()) {
       const at = where.at(list, index);
-      if (names.has(container.name))
-        throw at.at("name").invalid(`repeats the name ${container.name}`, "FieldValueDuplicate");
+      if (names.has(container.name)) throw at.at("name").repeats(`the name ${container.name}`);
       names.add(container.name);
       const init = list === "initContainers";
       const own = readPorts(container, at, scope, init, init ? new Set() : sharedByContainers);
@@ -59,23 +58,17 @@ function readPorts(
     const where = containerLocation.at("ports", index);
     const name = port.name || undefined;
     const protocol = port.protocol || "TCP";
-    if (name && names.has(name))
-      throw where.at("name").invalid(`repeats the name ${name}`, "FieldValueDuplicate");
+    if (name && names.has(name)) throw where.at("name").repeats(`the name ${name}`);
     if (name) names.add(name);
     const request = scope.requests.get(name);
     if (!port.containerPort && !(request && scope.hostNetwork)) {
-      throw where.at("containerPort").invalid("is required", "FieldValueRequired");
+      throw where.missing("containerPort");
     }
     const own = (scope.hostNetwork && port.containerPort) || 0;
     const hostPort = port.hostPort || own;
     const identity = `${protocol}/${port.hostIP ?? ""}/${request ? name : hostPort}`;
     if ((request || hostPort > 0) && taken.has(identity)) {
-      throw where
-        .at("hostPort")
-        .invalid(
-          `repeats host port ${request ? name : hostPort}/${protocol}`,
-          "FieldValueDuplicate",
-        );
+      throw where.at("hostPort").repeats(`host port ${request ? name : hostPort}/${protocol}`);
     }
     taken.add(identity);
     if (request) {

@@ -1,10 +1,11 @@
 import * as z from "zod";
-import { StatusError } from "../../core/errors";
+import { badRequest } from "../../core/errors";
 import { canonicalJson, mergePatch } from "../../core/json";
 import type { NodeSubmission } from "../../core/ledger/node-commands";
 import { LIMITS } from "../../core/limits";
 import { Location } from "../../core/location";
 import type { NodeSettings, Reservation } from "../../core/node";
+import { without } from "../../core/pick-fields";
 import { ANY_ADDRESS, PROTOCOLS, parseRange, widthOf } from "../../core/ports/claim";
 import { toAmounts } from "../../core/quantity";
 import { byteLength } from "../../core/text";
@@ -90,34 +91,17 @@ export const nodeSchema = mapping(
 );
 
 /** The ledger's to say, and sent back with every Node that it has answered with. */
-const DERIVED_STATUS = {
-  warnings: null,
-  reporters: null,
-  silent: null,
-  quarantinedUntil: null,
-  pods: null,
-  pools: null,
-};
+const DERIVED_STATUS = "warnings reporters silent quarantinedUntil pods pools";
 
 /** Those that a client outside the fleet can reach come first. */
 const ADDRESS_TYPES = ["ExternalIP", "ExternalDNS", "InternalIP", "InternalDNS", "Hostname"];
 
 export function readNode(value: unknown, where: Location, nameInUrl?: string): NodeSubmission {
-  const {
-    apiVersion: _version,
-    kind: _kind,
-    metadata,
-    spec,
-    status,
-    ...rest
-  } = where.parse(nodeSchema, value);
+  const { metadata, spec, status, ...rest } = where.parse(nodeSchema, value);
   const name = metadata?.name ?? nameInUrl;
-  if (!name) throw where.at("metadata", "name").invalid("is required", "FieldValueRequired");
+  if (!name) throw where.missing("metadata", "name");
   if (nameInUrl && name !== nameInUrl)
-    throw new StatusError(
-      "BadRequest",
-      `the body is about node ${name}, but the URL names ${nameInUrl}`,
-    );
+    throw badRequest(`the body is about node ${name}, but the URL names ${nameInUrl}`);
   const addresses = status?.addresses ?? [];
   const preferred = ADDRESS_TYPES.flatMap((type) => addresses.filter((each) => each.type === type));
   const pools = Object.entries(spec?.portPools ?? {}).flatMap(([pool, written]) => {
@@ -135,10 +119,10 @@ export function readNode(value: unknown, where: Location, nameInUrl?: string): N
     pools: Object.fromEntries(pools),
   };
   const manifest = canonicalJson({
-    ...rest,
+    ...without(rest, "apiVersion kind"),
     metadata: withoutLedgerMetadata(metadata ?? {}),
     spec: spec ?? {},
-    status: { ...status, ...DERIVED_STATUS },
+    status: without(status ?? {}, DERIVED_STATUS),
   });
   where.requireWithin("bytes in one node", byteLength(manifest), LIMITS.nodeBytes);
   return { settings, manifest, ...preconditionsOf(metadata ?? {}) };

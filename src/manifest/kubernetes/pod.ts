@@ -1,7 +1,9 @@
 import { canonicalJson, isObject, type JsonObject } from "../../core/json";
+import type { Preconditions } from "../../core/ledger/pod-commands";
 import { LIMITS } from "../../core/limits";
 import type { Location } from "../../core/location";
 import { DEFAULT_POOL } from "../../core/node";
+import { without } from "../../core/pick-fields";
 import { claimCount, type Demand, impliedPorts } from "../../core/pod/demand";
 import type { Workload } from "../../core/pod/workload";
 import { type Requirement, requirementsOf } from "../../core/selectors";
@@ -25,14 +27,8 @@ const VARIABLE_BYTES = 120;
 
 export function readPod(value: unknown, where: Location, context: ReadContext): Workload {
   const warnings: string[] = [];
-  const {
-    apiVersion: _version,
-    kind: _kind,
-    metadata,
-    spec,
-    status,
-    ...rest
-  } = where.parse(podSchema, value, warnings);
+  const { metadata, spec, status, ...others } = where.parse(podSchema, value, warnings);
+  const rest = without(others, "apiVersion kind");
   const phase = isObject(status) && typeof status.phase === "string" ? status.phase : undefined;
   const running = context.facts && phase === "Running" ? status : undefined;
   const locations = { pod: where, spec: where.at("spec"), metadata: where.at("metadata") };
@@ -45,17 +41,8 @@ export function readPod(value: unknown, where: Location, context: ReadContext): 
   };
 }
 
-type Identity = Pick<
-  Workload,
-  | "namespace"
-  | "name"
-  | "podName"
-  | "generateName"
-  | "createdAt"
-  | "controller"
-  | "uid"
-  | "resourceVersion"
->;
+type Identity = Preconditions &
+  Pick<Workload, "namespace" | "name" | "podName" | "generateName" | "createdAt" | "controller">;
 
 export function readIdentity(metadata: Metadata, where: Location, context: ReadContext): Identity {
   const name = metadata.name || metadata.generateName;
@@ -75,28 +62,16 @@ export function readIdentity(metadata: Metadata, where: Location, context: ReadC
   };
 }
 
-export function preconditionsOf({
-  uid,
-  resourceVersion,
-}: Pick<Metadata, "uid" | "resourceVersion">): {
-  uid?: string;
-  resourceVersion?: string;
-} {
+export function preconditionsOf(metadata: Pick<Metadata, keyof Preconditions>): Preconditions {
+  const { uid, resourceVersion } = metadata;
   return { uid: uid || undefined, resourceVersion: `${resourceVersion ?? ""}` || undefined };
 }
 
-const LEDGER_METADATA = new Set([
-  "name",
-  "namespace",
-  "uid",
-  "resourceVersion",
-  "creationTimestamp",
-  "deletionTimestamp",
-  "deletionGracePeriodSeconds",
-]);
+const LEDGER_METADATA =
+  "name namespace uid resourceVersion creationTimestamp deletionTimestamp deletionGracePeriodSeconds";
 
 export function withoutLedgerMetadata(metadata: JsonObject): JsonObject {
-  return Object.fromEntries(Object.entries(metadata).filter(([key]) => !LEDGER_METADATA.has(key)));
+  return without(metadata, LEDGER_METADATA);
 }
 
 interface Template {
@@ -134,20 +109,11 @@ export function readTemplate(
   const status = running
     ? locations.pod.at("status").parse(runningStatusSchema, running)
     : undefined;
+  const unwritten = claimLocations.filter(({ where }) => where.path.at(-1) === "containerPort");
   const demand: Demand = {
     claims: distinct(claimLocations.map(({ claim }) => claim)),
-    implied: impliedPorts(
-      claimLocations
-        .filter(({ where }) => where.path.at(-1) === "containerPort")
-        .map(({ claim }) => claim),
-    ),
-    picks: picks.map(({ name, protocols, hostIP, count, pool }) => ({
-      name,
-      protocols,
-      hostIP,
-      count,
-      pool,
-    })),
+    implied: impliedPorts(unwritten.map(({ claim }) => claim)),
+    picks: picks.map(({ hostPort: _none, where: _where, ...pick }) => pick),
     requests: requests.length > 0 ? requests.map(({ name }) => name) : undefined,
     resources: {
       ...readResources(spec, locations.spec, status),

@@ -63,8 +63,7 @@ export function readPortRequests(value: unknown, listLocation: Location): PortRe
     const count = request.count ?? 1;
     const written = `${request.pool ?? DEFAULT_POOL}`;
     const pool = parseRange(written) ?? written;
-    if (names.has(name))
-      throw where.at("name").invalid(`repeats the name ${name}`, "FieldValueDuplicate");
+    if (names.has(name)) throw where.at("name").repeats(`the name ${name}`);
     names.add(name);
     if (hostPort && request.pool != null)
       throw where.at("pool").invalid("cannot be combined with a fixed hostPort");

@@ -55,10 +55,8 @@ export function readResources(spec: PodSpec, where: Location, running?: RunningS
     const request = requestOf(container, where.at("initContainers", index));
     if (container.restartPolicy === "Always") add(sidecars, request);
     else
-      raise(
-        total,
-        new Map([...request].map(([name, amount]) => [name, amount + (sidecars.get(name) ?? 0n)])),
-      );
+      for (const [name, amount] of request)
+        raise(total, [[name, amount + (sidecars.get(name) ?? 0n)]]);
   }
   const steady = sidecars;
   for (const [index, container] of (spec.containers ?? []).entries())
@@ -78,6 +76,9 @@ export function readResources(spec: PodSpec, where: Location, running?: RunningS
   return toAmounts([...total].filter(([, amount]) => amount > 0n));
 }
 
+const RESOURCE_NAME =
+  /^(cpu|memory|ephemeral-storage|hugepages-\w{1,20}|[a-z0-9.-]{1,253}\/[\w.-]{1,63})$/;
+
 /** A limit without a request is the request. */
 function containerRequest(resources: Resources | null | undefined, where: Location): Milli {
   if (!resources) return new Map();
@@ -86,11 +87,7 @@ function containerRequest(resources: Resources | null | undefined, where: Locati
   for (const [name, amount] of effective) {
     const at = (): Location => where.at(requests.has(name) ? "requests" : "limits", name);
     const limit = limits.get(name);
-    if (
-      !/^(cpu|memory|ephemeral-storage|hugepages-\w{1,20}|[a-z0-9.-]{1,253}\/[\w.-]{1,63})$/.test(
-        name,
-      )
-    ) {
+    if (!RESOURCE_NAME.test(name)) {
       throw at().invalid(
         "must be cpu, memory, ephemeral-storage, hugepages-SIZE, or a name with a domain such as example.com/gpu",
       );
@@ -135,7 +132,7 @@ function add(sum: Milli, amounts: Milli): void {
   for (const [name, amount] of amounts) sum.set(name, (sum.get(name) ?? 0n) + amount);
 }
 
-function raise(peak: Milli, amounts: Milli): void {
+function raise(peak: Milli, amounts: Iterable<[string, bigint]>): void {
   for (const [name, amount] of amounts)
     if (amount >= (peak.get(name) ?? 0n)) peak.set(name, amount);
 }

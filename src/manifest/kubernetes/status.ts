@@ -2,6 +2,7 @@ import * as z from "zod";
 import { canonicalJson } from "../../core/json";
 import { LIMITS } from "../../core/limits";
 import type { Location } from "../../core/location";
+import { without } from "../../core/pick-fields";
 import type { StatusUpdate } from "../../core/pod/record";
 import { byteLength } from "../../core/text";
 import { metadataSchema } from "./pod-schema";
@@ -22,20 +23,12 @@ export const statusWriteSchema = z.looseObject({
 const REJECTIONS =
   /^(NodePorts|HostPortConflict|OutOf[\w./-]{1,320}|NodeAffinity|NodeName|TaintToleration|UnexpectedAdmissionError|InvalidNodeInfo|SysctlForbidden|PodOSNotSupported)$/;
 
+/** The ledger's to say, and sent back with every pod that it has answered with. */
+const DERIVED = "state source since ports expiresAt reporters served warnings";
+
 export function readStatus(value: unknown, where: Location): StatusUpdate {
   const status = where.parse(statusSchema, value);
-  // These are the ledger's to say, and come back with every pod that it has answered with.
-  const json = canonicalJson({
-    ...status,
-    state: null,
-    source: null,
-    since: null,
-    ports: null,
-    expiresAt: null,
-    reporters: null,
-    served: null,
-    warnings: null,
-  });
+  const json = canonicalJson(without(status, DERIVED));
   where.requireWithin("bytes in one status", byteLength(json), LIMITS.statusBytes);
   const summary = [status.reason, status.message].filter(Boolean).join(": ").slice(0, 300);
   const { phase, reason, message } = status;

@@ -1,8 +1,7 @@
 import { loadAll, YAMLException } from "js-yaml";
 import { requireWithin, StatusError } from "../../core/errors";
 import { LIMITS } from "../../core/limits";
-import type { Path } from "../../core/location";
-import { type Document, Location } from "../../core/location";
+import { type Document, Location, type Path } from "../../core/location";
 import { parseJson } from "./json";
 import { type Offsets, offsetOf, offsetsOf } from "./offsets";
 import { lineFinder, unreadable } from "./text";

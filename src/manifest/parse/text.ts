@@ -1,5 +1,4 @@
-import type { FileLine } from "../../core/errors";
-import { StatusError } from "../../core/errors";
+import { type FileLine, StatusError } from "../../core/errors";
 
 /**
  * UTF-8 or UTF-16, with any line endings, and with or without byte-order marks: files that were

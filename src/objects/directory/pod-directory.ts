@@ -1,13 +1,11 @@
 import { DurableObject } from "cloudflare:workers";
-import { keyOf } from "../../core/pod/record";
 import { Directory } from "../../scheduling/directory";
 import { place } from "../../scheduling/placement";
-import { shardOf } from "../../scheduling/shards";
+import { shardOfPod } from "../../scheduling/shards";
 import { Alarm } from "../alarm";
 import { CLOCK, type Env, fleetOf, writesOf } from "../env";
 import { openTables } from "../migrations";
-import type { Answer, Invocation } from "../rpc";
-import { answer, invoke } from "../rpc";
+import { type Answer, answer, type Invocation, invoke } from "../rpc";
 import { DIRECTORY_MIGRATIONS, EntryTable, PendingTable } from "./tables";
 
 /** One shard of the pods that are not tied to a node.  */
@@ -30,7 +28,7 @@ export class PodDirectory extends DurableObject<Env> {
     try {
       // An alarm is not told the shard's number, but any entry shows it.
       const [any] = entries.page({ limit: 1 }).items;
-      const displaced = any ? await this.#shard(shardOf(keyOf(any))).heal() : [];
+      const displaced = any ? await this.#shard(shardOfPod(any)).heal() : [];
       // What fails here is due again shortly.
       await place(fleetOf(this.env), displaced).catch(() => {});
     } finally {

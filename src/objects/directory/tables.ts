@@ -1,15 +1,13 @@
 import { LIMITS } from "../../core/limits";
-import type { Page, PageQuery } from "../../core/page";
-import { takePage } from "../../core/page";
+import { type Page, type PageQuery, takePage } from "../../core/page";
 import type { Demand } from "../../core/pod/demand";
 import type { PodName } from "../../core/pod/record";
 import { TIMINGS } from "../../core/timings";
 import type { EntryStore } from "../../scheduling/binder";
-import type { DirectoryEntry, EntryCursor } from "../../scheduling/entry";
-import { cursorOfEntry } from "../../scheduling/entry";
+import { cursorOfEntry, type DirectoryEntry, type EntryCursor } from "../../scheduling/entry";
 import type { Alarm } from "../alarm";
 import type { Migrations } from "../migrations";
-import { sized } from "../rows";
+import { parseAll, sized } from "../rows";
 
 export const DIRECTORY_MIGRATIONS: Migrations = [
   `CREATE TABLE entries (
@@ -34,6 +32,8 @@ export const DIRECTORY_MIGRATIONS: Migrations = [
 ];
 
 const BY_NAME = "namespace = ? AND name = ?";
+const UPSERT = `INSERT INTO entries VALUES (?1, ?2, ?3, ?4, ?5)
+  ON CONFLICT DO UPDATE SET due_at = ?3, entry = ?4, manifest = ?5`;
 const DUE_PER_ROUND = 500;
 
 type Row = { entry: string; manifest: string };
@@ -53,10 +53,7 @@ export class EntryTable implements EntryStore {
   }
 
   nextDue(): number {
-    return earliest(
-      this.storage.sql,
-      "SELECT min(due_at) AS at FROM entries WHERE due_at IS NOT NULL",
-    );
+    return earliest(this.storage.sql, "min(due_at) AS at FROM entries WHERE due_at IS NOT NULL");
   }
 
   page({ after = ["", ""], limit }: PageQuery<EntryCursor>): Page<DirectoryEntry> {
@@ -69,16 +66,8 @@ export class EntryTable implements EntryStore {
     const { sql } = this.storage;
     this.storage.transactionSync(() => {
       for (const { manifest, ...entry } of puts) {
-        const upsert = `INSERT INTO entries VALUES (?1, ?2, ?3, ?4, ?5)
-          ON CONFLICT DO UPDATE SET due_at = ?3, entry = ?4, manifest = ?5`;
-        sql.exec(
-          upsert,
-          entry.namespace,
-          entry.name,
-          entry.dueAt ?? null,
-          JSON.stringify(entry),
-          manifest,
-        );
+        const { namespace, name, dueAt = null } = entry;
+        sql.exec(UPSERT, namespace, name, dueAt, JSON.stringify(entry), manifest);
       }
       for (const { namespace, name } of removals)
         sql.exec(`DELETE FROM entries WHERE ${BY_NAME}`, namespace, name);
@@ -135,16 +124,13 @@ export class PendingTable {
 
   recall({ namespace, name, uid }: PodName & { uid?: string }): ClusterPod[] {
     const query = `SELECT pod FROM pending WHERE namespace = ?1 AND name = ?2 AND (?3 IS NULL OR uid = ?3) LIMIT 16`;
-    return Array.from(
-      this.sql.exec<{ pod: string }>(query, namespace, name, uid ?? null),
-      ({ pod }) => JSON.parse(pod),
-    );
+    return parseAll(this.sql.exec(query, namespace, name, uid ?? null));
   }
 
   /** Returns when it next has to. A little late, so that one alarm clears many. */
   expire(): number {
     this.sql.exec("DELETE FROM pending WHERE expires_at <= ?", Date.now());
-    return earliest(this.sql, "SELECT min(expires_at) AS at FROM pending") + TIMINGS.pending / 60;
+    return earliest(this.sql, "min(expires_at) AS at FROM pending") + TIMINGS.pending / 60;
   }
 
   /** Well below the limit, so that the next pods need no count. */
@@ -164,5 +150,5 @@ export class PendingTable {
 }
 
 function earliest(sql: SqlStorage, query: string): number {
-  return sql.exec<{ at: number | null }>(query).one().at ?? Number.POSITIVE_INFINITY;
+  return sql.exec<{ at: number | null }>(`SELECT ${query}`).one().at ?? Number.POSITIVE_INFINITY;
 }

@@ -1,8 +1,6 @@
 import { DurableObject } from "cloudflare:workers";
-import type { Env } from "../env";
-import { readsOf } from "../env";
-import type { Answer, Invocation } from "../rpc";
-import { answer, invoke } from "../rpc";
+import { type Env, readsOf } from "../env";
+import { type Answer, answer, type Invocation, invoke } from "../rpc";
 import { IndexShard } from "./index-shard";
 import { NodeTable } from "./node-table";
 

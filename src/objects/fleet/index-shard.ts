@@ -1,7 +1,6 @@
 import type { Details, Publication, Summary } from "../../core/fleet/summary";
 import { LIMITS } from "../../core/limits";
-import type { Page, PageQuery } from "../../core/page";
-import { takePage } from "../../core/page";
+import { type Page, type PageQuery, takePage } from "../../core/page";
 import { ANY_ADDRESS, overlap, PROTOCOLS } from "../../core/ports/claim";
 import { compareText } from "../../core/text";
 import { TIMINGS } from "../../core/timings";

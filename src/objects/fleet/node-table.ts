@@ -1,10 +1,9 @@
 import type { Details, Publication, Summary } from "../../core/fleet/summary";
 import { LIMITS } from "../../core/limits";
-import type { Page, PageQuery } from "../../core/page";
-import { takePage } from "../../core/page";
+import { type Page, type PageQuery, takePage } from "../../core/page";
 import type { HeldPort } from "../../core/values";
 import { type Migrations, openTables } from "../migrations";
-import { sized } from "../rows";
+import { parseAll, sized } from "../rows";
 
 // A deleted node keeps a row without a summary, so that a late message cannot bring it back.
 const MIGRATIONS: Migrations = [
@@ -37,24 +36,16 @@ export class NodeTable {
   }
 
   names(): string[] {
-    return Array.from(
-      this.sql.exec<{ name: string }>("SELECT name FROM nodes"),
-      ({ name }) => name,
-    );
+    return parseAll(this.sql.exec("SELECT json_quote(name) FROM nodes"));
   }
 
   summaries(): Summary[] {
-    const rows = this.sql.exec<{ summary: string }>(
-      "SELECT summary FROM nodes WHERE summary IS NOT NULL",
-    );
-    return Array.from(rows, ({ summary }) => JSON.parse(summary));
+    return parseAll(this.sql.exec("SELECT summary FROM nodes WHERE summary IS NOT NULL"));
   }
 
   held(name: string): HeldPort[] | undefined {
-    const { held } = this.sql
-      .exec<{ held: string | null }>("SELECT held FROM nodes WHERE name = ?", name)
-      .one();
-    return held ? JSON.parse(held) : undefined;
+    const query = "SELECT held FROM nodes WHERE name = ? AND held IS NOT NULL";
+    return parseAll<HeldPort[]>(this.sql.exec(query, name))[0];
   }
 
   page({ after: [after] = [""], limit }: PageQuery<[string]>): Page<Details & { name: string }> {

@@ -1,6 +1,5 @@
 import { LIMITS } from "../../core/limits";
-import type { Page } from "../../core/page";
-import { takePage } from "../../core/page";
+import { type Page, takePage } from "../../core/page";
 import type { LedgerEvent } from "../../core/values";
 import { sized } from "../rows";
 import type { Retained } from "./schema";
@@ -44,10 +43,8 @@ export class EventTable {
   /** Those that are here already are passed over. */
   restore(events: readonly LedgerEvent[], retained: Retained): void {
     for (const event of events) {
-      const here = this.sql
-        .exec("SELECT 1 FROM events WHERE revision = ?", event.revision)
-        .toArray();
-      if (here.length === 0) this.store(event, null, retained);
+      const [here] = this.sql.exec("SELECT 1 FROM events WHERE revision = ?", event.revision);
+      if (!here) this.store(event, null, retained);
     }
   }
 

@@ -1,16 +1,13 @@
 import { DurableObject } from "cloudflare:workers";
-import { StatusError } from "../../core/errors";
+import { badRequest } from "../../core/errors";
 import { nextTimer } from "../../core/ledger/timers";
 import { Alarm } from "../alarm";
-import type { Env } from "../env";
-import { CLOCK, fleetOf, indexOf } from "../env";
-import type { Answer, Invocation } from "../rpc";
-import { answer, invoke } from "../rpc";
+import { CLOCK, type Env, fleetOf, indexOf } from "../env";
+import { type Answer, answer, type Invocation, invoke } from "../rpc";
 import { Outbox } from "./outbox";
 import { LedgerReads } from "./reads";
 import { SqlStore } from "./sql-store";
-import type { Caller } from "./stored-ledger";
-import { StoredLedger } from "./stored-ledger";
+import { type Caller, StoredLedger } from "./stored-ledger";
 import { requireGapless, Watchers } from "./watchers";
 import { LedgerWrites } from "./writes";
 
@@ -70,7 +67,7 @@ export class NodeLedger extends DurableObject<Env> {
       this.#stored.requireNode();
       requireGapless(since ?? revision, store.horizon(), revision);
       if (request.headers.get("Upgrade") !== "websocket")
-        throw new StatusError("BadRequest", "a watch is a WebSocket; to poll, use events?since=");
+        throw badRequest("a watch is a WebSocket; to poll, use events?since=");
       return this.#watchers.add(caller, since ?? revision, store);
     });
     return opened.ok

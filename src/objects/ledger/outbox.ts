@@ -1,5 +1,6 @@
-import { StatusError } from "../../core/errors";
+import { unavailable } from "../../core/errors";
 import { type Publication, summarize } from "../../core/fleet/summary";
+import type { Release } from "../../core/ledger/draft";
 import { TIMINGS } from "../../core/timings";
 import type { Fleet } from "../../scheduling/placement";
 import { inGroups, shardOf } from "../../scheduling/shards";
@@ -52,7 +53,7 @@ export class Outbox {
     await this.publish().catch(() => {
       const message =
         "the fleet index is unavailable, and this node is new; the request has taken effect, but is not yet listed";
-      throw new StatusError("ServiceUnavailable", message);
+      throw unavailable(message);
     });
     if (this.stored.open().node) this.stored.run((draft) => draft.setMeta({ registered: true }));
   }
@@ -73,15 +74,11 @@ export class Outbox {
   private async tellDirectory(): Promise<void> {
     const { ledger, store } = this.stored;
     const releases = store.untold(RELEASES_PER_ROUND);
-    await inGroups(
-      releases,
-      ({ attempt }) => attempt.shard,
-      async (shard, group) => {
-        await this.world.directory(shard).released(ledger.stated.name ?? "", group);
-        store.told(group);
-        return [];
-      },
-    );
+    const shardOfRelease = ({ attempt }: Release): number => attempt.shard;
+    await inGroups(releases, shardOfRelease, async (shard, group) => {
+      await this.world.directory(shard).released(ledger.stated.name ?? "", group);
+      store.told(group);
+    });
     if (releases.length === RELEASES_PER_ROUND) this.world.ringBy(this.world.now());
   }
 }

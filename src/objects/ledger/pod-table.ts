@@ -1,10 +1,9 @@
 import type { PodBody, PodRow } from "../../core/ledger/draft";
 import { LIMITS } from "../../core/limits";
-import type { Page } from "../../core/page";
-import { takePage } from "../../core/page";
+import { type Page, takePage } from "../../core/page";
 import { displaces } from "../../core/pod/origin";
 import { isLive, mustStayFinished, type PodName, type PodRecord } from "../../core/pod/record";
-import { sized } from "../rows";
+import { parseAll, sized } from "../rows";
 import type { Retained } from "./schema";
 import type { PodCursor, PodQuery } from "./stored-ledger";
 
@@ -34,23 +33,25 @@ const PAGE_OF = (live: number): string =>
 
 /** Live pods, and those that were refused or have ended, until a namesake displaces them. */
 export class PodTable {
-  constructor(private readonly sql: SqlStorage) {}
+  constructor(
+    private readonly sql: SqlStorage,
+    private readonly committed: () => PastCounts | undefined,
+  ) {}
 
   live(): PodRecord[] {
-    return this.records("SELECT record FROM pods WHERE live = 1");
+    return this.records("WHERE live = 1");
   }
 
-  past({ namespace, name }: PodName): PodRecord[] {
-    return this.records(`SELECT record FROM pods WHERE ${BY_PAST_NAME}`, namespace, name);
+  past({ namespace, name }: PodName, counts = this.committed()): PodRecord[] {
+    if (!hasPast(counts)) return [];
+    return this.records(`WHERE ${BY_PAST_NAME}`, namespace, name);
   }
 
   /** Not for the source `api`, which has no index since it is never synced. */
   pastOfSource(source: string): PodRecord[] {
+    if (!hasPast(this.committed())) return [];
     const where = "live = 0 AND source != 'api' AND source = ?";
-    return this.records(
-      `SELECT record FROM pods INDEXED BY past_pods_by_source WHERE ${where}`,
-      source,
-    );
+    return this.records(`INDEXED BY past_pods_by_source WHERE ${where}`, source);
   }
 
   row(record: PodRecord): PodRow {
@@ -72,16 +73,8 @@ export class PodTable {
 
   insert(pod: PodRecord, body: PodBody, past: PastCounts): void {
     if (!pod.reported) this.dropPast(pod, past);
-    const record = JSON.stringify(pod);
-    const values = [
-      ...keyOfRow(pod),
-      ageOf(pod),
-      pod.source,
-      record,
-      body.status ?? null,
-      body.manifest,
-    ];
-    this.sql.exec("INSERT INTO pods VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", ...values);
+    const row = [ageOf(pod), pod.source, JSON.stringify(pod), body.status ?? null, body.manifest];
+    this.sql.exec("INSERT INTO pods VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", ...keyOfRow(pod), ...row);
     count(past, pod, 1);
   }
 
@@ -107,7 +100,7 @@ export class PodTable {
       const retained = past[name];
       while (retained.count > most || retained.bytes > mostBytes) {
         const oldest = this.records(
-          "SELECT record FROM pods INDEXED BY past_pods_by_age WHERE live = 0 AND revision >= ? ORDER BY revision LIMIT ?",
+          "INDEXED BY past_pods_by_age WHERE live = 0 AND revision >= ? ORDER BY revision LIMIT ?",
           from,
           Math.max(1, retained.count - most),
         );
@@ -119,14 +112,12 @@ export class PodTable {
   }
 
   private dropPast(pod: PodRecord, past: PastCounts): void {
-    for (const earlier of hasPast(past) ? this.past(pod) : [])
+    for (const earlier of this.past(pod, past))
       if (displaces(pod, earlier)) this.remove(earlier, past);
   }
 
-  private records(query: string, ...values: unknown[]): PodRecord[] {
-    return Array.from(this.sql.exec<Pick<Row, "record">>(query, ...values), (row) =>
-      JSON.parse(row.record),
-    );
+  private records(rest: string, ...values: unknown[]): PodRecord[] {
+    return parseAll(this.sql.exec(`SELECT record FROM pods ${rest}`, ...values));
   }
 }
 
@@ -138,7 +129,7 @@ function ageOf(pod: PodRecord): number {
   return pod.revision + (mustStayFinished(pod) ? FINISHED : 0);
 }
 
-export function hasPast(past: PastCounts | undefined): boolean {
+function hasPast(past: PastCounts | undefined): boolean {
   return past !== undefined && past.pastPods.count + past.finishedPods.count > 0;
 }
 

@@ -1,18 +1,13 @@
-import { StatusError } from "../../core/errors";
-import type { Publication } from "../../core/fleet/summary";
-import { summarize } from "../../core/fleet/summary";
+import { notFound } from "../../core/errors";
+import { type Publication, summarize } from "../../core/fleet/summary";
 import type { PodRow } from "../../core/ledger/draft";
 import { noteFetch } from "../../core/ledger/fetched";
-import type { PortCursor } from "../../core/ledger/held-ports";
-import { heldPorts } from "../../core/ledger/held-ports";
+import { heldPorts, type PortCursor } from "../../core/ledger/held-ports";
 import { assumeSettings } from "../../core/ledger/node-commands";
-import type { NodeStatus } from "../../core/ledger/node-status";
-import { nodeStatusOf } from "../../core/ledger/node-status";
-import type { Target } from "../../core/ledger/pod-commands";
-import { findPod } from "../../core/ledger/pod-commands";
+import { type NodeStatus, nodeStatusOf } from "../../core/ledger/node-status";
+import { findPod, type Target } from "../../core/ledger/pod-commands";
 import type { NodePart } from "../../core/ledger/restore";
-import type { NodeRecord } from "../../core/ledger/state";
-import { livePods, versionsOf } from "../../core/ledger/state";
+import { livePods, type NodeRecord, versionsOf } from "../../core/ledger/state";
 import type { NodeSettings } from "../../core/node";
 import type { Page, PageQuery } from "../../core/page";
 import { DEFAULT_SOURCE } from "../../core/pod/origin";
@@ -47,7 +42,7 @@ export class LedgerReads {
 
   getPod(target: Target): PodRow {
     this.stored.requireNode();
-    return this.stored.store.row(this.stored.run((draft) => findPod(draft, target)).answer);
+    return this.stored.store.pods.row(this.stored.run((draft) => findPod(draft, target)).answer);
   }
 
   /** Those that the pod directory has bound here, if they still hold their ports. */
@@ -56,12 +51,12 @@ export class LedgerReads {
     return targets.map((target) => {
       const versions = versionsOf(ledger, { ...target, source: DEFAULT_SOURCE });
       const pod = versions.find(({ uid, reported }) => uid === target.uid && !reported);
-      return pod && store.row(pod);
+      return pod && store.pods.row(pod);
     });
   }
 
   listPods(query: PodQuery): Page<PodRow> {
-    return this.list(() => this.stored.store.podPage(query));
+    return this.list(() => this.stored.store.pods.page(query));
   }
 
   listPorts(query: PageQuery<PortCursor> & { port?: number }): Page<HeldPort> {
@@ -69,18 +64,18 @@ export class LedgerReads {
   }
 
   listEvents(query: EventQuery): Page<LedgerEvent, number> {
-    return this.list(() => this.stored.store.eventPage(query));
+    return this.list(() => this.stored.store.events.page(query));
   }
 
   getKubeletManifest(): string {
     const { name = "" } = this.stored.requireNode().settings;
     const { meta } = this.stored.ledger;
     if (!meta.hasServed || meta.restoring)
-      throw new StatusError("NotFound", `node ${name} has had no pod for its kubelet yet`);
+      throw notFound(`node ${name} has had no pod for its kubelet yet`);
     const served = livePods(this.stored.ledger).filter(isServed);
     this.stored.run((draft) => noteFetch(draft, served));
     return renderKubeletManifest(
-      served.map((pod) => this.stored.store.row(pod)),
+      served.map((pod) => this.stored.store.pods.row(pod)),
       name,
     );
   }
@@ -109,7 +104,7 @@ export class LedgerReads {
       releases: occupancy.releases,
       horizon: store.horizon(),
     };
-    return { ...(node ? store.podPage(query) : { items: [] }), revision, ground };
+    return { ...(node ? store.pods.page(query) : { items: [] }), revision, ground };
   }
 
   private list<Item, After>(read: () => Page<Item, After>): Page<Item, After> {

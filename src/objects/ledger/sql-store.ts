@@ -1,17 +1,15 @@
 import type { Sought } from "../../core/ledger/binding";
-import type { Change, PodRow, Release } from "../../core/ledger/draft";
+import type { Change, Release } from "../../core/ledger/draft";
 import type { Host } from "../../core/ledger/host";
 import type { Ledger, LedgerMeta, NodeRecord } from "../../core/ledger/state";
-import type { Page } from "../../core/page";
-import type { PodName, PodRecord } from "../../core/pod/record";
 import type { Releases } from "../../core/ports/releases";
 import type { LedgerEvent } from "../../core/values";
 import { migrate, upgrade } from "../migrations";
+import { parseAll } from "../rows";
 import { EventTable } from "./event-table";
-import type { PastCounts } from "./pod-table";
-import { hasPast, PodTable } from "./pod-table";
+import { type PastCounts, PodTable } from "./pod-table";
 import { LEDGER_MIGRATIONS, type Retained } from "./schema";
-import type { EventQuery, LedgerStore, PodCursor, PodQuery, Stored } from "./stored-ledger";
+import type { LedgerStore, Stored } from "./stored-ledger";
 
 const BY_ATTEMPT = "WHERE uid = ? AND attempt = ?";
 
@@ -34,24 +32,18 @@ interface State {
 
 function noHistory(revision: number): Counters {
   const none = (): Retained => ({ count: 0, bytes: 0 });
-  return {
-    revision,
-    pastPods: none(),
-    finishedPods: none(),
-    events: none(),
-    horizon: revision,
-    marks: {},
-  };
+  const counts = { pastPods: none(), finishedPods: none(), events: none() };
+  return { revision, ...counts, horizon: revision, marks: {} };
 }
 
 export class SqlStore implements LedgerStore {
-  private readonly pods: PodTable;
-  private readonly events: EventTable;
+  readonly pods: PodTable;
+  readonly events: EventTable;
   /** As of the last commit. Absent while there are no tables. */
   private counters: Counters | undefined;
 
   constructor(private readonly storage: DurableObjectStorage) {
-    this.pods = new PodTable(storage.sql);
+    this.pods = new PodTable(storage.sql, () => this.counters);
     this.events = new EventTable(storage.sql);
   }
 
@@ -95,26 +87,6 @@ export class SqlStore implements LedgerStore {
     return events;
   }
 
-  past(name: PodName): PodRecord[] {
-    return hasPast(this.counters) ? this.pods.past(name) : [];
-  }
-
-  pastOfSource(source: string): PodRecord[] {
-    return hasPast(this.counters) ? this.pods.pastOfSource(source) : [];
-  }
-
-  row(pod: PodRecord): PodRow {
-    return this.pods.row(pod);
-  }
-
-  podPage(query: PodQuery): Page<PodRow, PodCursor> {
-    return this.pods.page(query);
-  }
-
-  eventPage(query: EventQuery): Page<LedgerEvent, number> {
-    return this.events.page(query);
-  }
-
   horizon(): number {
     return this.counters?.horizon ?? 0;
   }
@@ -125,11 +97,7 @@ export class SqlStore implements LedgerStore {
       typeof which === "number"
         ? ["LIMIT ?", which]
         : [BY_ATTEMPT, which.uid, which.attempt.number];
-    const rows = this.storage.sql.exec<{ release: string }>(
-      `SELECT release FROM outbox ${rest}`,
-      ...values,
-    );
-    return Array.from(rows, ({ release }) => JSON.parse(release));
+    return parseAll(this.storage.sql.exec(`SELECT release FROM outbox ${rest}`, ...values));
   }
 
   told(releases: readonly Release[]): void {
@@ -156,12 +124,8 @@ export class SqlStore implements LedgerStore {
         break;
       case "release": {
         const { uid, attempt } = change.release;
-        sql.exec(
-          "INSERT OR REPLACE INTO outbox VALUES (?, ?, ?)",
-          uid,
-          attempt.number,
-          JSON.stringify(change.release),
-        );
+        const row = [uid, attempt.number, JSON.stringify(change.release)];
+        sql.exec("INSERT OR REPLACE INTO outbox VALUES (?, ?, ?)", ...row);
         break;
       }
       case "host":

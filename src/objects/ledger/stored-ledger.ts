@@ -1,4 +1,4 @@
-import { StatusError } from "../../core/errors";
+import { notFound, StatusError } from "../../core/errors";
 import type { Sought } from "../../core/ledger/binding";
 import { decide } from "../../core/ledger/decide";
 import type { Change, CommandContext, Draft, PodRow, Release } from "../../core/ledger/draft";
@@ -16,14 +16,16 @@ export type PodQuery = PageQuery<PodCursor> & { live?: boolean };
 export type EventQuery = PageQuery<number> & { port?: number };
 
 /** Where a ledger is kept. Nothing here waits. */
-export interface LedgerStore extends Pick<CommandContext, "past" | "pastOfSource"> {
+export interface LedgerStore {
   /** Undefined if nothing is stored. Creates nothing, so that a mistyped name leaves no trace. */
   load(name: string | undefined): Stored | undefined;
   /** All of `changes` or none. Returns the events as they were folded. */
   commit(before: Ledger, after: Ledger, changes: readonly Change[]): LedgerEvent[];
-  row(pod: PodRecord): PodRow;
-  podPage(query: PodQuery): Page<PodRow, PodCursor>;
-  eventPage(query: EventQuery): Page<LedgerEvent, number>;
+  pods: Pick<CommandContext, "past" | "pastOfSource"> & {
+    row(pod: PodRecord): PodRow;
+    page(query: PodQuery): Page<PodRow, PodCursor>;
+  };
+  events: { page(query: EventQuery): Page<LedgerEvent, number> };
   /** Events up to this revision may be gone. */
   horizon(): number;
   /** Releases that the pod directory has yet to hear of: some of them, or that of one attempt. */
@@ -103,7 +105,7 @@ export class StoredLedger {
 
   requireNode(): NodeRecord {
     const { node, stated } = this.ledger;
-    if (!node) throw new StatusError("NotFound", `node ${stated.name} not found`);
+    if (!node) throw notFound(`node ${stated.name} not found`);
     return node;
   }
 
@@ -112,8 +114,8 @@ export class StoredLedger {
     const context: CommandContext = {
       now: world.now(),
       newUid: world.newUid,
-      past: (name) => store.past(name),
-      pastOfSource: (source) => store.pastOfSource(source),
+      past: (name) => store.pods.past(name),
+      pastOfSource: (source) => store.pods.pastOfSource(source),
     };
     const { answer, ledger: after, changes } = decide(before, context, command);
     const changed = after.revision > before.revision;

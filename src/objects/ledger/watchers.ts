@@ -2,8 +2,7 @@ import { StatusError } from "../../core/errors";
 import { LIMITS } from "../../core/limits";
 import type { Page } from "../../core/page";
 import type { LedgerEvent } from "../../core/values";
-import type { Caller, Commit, LedgerStore } from "./stored-ledger";
-import { isRevoked } from "./stored-ledger";
+import { type Caller, type Commit, isRevoked, type LedgerStore } from "./stored-ledger";
 
 export const WATCH_PROTOCOL = "portledger";
 
@@ -20,7 +19,7 @@ export class Watchers {
     this.state.acceptWebSocket(server);
     server.serializeAttachment(caller);
     for (let after: number | undefined = since; after !== undefined; ) {
-      const page: Page<LedgerEvent, number> = store.eventPage({ after, limit: LIMITS.pageItems });
+      const page: Page<LedgerEvent, number> = store.events.page({ after, limit: LIMITS.pageItems });
       for (const event of page.items) server.send(JSON.stringify(event));
       after = page.next;
     }

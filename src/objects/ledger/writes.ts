@@ -1,6 +1,5 @@
 import { admit } from "../../core/ledger/admit";
-import type { Bound, Fate, Sought } from "../../core/ledger/binding";
-import { bind, resolve } from "../../core/ledger/binding";
+import { type Bound, bind, type Fate, resolve, type Sought } from "../../core/ledger/binding";
 import type { Draft, PodRow, Release } from "../../core/ledger/draft";
 import { guard } from "../../core/ledger/guard";
 import type { AdmitOptions } from "../../core/ledger/intent";
@@ -15,10 +14,8 @@ import {
   requirePuttable,
   writeStatus,
 } from "../../core/ledger/pod-commands";
-import type { Report } from "../../core/ledger/report";
-import { forgetReporter, report } from "../../core/ledger/report";
-import type { NodePart } from "../../core/ledger/restore";
-import { restore } from "../../core/ledger/restore";
+import { forgetReporter, type Report, report } from "../../core/ledger/report";
+import { type NodePart, restore } from "../../core/ledger/restore";
 import type { NodeSettings } from "../../core/node";
 import { requireMayUse } from "../../core/pod/origin";
 import type { Attempt, PodRecord, StatusUpdate } from "../../core/pod/record";
@@ -27,8 +24,7 @@ import type { Submission } from "../../core/pod/submission";
 import type { Result } from "../../core/values";
 import { readPatchedNode } from "../../manifest/kubernetes/node";
 import type { Receipt } from "../../wire/schemas";
-import type { NodeView } from "./reads";
-import { viewOf } from "./reads";
+import { type NodeView, viewOf } from "./reads";
 import type { Caller, StoredLedger } from "./stored-ledger";
 
 export interface Admitted {
@@ -69,7 +65,7 @@ export class LedgerWrites {
     const admitted = this.admit([pod], options);
     const [result] = admitted.results;
     const stored = result?.admitted ? this.find({ ...name, uid: result.uid }) : undefined;
-    return { ...admitted, created: !existed, row: stored && this.stored.store.row(stored) };
+    return { ...admitted, created: !existed, row: stored && this.stored.store.pods.row(stored) };
   }
 
   deletePod(target: Target, force: boolean): PodRow {
@@ -80,7 +76,7 @@ export class LedgerWrites {
     const row = this.change(target, (draft, pod) => writeStatus(draft, pod, status));
     return row.record.state === "Ended"
       ? { ...row, status: status.json }
-      : this.stored.store.row(row.record);
+      : this.stored.store.pods.row(row.record);
   }
 
   renew(target: Target, ttlSeconds: number | undefined): PodRow {
@@ -159,7 +155,7 @@ export class LedgerWrites {
   private change(target: Target, command: (draft: Draft, pod: PodRecord) => PodRecord): PodRow {
     const pod = this.find(target);
     requireMayUse(this.caller.role, "source", pod.source);
-    const row = this.stored.store.row(pod);
+    const row = this.stored.store.pods.row(pod);
     return { ...row, record: this.stored.run((draft) => command(draft, pod)).answer };
   }
 }
