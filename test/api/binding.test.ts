@@ -1,6 +1,7 @@
 import { env } from "cloudflare:workers";
 import { describe, expect, test, vi } from "vitest";
 import { writesOf } from "../../src/objects/env";
+import { LedgerReads } from "../../src/objects/ledger/reads";
 import { LedgerWrites } from "../../src/objects/ledger/writes";
 import { Directory } from "../../src/scheduling/directory";
 import { api, stopClock } from "../support/api";
@@ -76,6 +77,26 @@ describe("binding", () => {
     await fleet.bind("web", nodes[0]);
     expect((await release(fleet, nodes[0])).status).toBe(200);
     await vi.waitFor(async () => expect(await fleet.entries()).toEqual([]), 10_000);
+  });
+
+  test("gets the node's own error, and leaves the pod free", async () => {
+    const { fleet, nodes } = await withPod();
+    for (let i = 0; i < 64; i++) await nodes[0].admit(pod(`p${i}`), `source=s${i}`);
+    const { status, body } = await fleet.bind("web", nodes[0]);
+    expect([status, body.message]).toEqual([422, expect.stringContaining("65 sources")]);
+    expect((await fleet.bind("web", nodes[1])).status).toBe(201);
+  });
+
+  test("is listed as it was granted while its node does not answer", async () => {
+    const { fleet, nodes } = await withPod();
+    await fleet.bind("web", nodes[0]);
+    breakMethod(LedgerReads, "getPods", lost);
+    const [{ spec, status }] = await fleet.listed();
+    expect([spec.nodeName, status.state, status.warnings]).toEqual([
+      nodes[0].name,
+      "Granted",
+      [expect.stringContaining("did not answer")],
+    ]);
   });
 
   test("lasts while a deleted pod is still stopping", async () => {

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
-import { newNode } from "../support/api";
-import { list, node as nodeOf, pod, portClaim, seen, times } from "../support/pods";
+import { api, newNode } from "../support/api";
+import { list, node as nodeOf, pod, portClaim, review, seen, times } from "../support/pods";
 
 const sshd = { protocol: "TCP", hostIP: "0.0.0.0", hostPort: 22, process: "sshd" };
 const newer = (name, ports) => pod(name, ports, { container: { image: "app:2" } });
@@ -338,4 +338,69 @@ describe("a listener", () => {
     expect((await node.admit(pod("b", ["10.0.0.2:80"]))).status).toBe(409);
     expect((await node.admit(newer("a", ["10.0.0.1:80"]), "replace=true")).status).toBe(201);
   });
+});
+
+describe("an answer", () => {
+  test("names a process that listens on IPv4 and IPv6 once", async () => {
+    const node = newNode();
+    await node.report({ listeners: [sshd, { ...sshd, hostIP: "::" }] });
+    const { message, conflicts } = (await node.admit(pod("a", [22]))).result;
+    expect([message.match(/sshd/g), conflicts.length]).toEqual([["sshd"], 1]);
+  });
+
+  test("warns of a fixed port or an inline pool in the ephemeral range", async () => {
+    const node = newNode();
+    await node.report({ ephemeralPorts: "32768-60999" });
+    const { results } = await node.admit([
+      pod("a", [80, 40000]),
+      portClaim("b", { name: "x", pool: "32000-33000" }),
+      portClaim("c", { name: "x" }),
+    ]);
+    expect(
+      results.map(({ warnings }) =>
+        warnings.map((each) => each.split(" overlaps the host's ephemeral")[0]),
+      ),
+    ).toEqual([["host port 40000/TCP"], ["the pool of x (32000-33000)"], []]);
+  });
+
+  test("says when only hostNetwork explains a clash, on either side", async () => {
+    const node = newNode();
+    const onHost = (name, containerPort) =>
+      pod(name, [], { spec: { hostNetwork: true }, container: { ports: [{ containerPort }] } });
+    await node.admit([onHost("a", 80), pod("b", [81], { spec: { hostNetwork: true } })]);
+    await node.restart();
+    const { results } = await node.admit([pod("c", [80]), onHost("d", 81), pod("e", [81])]);
+    expect(
+      results.map(({ message }) =>
+        message.match(/(its holder|this pod)(?= claims it because hostNetwork)/g),
+      ),
+    ).toEqual([["its holder"], ["this pod"], null]);
+  });
+});
+
+test("a poll of the manifest writes only for a pod that is fetched for the first time", async () => {
+  const node = newNode();
+  await node.report({ pods: [] });
+  await node.admit(pod("a", [80]));
+  const revision = await node.revision();
+  const rows = [await node.rowsWritten(node.served), await node.rowsWritten(node.served)];
+  await node.report({ pods: [] });
+  await node.restart();
+  rows.push(await node.rowsWritten(node.served));
+  expect([rows, await node.revision()]).toEqual([[2, 0, 0], revision]);
+});
+
+test("a PUT means our pod, beside one that Kubernetes has of that name", async () => {
+  const node = newNode();
+  await api(
+    "POST",
+    "/v1/kubernetes/validate",
+    review(pod("web", [90], { spec: { nodeName: node.name } })),
+  );
+  const put = (query, ports) => node.call("PUT", `/pods/default/web?${query}`, pod("web", ports));
+  expect([(await put("", [80])).status, (await put("create=true", [80])).status]).toEqual([
+    404, 201,
+  ]);
+  expect((await put("", [81])).body.status.source).toBe("api");
+  expect(await node.holders()).toEqual(["81/TCP web", "90/TCP web"]);
 });

@@ -1,8 +1,9 @@
 // Runs test/scenarios/*.txt: each `> command` is followed by what it should print.
 // `npx vitest run scenarios -u` writes the files anew; review the difference.
 import { expect, test } from "vitest";
-import { newNode, stopClock } from "../support/api";
-import { list, portClaim } from "../support/pods";
+import { api, newNode, stopClock } from "../support/api";
+import { ring } from "../support/fleet";
+import { pod, portClaim, review, seen } from "../support/pods";
 
 const files = import.meta.glob("../scenarios/*.txt", {
   query: "?raw",
@@ -23,23 +24,113 @@ function request(text, index) {
   return { name: `p${index}`, protocols: protocols.split("+"), ...numbers };
 }
 
+/** `web:80,81`. A range goes into the annotation. */
+function podOf(text, spec) {
+  const [name, written = ""] = text.split(":");
+  const ports = written.split(",").filter(Boolean);
+  const ranges = ports.filter((each) => each.includes("-")).map(request);
+  const annotations = ranges.length > 0 ? { "portledger/ports": ranges } : undefined;
+  return pod(
+    name,
+    ports.filter((each) => !each.includes("-")),
+    { metadata: { annotations }, spec },
+  );
+}
+
+/** Words with `=` are options. */
+function split(words) {
+  const options = words.filter((word) => word.includes("="));
+  return [words.filter((word) => !options.includes(word)), options.join("&")];
+}
+
 function commands(node, advance) {
-  const uids = new Map();
+  const [uids, nodes] = [new Map(), [node]];
   const outcome = ({ status, body }) => (status < 300 ? body.status.state : body.reason);
+  const plain = (text) =>
+    nodes.reduce((left, { name }, i) => left.replaceAll(name, `node${i || ""}`), text);
+  const verdict = ({ name, uid, admitted, state, ports, reason, message }) => {
+    if (uid && state !== "Refused") uids.set(name, uid);
+    return admitted
+      ? `${state} ${ports.map(span).join(" ")}`.trim()
+      : `${state} ${reason}: ${plain(message)}`;
+  };
+  const verdicts = ({ results }) =>
+    results.map((each) => `${each.name} ${verdict(each)}`).join("\n");
   return {
     async claim(name, ...words) {
-      const requests = words.filter((word) => !word.includes("=")).map(request);
-      const { result } = await node.admit(
-        list(portClaim(name, ...requests)),
-        words.filter((word) => word.includes("=")).join("&"),
+      const [ports, query] = split(words);
+      return verdict((await node.admit(portClaim(name, ...ports.map(request)), query)).result);
+    },
+    async admit(...words) {
+      const [pods, query] = split(words);
+      return verdicts(
+        await node.admit(
+          pods.map((each) => podOf(each)),
+          query,
+        ),
       );
-      uids.set(name, result.uid);
-      const why = result.message?.replaceAll(node.name, "node");
-      return result.admitted
-        ? `Granted ${result.ports.map(span).join(" ")}`
-        : `${result.state} ${result.reason}: ${why}`;
+    },
+    async sync(source, ...words) {
+      const [pods, query] = split(words);
+      return verdicts(
+        await node.sync(
+          source,
+          pods.map((each) => podOf(each)),
+          query,
+        ),
+      );
+    },
+    /** Pods as `web:80` or `web:80:Failed`, and listeners as numbers. Options: `by` and `at`, in seconds from now. */
+    async report(...words) {
+      const [things, query] = split(words);
+      const { by, at = 0 } = Object.fromEntries(new URLSearchParams(query));
+      const pods = things
+        .filter((each) => !Number(each))
+        .map((text) => {
+          const [name, ports, phase = "Running"] = text.split(":");
+          return seen({ name, uid: uids.get(name) ?? name }, ports.split(","), { phase });
+        });
+      const listeners = things.filter(Number).map((hostPort) => ({ hostPort }));
+      const observedAt = new Date(Date.now() + at * 1000).toISOString();
+      return (await node.report({ pods, listeners, observedAt }, by)).body.applied
+        ? undefined
+        : "ignored";
+    },
+    /** The kubelet polls. */
+    fetch: async () => (await node.served())?.join(" ") || "none",
+    /** Kubernetes asks whether it may put a pod on the node. */
+    async webhook(text) {
+      const { body } = await api(
+        "POST",
+        "/v1/kubernetes/validate",
+        review(podOf(text, { nodeName: node.name })),
+      );
+      return body.response.allowed ? "allowed" : plain(body.response.status.message);
+    },
+    /** Another node, for `place`. */
+    async join() {
+      nodes.push(newNode());
+    },
+    async place(text) {
+      const labels = { scenario: node.name };
+      for (const each of nodes) await each.call("PATCH", "", { metadata: { labels } });
+      for (const each of nodes) await ring(each);
+      const [result] = (await api("POST", "/v1/placements", podOf(text, { nodeSelector: labels })))
+        .body.results;
+      return plain(`${verdict(result)}${result.node ? ` on ${result.node}` : ""}`);
+    },
+    async get(name) {
+      const { status, reason } = await node.get(name);
+      return (
+        reason ?? `${status.state} ${status.ports.map(span).join(" ")} (source ${status.source})`
+      );
+    },
+    async where(name) {
+      const held = await Promise.all(nodes.map((each) => each.get(name)));
+      return plain(held.flatMap(({ spec }) => spec?.nodeName ?? []).join(" ")) || "nowhere";
     },
     release: async (name) => outcome(await node.delete(name, `uid=${uids.get(name)}`)),
+    delete: async (name, query) => outcome(await node.delete(name, query)),
     renew: async (name) =>
       outcome(await node.call("POST", `/pods/default/${name}/renew?uid=${uids.get(name)}`)),
     status: async (name, phase) => outcome(await node.setPhase(name, phase)),

@@ -69,15 +69,17 @@ describe("storage", () => {
     expect(rows).toEqual([2, { a: 1, b: 2 }]);
   });
 
-  test("retention drops the oldest history, and never a live pod", async () => {
+  test("retention drops the oldest history, and never a live pod or a synced job that has finished", async () => {
     const node = newNode();
+    await node.sync("git", [pod("job")]);
+    await node.setPhase("job", "Succeeded");
     await node.admit(pod("holder", [80]));
     for (let batch = 0; batch < 3; batch++) {
       await node.admit(list(...times(3500, (i) => pod(`r${batch}-${i}`, [80]))));
       await node.restart();
     }
     expect([await count(node, "pods WHERE live = 0"), await count(node, "events")]).toEqual([
-      LIMITS.pastPods,
+      LIMITS.pastPods + 1,
       LIMITS.events,
     ]);
     expect([(await node.get("r0-499")).code, (await node.get("r0-500")).kind]).toEqual([
@@ -85,6 +87,7 @@ describe("storage", () => {
       "Pod",
     ]);
     expect(await node.holders()).toEqual(["80/TCP holder"]);
+    expect((await node.sync("git", [pod("job")])).result.state).toBe("Ended");
   });
 });
 

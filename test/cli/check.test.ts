@@ -157,3 +157,19 @@ test("users' text cannot steer the terminal", async () => {
   expect(stdout).toContain("\\u001b[2J.yaml");
   expect(stdout + stderr).not.toContain("\u001b");
 });
+
+test.each([
+  ["a wrong field", "kind: Pod\nmetadata: {name: a}\nspec: {containers: 3}", "error", ",line=3"],
+  ["broken YAML", "kind: Pod\n\tspec: {", "error", ",line=2"],
+  [
+    "an alias bomb",
+    `a: &a [${"x,".repeat(999)}x]\nb: &b [${"*a,".repeat(999)}*a]\nc: [${"*b,".repeat(99)}*b]`,
+    "error",
+    "",
+  ],
+  ["a kind that is not read", "---\nkind: Thing\nhostPort: 1", "warning", ",line=2"],
+])("-o github gives the place of %s, whatever the file is called", async (_, text, level, line) => {
+  const cwd = folder({ "bad.rendered": text });
+  const { stdout } = await cli(["check", "-o", "github", "--allow-empty", "bad.rendered"], { cwd });
+  expect(stdout).toContain(`::${level} file=bad.rendered${line}::`);
+});

@@ -1,4 +1,6 @@
+import fc from "fast-check";
 import { beforeAll, expect, test } from "vitest";
+import { manifests, verdicts } from "../support/generated";
 import { node, pod, portClaim, seen, workload } from "../support/pods";
 import { all, cli, eventually, folder, serve, startCli } from "../support/processes";
 
@@ -61,18 +63,127 @@ test("apply places, fills in Compose variables, syncs a source, and makes dry ru
   expect(await names("b")).toEqual([]);
 });
 
-test("apply sends the very pod that curl would", async () => {
-  const manifests = [
-    workload("StatefulSet", "db", [], { replicas: 2 }),
-    portClaim("c", { name: "x", protocols: ["UDP", "TCP"] }),
+test("apply does what a POST does, and makes the very same pods", async () => {
+  let count = 0;
+  const agree = async (input) => {
+    const [applied, posted] = [`applied-${++count}`, `posted-${count}`];
+    const { stdout } = await run(`apply -f - --node ${applied} -o json`, { input });
+    expect(verdicts(JSON.parse(stdout))).toEqual(
+      verdicts(await service.client.admit(posted, input)),
+    );
+    const reasons = async (name) =>
+      (await all(service.client.events(name))).map(({ reason, count }) => [reason, count]);
+    expect(await reasons(applied)).toEqual(await reasons(posted));
+    const again = await service.client.admit(applied, input);
+    const uids = ({ results }) => results.flatMap(({ admitted, uid }) => (admitted ? uid : []));
+    expect(uids(again)).toEqual(uids(JSON.parse(stdout)));
+  };
+  await fc.assert(fc.asyncProperty(manifests, agree), { seed: 20261225, numRuns: 12 });
+});
+
+test("apply sends workloads whole, and nothing else of its files", async () => {
+  const heavy = workload("Deployment", "heavy", [], { replicas: 1000 });
+  heavy.spec.template.spec.containers[0].args = ["x".repeat(4700)];
+  const secret = { kind: "Secret", data: { key: "x".repeat(5 * 2 ** 20) } };
+  expect((await run("apply -f - --node whole", { input: [heavy, secret] })).code).toBe(0);
+  const compose = { services: { web: { image: "a", ports: ["81:80"], scale: 50 } } };
+  await run("apply -f - --node folded", {
+    input: [workload("Deployment", "web", [80], { replicas: 50 }), { name: "shop", ...compose }],
+  });
+  expect((await all(service.client.events("folded"))).map(({ count }) => count)).toEqual([
+    1, 49, 1, 49,
+  ]);
+});
+
+test.each(["--node dry-1", "-l dry=yes", ""])(
+  "a dry run of apply %s counts the Nodes of its input",
+  async (target) => {
+    const claim = portClaim("ssh", { name: "ssh", hostPort: 22 });
+    claim.spec.nodeSelector = { dry: "yes" };
+    const tried = async (spec) => {
+      const input = [node("dry-1", { labels: { dry: "yes" }, ...spec }), claim]
+        .map(JSON.stringify)
+        .join("\n");
+      return JSON.parse(
+        (await run(`apply -f - --dry-run -o json ${target}`.trim(), { input })).stdout,
+      ).results[0];
+    };
+    expect((await tried({ reservedPorts: [{ ports: 22 }] })).reasons).toContain("HostPortConflict");
+    expect(await tried({})).toMatchObject({ admitted: true, node: "dry-1" });
+    expect((await run("get node dry-1")).code).toBe(2);
+  },
+);
+
+test("apply sets a Node, but leaves its cordon and addresses unless they are stated", async () => {
+  const addresses = [{ type: "InternalIP", address: "10.0.0.1" }];
+  await service.client.putNode("kept", {
+    metadata: { labels: { old: "x" } },
+    status: { addresses },
+  });
+  await run("cordon kept");
+  await run("apply -f -", { input: node("kept", { labels: { zone: "b" } }) });
+  const { metadata, spec, status } = await service.client.getNode("kept");
+  expect([metadata.labels, spec.unschedulable, status.addresses]).toEqual([
+    { zone: "b" },
+    true,
+    addresses,
+  ]);
+  await run("apply -f -", {
+    input: { ...node("kept", { unschedulable: false }), status: { addresses: [] } },
+  });
+  expect(await service.client.getNode("kept")).toMatchObject({
+    spec: { unschedulable: false },
+    status: { addresses: [] },
+  });
+});
+
+test("apply --atomic admits all or none", async () => {
+  const { code, stderr } = await run("apply -f - --node atomic --atomic", {
+    input: [pod("a", [80]), pod("b", [80])],
+  });
+  expect([code, stderr]).toEqual([1, expect.stringContaining("BatchRefused")]);
+  expect(await all(service.client.ports("atomic"))).toEqual([]);
+});
+
+test("delete -f deletes what apply -f made, and goes on past what is missing", async () => {
+  const input = [
+    workload("Deployment", "gone", [], { replicas: 2 }),
+    portClaim("also", { name: "x" }),
   ];
-  const { results } = await service.client.admit("same", manifests);
-  const revision = await service.client.revision("same");
-  const { stdout } = await run("apply -f - --node same -o json", { input: manifests });
-  expect([
-    JSON.parse(stdout).results.map(({ uid }) => uid),
-    await service.client.revision("same"),
-  ]).toEqual([results.map(({ uid }) => uid), revision]);
+  await run("apply -f - --node d -n shop", { input });
+  await service.client.admit("d", pod("stays"));
+  expect((await run("delete -f - --node d -n shop", { input })).stdout).toBe(
+    ["gone-0", "gone-1", "also"].map((name) => `pod shop/${name} deleted from d\n`).join(""),
+  );
+  await run("apply -f -", { input: input[1] });
+  const partly = await run("delete -f -", { input });
+  expect([partly.code, partly.stdout, partly.stderr]).toEqual([
+    2,
+    expect.stringContaining("default/also deleted"),
+    expect.stringContaining("default/gone-1 not found"),
+  ]);
+  expect([(await run("delete -f - --ignore-not-found", { input })).code, await names("d")]).toEqual(
+    [0, ["stays Granted"]],
+  );
+  expect((await run("delete -f - --force", { input: node("d") })).stdout).toBe("node d deleted\n");
+});
+
+test("label sets and removes labels, and touches nothing else", async () => {
+  await service.client.putNode("l", { spec: { unschedulable: true } });
+  await run("label l gone-");
+  expect((await service.client.getNode("l")).metadata.labels).toBeUndefined();
+  await run("label l a=1 example.com/b= c=3");
+  expect((await run("label l a=2 c-")).stdout).toBe("node l has a=2,example.com/b=\n");
+  expect((await service.client.getNode("l")).spec.unschedulable).toBe(true);
+});
+
+test("get ports heeds the protocol, and release says when a claim held nothing", async () => {
+  await service.client.admit("dns", [
+    pod("both", [53, "53/UDP"]),
+    portClaim("late", { name: "x", hostPort: 53 }),
+  ]);
+  expect((await run("get ports 53/udp --node dns")).stdout.match(/53\/\w+/g)).toEqual(["53/UDP"]);
+  expect((await run("release late --node dns")).stdout).toContain("held nothing");
 });
 
 test.each([
@@ -157,6 +268,12 @@ test.each([
   ["who http", "8080 or 53/udp"],
   ["get pods -l a>b", "cannot read"],
   ["apply -f none.yaml --node a", "cannot read none.yaml"],
+  ["apply -f - --atomic", "need --node or -l"],
+  ["apply -f - --node a --atomic --wait", "cannot be combined"],
+  ["delete pod", "or else pass -f"],
+  ["label typo a=b", "node typo not found"],
+  ["label a-1 a", "neither KEY=VALUE nor KEY-"],
+  ["label a-1 a=b a-", "given twice"],
   ["describe pod none", "not found on any node"],
 ])("%s says what is wrong", async (line, message) => {
   const { code, stderr } = await run(line);

@@ -60,3 +60,14 @@ export function seen({ name, uid }, ports = [], status = {}, annotations) {
     status: { phase: "Running", ...status },
   });
 }
+
+/** What an API server sends its webhook when `object` is created. */
+export function review(object) {
+  const request = {
+    uid: crypto.randomUUID(),
+    operation: "CREATE",
+    resource: { resource: "pods" },
+    object,
+  };
+  return { apiVersion: "admission.k8s.io/v1", kind: "AdmissionReview", request };
+}
