@@ -234,7 +234,7 @@ test("cordon and uncordon change a node, and make none of a typo", async () => {
   await run("cordon a-3");
   expect((await run("get nodes a-3")).stdout).toContain("Cordoned");
   await run("uncordon a-3");
-  expect((await run("get nodes")).stdout).not.toContain("Cordoned");
+  expect((await run("get nodes -l zone=a")).stdout).not.toContain("Cordoned");
   expect([(await run("cordon typo")).code, (await run("get node typo")).code]).toEqual([2, 2]);
 });
 

@@ -126,6 +126,13 @@ export class Host {
     await report(node, "agent", value);
   }
 
+  listen() {
+    const hostPort = 80 + this.net.below(this.net.oneOf([2, 6]));
+    this.listeners = this.net.chance(0.5)
+      ? []
+      : [{ protocol: "TCP", hostIP: "0.0.0.0", hostPort, count: 1 }];
+  }
+
   /** What happens on a host without anybody asking the service. */
   misbehave() {
     const { net } = this;
@@ -139,12 +146,7 @@ export class Host {
           pod(`static-${net.below(2)}`, [80 + net.below(6)], { metadata: { uid: net.newUid() } }),
           "file",
         ),
-      () =>
-        Object.assign(this, {
-          listeners: net.chance(0.5)
-            ? []
-            : [{ protocol: "TCP", hostIP: "0.0.0.0", hostPort: 80 + net.below(6), count: 1 }],
-        }),
+
       () => Object.assign(this, { skewMs: net.oneOf([0, 0, -400_000, -60_000, 60_000, 400_000]) }),
       () => {
         this.#remembered = undefined;

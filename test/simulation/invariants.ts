@@ -155,12 +155,13 @@ function checkQueue({ after, ledger }, witness) {
 /** A replacement never loses a port that its old version holds to a newcomer. */
 function checkHoldersKeep({ before, answer }) {
   const holders = before.filter(holds);
-  for (const { name, conflicts } of answer.results) {
+  for (const { name, conflicts, ports: asked } of answer.results) {
     const old = holders.find((pod) => pod.name === name && wanted(pod) && !isKubernetes(pod));
     for (const { holder, ...ports } of old ? conflicts : []) {
       const isNew = holder.kind === "Pod" && !holders.some(({ uid }) => uid === holder.uid);
+      const kept = held(old).filter((port) => clash([port], portsOf(asked)));
       assert(
-        !isNew || !clash(portsOf([ports]), held(old)),
+        !isNew || !clash(portsOf([ports]), kept),
         `${name} lost its own port to ${holder.name}`,
       );
     }

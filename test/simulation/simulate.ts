@@ -22,7 +22,6 @@ const SHAPES = [
   [81],
   [82],
   [80, 81],
-  [80, 81],
   ["10.0.0.1:80"],
   ["10.0.0.2:80"],
   ["[::]:81"],
@@ -45,10 +44,18 @@ const SHAPES = [
       )[0],
   );
 
+const NARROW = SHAPES.filter(({ demand: { claims } }) =>
+  claims.some(
+    ({ hostPort, hostIP, protocol }) => hostPort < 82 && hostIP === "0.0.0.0" && protocol === "TCP",
+  ),
+);
+
 function users(net, nodes, service) {
+  // Half of the runs keep to two ports and two names, where the rarer sequences come up.
+  const [shapes, nameCount] = net.chance(0.5) ? [SHAPES, 5] : [NARROW, 2];
   const somePods = (prefix) => {
-    const names = new Set(times(1 + net.below(3), () => `${prefix}${net.below(5)}`));
-    return Array.from(names, (name) => ({ ...net.oneOf(SHAPES), name }));
+    const names = new Set(times(1 + net.below(3), () => `${prefix}${net.below(nameCount)}`));
+    return Array.from(names, (name) => ({ ...net.oneOf(shapes), name }));
   };
   const post = (node, pods, options) => {
     const asked = new Set(pods.map(({ name }) => name));
@@ -66,7 +73,7 @@ function users(net, nodes, service) {
     return {
       onReject,
       atomic: onReject !== "wait" && net.chance(0.3),
-      adopt: net.chance(0.2),
+      adopt: net.chance(0.4),
       ttlSeconds: net.oneOf([undefined, undefined, 30]),
     };
   };
@@ -76,17 +83,30 @@ function users(net, nodes, service) {
   const target = ({ namespace, name, uid }) => ({ namespace, name, uid });
   return [
     (node) => post(node, somePods("p"), { ...terms(), source: "api", replace: net.chance(0.7) }),
-    (node) =>
-      post(node, net.chance(0.2) ? [] : somePods("p"), {
-        ...terms(),
-        source: net.oneOf(["git", "ops"]),
-        replace: true,
-        synced: true,
-      }),
+    ...times(
+      4,
+      () => (node) =>
+        post(node, net.chance(0.1) ? [] : somePods("p"), {
+          ...terms(),
+          source: net.chance(0.8) ? "git" : "ops",
+          replace: true,
+          synced: true,
+        }),
+    ),
     ...times(2, () => (node) => {
       const [victim, force] = [net.oneOf(node.records()), net.chance(0.1)];
       return victim && node.delete(target(victim), force);
     }),
+    (node) => {
+      // An upgrade that spells its ports anew, behind a newcomer.
+      const old = net.oneOf(node.records().filter(({ synced }) => synced));
+      const pods = [
+        { ...net.oneOf(NARROW), name: "p5" },
+        { ...net.oneOf(NARROW), name: old?.name },
+      ];
+      if (old && old.name !== "p5")
+        return post(node, pods, { ...terms(), source: old.source, replace: true, synced: true });
+    },
     (node) => {
       const [pod, phase] = [net.oneOf(node.records()), net.oneOf(["Running", "Succeeded"])];
       const heard = () => {
@@ -181,6 +201,7 @@ export async function simulate(seed, steps) {
   ];
   const faults = [
     (host) => host.misbehave(),
+    (host) => host.listen(),
     ({ node }) => node.restart(),
     ({ node }) => node.move(),
     ({ cluster }) => cluster.create(),

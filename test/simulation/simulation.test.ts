@@ -5,7 +5,7 @@ import { simulate } from "./simulate";
 const STEPS_PER_RUN = 5_000;
 const { STEPS, SEED } = process.env;
 const first = Number(SEED ?? (STEPS ? Math.floor(Math.random() * 2 ** 30) : 1));
-const runs = SEED ? 1 : Math.ceil(Number(STEPS ?? 50_000) / STEPS_PER_RUN);
+const runs = SEED ? 1 : Math.ceil(Number(STEPS ?? 100_000) / STEPS_PER_RUN);
 
 test(`${runs * STEPS_PER_RUN} steps from seed ${first} keep every promise, and heal`, {
   timeout: 3_600_000,
