@@ -1,11 +1,13 @@
 // The kinds of body that routes take. All are YAML or JSON, whatever the Content-Type says, since
 // curl calls everything a form.
+
 import { z } from "@hono/zod-openapi";
 import type { Context } from "hono";
 import { bodyLimit } from "hono/body-limit";
-import { badRequest, tooLarge } from "../core/errors";
+import { badRequest, StatusError, tooLarge } from "../core/errors";
 import { LIMITS } from "../core/limits";
 import { type Document, Location } from "../core/location";
+import { TIMINGS } from "../core/timings";
 import { containerVmSchema } from "../manifest/container-vm";
 import { podSchema } from "../manifest/kubernetes/pod-schema";
 import { portClaimSchema } from "../manifest/kubernetes/port-claim";
@@ -74,6 +76,26 @@ function requireSome([first, ...rest]: Document[]): [Document, ...Document[]] {
 const DRAINED_BYTES = 16 * LIMITS.bodyBytes;
 
 async function readDocuments(c: Context, most: number = LIMITS.bodyBytes): Promise<Document[]> {
+  let timer: number | null = null;
+  const deadline = new Promise<never>((_, reject) => {
+    const late = (): void =>
+      reject(
+        new StatusError(
+          "RequestTimeout",
+          `the body did not arrive within ${TIMINGS.body / 1000} s`,
+        ),
+      );
+    timer = setTimeout(late, TIMINGS.body);
+  });
+  const bytes = await Promise.race([readBytes(c, most), deadline])
+    .catch((error) => {
+      throw error instanceof StatusError ? error : badRequest("the body was cut short");
+    })
+    .finally(() => clearTimeout(timer));
+  return parseDocuments(readText(bytes), undefined, most);
+}
+
+async function readBytes(c: Context, most: number): Promise<Uint8Array> {
   const { raw } = c.req;
   const declared = Number(raw.headers.get("Content-Length"));
   // The limiter would keep the stream to itself when it gives up.
@@ -88,7 +110,7 @@ async function readDocuments(c: Context, most: number = LIMITS.bodyBytes): Promi
     );
   };
   await bodyLimit({ maxSize: most, onError })(c, async () => {});
-  return parseDocuments(readText(new Uint8Array(await c.req.raw.arrayBuffer())), undefined, most);
+  return new Uint8Array(await c.req.raw.arrayBuffer());
 }
 
 /** A client whose connection closes while it is still sending never sees the answer. */

@@ -2,7 +2,7 @@ import type { Context, Hono } from "hono";
 import { notFound, StatusError } from "../core/errors";
 import { quote } from "../core/text";
 import type { Env } from "../objects/env";
-import { log } from "../objects/log";
+import { describeFault, log } from "../objects/log";
 
 export function onError(
   thrown: Error,
@@ -14,15 +14,34 @@ export function onError(
       ? thrown
       : new StatusError("InternalError", "something broke; the service's log has the details");
   const { code, reason } = error.toStatus();
-  const message = error === thrown ? error.message : thrown.stack;
   log(code >= 500 ? "error" : "warning", "error", {
     method: c.req.method,
     path: c.req.path,
     code,
     reason,
-    message,
+    field: knownPartOf(error.causes[0]?.field),
+    // The message of a 4xx may quote the body, which may be a secret that was posted by mistake.
+    message: code < 500 ? undefined : error === thrown ? error.message : describeFault(thrown),
   });
   return reword?.(error, c.req.raw) ?? respond(error);
+}
+
+const KNOWN_KEY = new RegExp(
+  `^(?:${[
+    "kind apiVersion metadata spec status items name namespace uid labels annotations template replicas",
+    "containers initContainers image env resources requests limits nodeName nodeSelector affinity tolerations",
+    "ports hostPort containerPort hostIP hostNetwork protocol protocols pool count services version phase",
+    "taints reservedPorts portPools allocatable observedAt pods listeners role node source ttlSeconds",
+  ]
+    .join(" ")
+    .replaceAll(" ", "|")})(?:\\[\\d{1,6}\\])?$`,
+);
+
+/** A field's path may hold keys that the sender made up, so it ends at the first that is not ours. */
+function knownPartOf(field = ""): string | undefined {
+  const keys = field.split(/\.|(?=\[\D)/);
+  const end = keys.findIndex((key) => !KNOWN_KEY.test(key));
+  return keys.slice(0, end < 0 ? undefined : end).join(".") || undefined;
 }
 
 export function onNotFound(app: Hono<{ Bindings: Env }>, c: Context): Response {
@@ -39,7 +58,7 @@ export function onNotFound(app: Hono<{ Bindings: Env }>, c: Context): Response {
 
 function respond(error: StatusError, headers: Record<string, string> = {}): Response {
   const status = error.toStatus();
-  if (error.reason === "ServiceUnavailable") headers["Retry-After"] = "1";
+  if (status.code === 503 || status.code === 429) headers["Retry-After"] = "1";
   if (error.reason === "Unauthorized") headers["WWW-Authenticate"] = "Bearer";
   return Response.json(status, { status: status.code, headers });
 }

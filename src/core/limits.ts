@@ -28,6 +28,9 @@ export const LIMITS = {
   storedBytesPerNode: 64 * MiB,
   sourcesPerNode: 64,
   reportersPerNode: 8,
+  watchesPerNode: 64,
+  /** Sent to a watcher, and not yet taken by it. */
+  watchBacklogBytes: 256 * KiB,
   listenersPerNode: 10_000,
   warningsPerReport: 50,
   allocatableBytes: 8 * KiB,

@@ -26,4 +26,12 @@ export const TIMINGS = {
   pending: 60 * MINUTE,
   /** An API server gives up on a write after 34 s. */
   webhookLease: 40 * SECOND,
+  /** For a request's body to arrive. */
+  body: 30 * SECOND,
+  /** For a ticket to open its watch. */
+  ticket: 30 * SECOND,
+  /** For a watcher to take what it was sent. */
+  watchStall: 5 * SECOND,
+  /** Clients open a watch afresh well before this, so an older one may be dead. */
+  watchAge: 10 * MINUTE,
 } as const;

@@ -1,7 +1,7 @@
 import { StatusError, type StatusReason, unavailable } from "../core/errors";
 import type { Cause } from "../core/values";
 import type { Remote } from "../scheduling/fleet";
-import { log } from "./log";
+import { logFault } from "./log";
 
 /** Expected errors cross RPC as values, so that an exception always means a fault. */
 export type Answer<T> =
@@ -46,7 +46,7 @@ export async function call<T>(
         await scheduler.wait(delayMs * (0.5 + Math.random()));
         continue;
       }
-      log("error", "fault", { object: what, message: String(error) });
+      logFault(what, error);
       const outcome = repeatable ? "" : "; the request may or may not have taken effect";
       throw unavailable(`${what} is ${overloaded ? "overloaded" : "unavailable"}${outcome}`);
     }

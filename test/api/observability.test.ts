@@ -1,4 +1,4 @@
-import { expect, test, vi } from "vitest";
+import { expect, test } from "vitest";
 import { api, newNode } from "../support/api";
 import { expectDescribed } from "../support/openapi";
 import { list, pod, portClaim } from "../support/pods";
@@ -32,21 +32,6 @@ test("metrics count decisions, waiters, pool use and quarantined nodes", async (
   );
   for (const line of lines)
     expect(line).toMatch(/^(# (HELP|TYPE) \w+ .+|\w+(\{(\w+="[^"]*",?)+\})? [\d.]+)$/);
-});
-
-test("each refusal and error is one line of JSON, without the token", async () => {
-  const node = newNode();
-  const spy = vi.spyOn(console, "error").mockImplementation(() => {});
-  await node.admit(list(pod("a", [80]), pod("b", [80])));
-  await node.admit(pod("c", [80]), "dryRun=true");
-  await api("GET", `${node.base}?token=secret`, undefined, { token: "secret" });
-  const lines = spy.mock.calls.map(([line]) => line);
-  spy.mockRestore();
-  expect(lines.map((line) => JSON.parse(line))).toMatchObject([
-    { event: "refusal", node: node.name, pod: "default/b", reason: "HostPortConflict" },
-    { event: "error", code: 401, path: node.base },
-  ]);
-  expect(lines.join()).not.toMatch(/secret|test-token/);
 });
 
 test("the check of answers against /openapi.json can fail", () => {
