@@ -5,13 +5,15 @@ import { StatusError } from "../core/errors";
 import { quote } from "../core/text";
 import type { Role } from "../core/values";
 import type { Env } from "../objects/env";
-import { type Identity, identify, secretsOf } from "./tokens";
+import { type Identity, identify, identifyTicket, secretsOf } from "./tokens";
 
 export interface Access {
   /** Beside `admin`. A `node` token may call a route on its own node alone. */
   roles: readonly Role[] | "anyone";
   /** The token may be the password of Basic authentication, for callers that take only a URL. */
   basic?: boolean;
+  /** A ticket will do for a token. */
+  ticket?: boolean;
 }
 
 export const READERS: readonly Role[] = ["scheduler", "node", "viewer"];
@@ -25,10 +27,14 @@ export function authenticate(c: Context<{ Bindings: Env }>, basic = false): Prom
 export async function authorize(
   c: Context<{ Bindings: Env }>,
   route: string,
-  { roles, basic }: Access,
+  { roles, basic, ticket }: Access,
 ): Promise<Identity> {
   if (roles === "anyone") return { role: "viewer" };
-  const identity = await authenticate(c, basic);
+  const offered =
+    ticket && /\bticket\.([\w.-]+)/.exec(c.req.header("Sec-WebSocket-Protocol") ?? "")?.[1];
+  const identity = await (offered
+    ? identifyTicket(secretsOf(c.env), offered)
+    : authenticate(c, basic));
   const { role, node } = identity;
   const asked = c.req.param("node");
   const forbidden = (message: string, ofNode: boolean): StatusError =>
@@ -56,7 +62,7 @@ function presentedToken(request: Request, basic: boolean): string {
   throw new StatusError("Unauthorized", "send a token: Authorization: Bearer TOKEN");
 }
 
-/** A browser can set no header on a WebSocket but this one, and a URL would end up in logs. */
+/** How older clients open a watch. Traces keep this header, so newer ones offer a ticket. */
 function offeredToken({ headers }: Request): string | undefined {
   const offered = /\bbearer\.([\w-]+)/.exec(headers.get("Sec-WebSocket-Protocol") ?? "")?.[1];
   try {

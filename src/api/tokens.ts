@@ -11,12 +11,16 @@ export type Identity = Omit<Caller, "node"> & { node?: string };
 const encoder = new TextEncoder();
 
 const ISSUER = "portledger";
+/** Another issuer, so that a ticket never passes for a token. */
+const TICKET_ISSUER = "portledger watch";
 
 const claimsSchema = z.object({
   role: roleSchema,
   sub: z.string().optional(),
   epoch: z.number().optional(),
   exp: z.number().optional(),
+  /** In a ticket: when the token that made it expires. */
+  until: z.number().optional(),
 });
 
 /** The current one first. */
@@ -38,20 +42,54 @@ export function sign(env: Env, { role, node, epoch, expiresAt }: Identity): Prom
     .sign(keyOf(secretsOf(env)[0]));
 }
 
+export function signTicket(
+  env: Env,
+  { node, epoch, expiresAt }: Caller,
+  until: number,
+): Promise<string> {
+  return new SignJWT({
+    role: "node",
+    sub: node,
+    epoch,
+    until: expiresAt,
+    exp: Math.floor(until / 1000),
+  })
+    .setProtectedHeader({ alg: "HS256" })
+    .setIssuer(TICKET_ISSUER)
+    .sign(keyOf(secretsOf(env)[0]));
+}
+
 export async function identify(secrets: readonly string[], token: string): Promise<Identity> {
   if (secrets.some((secret) => sameSecret(token, secret))) return { role: "admin" };
+  const { role, sub, epoch, exp } = await verify(secrets, token, ISSUER, "token");
+  return { role, node: sub, epoch, expiresAt: exp && exp * 1000 };
+}
+
+/** Its holder may watch one node, as if with that node's token. */
+export async function identifyTicket(
+  secrets: readonly string[],
+  ticket: string,
+): Promise<Identity> {
+  const { role, sub, epoch, until } = await verify(secrets, ticket, TICKET_ISSUER, "ticket");
+  return { role, node: sub, epoch, expiresAt: until };
+}
+
+async function verify(
+  secrets: readonly string[],
+  text: string,
+  issuer: string,
+  what: string,
+): Promise<z.output<typeof claimsSchema>> {
   for (const secret of secrets) {
     try {
-      const checks = { algorithms: ["HS256"], issuer: ISSUER };
-      const { payload } = await jwtVerify(token, keyOf(secret), checks);
-      const { role, sub, epoch, exp } = claimsSchema.parse(payload);
-      return { role, node: sub, epoch, expiresAt: exp && exp * 1000 };
+      const { payload } = await jwtVerify(text, keyOf(secret), { algorithms: ["HS256"], issuer });
+      return claimsSchema.parse(payload);
     } catch (error) {
       if (error instanceof errors.JWTExpired)
-        throw new StatusError("Unauthorized", "the token has expired");
+        throw new StatusError("Unauthorized", `the ${what} has expired`);
     }
   }
-  throw new StatusError("Unauthorized", "the token is not valid");
+  throw new StatusError("Unauthorized", `the ${what} is not valid`);
 }
 
 function keyOf(secret: string): Uint8Array {

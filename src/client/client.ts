@@ -161,7 +161,7 @@ export class Client {
   }
 
   watch(node: string, options: WatchOptions): AsyncGenerator<LedgerEvent> {
-    return watch(this.transport, `${nodePath(node)}/watch`, options);
+    return watch(this.transport, nodePath(node), options);
   }
 
   /** The node's revision now, to list or watch events from. */

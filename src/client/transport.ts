@@ -1,4 +1,3 @@
-import { base64url } from "jose";
 import type { Status } from "../core/values";
 import type { List } from "../wire/schemas";
 
@@ -61,6 +60,26 @@ export function sleep(ms: number, signal?: AbortSignal): Promise<void> {
   });
 }
 
+const waiting = new Set<(error: Error) => void>();
+
+function strand(): void {
+  for (const reject of waiting) reject(new Error("the connection was closed"));
+}
+
+/**
+ * Node's `fetch` never settles if its first connection is closed at once, and the program then
+ * ends without a word. So whatever is still open when Node has nothing left to do has failed.
+ */
+function unlessStranded<T>(answer: Promise<T>): Promise<T> {
+  const { process } = Object(globalThis);
+  return new Promise((resolve, reject) => {
+    if (waiting.add(reject).size === 1) process?.on?.("beforeExit", strand);
+    answer.then(resolve, reject).finally(() => {
+      if (waiting.delete(reject) && waiting.size === 0) process?.off?.("beforeExit", strand);
+    });
+  });
+}
+
 export class Transport {
   private readonly base: string;
 
@@ -82,9 +101,8 @@ export class Transport {
     return `${this.base}${path}${given.length > 0 ? `?${new URLSearchParams(given)}` : ""}`;
   }
 
-  /** A browser can set no other header on a WebSocket. */
-  watchProtocols(): string[] {
-    return ["portledger", `bearer.${base64url.encode(this.options.token.trim())}`];
+  get headers(): Record<string, string> {
+    return { Authorization: `Bearer ${this.options.token.trim()}` };
   }
 
   /** A refusal is an answer like any other; only errors throw. */
@@ -93,7 +111,7 @@ export class Transport {
     for (let attempt = 0; ; attempt++) {
       let waitMs = FIRST_DELAY_MS * 2 ** attempt;
       try {
-        const response = await this.attempt(call);
+        const response = await unlessStranded(this.attempt(call));
         waitMs = Math.max(waitMs, Number(response.headers.get("Retry-After")) * 1000 || 0);
         return await this.read<T>(response, attempt > 0);
       } catch (error) {
@@ -131,11 +149,11 @@ export class Transport {
   }
 
   private attempt({ method, path, query, body, signal }: Call): Promise<Response> {
-    const { token, timeoutMs = 10_000, fetch: send = fetch } = this.options;
+    const { timeoutMs = 10_000, fetch: send = fetch } = this.options;
     const timeout = AbortSignal.timeout(timeoutMs);
     return send(this.urlOf(path, query), {
       method,
-      headers: { Authorization: `Bearer ${token.trim()}` },
+      headers: this.headers,
       body: typeof body === "object" ? JSON.stringify(body) : body,
       // A redirect would turn a POST into a GET, whose answer would be misread.
       redirect: "manual",

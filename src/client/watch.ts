@@ -19,6 +19,7 @@ export interface WatchOptions {
   onConnection?: (open: boolean) => void;
 }
 
+const PROTOCOL = "portledger";
 const RECONNECT_MS = 1_000;
 /** A connection can die without a word, so none is trusted for longer. */
 const LONGEST_CONNECTION_MS = 5 * 60_000;
@@ -26,61 +27,92 @@ const LONGEST_CONNECTION_MS = 5 * 60_000;
 /** Reconnects from the last event. Ends with its signal, and throws if it would leave a gap. */
 export async function* watch(
   transport: Transport,
-  path: string,
+  nodePath: string,
   options: WatchOptions,
 ): AsyncGenerator<LedgerEvent> {
   const { signal, onConnection, WebSocket = Object(globalThis).WebSocket } = options;
   if (!WebSocket) throw new TypeError("there is no WebSocket here; pass one in the options");
   let { since } = options;
+  const path = `${nodePath}/watch`;
+  // The package `ws` can send a header. A browser cannot, and traces keep what it can send.
+  let sendsHeaders = "terminate" in WebSocket.prototype;
+  const connect = async (): Promise<Socket> => {
+    const url = transport.urlOf(path, { since }).replace(/^http/, "ws");
+    if (sendsHeaders) return new WebSocket(url, [PROTOCOL], { headers: transport.headers });
+    const { ticket } = await transport.send<{ ticket: string }>({
+      method: "POST",
+      path: `${nodePath}/tickets`,
+      signal,
+      repeatable: false,
+    });
+    return new WebSocket(url, [PROTOCOL, `ticket.${ticket}`]);
+  };
   while (!signal?.aborted) {
-    const socket: Socket = new WebSocket(
-      transport.urlOf(path, { since }).replace(/^http/, "ws"),
-      transport.watchProtocols(),
+    const socket = await connect().catch((error) =>
+      signal?.aborted ? undefined : unlessPassing(error),
     );
-    const inbox: (LedgerEvent | undefined)[] = [];
-    let wake = (): void => {};
-    const put = (event?: LedgerEvent): void => {
-      inbox.push(event);
-      wake();
+    let opened = false;
+    const onOpen = (): void => {
+      opened = true;
+      onConnection?.(true);
     };
-    const end = (): void => put();
-    socket.addEventListener("open", () => onConnection?.(true));
-    socket.addEventListener("message", ({ data }) => put(JSON.parse(`${data}`)));
-    socket.addEventListener("close", end);
-    socket.addEventListener("error", end);
-    signal?.addEventListener("abort", end);
-    const timer = setTimeout(end, LONGEST_CONNECTION_MS);
-    try {
-      for (;;) {
-        if (inbox.length === 0)
-          await new Promise<void>((resolve) => {
-            wake = resolve;
-          });
-        const event = inbox.shift();
-        if (!event) break;
-        since = event.revision;
-        yield event;
-      }
-    } finally {
-      clearTimeout(timer);
-      signal?.removeEventListener("abort", end);
-      socket.close();
+    for await (const event of socket ? eventsOf(socket, onOpen, signal) : []) {
+      since = event.revision;
+      yield event;
     }
     if (signal?.aborted) return;
     onConnection?.(false);
-    await requireWatchable(transport, path, since);
+    // A WebSocket does not say why it failed. Asked plainly, the route does, or else says 400.
+    await transport
+      .send({ method: "GET", path, query: { since }, repeatable: false })
+      .catch(unlessPassing);
+    // A subclass of `ws` may drop its options.
+    sendsHeaders &&= opened;
     await sleep(RECONNECT_MS * (1 + Math.random()), signal);
   }
 }
 
-/** A WebSocket does not say why it failed. Asked plainly, the route does, or else says 400. */
-async function requireWatchable(transport: Transport, path: string, since: number): Promise<void> {
+/** Trouble that may pass only means another try. */
+function unlessPassing(error: unknown): undefined {
+  const code = error instanceof ApiError ? error.status.code : undefined;
+  if (error instanceof NoAnswerError || code === 400 || code === 429 || code === 503)
+    return undefined;
+  throw error;
+}
+
+/** Until the connection ends. */
+async function* eventsOf(
+  socket: Socket,
+  onOpen: () => void,
+  signal: AbortSignal | undefined,
+): AsyncGenerator<LedgerEvent> {
+  const inbox: (LedgerEvent | undefined)[] = [];
+  let wake = (): void => {};
+  const put = (event?: LedgerEvent): void => {
+    inbox.push(event);
+    wake();
+  };
+  const end = (): void => put();
+  socket.addEventListener("open", onOpen);
+  socket.addEventListener("message", ({ data }) => put(JSON.parse(`${data}`)));
+  socket.addEventListener("close", end);
+  socket.addEventListener("error", end);
+  signal?.addEventListener("abort", end);
+  const timer = setTimeout(end, signal?.aborted ? 0 : LONGEST_CONNECTION_MS);
   try {
-    await transport.send({ method: "GET", path, query: { since }, repeatable: false });
-  } catch (error) {
-    const passing =
-      error instanceof NoAnswerError ||
-      (error instanceof ApiError && [400, 503].includes(error.status.code));
-    if (!passing) throw error;
+    for (;;) {
+      if (inbox.length === 0)
+        await new Promise<void>((resolve) => {
+          wake = resolve;
+        });
+      const event = inbox.shift();
+      if (!event) break;
+
+      yield event;
+    }
+  } finally {
+    clearTimeout(timer);
+    signal?.removeEventListener("abort", end);
+    socket.close();
   }
 }

@@ -45,6 +45,7 @@ const MATRIX = {
   [`GET ${NODE}/ports`]: READERS,
   [`GET ${NODE}/events`]: READERS,
   [`GET ${NODE}/watch`]: READERS,
+  [`POST ${NODE}/tickets`]: READERS,
   [`GET ${NODE}/manifest`]: "scheduler node",
   [`POST ${NODE}/pods`]: "scheduler node",
   [`PUT ${NODE}/sources/:source`]: "scheduler node",
@@ -77,6 +78,30 @@ async function whoMay(method, path, tokens) {
 }
 
 describe("who may call what", () => {
+  test.each([
+    { allocatable: { pods: "0" } },
+    { listeners: [{ hostPort: 80 }] },
+    { ephemeralPorts: "1-9" },
+    { warnings: ["x"] },
+  ])("a kubernetes token reports pods, and not %j", async (part) => {
+    const node = newNode();
+    const token = await mint("kubernetes");
+    const report = (more) =>
+      api(
+        "PUT",
+        `${node.base}/reports/kubernetes`,
+        { observedAt: new Date().toISOString(), pods: [], ...more },
+        { token },
+      );
+    expect((await report(part)).body).toMatchObject({
+      code: 403,
+      message: expect.stringContaining(Object.keys(part)[0]),
+    });
+    expect([(await report()).status, (await node.admit(pod("a", [80]))).status]).toEqual([
+      200, 201,
+    ]);
+  });
+
   test("every route has a row", () => {
     const routes = worker.routes
       .filter(({ method }) => method !== "ALL")

@@ -1,7 +1,10 @@
 // What a host and its agent call: sources, reports, the kubelet manifest and the watch.
+
 import { z } from "@hono/zod-openapi";
-import { badRequest } from "../../core/errors";
+import { badRequest, StatusError } from "../../core/errors";
 import { DEFAULT_SOURCE, originOf } from "../../core/pod/origin";
+import { timestamp } from "../../core/text";
+import { TIMINGS } from "../../core/timings";
 import { readReport, reportSchema } from "../../hosts/report";
 import { readSourceSet } from "../../manifest/source-set";
 import { watchOf } from "../../objects/env";
@@ -12,6 +15,7 @@ import { READERS, WRITERS } from "../auth";
 import { MANIFESTS, oneDocument } from "../body";
 import { revisionOption } from "../options";
 import { route } from "../route";
+import { signTicket } from "../tokens";
 import { showNode } from "../views";
 import { NODE, THE_NODE } from "./nodes";
 
@@ -51,8 +55,13 @@ export const hostRoutes = [
     answers: { 200: ["It was heard", receiptSchema] },
     async handle({ params: { node, reporter }, body, identity: { role }, writes }) {
       const confinedTo = originOf(role).ownNames ? role : undefined;
-      const said = { ...readReport(body.value, body.where), confinedTo };
-      return [200, await writes(node).report(reporter, said)];
+      const said = readReport(body.value, body.where);
+      const { observedAt: _, pods: __, ...ofHost } = said;
+      const [part] =
+        Object.entries(ofHost).find(([, value]) => Object.keys(value ?? {}).length > 0) ?? [];
+      if (confinedTo && part)
+        throw new StatusError("Forbidden", `the role ${role} may report pods only, not ${part}`);
+      return [200, await writes(node).report(reporter, { ...said, confinedTo })];
     },
   }),
 
@@ -77,9 +86,38 @@ export const hostRoutes = [
       }),
   }),
 
+  route(`POST ${NODE}/tickets`, {
+    summary: "Make a short-lived ticket that opens a watch of this node",
+    roles: READERS,
+    answers: {
+      201: [
+        "The ticket",
+        z.object({ kind: z.literal("Ticket"), ticket: z.string(), expiresAt: z.string() }),
+      ],
+    },
+    async handle({ params: { node }, identity, env, reads, setHeader }) {
+      // The ledger refuses a token that it has revoked.
+      await reads(node).getTokenEpoch();
+      const until = Math.min(
+        Date.now() + TIMINGS.ticket,
+        identity.expiresAt ?? Number.POSITIVE_INFINITY,
+      );
+      setHeader("Cache-Control", "no-store");
+      return [
+        201,
+        {
+          kind: "Ticket",
+          ticket: await signTicket(env, { ...identity, node }, until),
+          expiresAt: timestamp(until),
+        },
+      ];
+    },
+  }),
+
   route(`GET ${NODE}/watch`, {
     summary: "Follow a node's events over a WebSocket",
     roles: READERS,
+    ticket: true,
     query: z.strictObject({ since: revisionOption }),
     answers: { 101: ["One event in each message"] },
     async handle({ params: { node }, query, identity, request, env }) {

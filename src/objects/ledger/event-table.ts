@@ -15,13 +15,13 @@ export class EventTable {
   constructor(private readonly sql: SqlStorage) {}
 
   /** Oldest first. A folded event has the revision of its latest repeat. */
-  page({ after = 0, port, limit }: EventQuery): Page<LedgerEvent, number> {
+  page({ after = 0, port, limit }: EventQuery, mostBytes?: number): Page<LedgerEvent, number> {
     const query = `SELECT event FROM events WHERE revision > ?1 AND (?2 IS NULL OR ${COVERS_PORT}) ORDER BY revision`;
     const events = sized(
       this.sql.exec<Row>(query, after, port ?? null),
       ({ event }): LedgerEvent => JSON.parse(event),
     );
-    return takePage(events, ({ revision }) => revision, limit);
+    return takePage(events, ({ revision }) => revision, limit, mostBytes);
   }
 
   /** Returns the events as stored, oldest first. Repeats within the batch cost no rows. */

@@ -22,8 +22,9 @@ const SHOWN_AT_ONCE: ReadonlySet<string> = new Set<keyof LedgerWrites>([
 /** The authority on one node. */
 export class NodeLedger extends DurableObject<Env> {
   readonly #alarm = new Alarm(this.ctx.storage);
-  readonly #watchers = new Watchers(this.ctx);
-  readonly #stored = new StoredLedger(new SqlStore(this.ctx.storage), {
+  readonly #store = new SqlStore(this.ctx.storage);
+  readonly #watchers = new Watchers(this.ctx, this.#store);
+  readonly #stored = new StoredLedger(this.#store, {
     ...CLOCK,
     onLoad: (ledger) => {
       // It was set with the commit that made it necessary.
@@ -63,12 +64,12 @@ export class NodeLedger extends DurableObject<Env> {
     );
     const opened = await answer(() => {
       const { revision } = this.#stored.openFor(caller);
-      const { store } = this.#stored;
+
       this.#stored.requireNode();
-      requireGapless(since ?? revision, store.horizon(), revision);
+      requireGapless(since ?? revision, this.#store.horizon(), revision);
       if (request.headers.get("Upgrade") !== "websocket")
         throw badRequest("a watch is a WebSocket; to poll, use events?since=");
-      return this.#watchers.add(caller, since ?? revision, store);
+      return this.#watchers.add(caller, since ?? revision);
     });
     return opened.ok
       ? new Response(null, { status: 101, webSocket: opened.value })

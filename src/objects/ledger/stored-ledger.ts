@@ -25,7 +25,7 @@ export interface LedgerStore {
     row(pod: PodRecord): PodRow;
     page(query: PodQuery): Page<PodRow, PodCursor>;
   };
-  events: { page(query: EventQuery): Page<LedgerEvent, number> };
+  events: { page(query: EventQuery, mostBytes?: number): Page<LedgerEvent, number> };
   /** Events up to this revision may be gone. */
   horizon(): number;
   /** Releases that the pod directory has yet to hear of: some of them, or that of one attempt. */

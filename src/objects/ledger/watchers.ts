@@ -1,46 +1,132 @@
 import { StatusError } from "../../core/errors";
 import { LIMITS } from "../../core/limits";
-import type { Page } from "../../core/page";
-import type { LedgerEvent } from "../../core/values";
-import { type Caller, type Commit, isRevoked, type LedgerStore } from "./stored-ledger";
+import { TIMINGS } from "../../core/timings";
+import type { Caller, Commit, LedgerStore } from "./stored-ledger";
+import { isRevoked } from "./stored-ledger";
 
 export const WATCH_PROTOCOL = "portledger";
-
-const POLICY_VIOLATION = 1008;
 const GOING_AWAY = 1001;
+const POLICY_VIOLATION = 1008;
+const TRY_AGAIN_LATER = 1013;
 
-/** Hibernating WebSockets: an idle watch keeps no object awake. */
+/** So many messages go out at once, to all watchers together. Then other work gets the thread. */
+const MESSAGES_PER_TURN = 1_000;
+const PAUSE_MS = 10;
+
+type Watcher = Caller & { openedAt?: number };
+
+/**
+ * Hibernating WebSockets: an idle watch keeps no object awake. A watcher that cannot be sent a
+ * commit at once is `behind`, and is fed from storage as fast as it reads.
+ */
 export class Watchers {
-  constructor(private readonly state: DurableObjectState) {}
+  /** With the last revision that each was sent, and when. In the order of their turns. */
+  private readonly behind = new Map<WebSocket, { after: number; at: number }>();
+  private feeding = false;
 
-  /** Backlog and subscription in one synchronous step, so no event falls between them. */
-  add(caller: Caller, since: number, store: LedgerStore): WebSocket {
+  constructor(
+    private readonly state: DurableObjectState,
+    private readonly store: LedgerStore,
+  ) {}
+
+  add(caller: Caller, since: number): WebSocket {
+    this.requireRoom(caller.node);
     const { 0: client, 1: server } = new WebSocketPair();
     this.state.acceptWebSocket(server);
-    server.serializeAttachment(caller);
-    for (let after: number | undefined = since; after !== undefined; ) {
-      const page: Page<LedgerEvent, number> = store.events.page({ after, limit: LIMITS.pageItems });
-      for (const event of page.items) server.send(JSON.stringify(event));
-      after = page.next;
-    }
+    server.serializeAttachment({ ...caller, openedAt: Date.now() } satisfies Watcher);
+    this.behind.set(server, { after: since, at: Date.now() });
+    this.feed(server);
+    this.feedLater();
     return client;
   }
 
   /** The platform holds these messages back until the commit is durable. */
-  tell({ events, after }: Commit): void {
-    for (const socket of this.state.getWebSockets()) {
-      const { epoch, expiresAt = Number.POSITIVE_INFINITY }: Caller =
+  tell({ before, after, events }: Commit): void {
+    let allowance = MESSAGES_PER_TURN;
+    let messages: string[] | undefined;
+    for (const socket of this.open()) {
+      const { epoch, expiresAt = Number.POSITIVE_INFINITY }: Watcher =
         socket.deserializeAttachment();
-      try {
-        if (!after.node) socket.close(GOING_AWAY, "the node was deleted");
-        else if (isRevoked(epoch, after) || expiresAt <= Date.now())
-          socket.close(POLICY_VIOLATION, "the token is no longer valid");
-        else for (const event of events) socket.send(JSON.stringify(event));
-      } catch {
-        // It is closing. The commit stands, and the watcher resumes from its last revision.
+      if (!after.node) this.close(socket, GOING_AWAY, "the node was deleted");
+      else if (isRevoked(epoch, after) || expiresAt <= Date.now())
+        this.close(socket, POLICY_VIOLATION, "the token is no longer valid");
+      else if (this.behind.has(socket) || events.length === 0) continue;
+      else if (events.length > allowance || isStalled(socket))
+        this.behind.set(socket, { after: before.revision, at: Date.now() });
+      else {
+        messages ??= events.map((event) => JSON.stringify(event));
+        allowance -= messages.length;
+        for (const message of messages) socket.send(message);
       }
     }
+    this.feedLater();
   }
+
+  private feedLater(): void {
+    if (this.feeding || this.behind.size === 0) return;
+    this.feeding = true;
+    setTimeout(() => {
+      this.feeding = false;
+      for (const socket of [...this.behind.keys()]) if (this.feed(socket) > 0) break;
+      this.feedLater();
+    }, PAUSE_MS);
+  }
+
+  /** Returns how many events it has sent. Reading and catching up are one step, so none is missed. */
+  private feed(socket: WebSocket): number {
+    const place = this.behind.get(socket);
+    if (!place) return 0;
+    const stalled = isStalled(socket);
+    const late = stalled && Date.now() - place.at > TIMINGS.watchStall;
+    if (late || place.after < this.store.horizon() || !isOpen(socket)) {
+      this.close(socket, TRY_AGAIN_LATER, "the watch fell behind; resume from the last revision");
+      return 0;
+    }
+    if (stalled) return 0;
+    const { items, next } = this.store.events.page(
+      { after: place.after, limit: MESSAGES_PER_TURN },
+      LIMITS.watchBacklogBytes,
+    );
+    for (const event of items) socket.send(JSON.stringify(event));
+    this.behind.delete(socket);
+    if (next !== undefined) this.behind.set(socket, { after: next, at: Date.now() });
+    return items.length;
+  }
+
+  private requireRoom(node: string): void {
+    const open = this.open();
+    if (open.length < LIMITS.watchesPerNode) return;
+    const isOld = (socket: WebSocket): boolean =>
+      Date.now() - (socket.deserializeAttachment().openedAt ?? 0) > TIMINGS.watchAge;
+    const old = open.find(isOld);
+    if (!old) {
+      const message = `node ${node} has ${open.length} watches; the limit is ${LIMITS.watchesPerNode}`;
+      throw new StatusError("TooManyRequests", message);
+    }
+    this.close(
+      old,
+      TRY_AGAIN_LATER,
+      "the watch made room for another; resume from the last revision",
+    );
+  }
+
+  private open(): WebSocket[] {
+    return this.state.getWebSockets().filter(isOpen);
+  }
+
+  private close(socket: WebSocket, code: number, reason: string): void {
+    this.behind.delete(socket);
+    if (isOpen(socket)) socket.close(code, reason);
+  }
+}
+
+function isOpen(socket: WebSocket): boolean {
+  return socket.readyState === WebSocket.READY_STATE_OPEN;
+}
+
+/** workerd has `bufferedAmount`, though its types do not. */
+function isStalled(socket: WebSocket): boolean {
+  return Object(socket).bufferedAmount > LIMITS.watchBacklogBytes;
 }
 
 export function requireGapless(since: number, horizon: number, revision: number): void {
