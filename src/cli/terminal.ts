@@ -8,7 +8,7 @@ export class UsageError extends Error {}
 /** Users' text must not move the cursor, recolour the screen or forge a line. */
 export function printable(text: string): string {
   return text.replace(
-    /[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu,
+    /[\p{Cc}\u061c\u200e\u200f\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu,
     (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`,
   );
 }
@@ -28,8 +28,13 @@ export function print(line = ""): void {
   process.stdout.write(`${line}\n`);
 }
 
+/** JSON lets through some characters that a terminal obeys. Escaped, they are the same JSON. */
+export function toJson(value: unknown, indent?: number): string {
+  return JSON.stringify(value, null, indent).replace(/[^\n]+/g, printable);
+}
+
 export function printJson(value: unknown): void {
-  print(JSON.stringify(value, null, 2));
+  print(toJson(value, 2));
 }
 
 export function tell(message: string): void {

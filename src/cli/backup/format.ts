@@ -1,8 +1,9 @@
 // A backup is JSON, one value to a line: a header, the parts, and a checksum of all before it.
+
 import { createHash } from "node:crypto";
 import { createReadStream } from "node:fs";
 import { createInterface } from "node:readline";
-import { ifPossible, reasonOf, UsageError } from "../terminal";
+import { ifPossible, reasonOf, toJson, UsageError } from "../terminal";
 
 const HEADER = { kind: "PortledgerBackup", version: 1 };
 
@@ -12,7 +13,7 @@ export type Part =
 export async function* toLines(parts: AsyncIterable<Part>): AsyncGenerator<string> {
   const hash = createHash("sha256");
   const line = (value: object): string => {
-    const text = JSON.stringify(value);
+    const text = toJson(value);
     hash.update(text);
     return `${text}\n`;
   };

@@ -12,7 +12,7 @@ import { rangeOf } from "../../core/ports/claim";
 import { compareText } from "../../core/text";
 import { connect } from "../connect";
 import { interruption } from "../interruption";
-import { EXIT, print, printTable, tell, UsageError } from "../terminal";
+import { EXIT, print, printTable, tell, toJson, UsageError } from "../terminal";
 import {
   type Column,
   EVENT_COLUMNS,
@@ -172,11 +172,9 @@ async function show<Item>(
   const { output, watch } = flags;
   const items = await listing.read();
   const isTable = output === "text" || output === "wide";
-  const dump = output === "yaml" ? (await import("js-yaml")).dump : undefined;
+  const toYaml = output === "yaml" ? (await import("./yaml")).toYaml : undefined;
   const asText = (value: unknown): string =>
-    dump
-      ? `${watch ? "---\n" : ""}${dump(value).trimEnd()}`
-      : JSON.stringify(value, null, watch ? 0 : 2);
+    toYaml ? `${watch ? "---\n" : ""}${toYaml(value)}` : toJson(value, watch ? 0 : 2);
   const widths: number[] = [];
   const rowsOf = (some: readonly Item[]): string[][] =>
     toRows(listing.columns, some, output === "wide");

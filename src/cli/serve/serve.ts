@@ -9,6 +9,7 @@ import { interruption } from "../interruption";
 import { announce } from "../local-service";
 import { EXIT, print, reasonOf, UsageError } from "../terminal";
 import { spawnTied, type TiedProcess } from "../tied-process";
+import { forwardLog } from "./forward-log";
 import { lockWorkingDirectory } from "./lock";
 import { adminToken, checkDescriptorLimit, listen } from "./preflight";
 import { checkTls, linkTls, type TlsFiles } from "./tls";
@@ -49,6 +50,7 @@ export async function serve(options: ServeOptions): Promise<number> {
     const url = urlOf(tls ? "https" : "http", listener.address() as AddressInfo);
     const workerd = startWorkerd(listener, lock.socket, token.value, tls);
     listener.close();
+    const endLog = forwardLog(...(workerd.child.stdio.slice(1, CONTROL_FD) as Readable[]));
     const stopping = interruption();
     stopping.addEventListener("abort", () => {
       workerd.signal("SIGTERM");
@@ -63,6 +65,7 @@ export async function serve(options: ServeOptions): Promise<number> {
     }
     const code = await workerd.exited;
     withdraw();
+    endLog();
     if (!stopping.aborted)
       throw new UsageError(`workerd stopped unexpectedly, with exit code ${code}`);
     return EXIT.fine;
@@ -95,7 +98,7 @@ function startWorkerd(
   const sockets = [listener, lock].map(descriptorOf);
   return spawnTied(
     [binary, "serve", ...flags, config],
-    ["ignore", "inherit", "inherit", "pipe", ...sockets],
+    ["ignore", "pipe", "pipe", "pipe", ...sockets],
     {
       PATH,
       PORTLEDGER_ADMIN_TOKEN: token,
