@@ -1,6 +1,8 @@
 // A route is one definition: its path, who may call it, its options, its body and its answers.
+
 import { type OpenAPIHono, type RouteConfig, z } from "@hono/zod-openapi";
 import type { Context } from "hono";
+import { withBudget } from "../core/budget";
 import { StatusError } from "../core/errors";
 import { requireMayUse } from "../core/pod/origin";
 import { quote } from "../core/text";
@@ -78,13 +80,14 @@ export function route<Name extends string, Query, Body, const A extends Answers>
     ]);
     const query = readOptions(definition.query, Object.fromEntries(given));
     if (uses) requireMayUse(identity.role, ...uses(params, query));
-    const reply = await handle({
-      ...{ params, query, env, identity, request: c.req.raw },
-      body: (await (reader ?? (method === "DELETE" ? NO_BODY : undefined))?.read(c)) as Body,
+    const body = (await (reader ?? (method === "DELETE" ? NO_BODY : undefined))?.read(c)) as Body;
+    const call: Call<typeof params, Query, Body> = {
+      ...{ params, query, body, env, identity, request: c.req.raw },
       setHeader: (name, value) => c.header(name, value),
       reads: (node) => readsOf(env, { ...identity, node }),
       writes: (node, dryRun) => writesOf(env, { ...identity, node }, dryRun),
-    });
+    };
+    const reply = await withBudget(() => handle(call));
     return reply instanceof Response ? reply : c.json(Object(reply[1]), reply[0] as 200);
   };
   return (app) => {

@@ -1,7 +1,13 @@
 // From paths on the command line to parsed sources, with Compose projects put together.
-import { existsSync, readdirSync, readFileSync, realpathSync, statSync } from "node:fs";
+import {
+  createReadStream,
+  existsSync,
+  readdirSync,
+  readFileSync,
+  realpathSync,
+  statSync,
+} from "node:fs";
 import { basename, dirname, extname, join, resolve } from "node:path";
-import { buffer } from "node:stream/consumers";
 import { parse as parseDotenv } from "dotenv";
 import { StatusError, tooLarge } from "../core/errors";
 import { own } from "../core/json";
@@ -42,7 +48,7 @@ export async function readSources(
   const sources: Source[] = [];
   for (const { path, discovered } of files) {
     if (path !== "-" && merged.has(identityOf(path))) continue;
-    const bytes = path === "-" ? await buffer(process.stdin) : readBytes(path);
+    const bytes = await readInput(path);
     const documents = parseFile(bytes, path === "-" ? STANDARD_INPUT : path, discovered);
     const override = overrideOf.get(path);
     const variables = variablesFor(dirname(path));
@@ -105,6 +111,21 @@ function access<T>(path: string, action: () => T): T {
   } catch (error) {
     throw new UsageError(`cannot read ${path}: ${reasonOf(error)}`);
   }
+}
+
+/** A pipe does not tell its size, so it is read up to the limit. */
+async function readInput(path: string): Promise<Buffer> {
+  if (path !== "-" && access(path, () => statSync(path)).isFile()) return readBytes(path);
+  const file = path === "-" ? STANDARD_INPUT : path;
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of path === "-" ? process.stdin : createReadStream(path)) {
+    size += chunk.length;
+    if (size > LIMITS.offlineBytes)
+      throw tooLarge(`bytes in ${file}, at least`, size, LIMITS.offlineBytes, { file });
+    chunks.push(chunk);
+  }
+  return Buffer.concat(chunks);
 }
 
 function readBytes(path: string): Buffer {

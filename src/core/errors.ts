@@ -83,3 +83,14 @@ export const badRequest = (message: string): StatusError => new StatusError("Bad
 export const conflict = (message: string): StatusError => new StatusError("Conflict", message);
 export const notFound = (what: string): StatusError => new StatusError("NotFound", what);
 export const unavailable = (why: string): StatusError => new StatusError("ServiceUnavailable", why);
+
+/** Causes that code acts on. */
+type KnownCause = "OverBudget" | "QueueFirst";
+
+export function withCause(reason: StatusReason, cause: KnownCause, message: string): StatusError {
+  return new StatusError(reason, message, [{ reason: cause, field: "", message }]);
+}
+
+export function hasCause(error: unknown, cause: KnownCause): boolean {
+  return error instanceof StatusError && error.causes[0]?.reason === cause;
+}

@@ -12,9 +12,18 @@ export const LIMITS = {
   claimsPerRequest: 100_000,
   expandedBytesPerRequest: 12 * MiB,
   conflictsPerAnswer: 20_000,
+  /** Cloudflare's messages between objects end at 32 MiB. */
+  answerBytes: 24 * MiB,
+  /** See `core/budget.ts`. */
+  workSteps: 12_000_000,
+  /** A request may ask all shards of the fleet index at once. */
+  workStepsPerShard: 1_500_000,
+  callsPerPlacement: 3_000,
+  nodesPerFilter: 20_000,
 
   // A pod, its demand and its status share one row, and Cloudflare's rows end at 2 MB.
   podBytes: 1 * MiB,
+  rowBytes: 1_900_000,
   demandBytes: 384 * KiB,
   statusBytes: 256 * KiB,
   claimsPerPod: 1_024,

@@ -1,3 +1,4 @@
+import { spend } from "./budget";
 import { own } from "./json";
 import type { PortRange } from "./ports/claim";
 import type { PortPick } from "./ports/pick";
@@ -46,7 +47,9 @@ export function poolsOf(node: NodeSettings): [name: string, range: PortRange][] 
 
 /** What is wrong with a pool that none of `nodes` has. */
 export function unknownPool(pool: string, nodes: readonly NodeSettings[]): string | undefined {
-  if (nodes.some((node) => poolRange(node, pool))) return undefined;
+  const index = nodes.findIndex((node) => poolRange(node, pool));
+  spend(index + 1);
+  if (index >= 0) return undefined;
   const known = new Set([DEFAULT_POOL, ...nodes.flatMap((node) => Object.keys(node.pools ?? {}))]);
   return `unknown pool ${quote(pool)}; spec.portPools has ${abridge([...known], 10)}`;
 }

@@ -3,7 +3,6 @@ import type { NodeSettings } from "./node";
 import { claimCount } from "./pod/demand";
 import { isListener, isPod, type Owner, type Tenant } from "./pod/holder";
 import { claimsOf, holdsPorts, type PodRecord } from "./pod/record";
-import { isWildcard } from "./ports/claim";
 import { PortIndex } from "./ports/port-index";
 import type { Releases } from "./ports/releases";
 import type { Amounts } from "./quantity";
@@ -28,12 +27,20 @@ export interface Occupancy {
 }
 
 export function emptyNode(node: NodeSettings, releases: Releases = []): Occupancy {
-  const held = (node.reservations ?? []).reduce(
-    (index, reservation, position) => index.with(-1 - position, reservation.claims, reservation),
-    new PortIndex<Owner>(),
-  );
+  const held = fileReservations(new PortIndex(), node, "with");
   const footprint = { pods: 0, claims: 0, servedBytes: 0, storedBytes: 0 };
   return { node, held, used: PersistentMap(), footprint, releases };
+}
+
+export function fileReservations(
+  held: PortIndex<Owner>,
+  { reservations = [] }: NodeSettings,
+  how: "with" | "without",
+): PortIndex<Owner> {
+  return reservations.reduce(
+    (index, reservation, position) => index[how](-1 - position, reservation.claims, reservation),
+    held,
+  );
 }
 
 export function footprintOf(pod: Pick<PodRecord, "demand" | "bytes" | "served">): Footprint {
@@ -72,8 +79,5 @@ export function addAmounts(used: Used, amounts: Amounts, sign: 1 | -1): Used {
 
 /** A socket on a port that a pod holds is that pod's own, unless it is open on more addresses. */
 export function isPodsOwnSocket(held: PortIndex<Owner>, owner: Owner): boolean {
-  if (!isListener(owner)) return false;
-  return held
-    .conflicting(owner.socket, undefined, isPod)
-    .some(({ claim }) => isWildcard(claim.hostIP) || claim.hostIP === owner.socket.hostIP);
+  return isListener(owner) && held.covers(owner.socket, isPod);
 }

@@ -1,3 +1,4 @@
+import { spend } from "./budget";
 import { own } from "./json";
 
 export type Labels = Record<string, string>;
@@ -23,6 +24,7 @@ export function matchesLabels(requirements: readonly Requirement[], labels: Labe
 }
 
 export function accepts({ operator, values }: Requirement, value: string | undefined): boolean {
+  spend(3 + values.length / 2);
   switch (operator) {
     case "In":
       return value !== undefined && values.includes(value);
@@ -42,6 +44,7 @@ export function accepts({ operator, values }: Requirement, value: string | undef
 
 /** Whether any labels at all could meet every requirement. */
 export function satisfiable(requirements: readonly Requirement[]): boolean {
+  spend(10 + 3 * requirements.length);
   const byKey = new Map<string, Requirement[]>();
   for (const requirement of requirements) {
     const group = byKey.get(requirement.key);
@@ -66,6 +69,7 @@ function valuesWorthTrying(group: readonly Requirement[]): (string | undefined)[
 
 function int64(text: string | undefined): bigint | undefined {
   if (text === undefined || !/^[+-]?\d{1,63}$/.test(text)) return undefined;
+  spend(5);
   const value = BigInt(text);
   return BigInt.asIntN(64, value) === value ? value : undefined;
 }

@@ -8,6 +8,10 @@ export const TIMINGS = {
   publishWhenBusy: 4 * SECOND,
   /** Before an object tries again to reach another. */
   retry: 5 * SECOND,
+  /** Between two turns at a node's timers and queue, for other nodes to have the thread. */
+  turnPause: 100,
+  /** How long a request waits for the queue ahead of it. */
+  queueFirst: 5 * SECOND,
   silence: 90 * SECOND,
   /** How far a reporter's clock may be off. */
   clockSkew: 5 * MINUTE,

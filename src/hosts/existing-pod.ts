@@ -1,6 +1,8 @@
 // Pods that exist already, on a host or in a cluster. They are facts, so whatever spelling got
 // them there is read, and where a port is unclear it is read as the wider claim.
+
 import * as z from "zod";
+import { isOverBudget, spend } from "../core/budget";
 import { StatusError } from "../core/errors";
 import { LIMITS } from "../core/limits";
 import type { Location } from "../core/location";
@@ -106,8 +108,10 @@ export function orNothing<T>(read: () => T): T | undefined {
   try {
     return read();
   } catch (error) {
-    if (error instanceof StatusError) return undefined;
-    throw error;
+    if (!(error instanceof StatusError) || isOverBudget(error)) throw error;
+    // Wording an error takes far longer than reading what is right.
+    spend(2_000);
+    return undefined;
   }
 }
 

@@ -1,5 +1,7 @@
 // The scheduler extender's filter.
+
 import * as z from "zod";
+import { zip } from "../core/collections";
 import type { Location } from "../core/location";
 import { originOf } from "../core/pod/origin";
 import { describeClaim } from "../core/ports/claim";
@@ -7,7 +9,7 @@ import { describeHold } from "../core/rules/host-ports";
 import type { HeldPort } from "../core/values";
 import { claimsOfExisting, existingPodSchema } from "../hosts/existing-pod";
 import { type Env, indexOf } from "../objects/env";
-import { inGroups, shardOf, zip } from "../scheduling/shards";
+import { inGroups, shardOf } from "../scheduling/shards";
 
 const nodesSchema = z.looseObject({
   items: z.array(z.looseObject({ metadata: z.looseObject({ name: z.string() }) })).nullish(),

@@ -1,6 +1,8 @@
 // Schemas for the values that every format has.
+
 import ipaddr from "ipaddr.js";
 import * as z from "zod";
+import { spend } from "../core/budget";
 import { isObject } from "../core/json";
 import { ANY_ADDRESS, LAST_PORT, parseRange } from "../core/ports/claim";
 import { protocolSchema } from "../core/values";
@@ -101,6 +103,7 @@ export function mapping<Shape extends z.ZodRawShape>(
   return z.preprocess((value, context) => {
     for (const key of isObject(value) ? Object.keys(value) : []) {
       if (Object.hasOwn(shape, key) || watched.includes(key)) continue;
+      spend(20);
       const meant = watched.find((known) => isNearMiss(key, known));
       const belongs = Object.entries(misplaced).find(
         ([known]) => known.toLowerCase() === key.toLowerCase(),
@@ -118,6 +121,7 @@ export function mapping<Shape extends z.ZodRawShape>(
 /** Equal but for case, separators, and one letter added, dropped, changed or swapped. */
 export function isNearMiss(written: string, known: string): boolean {
   if (Math.abs(written.length - known.length) > 3) return false;
+  spend(10);
   const [a = "", b = ""] = [written, known].map((key) => key.toLowerCase().replace(/[-_\s]/g, ""));
   let at = 0;
   while (at < a.length && a[at] === b[at]) at++;

@@ -1,6 +1,7 @@
 // The directory's side of the binding protocol, which docs/architecture.md describes. Every step
 // after an `await` reads the entry again, and applies only if it is still at the same attempt.
 
+import { zip } from "../core/collections";
 import { StatusError } from "../core/errors";
 import type { Fate, Sought } from "../core/ledger/binding";
 import type { Page, PageQuery } from "../core/page";
@@ -18,7 +19,7 @@ import {
   unassigned,
 } from "./entry";
 import type { Clock, NodeCalls } from "./fleet";
-import { inGroups, zip } from "./shards";
+import { inGroups } from "./shards";
 
 export interface EntryStore {
   get(name: PodName): DirectoryEntry | undefined;

@@ -1,6 +1,7 @@
 // Finds nodes for pods: survey the view, pick, have the view remember the picks, bind, and go round
 // again with those that were refused. Stateless, so any number of callers can run it at once.
 
+import { zip } from "../core/collections";
 import { unavailable } from "../core/errors";
 import { Guess, type Load, type Shape } from "../core/fleet/guess";
 import type { Summary } from "../core/fleet/summary";
@@ -14,7 +15,7 @@ import type { Result } from "../core/values";
 import type { Directory } from "./directory";
 import { type Asked, type DirectoryEntry, refusedResult } from "./entry";
 import type { Clock, Remote } from "./fleet";
-import { ALL_SHARDS, inGroups, shardOf, shardOfPod, zip } from "./shards";
+import { ALL_SHARDS, inGroups, shardOf, shardOfPod } from "./shards";
 import type { NodePick, Settled, Survey, Surveyed, View } from "./view";
 
 export interface Fleet extends Clock {

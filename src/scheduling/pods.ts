@@ -1,5 +1,6 @@
 // Pods that their author has not tied to a node: creating, placing and listing them.
 
+import { zip } from "../core/collections";
 import { conflict } from "../core/errors";
 import type { Summary } from "../core/fleet/summary";
 import { LIMITS } from "../core/limits";
@@ -14,7 +15,7 @@ import type { BindTerms, Created } from "./directory";
 import type { DirectoryEntry, EntryCursor } from "./entry";
 import { cursorOfEntry, isStopping, refusedResult, renderEntry } from "./entry";
 import { type Fleet, place } from "./placement";
-import { inGroups, mergedPage, shardOfPod, zip } from "./shards";
+import { inGroups, mergedPage, shardOfPod } from "./shards";
 
 export interface CreateOptions {
   ttlSeconds?: number;

@@ -1,3 +1,4 @@
+import { groupBy, zip } from "../core/collections";
 import { digest } from "../core/digest";
 import { type Cursor, compareCursors, type Page, takePage } from "../core/page";
 import { keyOf, type PodName } from "../core/pod/record";
@@ -13,20 +14,6 @@ export function shardOf(key: string): number {
 
 export function shardOfPod(pod: PodName): number {
   return shardOf(keyOf(pod));
-}
-
-export function groupBy<Item, Key>(
-  items: Iterable<Item>,
-  keyOf: (item: Item) => Key,
-): Map<Key, Item[]> {
-  const groups = new Map<Key, Item[]>();
-  for (const item of items) {
-    const key = keyOf(item);
-    const group = groups.get(key);
-    if (group) group.push(item);
-    else groups.set(key, [item]);
-  }
-  return groups;
 }
 
 /**
@@ -48,10 +35,6 @@ export async function inGroups<Item, Key, Answer>(
   await Promise.allSettled(calls);
   await Promise.all(calls);
   return answers;
-}
-
-export function zip<A, B>(as: readonly A[], bs: readonly B[]): [A, B][] {
-  return as.map((a, index) => [a, bs[index] as B]);
 }
 
 /** One page of a list that is spread over all shards, each of which sends its first few items. */

@@ -1,8 +1,8 @@
 // One shard of the fleet view: its nodes' summaries, and the picks that they do not show yet.
+import { groupBy } from "../core/collections";
 import { Guess, type Load, runsOfInterest, type Shape, withLoads } from "../core/fleet/guess";
 import type { Summary } from "../core/fleet/summary";
 import { TIMINGS } from "../core/timings";
-import { groupBy } from "./shards";
 
 export interface NodePick extends Load {
   uid: string;

@@ -85,6 +85,7 @@ const BODIES = {
   ],
   "POST /v1/kubernetes/pending": () => [{ items: [reported] }],
   "POST /v1/fleet/rebuild": () => [{}],
+  "POST /v1/nodes/:node/tickets": () => [{}],
   "POST /v1/backup/nodes/:node": () => [backup.part],
   "POST /v1/backup/pods": () => [{ entries: backup.entries }],
 };

@@ -3,7 +3,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { pickPorts } from "../../src/core/ports/pick";
 import { PortIndex } from "../../src/core/ports/port-index";
-import { longestRested, noteRelease } from "../../src/core/ports/releases";
+import { longestRested, noteReleases } from "../../src/core/ports/releases";
 import { canonicalAddress } from "../../src/manifest/fields";
 import { times } from "../support/pods";
 
@@ -99,7 +99,17 @@ test("picks overlap nothing, and fail only when no packing exists", () => {
           hostIP: canonicalAddress(each.spelling),
         }));
         const taken = new Set(held.flatMap(sockets));
-        const picked = pickPorts(picks, [indexOf(held)], [[released, released, 1]], 1024);
+        const picked = pickPorts(
+          picks,
+          [],
+          {
+            held: indexOf(held),
+            asked: indexOf([]),
+            releases: [[released, released, 1]],
+            floors: new Map(),
+          },
+          1024,
+        );
         expect(Array.isArray(picked)).toBe(packs(picks, taken));
         seen[Array.isArray(picked) ? "granted" : "refused"]++;
         for (const { name, range, ...each } of Array.isArray(picked) ? picks : []) {
@@ -131,7 +141,7 @@ test("a pick takes the lowest block whose latest release is the oldest", () => {
         let releases = [];
         for (const [i, { hostPort, count: width }] of freed.entries()) {
           releasedAt.fill(i + 1, hostPort, hostPort + width);
-          releases = noteRelease(releases, { first: hostPort, last: hostPort + width - 1 }, i + 1);
+          releases = noteReleases(releases, [[hostPort, hostPort + width - 1, i + 1]]);
         }
         const latest = times(21 - count, (i) =>
           Math.max(...releasedAt.slice(i + 1, i + 1 + count)),

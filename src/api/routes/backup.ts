@@ -1,10 +1,12 @@
 // What `portledger export` and `import` call.
+
 import { z } from "@hono/zod-openapi";
+import { groupBy } from "../../core/collections";
 import { LIMITS } from "../../core/limits";
 import { readPatchedNode } from "../../manifest/kubernetes/node";
 import { directoryOf, fleetOf, indexOf } from "../../objects/env";
 import { entryPage } from "../../scheduling/pods";
-import { ALL_SHARDS, groupBy, shardOfPod } from "../../scheduling/shards";
+import { ALL_SHARDS, shardOfPod } from "../../scheduling/shards";
 import { entrySchema, nodePartSchema } from "../../wire/backup";
 import { toList } from "../../wire/render";
 import { parsed } from "../body";

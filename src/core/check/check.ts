@@ -4,7 +4,6 @@ import { DEFAULT_SOURCE } from "../pod/origin";
 import { isFinished, portsOf } from "../pod/record";
 import { toDecision, toResult } from "../pod/result";
 import type { Workload } from "../pod/workload";
-import { PortIndex } from "../ports/port-index";
 import type { Decision, Result } from "../values";
 import { nodesNeeded, stallingRollout } from "./advice";
 import { Cluster } from "./cluster";
@@ -53,12 +52,8 @@ export function check(input: CheckInput, options: CheckOptions): Checked {
   }
 
   const pods = plan(workloads, hosts, sizeKnown, options.offline ?? false, warnings);
-  const asked = workloads.reduce(
-    (index, { demand, phase }, position) =>
-      isFinished(phase) ? index : index.with(position, demand.claims, null),
-    new PortIndex<null>(),
-  );
-  const cluster = new Cluster(hosts, asked, effortPerPod(pods.length));
+  const demands = workloads.flatMap(({ demand, phase }) => (isFinished(phase) ? [] : demand));
+  const cluster = new Cluster(hosts, demands, effortPerPod(pods.length));
   const older = oldestFirst(options.now);
   const judged = new Map(
     pods

@@ -1,36 +1,61 @@
-import type { NodeSettings } from "../node";
-import { emptyNode, type Occupancy, tally } from "../occupancy";
+import { spend } from "../budget";
+import { tally } from "../occupancy";
 import type { Demand } from "../pod/demand";
-import { isPod, type Tenant } from "../pod/holder";
-import type { PortIndex } from "../ports/port-index";
+import type { Tenant } from "../pod/holder";
+import { claimsOf } from "../pod/record";
+import { mergeClaims } from "../ports/claim";
+import type { Floors } from "../ports/pick";
+import { PortIndex, portSet } from "../ports/port-index";
 import { fits, judge, rankOf, type Verdict } from "../rules/judge";
 import type { Candidate, Objection } from "../rules/rule";
 import { abridge } from "../text";
-import { canMeet } from "./constraints";
+import type { Claim } from "../values";
+import type { Host } from "./host-kinds";
+import { HostKinds, keyFor, newHost } from "./host-kinds";
+import { mostTellingLabel, StandIn } from "./stand-in";
 
-export interface Host {
-  occupancy: Occupancy;
-  /** It stands for whichever node a pod selects, so pods that select apart do not meet on it. */
-  standIn?: boolean;
+/** A demand, or a part of one, with the first node that may still have room for it. */
+interface Search {
+  demand: Demand;
+  from: number;
+  refusal?: Objection[];
 }
 
-export function newHost(node: NodeSettings, standIn = false): Host {
-  return { occupancy: emptyNode(node), standIn };
+interface HostState {
+  floors: Floors;
+  standIn?: StandIn;
 }
 
 /** The nodes of one check. They only ever fill up, which lets searches remember their place. */
 export class Cluster {
   private readonly named = new Map<string | undefined, Host>();
-  private readonly searchedUpTo = new Map<string, number>();
-  private readonly refusals = new Map<string, Objection[]>();
+  private readonly states = new Map<Host, HostState>();
+  private readonly kinds: HostKinds;
+  private readonly searches = new Map<string, Search>();
+  private readonly parts = new Map<Demand, Search[]>();
+  /** What is held or reserved on any open node. The latest is filed only when it is needed. */
+  private anywhere: { ports: PortIndex<null>; since: Claim[] };
+  private readonly asked: PortIndex<unknown>;
 
   /** `open` are the nodes that a pod may go to if it names none. */
   constructor(
     readonly open: readonly Host[],
-    private readonly asked: PortIndex<unknown>,
+    demands: readonly Demand[],
     private readonly effort: number,
   ) {
-    for (const host of open) this.named.set(host.occupancy.node.name, host);
+    this.asked = portSet(demands.flatMap(({ claims }) => claims));
+    const reserved = open.flatMap(({ occupancy }) => occupancy.node.reservations ?? []);
+    this.anywhere = { ports: new PortIndex(), since: reserved.flatMap(({ claims }) => claims) };
+    this.kinds = new HostKinds(open, demands);
+    const label = open.some(({ standIn }) => standIn) ? mostTellingLabel(demands) : undefined;
+    for (const host of open) {
+      this.named.set(host.occupancy.node.name, host);
+
+      this.states.set(host, {
+        floors: new Map(),
+        standIn: host.standIn ? new StandIn(label) : undefined,
+      });
+    }
   }
 
   host(name: string): Host {
@@ -44,63 +69,107 @@ export class Cluster {
   }
 
   hold(pod: Tenant, host: Host): void {
+    const state = this.states.get(host);
+    if (state?.standIn?.add(pod) === false) return;
     host.occupancy = tally(host.occupancy, pod, 1);
+    if (!state || this.open.length === 1) return;
+    this.kinds.noteHold(host, pod);
+    this.anywhere.since.push(...claimsOf(pod));
   }
 
   /** A node that has no room for a part of the demand has none for all of it. */
   firstFit(demand: Demand): Host | undefined {
-    const bare = { ...demand, claims: [], picks: [], requests: undefined };
+    let parts = this.parts.get(demand);
+    if (!parts) {
+      const bare = { ...demand, claims: [], picks: [], requests: undefined, implied: undefined };
+      const single = demand.claims.map((claim) => ({
+        ...bare,
+        claims: [{ ...claim, name: undefined }],
+      }));
+      parts = [bare, ...single, demand].map((part) => this.searchFor(part));
+      this.parts.set(demand, parts);
+    }
+    const [bare, ...rest] = parts;
+    const whole = rest.pop();
+    if (!bare || !whole) return undefined;
     const floor = this.search(bare, 0);
-    const parts = demand.claims.map((claim) => ({
-      ...bare,
-      claims: [{ ...claim, name: undefined }],
-    }));
-    const from = Math.max(floor, ...parts.map((part) => this.search(part, floor)));
-    return this.open[this.search(demand, from)];
+    return this.open[
+      this.search(whole, Math.max(floor, ...rest.map((part) => this.search(part, floor))))
+    ];
   }
 
   /** Why no node takes it: the objections of the node that comes closest, then the others'. */
   whyNowhere(demand: Demand): Objection[] {
-    const key = JSON.stringify(demand);
-    const known = this.refusals.get(key);
-    if (known) return known;
+    const { ports, since } = this.anywhere;
+    this.anywhere = { ports: ports.with(0, mergeClaims(since), null), since: [] };
+    // A port that is free everywhere is no part of the reason.
+    const claims = demand.claims.filter(
+      (claim) => demand.picks.length > 0 || this.anywhere.ports.conflicting(claim, 1).length > 0,
+    );
+    const implied = demand.implied?.filter((port) =>
+      claims.some(({ hostPort }) => hostPort === port),
+    );
+    const search = this.searchFor({ ...demand, claims, implied });
+    search.refusal ??= this.explain(search.demand);
+    return search.refusal;
+  }
+
+  private explain(demand: Demand): Objection[] {
+    const verdicts = Array.from(this.kinds.examples(), ([host, nodes]) => ({
+      nodes,
+      objections: this.judge(demand, host).objections,
+    })).sort((a, b) => distance(a.objections) - distance(b.objections));
     const counts = new Map<string, number>();
     const examples = new Map<string, Objection>();
-    const byNode = this.open.map((host) => this.judge(demand, host).objections);
-    for (const objection of byNode.toSorted((a, b) => distance(a) - distance(b)).flat()) {
-      counts.set(objection.reason, (counts.get(objection.reason) ?? 0) + 1);
-      if (!examples.has(objection.reason)) examples.set(objection.reason, objection);
+    for (const { nodes, objections } of verdicts) {
+      for (const objection of objections) {
+        counts.set(objection.reason, (counts.get(objection.reason) ?? 0) + nodes);
+        if (!examples.has(objection.reason)) examples.set(objection.reason, objection);
+      }
     }
     const tallies = abridge(
       [...counts].map(([reason, count]) => `${count} ${reason}`),
       10,
     );
-    const objections = [...examples.values()].sort((a, b) => rankOf(a.reason) - rankOf(b.reason));
     const summary = `none of ${this.open.length} nodes fits (${tallies})`;
-    const refusal = objections.map((each, index) =>
-      index > 0 ? each : { ...each, message: `${summary}: ${each.message}` },
-    );
-    this.refusals.set(key, refusal);
-    return refusal;
+    return [...examples.values()]
+      .sort((a, b) => rankOf(a.reason) - rankOf(b.reason))
+      .map((each, index) =>
+        index > 0 ? each : { ...each, message: `${summary}: ${each.message}` },
+      );
   }
 
-  private search(demand: Demand, from: number): number {
-    const key = JSON.stringify(demand);
-    let index = Math.max(from, this.searchedUpTo.get(key) ?? 0);
+  private search(search: Search, from: number): number {
+    const { demand } = search;
     const effort = demand.picks.length > 1 ? this.effort : 1;
-    for (let host = this.open[index]; host; host = this.open[++index])
+    const unfit = new Set<unknown>();
+    search.from = Math.max(from, search.from);
+    for (let host = this.open[search.from]; host; host = this.open[++search.from]) {
+      const kind = this.kinds.of(host);
+      spend(1);
+      if (unfit.has(kind)) continue;
       if (fits(this.candidate(demand, host, effort), host.occupancy)) break;
-    this.searchedUpTo.set(key, index);
-    return index;
+      if (unfit.add(kind).size === this.kinds.count) search.from = this.open.length - 1;
+    }
+    return search.from;
   }
 
-  private candidate(demand: Demand, { standIn }: Host, effort: number): Candidate {
+  private searchFor(demand: Demand): Search {
+    const key = keyFor(demand);
+    const search = this.searches.get(key) ?? { demand, from: 0 };
+    this.searches.set(key, search);
+    return search;
+  }
+
+  private candidate(demand: Demand, host: Host, effort: number): Candidate {
+    const { floors, standIn } = this.states.get(host) ?? {};
     return {
       demand,
       effort,
       scheduled: true,
       asked: this.asked,
-      mayOverlap: standIn ? (owner) => isPod(owner) && !canMeet(demand, owner.demand) : undefined,
+      floors,
+      ...standIn?.termsFor(demand),
     };
   }
 }

@@ -1,4 +1,5 @@
 // What a pod's own constraints say about where it can be, whatever the nodes are like.
+import { spend } from "../budget";
 import type { Demand } from "../pod/demand";
 import { type Requirement, satisfiable } from "../selectors";
 
@@ -8,8 +9,9 @@ const NAME = "node name";
 /** Whether some node could suit both pods. */
 export function canMeet(a: Demand, b: Demand): boolean {
   if (!(a.nodeSelector || a.nodeTerms) || !(b.nodeSelector || b.nodeTerms)) return true;
+  const others = waysToQualify(b);
   return waysToQualify(a).some((ours) =>
-    waysToQualify(b).some((theirs) => satisfiable([...ours, ...theirs])),
+    others.some((theirs) => satisfiable([...ours, ...theirs])),
   );
 }
 
@@ -26,8 +28,29 @@ export function isPinned(demand: Demand): boolean {
   return pins.every(Boolean) && new Set(pins.flat()).size === 1;
 }
 
-function waysToQualify({ nodeSelector = [], nodeTerms }: Demand): Requirement[][] {
+/** The labels that every node which suits the pod has, with their values. */
+export function insistsOn({
+  nodeSelector = [],
+  nodeTerms = [],
+}: Demand): Map<string, string | undefined> {
+  const [all = []] = waysToQualify({
+    nodeSelector,
+    nodeTerms: nodeTerms.length === 1 ? nodeTerms : undefined,
+  });
+  spend(all.length);
+  return new Map(
+    all
+      .filter(({ operator, values }) => operator === "In" && values.length === 1)
+      .map(({ key, values }) => [key, values[0]]),
+  );
+}
+
+function waysToQualify({
+  nodeSelector = [],
+  nodeTerms,
+}: Pick<Demand, "nodeSelector" | "nodeTerms">): Requirement[][] {
   if (!nodeTerms) return [nodeSelector];
+  spend(nodeTerms.length * (5 + nodeSelector.length));
   return nodeTerms.map(({ labels, fields }) => [
     ...nodeSelector,
     ...labels,

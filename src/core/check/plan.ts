@@ -1,3 +1,4 @@
+import { spend } from "../budget";
 import type { NodeSettings } from "../node";
 import { claimCount } from "../pod/demand";
 import { isFinished, type PodName } from "../pod/record";
@@ -13,8 +14,9 @@ import { affinity } from "../rules/affinity";
 import { cordon } from "../rules/cordon";
 import { STANDARD_RESOURCES } from "../rules/resources";
 import { taints } from "../rules/taints";
-import { type Host, newHost } from "./cluster";
 import { isPinned } from "./constraints";
+import type { Host } from "./host-kinds";
+import { newHost } from "./host-kinds";
 
 export interface Planned extends PodName {
   workload: Workload;
@@ -99,6 +101,7 @@ function copiesOf(
 ): { name: string; host?: Host }[] {
   const { replication, podName, demand, replicas } = workload;
   if (replication === "everyNode" && sizeKnown && demand.nodeName === undefined) {
+    spend(5 * hosts.length);
     const candidate = { demand, effort: 1, scheduled: true };
     return hosts
       .filter(({ occupancy }) =>

@@ -1,3 +1,4 @@
+import { withBudget } from "../budget";
 import { isServed } from "../pod/record";
 import { releasesOf } from "./binding";
 import { type Change, type CommandContext, Draft } from "./draft";
@@ -11,15 +12,18 @@ export interface Decided<Answer> {
   changes: readonly Change[];
 }
 
-/** Runs one command. What it frees goes to the queue in the same step, so nobody can slip in. */
+/** Runs one command on one budget. What it frees goes to the queue in the same step, so nobody can slip in. */
 export function decide<Answer>(
   ledger: Ledger,
   context: CommandContext,
   command: (draft: Draft) => Answer,
 ): Decided<Answer> {
   const draft = new Draft(ledger, context);
-  const answer = command(draft);
-  if (draft.changes.length > 0) serveQueue(draft);
+  const answer = withBudget(() => {
+    const answer = command(draft);
+    if (draft.changes.length > 0) serveQueue(draft);
+    return answer;
+  });
   for (const release of releasesOf(draft)) draft.changes.push({ kind: "release", release });
   const serves = (change: Change): boolean => change.kind === "pod" && isServed(change.after);
   if (!draft.ledger.meta.hasServed && draft.changes.some(serves))

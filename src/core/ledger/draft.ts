@@ -1,5 +1,6 @@
 import { digest } from "../digest";
 import { canonicalJson } from "../json";
+import type { Occupancy } from "../occupancy";
 import { type SourcedName, scopedName } from "../pod/origin";
 import {
   type Attempt,
@@ -10,12 +11,13 @@ import {
   type Rejection,
 } from "../pod/record";
 import { describeClaim, rangeOf } from "../ports/claim";
-import { noteRelease } from "../ports/releases";
+import type { PortRelease } from "../ports/releases";
+import { noteReleases } from "../ports/releases";
 import { byteLength, timestamp } from "../text";
 import type { Claim, LedgerEvent } from "../values";
 import { fileListeners, type Host, listenersOf, withCapacity } from "./host";
 import type { NodeRecord } from "./state";
-import { buildLedger, file, type Ledger, type LedgerMeta, livePods } from "./state";
+import { buildLedger, file, type Ledger, type LedgerMeta, withSettings } from "./state";
 
 /** What the core may not fetch for itself. */
 export interface CommandContext {
@@ -69,6 +71,9 @@ export class Draft {
   readonly changes: Change[] = [];
   /** Ports given up since the queue was last served. */
   freed: Claim[] = [];
+  /** The node as it was when no waiter fitted: at the start, or when the queue was last served. */
+  servedAt: Occupancy;
+  private released: PortRelease[] = [];
   private notedAt: number;
 
   constructor(
@@ -78,6 +83,7 @@ export class Draft {
     this.ledger = base;
     this.now = context.now;
     this.notedAt = base.revision;
+    this.servedAt = base.occupancy;
   }
 
   /** As they were stored before this command. */
@@ -132,9 +138,7 @@ export class Draft {
 
   setNode(written: Omit<NodeRecord, "revision">): void {
     const node = { ...written, revision: this.revise() };
-    const { releases } = this.ledger.occupancy;
-    const state = { ...this.ledger, node, stated: node.settings };
-    this.ledger = buildLedger(state, releases, livePods(this.ledger));
+    this.ledger = withSettings({ ...this.ledger, node }, node.settings);
     this.changes.push({ kind: "node", node });
   }
 
@@ -190,13 +194,23 @@ export class Draft {
     this.changes.push({ kind: "event", event: first, foldKey });
   }
 
+  /** Shows picks what has been released so far. Filing them one by one would cost far more. */
+  fileReleases(): void {
+    if (this.released.length === 0) return;
+    const { occupancy } = this.ledger;
+    const releases = noteReleases(occupancy.releases, this.released.splice(0));
+    this.ledger = { ...this.ledger, occupancy: { ...occupancy, releases } };
+  }
+
   /** Returns a function that takes the draft back to this point. */
   savepoint(): () => void {
     const { ledger, notedAt } = this;
+    const released = [...this.released];
     const [changes, freed] = [this.changes.length, this.freed.length];
     return () => {
       this.ledger = ledger;
       this.notedAt = notedAt;
+      this.released = [...released];
       this.changes.length = changes;
       this.freed.length = freed;
     };
@@ -210,14 +224,10 @@ export class Draft {
   private free(pod: PodRecord): void {
     if (!holdsPorts(pod)) return;
 
-    const { occupancy, revision } = this.ledger;
-    const claims = claimsOf(pod);
-    const releases = claims.reduce(
-      (noted, claim) => noteRelease(noted, rangeOf(claim), revision),
-      occupancy.releases,
-    );
-    this.ledger = { ...this.ledger, occupancy: { ...occupancy, releases } };
-    this.freed.push(...claims);
+    for (const claim of claimsOf(pod)) {
+      this.freed.push(claim);
+      this.released.push([claim.hostPort, rangeOf(claim).last, this.ledger.revision]);
+    }
   }
 }
 

@@ -1,6 +1,8 @@
 // The one way in which a pod comes to hold ports: when it is admitted, when it leaves the queue,
 // when Kubernetes is about to bind it, and when a backup brings it back.
 
+import { spend } from "../budget";
+import { withCause } from "../errors";
 import { addAmounts, footprintOf, type Used } from "../occupancy";
 import { isListener, type Owner } from "../pod/holder";
 import { originOf } from "../pod/origin";
@@ -11,13 +13,14 @@ import { describeClaims } from "../ports/claim";
 import { judge, type Verdict } from "../rules/judge";
 import type { Candidate, Objection, Rule } from "../rules/rule";
 import type { Draft, PodBody } from "./draft";
+import { portsOfInterest } from "./queue";
 import { type Ledger, versionsOf } from "./state";
 
 /** A pod that is not stored yet. */
 export type NewRecord = Omit<PodRecord, "serial" | "revision" | "state"> & { state?: undefined };
 
 /** What a request brings to the judging of one of its pods. */
-export interface Judging extends Pick<Candidate, "effort" | "asked" | "inherited"> {
+export interface Judging extends Pick<Candidate, "effort" | "asked" | "inherited" | "floors"> {
   /** The holders that the same request replaces or drops, and what they use. */
   isHandedOver?: (owner: Owner) => boolean;
   handedOver?: Used;
@@ -38,6 +41,7 @@ export function grant(
   body: PodBody,
   judging: Judging,
 ): Outcome {
+  if (!pod.state) requireTurn(draft, pod);
   const { objections, picked } = assess(draft.ledger, pod, judging);
   if (objections.length > 0) return { objections };
   const { now } = draft;
@@ -53,6 +57,27 @@ export function grant(
   draft.note(record, { reason: "Granted", message, ports });
   draft.count("Granted");
   return { record, objections };
+}
+
+/** While the ledger is behind, a newcomer could take what is a waiter's, or meet a lease that is over. */
+function requireTurn({ ledger, now }: Draft, pod: NewRecord): void {
+  const {
+    meta,
+    leases,
+    queue,
+    occupancy: { node },
+  } = ledger;
+  if (!meta.backlog) return;
+  const competes =
+    (leases !== undefined && leases.first <= now) ||
+    (node.allocatable && Object.keys(pod.demand.resources).length > 0) ||
+    portsOfInterest(pod, node).some((claim) => queue.byPort.conflicting(claim, 1).length > 0);
+  if (competes)
+    throw withCause(
+      "ServiceUnavailable",
+      "QueueFirst",
+      `node ${node.name} is still serving its queue; nothing was changed`,
+    );
 }
 
 /**
@@ -72,6 +97,7 @@ export function assess(ledger: Ledger, pod: NewRecord | PodRecord, judging: Judg
     mayOverlap: (owner) => isOwn(owner) || isHandedOver(owner),
   };
   let { used } = ledger.occupancy;
+  spend(10 * (handedOver?.size ?? 0) + 20 * earlier.size);
   if (handedOver) used = used.mergeWith((all, part) => all - part, handedOver);
   for (const { demand } of earlier) used = addAmounts(used, demand.resources, -1);
   const occupancy = { ...ledger.occupancy, used };
@@ -82,6 +108,7 @@ export function assess(ledger: Ledger, pod: NewRecord | PodRecord, judging: Judg
 /** Its own earlier versions that the host still has. */
 export function predecessorsOf(ledger: Ledger, pod: PodName & Terms): PodRecord[] {
   return versionsOf(ledger, pod).filter((earlier) => {
+    spend(2);
     const { ownNames, matchedBy } = originOf(earlier.source);
     const sameSource = earlier.source === pod.source;
     if (ownNames) return holdsPorts(earlier);

@@ -4,7 +4,7 @@ import type { Demand } from "../pod/demand";
 import { isListener, isPod } from "../pod/holder";
 import { claimsOf, holdsPorts, keyOf, type PodName, type PodRecord } from "../pod/record";
 import { isWildcard, mergeClaims, overlap } from "../ports/claim";
-import { PortIndex } from "../ports/port-index";
+import { PortIndex, portSet } from "../ports/port-index";
 import type { Claim } from "../values";
 import type { Draft } from "./draft";
 import type { Judging } from "./grant";
@@ -18,14 +18,15 @@ import { type Departure, withdraw } from "./life";
 export class Handover {
   private readonly stopping = new Set<string | undefined>();
   private readonly promises = new Map<string, { from: PodRecord; claims: Claim[] }>();
-  private given = new PortIndex<null>();
+  private readonly givenUp: Claim[] = [];
+  private given: PortIndex<null> | undefined;
   private discount: Used | undefined;
 
   constructor(private readonly draft: Draft) {}
 
   retire(pod: PodRecord, cause: Departure, successor?: Demand): void {
     const left = withdraw(this.draft, pod, cause);
-    if (holdsPorts(pod)) this.given = this.given.with(pod.serial, claimsOf(pod), null);
+    if (holdsPorts(pod)) this.givenUp.push(...claimsOf(pod));
     if (left.state === "Terminating") {
       this.stopping.add(left.uid);
       const none = this.draft.ledger.occupancy.used.clear();
@@ -44,11 +45,16 @@ export class Handover {
     return {
       isHandedOver: (owner) =>
         isListener(owner)
-          ? this.given.conflicting(owner.socket, 1).length > 0
+          ? this.wasGivenUp(owner.socket)
           : isPod(owner) && owner.state === "Terminating" && this.stopping.has(owner.uid),
       handedOver: this.discount,
       inherited: promise?.claims.filter(({ dynamic }) => dynamic),
     };
+  }
+
+  private wasGivenUp(socket: Claim): boolean {
+    this.given ??= portSet(this.givenUp);
+    return this.given.conflicting(socket, 1).length > 0;
   }
 
   private changeHeld(how: "with" | "without", from: PodRecord, claims: readonly Claim[]): void {
@@ -77,5 +83,6 @@ function keptClaims(pod: PodRecord, successor: Demand): Claim[] {
 function keptPicks(pod: PodRecord, successor: Demand): Claim[] {
   const before = new Set(pod.demand.picks.map((pick) => JSON.stringify(pick)));
   const unchanged = successor.picks.filter((pick) => before.has(JSON.stringify(pick)));
-  return pod.picked.filter((claim) => unchanged.some(({ name }) => name === claim.name));
+  const names = new Set<string | undefined>(unchanged.map(({ name }) => name));
+  return pod.picked.filter(({ name }) => names.has(name));
 }

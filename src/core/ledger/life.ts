@@ -1,5 +1,6 @@
 // The steps of a pod's life that several commands share.
 
+import { claimCount } from "../pod/demand";
 import { originOf } from "../pod/origin";
 import type { StatusUpdate } from "../pod/record";
 import {
@@ -76,4 +77,9 @@ export function finish(draft: Draft, pod: PodRecord, status: StatusUpdate): PodR
   });
   if (rejection && isWanted(pod)) noteRejection(draft);
   return ended;
+}
+
+/** For changes whose number the request does not bound. */
+export function stepsToStore({ demand }: PodRecord): number {
+  return 1_200 + 150 * claimCount(demand);
 }

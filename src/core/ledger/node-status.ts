@@ -1,3 +1,5 @@
+import { finishes, withBudget } from "../budget";
+import { LIMITS } from "../limits";
 import { poolsOf } from "../node";
 import type { Demand } from "../pod/demand";
 import { isPod } from "../pod/holder";
@@ -94,16 +96,19 @@ function inEphemeralRange(host: Host, ranges: readonly Named[], loss: string): s
 
 function reservationWarnings({ occupancy: { node, held } }: Ledger): string[] {
   const warnings: string[] = [];
-  for (const { name, claims } of node.reservations ?? []) {
-    for (const claim of claims) {
-      for (const entry of held.conflicting(claim, MOST_WARNINGS - warnings.length, isPod)) {
-        if (!isPod(entry.owner)) continue;
-        const port = describeClaim(overlap(entry.claim, claim) ?? claim);
-        warnings.push(
-          `host port ${port} is reserved as ${name}, but pod ${keyOf(entry.owner)} holds it and keeps it`,
-        );
+  const collect = (): void => {
+    for (const { name, claims } of node.reservations ?? []) {
+      for (const claim of claims) {
+        for (const entry of held.conflicting(claim, MOST_WARNINGS - warnings.length, isPod)) {
+          if (!isPod(entry.owner)) continue;
+          const port = describeClaim(overlap(entry.claim, claim) ?? claim);
+          warnings.push(
+            `host port ${port} is reserved as ${name}, but pod ${keyOf(entry.owner)} holds it and keeps it`,
+          );
+        }
       }
     }
-  }
+  };
+  withBudget(() => finishes(collect), LIMITS.workStepsPerShard);
   return warnings;
 }

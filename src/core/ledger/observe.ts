@@ -9,6 +9,7 @@
 // one that is wanted keeps its ports. A status write is the word of one more reporter, the weakest:
 // it never outweighs a real one, and a full list of the host's pods takes it back.
 
+import { finishes } from "../budget";
 import { digest } from "../digest";
 import { requireAtMost } from "../errors";
 import { canonicalJson } from "../json";
@@ -56,7 +57,11 @@ export function observe(draft: Draft, observation: Observation): void {
     unlisted.delete(seen.uid);
   }
   if (completeAt !== undefined) loseAll(draft, unlisted.values(), reporter, completeAt);
-  for (const pod of arrived) noteClash(draft, pod);
+  // Past the budget the pods are still taken in, and only the events are left out.
+  finishes(() => {
+    const alone = new Set<string>();
+    for (const pod of arrived) noteClash(draft, pod, alone);
+  });
   // Facts may take a node past its limits, but not without bound: nodes share their memory.
   if (arrived.length === 0) return;
   const { footprint } = draft.ledger.occupancy;
@@ -208,10 +213,16 @@ function isStillWanted(draft: Draft, pod: PodRecord): boolean {
   );
 }
 
-function noteClash(draft: Draft, pod: PodRecord): void {
-  const isRival = (owner: Owner): boolean => isPod(owner) && scopedName(owner) !== scopedName(pod);
+/** `alone` collects the ports that a name has to itself, which its other versions need not search. */
+function noteClash(draft: Draft, pod: PodRecord, alone: Set<string>): void {
+  const name = scopedName(pod);
+  const isRival = (owner: Owner): boolean =>
+    isPod(owner) && (owner.name !== pod.name || scopedName(owner) !== name);
   for (const claim of claimsOf(pod)) {
+    const key = `${name} ${describeClaim(claim)}`;
+    if (alone.has(key)) continue;
     const [entry] = draft.ledger.occupancy.held.conflicting(claim, 1, isRival);
+    if (!entry) alone.add(key);
     const shared = entry && overlap(entry.claim, claim);
     if (!shared || !isPod(entry.owner)) continue;
     const message = `the host runs pod ${keyOf(pod)} on ${describeClaim(shared)}, which pod ${keyOf(entry.owner)} holds too; both keep it`;

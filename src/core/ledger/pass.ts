@@ -2,9 +2,11 @@ import { footprintOf } from "../occupancy";
 import { effortPerPod } from "../pod/demand";
 import { holdsPorts, isServed, type PodRecord } from "../pod/record";
 import type { Submission } from "../pod/submission";
-import { PortIndex } from "../ports/port-index";
+import type { Floors } from "../ports/pick";
+import { PortIndex, portSet } from "../ports/port-index";
 import { ledgerLimits } from "../rules/ledger-limits";
 import type { Objection } from "../rules/rule";
+import type { Claim } from "../values";
 import type { Draft } from "./draft";
 import { assess, grant, type NewRecord, newRecord, type Outcome } from "./grant";
 import { Handover } from "./handover";
@@ -15,6 +17,7 @@ import { refuse } from "./refusal";
 export class Pass {
   private readonly handover: Handover;
   private asked = new PortIndex<null>();
+  private readonly floors: Floors = new Map();
   private effort = 1;
 
   constructor(
@@ -32,14 +35,16 @@ export class Pass {
   ): Map<Applicant, Outcome> {
     this.effort = effortPerPod(entries.length);
     for (const pod of dropped) this.handover.retire(pod, { because: "was dropped by its source" });
-    for (const [position, entry] of entries.entries()) {
+    const asked: Claim[] = [];
+    for (const entry of entries) {
       const { pod, intent } = entry;
       if (doomed?.has(entry) || pod.finished) continue;
       if (intent.kind === "replace")
         this.handover.retire(intent.namesake, { because: "was replaced" }, pod.demand);
-      if (intent.kind === "replace" || intent.kind === "create")
-        this.asked = this.asked.with(position, pod.demand.claims, null);
+      if (intent.kind === "replace" || intent.kind === "create") asked.push(...pod.demand.claims);
     }
+    this.asked = portSet(asked);
+    this.draft.fileReleases();
     return new Map(entries.map((entry) => [entry, this.decide(entry, doomed?.get(entry))]));
   }
 
@@ -83,10 +88,12 @@ export class Pass {
   }
 
   private grantOrRefuse(entry: Applicant, namesake: PodRecord | undefined): Outcome {
-    const { draft, options, asked, effort } = this;
+    const { draft, options, asked, effort, floors } = this;
     const { pod } = entry;
     const record = asSuccessor(newRecord(draft, pod, options), namesake);
-    const judging = { effort, asked, ...this.handover.turnOf(pod) };
+    const judging = { effort, asked, floors, ...this.handover.turnOf(pod) };
+    // What was promised to it is free again.
+    if (judging.inherited) floors.clear();
     const harm = stopsForNothing(pod, namesake);
     const outcome =
       harm.length > 0

@@ -1,7 +1,7 @@
 import { Map as PersistentMap } from "immutable";
 import { type NodeSettings, poolRange } from "../node";
 import type { PodRecord } from "../pod/record";
-import { widthOf } from "../ports/claim";
+import { mergeClaims, widthOf } from "../ports/claim";
 import { claimsOfPick } from "../ports/pick";
 import { PortIndex } from "../ports/port-index";
 import type { Claim } from "../values";
@@ -33,11 +33,21 @@ export function dequeue(queue: Queue, pod: PodRecord, node: NodeSettings): Queue
   };
 }
 
+/** Oldest first. */
+export function waitersOf({ byResources }: Queue): PodRecord[] {
+  return [...byResources.values()]
+    .flatMap((group) => [...group.values()])
+    .sort((a, b) => a.serial - b.serial);
+}
+
 /** Its fixed ports, and the whole pool of each pick. */
-function portsOfInterest({ demand }: PodRecord, node: NodeSettings): Claim[] {
+export function portsOfInterest(
+  { demand }: Pick<PodRecord, "demand">,
+  node: NodeSettings,
+): Claim[] {
   const pools = demand.picks.flatMap((pick) => {
     const range = poolRange(node, pick.pool);
     return range ? claimsOfPick({ ...pick, count: widthOf(range) }, range.first) : [];
   });
-  return [...demand.claims, ...pools];
+  return mergeClaims([...demand.claims, ...pools]);
 }

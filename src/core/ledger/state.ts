@@ -1,12 +1,13 @@
 import { Map as PersistentMap } from "immutable";
+import { canonicalJson } from "../json";
 import type { NodeSettings } from "../node";
-import { emptyNode, type Occupancy, tally } from "../occupancy";
+import { emptyNode, fileReservations, type Occupancy, tally } from "../occupancy";
 import { DEFAULT_SOURCE, type SourcedName, scopedName, WITH_OWN_NAMES } from "../pod/origin";
 import { isLive, type PodName, type PodRecord } from "../pod/record";
-import { type Interval, type IntervalTree, insert, remove } from "../ports/interval-tree";
+import { find, type Interval, type IntervalTree, insert, remove } from "../ports/interval-tree";
 import type { Releases } from "../ports/releases";
 import { fileListeners, type Host, withCapacity } from "./host";
-import { dequeue, EMPTY_QUEUE, enqueue, type Queue } from "./queue";
+import { dequeue, EMPTY_QUEUE, enqueue, type Queue, waitersOf } from "./queue";
 
 export interface Quarantine {
   /** When the host rejected pods, since the last quarantine. */
@@ -39,6 +40,8 @@ export interface LedgerMeta {
   registered?: boolean;
   /** Some parts of a backup are in, and others are to come. */
   restoring?: boolean;
+  /** Timers, or waiters from this serial on, were left for a later turn. */
+  backlog?: { from: number };
 }
 
 export interface NodeRecord {
@@ -69,13 +72,14 @@ export interface LedgerState {
 export interface Ledger extends LedgerState {
   occupancy: Occupancy;
   /** By scoped name, newest first: earlier versions stay while their host still runs them. */
-  pods: PersistentMap<string, readonly PodRecord[]>;
+  pods: PersistentMap<string, IntervalTree<Ranked>>;
   podsBySource: PersistentMap<string, number>;
-  leases: IntervalTree<Lease>;
+  leases: IntervalTree<Ranked>;
   queue: Queue;
 }
 
-export interface Lease extends Interval {
+/** A pod in an ordered set. */
+interface Ranked extends Interval {
   pod: PodRecord;
 }
 
@@ -99,7 +103,28 @@ export function buildLedger(
 }
 
 export function versionsOf(ledger: Ledger, pod: SourcedName): readonly PodRecord[] {
-  return ledger.pods.get(scopedName(pod)) ?? [];
+  return podsIn(ledger.pods.get(scopedName(pod)));
+}
+
+function podsIn(tree: IntervalTree<Ranked>, pods: PodRecord[] = []): PodRecord[] {
+  find(tree, Number.NEGATIVE_INFINITY, Number.POSITIVE_INFINITY, ({ pod }) => !pods.push(pod));
+  return pods;
+}
+
+/** The pods keep their places in every index that the settings have no bearing on. */
+export function withSettings(ledger: Ledger, stated: NodeSettings): Ledger {
+  const { occupancy } = ledger;
+  const node = withCapacity(stated, ledger.host);
+  const held = fileReservations(
+    fileReservations(occupancy.held, occupancy.node, "without"),
+    node,
+    "with",
+  );
+  const samePools = canonicalJson(node.pools) === canonicalJson(occupancy.node.pools);
+  const queue = samePools
+    ? ledger.queue
+    : waitersOf(ledger.queue).reduce((filed, pod) => enqueue(filed, pod, node), EMPTY_QUEUE);
+  return { ...ledger, stated, queue, occupancy: { ...occupancy, node, held } };
 }
 
 /** Of every scope, in the order in which a bare name means them: ours first. */
@@ -108,15 +133,17 @@ export function scopesOf({ namespace, name }: PodName): SourcedName[] {
 }
 
 export function livePods(ledger: Ledger): PodRecord[] {
-  return [...ledger.pods.values()].flat().sort((a, b) => a.serial - b.serial);
+  const pods: PodRecord[] = [];
+  for (const versions of ledger.pods.values()) podsIn(versions, pods);
+  return pods.sort((a, b) => a.serial - b.serial);
 }
 
 /** Files a pod in every index (+1), or takes it out of them (-1). */
 export function file(ledger: Ledger, pod: PodRecord, sign: 1 | -1): Ledger {
   if (!isLive(pod)) return ledger;
   const [adding, name] = [sign > 0, scopedName(pod)];
-  const others = versionsOf(ledger, pod).filter(({ uid }) => uid !== pod.uid);
-  const versions = adding ? [pod, ...others].sort((a, b) => b.serial - a.serial) : others;
+  const version = { first: -pod.serial, last: -pod.serial, id: 0, pod };
+  const versions = (adding ? insert : remove)(ledger.pods.get(name), version);
   const ofSource = ledger.podsBySource.get(pod.source, 0) + sign;
   const { pods, podsBySource: sources } = ledger;
   let { leases, queue } = ledger;
@@ -129,7 +156,7 @@ export function file(ledger: Ledger, pod: PodRecord, sign: 1 | -1): Ledger {
   return {
     ...ledger,
     occupancy: tally(ledger.occupancy, pod, sign),
-    pods: versions.length > 0 ? pods.set(name, versions) : pods.delete(name),
+    pods: versions ? pods.set(name, versions) : pods.delete(name),
     podsBySource: ofSource > 0 ? sources.set(pod.source, ofSource) : sources.delete(pod.source),
     leases,
     queue,

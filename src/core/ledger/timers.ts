@@ -1,18 +1,25 @@
+import { finishes, spend } from "../budget";
 import { find } from "../ports/interval-tree";
 import type { Draft } from "./draft";
 import { checkHealth, nextHealthCheck } from "./health";
-import { withdraw } from "./life";
+import { stepsToStore, withdraw } from "./life";
+import { resumeQueue } from "./serve-queue";
 import type { Ledger } from "./state";
 
 export function nextTimer({ leases, meta }: Ledger): number {
   return Math.min(leases?.first ?? Number.POSITIVE_INFINITY, nextHealthCheck(meta));
 }
 
-/** Does all that is due. */
+/** Does what is due, as far as one budget goes. The queue waits until all leases have lapsed. */
 export function runTimers(draft: Draft): void {
-  find(draft.ledger.leases, 0, draft.now, ({ pod }) => {
-    withdraw(draft, pod, { because: "let its lease lapse", reason: "LeaseExpired" });
-    return false;
+  const lapsed = finishes(() => {
+    find(draft.ledger.leases, 0, draft.now, ({ pod }) => {
+      spend(stepsToStore(pod));
+      withdraw(draft, pod, { because: "let its lease lapse", reason: "LeaseExpired" });
+      return false;
+    });
   });
   checkHealth(draft);
+  if (!lapsed) draft.setMeta({ backlog: { from: 0 } });
+  else if (draft.ledger.meta.backlog) resumeQueue(draft);
 }

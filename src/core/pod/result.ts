@@ -1,3 +1,4 @@
+import { spendOnAnswer } from "../budget";
 import type { Objection } from "../rules/rule";
 import { abridge } from "../text";
 import type { Decision, Result } from "../values";
@@ -10,6 +11,10 @@ export function toResult(pod: Judged, objections: readonly Objection[] = []): Re
   const { expiresAt, ports, warnings } = pod;
   const { reason, reasons } = explain(objections.filter(({ tolerated }) => !tolerated));
   const { message, conflicts } = explain(objections);
+  const texts = [namespace, name, message ?? "", ...reasons, ...warnings];
+  spendOnAnswer(
+    texts.reduce((sum, text) => sum + text.length, 100 * ports.length + 400 * conflicts.length),
+  );
   const admitted = state !== "Refused" && state !== "Waiting" && reasons.length === 0;
   return {
     ...{ namespace, name, uid, node, address, revision, admitted, state },

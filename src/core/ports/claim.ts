@@ -5,6 +5,13 @@ export const LAST_PORT = 65_535;
 export const ANY_ADDRESS = "0.0.0.0";
 export const PROTOCOLS: readonly Protocol[] = ["TCP", "UDP", "SCTP"];
 
+export const ALL_PORTS: readonly Claim[] = PROTOCOLS.map((protocol) => ({
+  protocol,
+  hostIP: ANY_ADDRESS,
+  hostPort: 1,
+  count: LAST_PORT,
+}));
+
 export interface PortRange {
   first: number;
   last: number;

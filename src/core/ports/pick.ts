@@ -1,6 +1,8 @@
+import { spend } from "../budget";
+import { groupBy } from "../collections";
 import type { Claim } from "../values";
 import { type PortRange, widthOf } from "./claim";
-import { type Block, freeRuns, PortIndex } from "./port-index";
+import { type Block, freeRuns, type PortIndex } from "./port-index";
 import { longestRested, type Releases } from "./releases";
 
 /** A request for ports whose numbers Portledger chooses. */
@@ -31,18 +33,34 @@ export function claimsOfPick(pick: PortPick, hostPort: number): Claim[] {
   }));
 }
 
+/** By a block's shape and pool: no such block starts below this port. Valid while ports are only taken. */
+export type Floors = Map<string, number>;
+
+/** The ports that the pods of one request pick from. */
+export interface Supply {
+  held: PortIndex<unknown>;
+  /** The fixed ports of the whole request. */
+  asked: PortIndex<unknown>;
+  releases: Releases;
+  /** Spares each pod the search that the one before it has made. */
+  floors?: Floors;
+}
+
+const PLACING_STEPS = 40;
+const PLACINGS_PER_EFFORT = 8;
+
 /**
- * Finds numbers for all of a pod's picks, or names one that has no room.
+ * Finds numbers for all of a pod's picks beside its `own` ports, or names one that has no room.
  *
  * The hardest pick goes first. That can still strand a later one: in free runs of 4 and 3, blocks
  * of 3, 2 and 2 fit only if the 3 takes the shorter run. Whenever a packing exists, some order of
- * lowest-first picks finds it, so other orders are tried next, for at most `steps` dead ends.
+ * lowest-first picks finds it, so other orders are tried next, as far as `effort` goes.
  */
 export function pickPorts(
   picks: readonly PickInRange[],
-  taken: readonly PortIndex<unknown>[],
-  releases: Releases,
-  steps: number,
+  own: readonly Claim[],
+  supply: Supply,
+  effort: number,
 ): Claim[] | Shortage {
   const hardestFirst = picks.toSorted(
     (a, b) =>
@@ -50,56 +68,81 @@ export function pickPorts(
       b.count - a.count ||
       b.protocols.length - a.protocols.length,
   );
+  const start = take(supply.held, own);
   const claims: Claim[] = [];
-  let own = new PortIndex<null>();
+  let taken = start;
   for (const pick of hardestFirst) {
-    const all = [...taken, own];
-    const hostPort = longestRested(freeRuns(all, pick, pick.range), pick.count, releases);
+    const hostPort = longestRested(runsFor(pick, taken, supply), pick.count, supply.releases);
     if (hostPort === undefined) {
-      const packed = pack(hardestFirst, taken, new PortIndex(), { steps });
-      return packed ?? { pick, longestRun: longestRun(all, pick) };
+      const tries = { left: picks.length + PLACINGS_PER_EFFORT * effort };
+      const alike = [...groupBy(hardestFirst, shapeOf).values()];
+      const packed = claims.length > 0 && pack(alike, start, supply, tries);
+      return packed || { pick, longestRun: longestRun(pick, taken, supply) };
     }
     const picked = claimsOfPick(pick, hostPort);
-    own = own.with(claims.length, picked, null);
+    if (pick !== hardestFirst.at(-1)) taken = take(taken, picked);
     claims.push(...picked);
   }
   return claims;
 }
 
+/** In the same index as the holders, where a search passes both at once. */
+function take(taken: PortIndex<unknown>, claims: readonly Claim[]): PortIndex<unknown> {
+  spend(PLACING_STEPS * claims.length);
+  return taken.with(0, claims, null);
+}
+
+function shapeOf({ protocols, hostIP, count, range }: PickInRange): string {
+  return `${protocols} ${hostIP} ${count} ${range.first} ${range.last}`;
+}
+
+function runsFor(
+  pick: PickInRange,
+  taken: PortIndex<unknown>,
+  { held, asked, floors }: Supply,
+): Generator<PortRange, undefined> {
+  const { last } = pick.range;
+  let { first } = pick.range;
+  if (floors) {
+    const shape = shapeOf(pick);
+    first =
+      freeRuns([held, asked], pick, { first: floors.get(shape) ?? first, last }).next().value
+        ?.first ?? last + 1;
+    floors.set(shape, first);
+  }
+  return freeRuns([taken, asked], pick, { first, last });
+}
+
+/** `alike` are the picks that are left, grouped by shape. They are as before if this fails. */
 function pack(
-  picks: readonly PickInRange[],
-  taken: readonly PortIndex<unknown>[],
-  own: PortIndex<null>,
-  budget: { steps: number },
+  alike: readonly PickInRange[][],
+  taken: PortIndex<unknown>,
+  supply: Supply,
+  tries: { left: number },
 ): Claim[] | undefined {
-  if (picks.length === 0) return [];
-  const tried = new Set<string>();
-  for (const [position, pick] of picks.entries()) {
-    const shape = `${pick.protocols} ${pick.hostIP} ${pick.count} ${pick.range.first} ${pick.range.last}`;
-    if (tried.has(shape)) continue;
-    tried.add(shape);
-    const run = freeRuns([...taken, own], pick, pick.range).next().value;
-    if (!run) {
-      budget.steps--;
-      return undefined;
-    }
+  spend(alike.length);
+  const open = alike.filter((group) => group.length > 0);
+  if (open.length === 0) return [];
+  for (const group of open) {
+    const [pick] = group;
+    const run = pick && tries.left-- > 0 && runsFor(pick, taken, supply).next().value;
+    if (!run) return undefined;
     const picked = claimsOfPick(pick, run.first);
-    const rest = pack(
-      picks.toSpliced(position, 1),
-      taken,
-      own.with(picks.length, picked, null),
-      budget,
-    );
+    group.shift();
+    const rest = pack(open, take(taken, picked), supply, tries);
     if (rest) return [...picked, ...rest];
-    if (budget.steps <= 0) break;
+    group.unshift(pick);
   }
   return undefined;
 }
 
-function longestRun(taken: readonly PortIndex<unknown>[], pick: PickInRange): number {
-  let longest = 0;
-  for (const run of freeRuns(taken, { ...pick, count: 1 }, pick.range)) {
-    longest = Math.max(longest, widthOf(run));
+/** By bisection, since a pool may have thousands of runs. It is shorter than the pick. */
+function longestRun(pick: PickInRange, taken: PortIndex<unknown>, supply: Supply): number {
+  let [fits, fails] = [0, pick.count];
+  while (fails - fits > 1) {
+    const count = (fits + fails) >> 1;
+    if (runsFor({ ...pick, count }, taken, supply).next().done) fails = count;
+    else fits = count;
   }
-  return longest;
+  return fits;
 }

@@ -1,10 +1,12 @@
 import { Map as PersistentMap } from "immutable";
+import { spend } from "../budget";
 import type { Claim, Protocol } from "../values";
-import { isWildcard, LAST_PORT, type PortRange } from "./claim";
+import { isWildcard, LAST_PORT, mergeClaims, type PortRange } from "./claim";
 import { find, firstGap, type Interval, type IntervalTree, insert, remove } from "./interval-tree";
 
 /** Well above the claims of any one owner. */
 const IDS_PER_SERIAL = 8192;
+const SEARCH_STEPS = 5;
 
 export interface IndexedClaim<Owner> extends Interval {
   claim: Claim;
@@ -36,17 +38,26 @@ export class PortIndex<Owner> {
     most = Number.POSITIVE_INFINITY,
     counts: (owner: Owner) => boolean = () => true,
   ): IndexedClaim<Owner>[] {
+    spend(SEARCH_STEPS);
     const found: IndexedClaim<Owner>[] = [];
     for (const lane of this.lanesMeeting(claim.protocol, claim.hostIP)) {
       if (found.length >= most) break;
-      find(
-        lane,
-        claim.hostPort,
-        claim.hostPort + claim.count - 1,
-        (entry) => counts(entry.owner) && found.push(entry) >= most,
-      );
+      find(lane, claim.hostPort, claim.hostPort + claim.count - 1, (entry) => {
+        spend(2);
+        return counts(entry.owner) && found.push(entry) >= most;
+      });
     }
     return found;
+  }
+
+  /** Whether an entry that passes `counts` has the port on all of the claim's addresses. */
+  covers({ protocol, hostIP, hostPort }: Claim, counts: (owner: Owner) => boolean): boolean {
+    return [`${protocol} *`, `${protocol} ${hostIP}`].some((name) =>
+      find(this.lanes.get(name), hostPort, hostPort, ({ owner }) => {
+        spend(2);
+        return counts(owner);
+      }),
+    );
   }
 
   lanesMeeting(protocol: Protocol, hostIP: string): IntervalTree<IndexedClaim<Owner>>[] {
@@ -63,17 +74,23 @@ export class PortIndex<Owner> {
       entry: IndexedClaim<Owner>,
     ) => IntervalTree<IndexedClaim<Owner>>,
   ): PortIndex<Owner> {
-    let lanes = this.lanes;
+    if (claims.length === 0) return this;
+    const lanes = this.lanes.asMutable();
     claims.forEach((claim, position) => {
       const { protocol, hostIP, hostPort, count } = claim;
       const id = serial * IDS_PER_SERIAL + position;
       const entry = { first: hostPort, last: hostPort + count - 1, id, claim, owner };
-      for (const name of [protocol, `${protocol} ${isWildcard(hostIP) ? "*" : hostIP}`]) {
-        const lane = apply(lanes.get(name), entry);
-        lanes = lane ? lanes.set(name, lane) : lanes.delete(name);
-      }
+      const name = `${protocol} ${isWildcard(hostIP) ? "*" : hostIP}`;
+      const [all, own] = [lanes.get(protocol), lanes.get(name)];
+      const changed = apply(all, entry);
+      // While a protocol's claims all have one address, its two lanes are one tree.
+      const lane = own === all ? changed : apply(own, entry);
+      if (changed) lanes.set(protocol, changed);
+      else lanes.delete(protocol);
+      if (lane) lanes.set(name, lane);
+      else lanes.delete(name);
     });
-    return new PortIndex(lanes);
+    return new PortIndex(lanes.asImmutable());
   }
 }
 
@@ -83,17 +100,29 @@ export interface Block {
   count: number;
 }
 
-/** The runs of `range` in which `block` fits beside all of `taken`, lowest first. */
+/** An index that only tells which ports are among `claims`. */
+export function portSet(claims: readonly Claim[]): PortIndex<null> {
+  return new PortIndex<null>().with(0, mergeClaims(claims), null);
+}
+
+/**
+ * The runs of `range` in which `block` fits beside all of `taken`, lowest first. Within one lane a
+ * gap is found at once, but lanes whose gaps alternate take a hop for each, up to `mostHops`.
+ */
 export function* freeRuns(
   taken: readonly PortIndex<unknown>[],
   block: Block,
   range: PortRange,
+  mostHops = Number.POSITIVE_INFINITY,
 ): Generator<PortRange, undefined> {
-  const lanes = taken.flatMap((index) =>
-    block.protocols.flatMap((protocol) => index.lanesMeeting(protocol, block.hostIP)),
-  );
+  const lanes = taken
+    .flatMap((index) =>
+      block.protocols.flatMap((protocol) => index.lanesMeeting(protocol, block.hostIP)),
+    )
+    .filter(Boolean);
   let first = range.first;
-  while (first + block.count - 1 <= range.last) {
+  for (let hops = 0; first + block.count - 1 <= range.last && hops < mostHops; hops++) {
+    spend(1 + SEARCH_STEPS * lanes.length);
     const agreed = lanes.reduce((from, lane) => firstGap(lane, from, block.count), first);
     if (agreed > first) {
       first = agreed;

@@ -1,3 +1,4 @@
+import { spend } from "../budget";
 import { describeNode } from "../node";
 import { accepts, matchesLabels, type NodeTerm } from "../selectors";
 import { quote } from "../text";
@@ -11,6 +12,7 @@ export const affinity: Rule = ({ demand }, { node }) => {
     const message = `${describeNode(node)} lacks the label ${label} of the pod's nodeSelector`;
     return [{ reason: "NodeAffinity", message }];
   }
+  spend(3 * (demand.nodeTerms?.length ?? 0));
   const meets = (term: NodeTerm): boolean =>
     (!labels || matchesLabels(term.labels, labels)) &&
     (name === undefined || term.fields.every((field) => accepts(field, name)));

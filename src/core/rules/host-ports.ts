@@ -1,3 +1,4 @@
+import { spend } from "../budget";
 import { isPodsOwnSocket } from "../occupancy";
 import { holderOf, isListener, isPod, type Owner } from "../pod/holder";
 import {
@@ -14,11 +15,13 @@ import type { Claim, Conflict, Holder } from "../values";
 import type { Rule } from "./rule";
 
 const FIRST_UNPRIVILEGED_PORT = 1024;
+const CONFLICT_STEPS = 100;
 
 export const BY_HOST_NETWORK =
   "claims it because hostNetwork makes each container port a host port";
 
-export const hostPorts: Rule = ({ demand, effort, mayOverlap, asked }, { node, held }) => {
+export const hostPorts: Rule = (pod, { node, held }) => {
+  const { demand, effort, mayOverlap, asked, rivals = [held] } = pod;
   const blocks = (by: Owner): boolean => !mayOverlap?.(by) && !isPodsOwnSocket(held, by);
   const conflicts: Conflict[] = [];
   const sentences: string[] = [];
@@ -26,9 +29,12 @@ export const hostPorts: Rule = ({ demand, effort, mayOverlap, asked }, { node, h
   // Suggestions join the ports asked for, so that two clashes are not sent to one free port.
   let spokenFor: PortIndex<unknown> = asked ?? new PortIndex();
   for (const [position, claim] of demand.claims.entries()) {
-    const found = held.conflicting(claim, effort - conflicts.length, blocks);
+    const room = effort - conflicts.length;
+    if (room <= 0) break;
+    const found = rivals.flatMap((index) => index.conflicting(claim, room, blocks)).slice(0, room);
     if (found.length === 0) continue;
-    const freePort = suggest(claim, [held, spokenFor]);
+    spend(CONFLICT_STEPS * found.length);
+    const freePort = suggest(claim, [held, spokenFor], effort);
     const instead = freePort === undefined ? undefined : { ...claim, hostPort: freePort };
     if (instead) spokenFor = spokenFor.with(-1 - position, [instead], null);
 
@@ -67,10 +73,15 @@ export const hostPorts: Rule = ({ demand, effort, mayOverlap, asked }, { node, h
   return [{ reason: "HostPortConflict", message: abridge(sentences, 5, "; ") + cut, conflicts }];
 };
 
-function suggest(claim: Claim, taken: readonly PortIndex<unknown>[]): number | undefined {
+/** Only a hint, so it is not sought for long. */
+function suggest(
+  claim: Claim,
+  taken: readonly PortIndex<unknown>[],
+  effort: number,
+): number | undefined {
   const block = { protocols: [claim.protocol], hostIP: claim.hostIP, count: claim.count };
   const firstFrom = (first: number): number | undefined =>
-    freeRuns(taken, block, { first, last: LAST_PORT }).next().value?.first;
+    freeRuns(taken, block, { first, last: LAST_PORT }, 4 * effort).next().value?.first;
   return firstFrom(claim.hostPort) ?? firstFrom(FIRST_UNPRIVILEGED_PORT);
 }
 

@@ -1,3 +1,4 @@
+import { spend } from "../budget";
 import type { Occupancy } from "../occupancy";
 import type { Claim } from "../values";
 import { affinity } from "./affinity";
@@ -13,6 +14,8 @@ import { taints } from "./taints";
 const BEFORE_PICKS: readonly Rule[] = [cordon, taints, affinity, nodeName, hostPorts];
 const AFTER_PICKS: readonly Rule[] = [ledgerLimits, resources];
 
+const JUDGING_STEPS = 20;
+
 export interface Verdict {
   /** Every one that applies, in reporting order. None means that the pod fits. */
   objections: Objection[];
@@ -20,6 +23,7 @@ export interface Verdict {
 }
 
 export function judge(pod: Candidate, on: Occupancy): Verdict {
+  spend(JUDGING_STEPS);
   const picked = assignPicks(pod, on);
   const objections = [
     ...BEFORE_PICKS.flatMap((rule) => rule(pod, on)),
@@ -31,6 +35,7 @@ export function judge(pod: Candidate, on: Occupancy): Verdict {
 
 /** Whether `judge` would find no objection, without collecting them all. */
 export function fits(pod: Candidate, on: Occupancy): boolean {
+  spend(JUDGING_STEPS);
   const passes = (rule: Rule): boolean => rule(pod, on).length === 0;
   return (
     AFTER_PICKS.every(passes) && BEFORE_PICKS.every(passes) && Array.isArray(assignPicks(pod, on))

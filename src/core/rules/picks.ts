@@ -1,3 +1,5 @@
+import { spend } from "../budget";
+import { groupBy } from "../collections";
 import { describeNode, poolRange } from "../node";
 import type { Occupancy } from "../occupancy";
 import { describeRange, overlap } from "../ports/claim";
@@ -9,8 +11,9 @@ import type { Candidate, Objection } from "./rule";
 
 /** The one rule that also produces something: the numbers for the pod's picks. */
 export function assignPicks(pod: Candidate, on: Occupancy): Claim[] | Objection {
-  const { demand, asked = new PortIndex(), effort } = pod;
+  const { demand, asked = new PortIndex(), effort, floors } = pod;
   if (demand.picks.length === 0) return [];
+  const inherited = groupBy(pod.inherited ?? [], ({ name }) => name);
   const kept: Claim[] = [];
   const open: PickInRange[] = [];
   for (const pick of demand.picks) {
@@ -19,12 +22,13 @@ export function assignPicks(pod: Candidate, on: Occupancy): Claim[] | Objection 
       const message = `${describeNode(on.node)} has no pool ${pick.pool}`;
       return { reason: "PortRangeExhausted", message };
     }
-    const former = pod.inherited?.filter(({ name }) => name === pick.name) ?? [];
+    const former = inherited.get(pick.name) ?? [];
     if (former.length > 0 && former.every((claim) => canKeep(claim, pod, on))) kept.push(...former);
     else open.push({ ...pick, range });
   }
-  const own = new PortIndex<null>().with(0, [...demand.claims, ...kept], null);
-  const picked = pickPorts(open, [on.held, asked, own], on.releases, effort);
+  const supply = { held: on.held, asked, releases: on.releases, floors };
+  const picked =
+    open.length > 0 ? pickPorts(open, [...demand.claims, ...kept], supply, effort) : [];
   if (!Array.isArray(picked)) return { reason: "PortRangeExhausted", message: explain(picked, on) };
   const position = new Map(demand.picks.map(({ name }, index) => [name, index]));
   const rank = ({ name = "" }: Claim): number => position.get(name) ?? 0;
@@ -32,6 +36,7 @@ export function assignPicks(pod: Candidate, on: Occupancy): Claim[] | Objection 
 }
 
 function canKeep(claim: Claim, { demand, mayOverlap }: Candidate, { held }: Occupancy): boolean {
+  spend(demand.claims.length / 4);
   return (
     held.conflicting(claim, 1, (owner) => !mayOverlap?.(owner)).length === 0 &&
     !demand.claims.some((fixed) => overlap(fixed, claim))

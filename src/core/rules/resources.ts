@@ -1,3 +1,4 @@
+import { spend } from "../budget";
 import { own } from "../json";
 import { describeNode } from "../node";
 import { compareText } from "../text";
@@ -10,6 +11,7 @@ export const resources: Rule = ({ demand }, { node, used }) => {
   const { allocatable } = node;
   if (!allocatable) return [];
   const others = Object.keys(demand.resources).filter((name) => !STANDARD_RESOURCES.includes(name));
+  spend(10 + 30 * others.length);
   return [...STANDARD_RESOURCES, ...others.sort(compareText)].flatMap((name) => {
     const stated = own(allocatable, name);
     if (stated === undefined && STANDARD_RESOURCES.includes(name)) return [];

@@ -1,6 +1,7 @@
 import type { Footprint, Occupancy } from "../occupancy";
 import type { Demand } from "../pod/demand";
 import type { Owner } from "../pod/holder";
+import type { Floors } from "../ports/pick";
 import type { PortIndex } from "../ports/port-index";
 import type { Claim, Conflict } from "../values";
 
@@ -17,6 +18,10 @@ export interface Candidate {
   mayOverlap?: (owner: Owner) => boolean;
   /** The fixed ports of its whole request, which picks and suggestions stay clear of. */
   asked?: PortIndex<unknown>;
+  /** What earlier picks of the request have found out. */
+  floors?: Floors;
+  /** The only holders that it can meet, where that is not all of them. */
+  rivals?: readonly PortIndex<Owner>[];
   /** The numbers that its predecessor had for picks that are unchanged. */
   inherited?: Claim[];
 }

@@ -1,3 +1,4 @@
+import { spend } from "../budget";
 import { describeNode, type Taint } from "../node";
 import type { Demand, Toleration } from "../pod/demand";
 import { abridge } from "../text";
@@ -10,6 +11,7 @@ const IMPLIED: readonly Toleration[] = [
 ];
 
 export function tolerates(demand: Demand, taint: Taint): boolean {
+  spend(2 + (demand.tolerations?.length ?? 0) / 2);
   const covers = ({ key, value, effect }: Toleration): boolean =>
     (key === "" || key === taint.key) &&
     (effect === "" || effect === taint.effect) &&
@@ -18,6 +20,7 @@ export function tolerates(demand: Demand, taint: Taint): boolean {
 }
 
 export const taints: Rule = ({ demand, scheduled }, { node }) => {
+  spend(node.taints?.length ?? 0);
   const barring = (node.taints ?? [])
     .filter(({ effect }) => effect === "NoExecute" || (scheduled && effect === "NoSchedule"))
     .filter((taint) => !tolerates(demand, taint))

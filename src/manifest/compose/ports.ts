@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { spend } from "../../core/budget";
 import type { Location } from "../../core/location";
 import {
   describeRange,
@@ -7,6 +8,8 @@ import {
   parseRange,
   widthOf,
 } from "../../core/ports/claim";
+import type { Interval, IntervalTree } from "../../core/ports/interval-tree";
+import { find, insert } from "../../core/ports/interval-tree";
 import { quote } from "../../core/text";
 import type { Protocol } from "../../core/values";
 import { canonicalAddress, mapping, protocol } from "../fields";
@@ -110,23 +113,24 @@ export function isPick({ published, target }: PortMapping): boolean {
 /** Drops repeated entries, as Compose does, and refuses one host port sent to two places. */
 export function withoutRepeats(mappings: readonly PortMapping[]): PortMapping[] {
   const kept: PortMapping[] = [];
+  const lanes = new Map<string, IntervalTree<Interval & { other: PortMapping }>>();
   for (const entry of mappings) {
     const { published: ours, target } = entry;
     if (!ours) continue;
     let repeated = false;
-    for (const other of kept) {
-      const theirs = other.published;
-      if (!theirs || other.protocol !== entry.protocol || other.hostIP !== entry.hostIP) continue;
-      if (theirs.first > ours.last || theirs.last < ours.first || isPick(other) !== isPick(entry))
-        continue;
+    const lane = `${entry.protocol} ${entry.hostIP} ${isPick(entry)}`;
+    find(lanes.get(lane), ours.first, ours.last, ({ other, ...theirs }) => {
+      spend(4);
       if (theirs.first - other.target.first === ours.first - target.first) {
         repeated ||= theirs.first === ours.first && theirs.last === ours.last;
       } else if (!isPick(entry)) {
         const port = `${Math.max(ours.first, theirs.first)}/${entry.protocol}`;
         throw entry.where.repeats(`host port ${port} of ${other.where.field}`);
       }
-    }
-    if (!repeated) kept.push(entry);
+      return false;
+    });
+    if (repeated) continue;
+    lanes.set(lane, insert(lanes.get(lane), { ...ours, id: kept.push(entry), other: entry }));
   }
   return kept;
 }

@@ -1,3 +1,4 @@
+import { spend } from "../../core/budget";
 import { isObject } from "../../core/json";
 import type { Location } from "../../core/location";
 import type { Workload } from "../../core/pod/workload";
@@ -109,9 +110,10 @@ function yieldToRequest(
       .at("protocol")
       .invalid(`must be one that port request ${name} asks for: ${protocols.join(", ")}`);
   }
+  spend(container.env?.length ?? 0);
   const echoed = container.env?.some(
     (entry) =>
-      isObject(entry) && entry.name === portVariable(name) && entry.value === `${port.hostPort}`,
+      isObject(entry) && entry.value === `${port.hostPort}` && entry.name === portVariable(name),
   );
   if (port.hostPort && port.hostPort !== request.hostPort && !echoed) {
     throw where

@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { isOverBudget } from "../../core/budget";
 import { StatusError } from "../../core/errors";
 import type { Location } from "../../core/location";
 import { DEFAULT_POOL } from "../../core/node";
@@ -49,7 +50,7 @@ export function parseAnnotation(annotation: unknown, where: Location): unknown {
     const documents = parseDocuments(annotation);
     if (documents.length === 1) return documents[0]?.value;
   } catch (error) {
-    if (!(error instanceof StatusError)) throw error;
+    if (!(error instanceof StatusError) || isOverBudget(error)) throw error;
     throw where.invalid(`must be a list of port requests: ${error.message}`);
   }
   throw where.invalid("must be one list of port requests");

@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { spend } from "../../core/budget";
 import type { Location } from "../../core/location";
 import { type Amounts, parseMilli, toAmounts } from "../../core/quantity";
 import { type Quantities, quantities, type Resources } from "./pod-schema";
@@ -112,14 +113,15 @@ function whileResizing(
   request: Milli,
   running: RunningStatus | undefined,
 ): Milli {
+  const { containerStatuses, initContainerStatuses, conditions } = running ?? {};
+  for (const list of [containerStatuses, initContainerStatuses, conditions])
+    spend(list?.length ?? 0);
   const named = ({ name }: { name: string }): boolean => name === container.name;
   const status =
-    running?.containerStatuses?.find(named) ??
-    (container.restartPolicy === "Always"
-      ? running?.initContainerStatuses?.find(named)
-      : undefined);
+    containerStatuses?.find(named) ??
+    (container.restartPolicy === "Always" ? initContainerStatuses?.find(named) : undefined);
   if (!status?.resources) return request;
-  const infeasible = running?.conditions?.some(
+  const infeasible = conditions?.some(
     ({ type, reason }) => type === "PodResizePending" && reason === "Infeasible",
   );
   const counted: Milli = infeasible ? new Map() : request;

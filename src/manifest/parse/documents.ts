@@ -1,4 +1,5 @@
 import { loadAll, YAMLException } from "js-yaml";
+import { spend } from "../../core/budget";
 import { requireWithin, StatusError } from "../../core/errors";
 import { LIMITS } from "../../core/limits";
 import { type Document, Location, type Path } from "../../core/location";
@@ -142,6 +143,7 @@ interface Size {
 
 /** Aliases share their values, so a few lines can stand for gigabytes. Stops at the limit. */
 function measure(value: unknown, path: PropertyKey[], size: Size, document: Document): void {
+  spend(3);
   size.bytes += typeof value === "string" ? value.length + 1 : 2;
   requireWithin("bytes of input once aliases are expanded, at least", size.bytes, size.mostBytes);
   requireWithin(

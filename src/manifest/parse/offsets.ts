@@ -57,11 +57,17 @@ export function offsetOf(root: Offsets, path: Path): number {
   return position.offset;
 }
 
-function childOf(position: Offsets, key: PropertyKey): Offsets | undefined {
+/** Merges can lead to one mapping along more paths than could ever be walked. */
+function childOf(
+  position: Offsets,
+  key: PropertyKey,
+  seen = new Set<Offsets>(),
+): Offsets | undefined {
   const { children, merged } = position;
-  if (children?.has(key) || !merged) return children?.get(key);
+  if (children?.has(key) || !merged || seen.has(merged)) return children?.get(key);
+  seen.add(merged);
   for (const source of merged.children?.has(0) ? merged.children.values() : [merged]) {
-    const child = childOf(source, key);
+    const child = childOf(source, key, seen);
     if (child) return child;
   }
   return undefined;

@@ -1,6 +1,8 @@
 import { DurableObject } from "cloudflare:workers";
-import { badRequest } from "../../core/errors";
+import { badRequest, hasCause } from "../../core/errors";
+import type { Ledger } from "../../core/ledger/state";
 import { nextTimer } from "../../core/ledger/timers";
+import { TIMINGS } from "../../core/timings";
 import { Alarm } from "../alarm";
 import { CLOCK, type Env, fleetOf, indexOf } from "../env";
 import { type Answer, answer, type Invocation, invoke } from "../rpc";
@@ -28,10 +30,10 @@ export class NodeLedger extends DurableObject<Env> {
     ...CLOCK,
     onLoad: (ledger) => {
       // It was set with the commit that made it necessary.
-      this.#alarm.at = nextTimer(ledger);
+      this.#alarm.at = ledger.meta.backlog ? 0 : nextTimer(ledger);
     },
     onCommit: (commit) => {
-      this.#alarm.ringBy(nextTimer(commit.after));
+      this.#ringFor(commit.after);
       this.#outbox.noteCommit(commit);
       this.#watchers.tell(commit);
     },
@@ -48,7 +50,9 @@ export class NodeLedger extends DurableObject<Env> {
 
   write(caller: Caller, invocation: Invocation): Promise<Answer<unknown>> {
     return answer(async () => {
-      const value = invoke(new LedgerWrites(this.#stored, caller), invocation);
+      const value = await this.#afterQueue(() =>
+        invoke(new LedgerWrites(this.#stored, caller), invocation),
+      );
       const { node, meta } = this.#stored.ledger;
       if (node && !meta.registered) await this.#outbox.register();
       // If the index is down, the alarm tells it later.
@@ -83,9 +87,27 @@ export class NodeLedger extends DurableObject<Env> {
   }
 
   override async alarm(): Promise<void> {
-    const ledger = this.#stored.open();
+    const ledger = this.#stored.takeTurn();
     this.#alarm.rang();
-    this.#alarm.ringBy(nextTimer(ledger));
+    this.#ringFor(ledger);
     await this.#outbox.flush();
+  }
+
+  #ringFor(ledger: Ledger): void {
+    this.#alarm.ringBy(ledger.meta.backlog ? Date.now() + TIMINGS.turnPause : nextTimer(ledger));
+  }
+
+  /** A write that would slip past a waiter has changed nothing, and is tried again once the backlog is gone. */
+  async #afterQueue(write: () => unknown): Promise<unknown> {
+    try {
+      return write();
+    } catch (error) {
+      if (!hasCause(error, "QueueFirst")) throw error;
+    }
+    this.#ringFor(this.#stored.ledger);
+    const deadline = Date.now() + TIMINGS.queueFirst;
+    while (this.#stored.ledger.meta.backlog && Date.now() < deadline)
+      await scheduler.wait(TIMINGS.turnPause);
+    return write();
   }
 }

@@ -79,7 +79,7 @@ export class StoredLedger {
     private readonly world: LedgerWorld,
   ) {}
 
-  /** The ledger as of now: what is due has happened, however late the alarm is. */
+  /** The ledger as of now: what is due has happened, however late the alarm is, but for a backlog. */
   open(name?: string): Ledger {
     const now = this.world.now();
     if (!this.loaded) {
@@ -87,8 +87,15 @@ export class StoredLedger {
       this.loaded = buildLedger({ ...state, poll: { at: now } }, releases, pods);
       this.world.onLoad(this.loaded);
     }
-    if (nextTimer(this.loaded) <= now) this.run(runTimers);
+    if (!this.loaded.meta.backlog && nextTimer(this.loaded) <= now) this.run(runTimers);
     return this.loaded;
+  }
+
+  /** One turn at what is due. A backlog gets no other, so that it does not slow every request. */
+  takeTurn(): Ledger {
+    const { meta } = this.loaded ?? {};
+    if (meta?.backlog) this.run(runTimers);
+    return this.open();
   }
 
   openFor({ node, epoch }: Caller): Ledger {
