@@ -20,7 +20,12 @@ export default defineConfig({
             miniflare: { cf: false, bindings: { PORTLEDGER_ADMIN_TOKEN: "test-token" } },
           }),
         ],
-        test: { name: "workerd", include: ["test/{core,manifest,api}/**/*.test.ts"], ...patience },
+        test: {
+          name: "workerd",
+          include: ["test/{core,manifest,api}/**/*.test.ts"],
+          setupFiles: ["test/support/cloudflare-limits.ts"],
+          ...patience,
+        },
       },
       { test: { name: "node", include: ["test/{cli,simulation}/**/*.test.ts"], ...patience } },
     ],

@@ -2,11 +2,11 @@
 
 import * as z from "zod";
 import { zip } from "../core/collections";
+import { requireWithin } from "../core/errors";
+import { LIMITS } from "../core/limits";
 import type { Location } from "../core/location";
-import { originOf } from "../core/pod/origin";
 import { describeClaim } from "../core/ports/claim";
 import { describeHold } from "../core/rules/host-ports";
-import type { HeldPort } from "../core/values";
 import { claimsOfExisting, existingPodSchema } from "../hosts/existing-pod";
 import { type Env, indexOf } from "../objects/env";
 import { inGroups, shardOf } from "../scheduling/shards";
@@ -37,15 +37,15 @@ export async function filter(
   const { Pod, Nodes, NodeNames } = where.parse(filterSchema, value);
   const { claims } = claimsOfExisting(Pod, where.at("Pod"));
   const names = NodeNames ?? Nodes?.items?.map(({ metadata }) => metadata.name) ?? [];
-  const asked = claims.length > 0 ? names : [];
+  requireWithin("nodes in one call", names.length, LIMITS.nodesPerFilter);
+  const asked = claims.length > 0 ? [...new Set(names)] : [];
   const conflicts = await inGroups(
     asked.map((name) => name.toLowerCase()),
     shardOf,
-    (shard, group) => indexOf(env, shard).listConflicts(group, claims),
+    (shard, group) => indexOf(env, shard).findOutsiders(group, claims),
   );
   const failed = new Map(
-    zip(asked, conflicts).flatMap(([name, held]) => {
-      const first = held.find(isUnknownToKubernetes);
+    zip(asked, conflicts).flatMap(([name, first]) => {
       return first
         ? [[name, `host port ${describeClaim(first)} is ${describeHold(first.holder)}`] as const]
         : [];
@@ -60,12 +60,4 @@ export async function filter(
     // No pod that the scheduler could evict holds these.
     FailedAndUnresolvableNodes: Object.fromEntries(failed),
   };
-}
-
-/**
- * The scheduler knows its own pods, and sooner. Were it told here of one that has just gone, it
- * would set the pod aside for minutes; refused by the webhook, it tries again within seconds.
- */
-function isUnknownToKubernetes({ holder }: HeldPort): boolean {
-  return !originOf(holder.source ?? "").ownNames;
 }

@@ -1,6 +1,6 @@
 import type { Directory } from "../scheduling/directory";
 import type { Clock, Remote } from "../scheduling/fleet";
-import type { Fleet } from "../scheduling/placement";
+import type { Fleet } from "../scheduling/ticket";
 import type { PodDirectory } from "./directory/pod-directory";
 import type { PendingTable } from "./directory/tables";
 import type { FleetIndex } from "./fleet/fleet-index";
@@ -75,6 +75,7 @@ export function fleetOf(env: Env): Fleet {
     random: Math.random,
     view: (shard) => indexOf(env, shard),
     directory: (shard, repeatable) => directoryOf(env, shard, repeatable),
+    findNamesakes: (node, pods) => readsOf(env, { node, role: "admin" }).findNamesakes(pods),
     readPods: (node, pods) => readsOf(env, { node, role: "admin" }).getPods(pods),
   };
 }

@@ -57,7 +57,24 @@ export class Directory {
       const created = pods.map((pod) => this.entryFor(pod, terms));
       const fresh = created.flatMap(({ entry, outcome }) => (outcome === "created" ? entry : []));
       if (!terms.dryRun) this.store.write(fresh, []);
-      return created;
+      // Another pod's spec may be of any size, and is not the caller's business.
+      const unsaid = {
+        manifest: "{}",
+        demand: { claims: [], picks: [], resources: {} },
+        warnings: [],
+      };
+      return created.map((each) =>
+        each.outcome === "taken"
+          ? {
+              ...each,
+              entry: {
+                ...each.entry,
+                ...unsaid,
+                grant: each.entry.grant && { ...each.entry.grant, ports: [], warnings: [] },
+              },
+            }
+          : each,
+      );
     });
   }
 
@@ -161,9 +178,10 @@ export class Directory {
     overwrite: boolean,
     dryRun: boolean,
   ): Promise<number> {
+    const uids = new Set(entries.map(({ uid }) => uid));
     const rivals = entries
       .flatMap((entry) => this.store.get(entry) ?? [])
-      .filter((known) => !entries.some(({ uid }) => uid === known.uid));
+      .filter((known) => !uids.has(known.uid));
     if (rivals[0] && !overwrite) throw clash(`pod ${keyOf(rivals[0])} is not as the backup has it`);
     if (dryRun) return 0;
     for (const { namespace, name, uid } of rivals) {

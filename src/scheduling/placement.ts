@@ -1,36 +1,19 @@
 // Finds nodes for pods: survey the view, pick, have the view remember the picks, bind, and go round
 // again with those that were refused. Stateless, so any number of callers can run it at once.
 
+import { finishes, spend, withBudget } from "../core/budget";
 import { zip } from "../core/collections";
-import { unavailable } from "../core/errors";
 import { Guess, type Load, type Shape } from "../core/fleet/guess";
 import type { Summary } from "../core/fleet/summary";
-import type { PodRow } from "../core/ledger/draft";
-import type { Target } from "../core/ledger/pod-commands";
+import { LIMITS } from "../core/limits";
 import { footprintOf } from "../core/occupancy";
 import { toResult } from "../core/pod/result";
-import { rankOf } from "../core/rules/judge";
-import { plural } from "../core/text";
 import type { Result } from "../core/values";
-import type { Directory } from "./directory";
-import { type Asked, type DirectoryEntry, refusedResult } from "./entry";
-import type { Clock, Remote } from "./fleet";
+import type { DirectoryEntry } from "./entry";
+import { giveUp, outOfBudget, whyNoNode } from "./give-up";
 import { ALL_SHARDS, inGroups, shardOf, shardOfPod } from "./shards";
-import type { NodePick, Settled, Survey, Surveyed, View } from "./view";
-
-export interface Fleet extends Clock {
-  random(): number;
-  view(shard: number): Remote<Pick<View, "survey" | "assume" | "settle">>;
-  directory(shard: number, repeatable?: boolean): Remote<Directory>;
-  /** Of `pods`, those that the node has. */
-  readPods(node: string, pods: Target[]): Promise<(PodRow | undefined)[]>;
-}
-
-interface Ticket {
-  pod: Asked;
-  shape: Shape;
-  result?: Result;
-}
+import type { Fleet, Ticket } from "./ticket";
+import type { NodePick, Settled, Survey, Surveyed } from "./view";
 
 interface Choice {
   ticket: Ticket;
@@ -41,34 +24,114 @@ interface Choice {
 /** In a large fleet a few shards have nodes enough, so no shard sees every placement. */
 const FIRST_SHARDS = 2;
 const NODES_ENOUGH = 48;
-const MOST_ROUNDS = 1_000;
+/** Names times nodes, in one round. */
+const MOST_QUESTIONS = 50_000;
 
 /** `entries` are in the order of who wins. */
 export async function place(
-  fleet: Fleet,
+  given: Fleet,
   entries: readonly DirectoryEntry[],
   { dryRun = false, changed = [] }: { dryRun?: boolean; changed?: Summary[] } = {},
 ): Promise<Result[]> {
+  const { fleet, spent } = counting(given);
   const tickets = entries.map(toTicket);
   const tentative: NodePick[] = [];
-  for (let round = 0; ; round++) {
+  for (;;) {
     const open = tickets.filter(({ result }) => !result);
     if (open.length === 0) return tickets.flatMap(({ result }) => result ?? []);
-    if (round >= MOST_ROUNDS)
-      throw unavailable("the fleet changes faster than the pods can be placed");
-    const shapes = new Map(open.map(({ shape }) => [JSON.stringify(shape), shape]));
-    const surveyed = await survey(fleet, {
-      shapes: [...shapes.values()],
-      most: open.length,
-      tentative,
-      changed,
-    });
+    const shapes = new Map<string, Shape>();
+    // Beside one call for each pod that it has placed.
+    const affordable =
+      spent.calls < LIMITS.callsPerPlacement + tickets.length - open.length &&
+      withBudget(() =>
+        finishes(() => {
+          for (const { shape } of open) shapes.set(keyOfShape(shape), shape);
+        }),
+      );
+    const asked = { shapes: [...shapes.values()], most: open.length, tentative, changed };
+    const surveyed = affordable ? await survey(fleet, asked) : [];
     const nodes = surveyed.flatMap((each) => each.nodes);
-    const choices = choose(open, nodes, fleet.random);
-    if (choices.length === 0) await giveUp(fleet, open, [...shapes.keys()], surveyed, dryRun);
-    else if (dryRun) for (const choice of choices) tentative.push(pretend(choice));
-    else await commit(fleet, choices);
+    const choices: Choice[] = [];
+    const chosen = withBudget(() => finishes(() => choose(open, nodes, fleet.random, choices)));
+    if (choices.length === 0) {
+      const complete = affordable && chosen && !surveyed.some(({ cutShort }) => cutShort);
+      await giveUp(
+        fleet,
+        open,
+        complete ? whyNoNode([...shapes.keys()], surveyed) : outOfBudget,
+        dryRun,
+      );
+    } else if (dryRun) {
+      for (const choice of choices) tentative.push(pretend(choice));
+    } else {
+      await commit(fleet, await vet(fleet, open, choices, nodes));
+    }
+    // A round that took a whole budget counts as many calls.
+    spent.calls += chosen ? 0 : LIMITS.callsPerPlacement / 4;
   }
+}
+
+function counting(fleet: Fleet): { fleet: Fleet; spent: { calls: number } } {
+  const spent = { calls: 0 };
+  const counted =
+    <Args extends unknown[], T>(call: (...args: Args) => T) =>
+    (...args: Args): T => {
+      spent.calls++;
+      return call(...args);
+    };
+  const [view, directory, findNamesakes] = [
+    counted(fleet.view),
+    counted(fleet.directory),
+    counted(fleet.findNamesakes),
+  ];
+  return { fleet: { ...fleet, view, directory, findNamesakes }, spent };
+}
+
+function keyOfShape(shape: Shape): string {
+  const key = JSON.stringify(shape);
+  spend(key.length / 2);
+  return key;
+}
+
+/**
+ * Asks the chosen nodes before anything is bound, since a pod that is sent to a broken node has to
+ * wait for it. A pod that has met a namesake is likely to meet more, so all `nodes` are asked of it.
+ */
+async function vet(
+  fleet: Fleet,
+  open: readonly Ticket[],
+  choices: readonly Choice[],
+  nodes: readonly Summary[],
+): Promise<Choice[]> {
+  const contested = open.filter(({ metNamesake }) => metNamesake);
+  const others = nodes.slice(
+    0,
+    contested.length && Math.min(MOST_QUESTIONS / contested.length, 500),
+  );
+  const questions = [
+    ...choices,
+    ...others.flatMap((node) => contested.map((ticket) => ({ ticket, node }))),
+  ];
+  await inGroups(
+    questions,
+    ({ node }) => node.name,
+    async (name, group) => {
+      const pods = group.map(
+        ({
+          ticket: {
+            pod: { namespace, name, uid },
+          },
+        }) => ({ namespace, name, uid }),
+      );
+      const taken = await fleet.findNamesakes(name, pods).catch(() => undefined);
+      for (const [index, { ticket }] of group.entries()) {
+        if (taken && !taken[index]) continue;
+        ticket.shape.refusedBy[name] = [taken ? "AlreadyExists" : "NodeUnavailable"];
+        ticket.metNamesake ||= taken !== undefined;
+      }
+    },
+  );
+  return choices.filter(({ ticket, node }) => !Object.hasOwn(ticket.shape.refusedBy, node.name));
 }
 
 function toTicket(entry: DirectoryEntry): Ticket {
@@ -105,23 +168,25 @@ async function survey(fleet: Fleet, asked: Survey): Promise<Surveyed[]> {
   return surveyed;
 }
 
-/** Gives each pod the emptiest node that takes it. */
+/** Gives each pod the emptiest node that takes it, and adds that to `choices`. */
 function choose(
   tickets: readonly Ticket[],
   nodes: readonly Summary[],
   random: () => number,
-): Choice[] {
+  choices: Choice[],
+): void {
   const guesses = nodes
     .map((node) => ({ node, rank: node.footprint.pods + random() }))
     .sort((a, b) => a.rank - b.rank)
     .map(({ node }) => new Guess(node));
   // A node only fills up, so one that did not take a shape never will.
   const unfit = new Map<string, Set<Guess>>();
-  return tickets.flatMap((ticket) => {
+  for (const ticket of tickets) {
     const key = JSON.stringify(ticket.shape);
     const tried = unfit.get(key) ?? new Set();
     unfit.set(key, tried);
     for (const [index, guess] of guesses.entries()) {
+      spend(1);
       const load = tried.has(guess) ? [] : guess.try(ticket.shape);
       if (Array.isArray(load)) {
         tried.add(guess);
@@ -130,10 +195,10 @@ function choose(
       guess.add(load);
       guesses.splice(index, 1);
       guesses.splice(guesses.findLastIndex(({ pods }) => pods <= guess.pods) + 1, 0, guess);
-      return { ticket, node: guess.node, load };
+      choices.push({ ticket, node: guess.node, load });
+      break;
     }
-    return [];
-  });
+  }
 }
 
 function pretend({ ticket, node, load }: Choice): NodePick {
@@ -174,39 +239,4 @@ function settled({ ticket: { pod, result }, node, load }: Choice): Settled {
   const taken = result?.admitted && result.node === node.name ? result : undefined;
   const pick = { uid: pod.uid ?? "", node: node.name, revision: taken?.revision };
   return { ...load, ...pick, claims: taken?.ports ?? [] };
-}
-
-async function giveUp(
-  fleet: Fleet,
-  tickets: readonly Ticket[],
-  shapes: string[],
-  surveyed: readonly Surveyed[],
-  dryRun: boolean,
-): Promise<void> {
-  const total = surveyed.reduce((sum, each) => sum + each.total, 0);
-  const positions = new Map(shapes.map((shape, index) => [shape, index]));
-  const refused = tickets.map(({ pod, shape }) => {
-    const position = positions.get(JSON.stringify(shape)) ?? 0;
-    const nodesByReason: Record<string, number> = {};
-    for (const [reason, count] of surveyed.flatMap(({ reasons }) =>
-      Object.entries(reasons[position] ?? {}),
-    ))
-      nodesByReason[reason] = (nodesByReason[reason] ?? 0) + count;
-    const reasons = Object.keys(nodesByReason).sort((a, b) => rankOf(a) - rankOf(b));
-    const counted = reasons.map((reason) => `${nodesByReason[reason]} ${reason}`).join(", ");
-    const message =
-      total === 0
-        ? "there is no node yet"
-        : `0 of ${plural(total, "node")} can take it: ${counted}`;
-    const refusal = { reason: reasons[0] ?? "NoNodes", message };
-    const others = reasons.map((reason) => ({ reason, message: "" }));
-    const result = { ...refusedResult(pod, refusal, ...others), nodesByReason };
-    return { pod: { ...pod, refusal }, result: dryRun ? { ...result, uid: undefined } : result };
-  });
-  const told = dryRun ? [] : refused.map(({ pod }) => pod);
-  const grants = await inGroups(told, shardOfPod, (shard, group) =>
-    fleet.directory(shard).giveUp(group),
-  );
-  for (const [index, [ticket, { result }]] of zip(tickets, refused).entries())
-    ticket.result = grants[index] ?? result;
 }

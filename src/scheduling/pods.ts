@@ -14,8 +14,9 @@ import type { StoredPod } from "../wire/schemas";
 import type { BindTerms, Created } from "./directory";
 import type { DirectoryEntry, EntryCursor } from "./entry";
 import { cursorOfEntry, isStopping, refusedResult, renderEntry } from "./entry";
-import { type Fleet, place } from "./placement";
+import { place } from "./placement";
 import { inGroups, mergedPage, shardOfPod } from "./shards";
+import type { Fleet } from "./ticket";
 
 export interface CreateOptions {
   ttlSeconds?: number;
@@ -83,9 +84,14 @@ export async function podPage(
 ): Promise<Page<StoredPod>> {
   const all = await entryPage(fleet, query);
   const nodes = new Set<string | undefined>();
-  const costs = all.items.map(
-    (entry) => [entry, -nodes.size + nodes.add(entry.node).size] as const,
-  );
+  // A page ends at so many nodes or so many bytes.
+  const costs = all.items.map((entry) => {
+    const newNodes = -nodes.size + nodes.add(entry.node).size;
+    return [
+      entry,
+      Math.max(newNodes, (entry.bytes / LIMITS.pageBytes) * LIMITS.pageNodes),
+    ] as const;
+  });
   const { items, next = all.next } = takePage<DirectoryEntry, Cursor>(
     costs,
     cursorOfEntry,

@@ -1,7 +1,10 @@
 // One shard of the fleet view: its nodes' summaries, and the picks that they do not show yet.
+
+import { finishes } from "../core/budget";
 import { groupBy } from "../core/collections";
 import { Guess, type Load, runsOfInterest, type Shape, withLoads } from "../core/fleet/guess";
 import type { Summary } from "../core/fleet/summary";
+import { LIMITS } from "../core/limits";
 import { TIMINGS } from "../core/timings";
 
 export interface NodePick extends Load {
@@ -24,6 +27,8 @@ export interface Surveyed {
   nodes: Summary[];
   /** If there is none: for each shape, how many nodes have each reason. */
   reasons: Record<string, number>[];
+  /** The budget ran out before all nodes were tried. */
+  cutShort: boolean;
 }
 
 /** Without a revision, the node did not take the pod. */
@@ -57,28 +62,34 @@ export class View {
     }).sort((a, b) => a.rank - b.rank);
 
     const nodes: Summary[] = [];
+    let bytes = 0;
     const reasons = shapes.map((): Record<string, number> => ({}));
-    for (const { node, loads } of emptiestFirst) {
-      if (nodes.length >= most) break;
-      const loaded = withLoads(node, loads);
-      const guess = new Guess({ ...loaded, runs: relevant(loaded) });
-      const takesOne = shapes.some((shape, index) => {
-        const verdict = guess.try(shape);
-        const counts = reasons[index] ?? {};
-        for (const reason of Array.isArray(verdict) ? verdict : [])
-          counts[reason] = (counts[reason] ?? 0) + 1;
-        return !Array.isArray(verdict);
-      });
-      if (takesOne) nodes.push(guess.node);
-    }
-    return { total: all.size, nodes, reasons: nodes.length > 0 ? [] : reasons };
+    const search = (): void => {
+      for (const { node, loads } of emptiestFirst) {
+        if (nodes.length >= most || bytes > LIMITS.shardPageBytes) break;
+        const loaded = withLoads(node, loads);
+        const guess = new Guess({ ...loaded, runs: relevant(loaded) });
+        const takesOne = shapes.some((shape, index) => {
+          const verdict = guess.try(shape);
+          const counts = reasons[index] ?? {};
+          for (const reason of Array.isArray(verdict) ? verdict : [])
+            counts[reason] = (counts[reason] ?? 0) + 1;
+          return !Array.isArray(verdict);
+        });
+        if (!takesOne) continue;
+        nodes.push(guess.node);
+        bytes += JSON.stringify(guess.node).length;
+      }
+    };
+    const cutShort = !finishes(search);
+    return { total: all.size, nodes, cutShort, reasons: nodes.length > 0 ? [] : reasons };
   }
 
   /** Remembers each pick that still fits: another caller may have come since the survey. */
   assume(picks: readonly { uid: string; node: string; shape: Shape }[]): boolean[] {
     const relevant = runsOfInterest(picks.map(({ shape }) => shape));
     const guesses = new Map<string, Guess>();
-    return picks.map(({ uid, node: name, shape }) => {
+    const assume = ({ uid, node: name, shape }: (typeof picks)[number]): boolean => {
       const node = this.nodes.get(name);
       if (!node) return false;
       // The same pod, placed twice at once, is not in its own way.
@@ -94,7 +105,13 @@ export class View {
       guess.add(load);
       this.remember({ ...load, uid, node: name });
       return true;
+    };
+    // Past the budget a pick goes unchecked, since the node has the last word anyway.
+    const fitting = picks.map(() => true);
+    finishes(() => {
+      for (const [index, pick] of picks.entries()) fitting[index] = assume(pick);
     });
+    return fitting;
   }
 
   settle(picks: readonly Settled[]): void {

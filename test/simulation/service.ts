@@ -136,6 +136,7 @@ export class Service {
       view: remote((shard) => this.views[shard]),
       index: remote(publish),
       directory: remote((shard) => this.directories[shard]),
+      findNamesakes: (name, pods) => this.node(name).call(({ reads }) => reads.findNamesakes(pods)),
       readPods: (name, pods) => this.node(name).call(({ reads }) => reads.getPods(pods)),
     };
     this.nodes = Array.from({ length: size }, (_, i) => new Node(`node-${i}`, net, this.fleet));

@@ -2,6 +2,7 @@
 
 import { z } from "@hono/zod-openapi";
 import { groupBy } from "../../core/collections";
+import { requireWithin } from "../../core/errors";
 import { LIMITS } from "../../core/limits";
 import { readPatchedNode } from "../../manifest/kubernetes/node";
 import { directoryOf, fleetOf, indexOf } from "../../objects/env";
@@ -81,6 +82,7 @@ export const backupRoutes = [
     summary: "Import entries of the pod directory",
     body: parsed(z.object({ entries: z.array(entrySchema) }), LIMITS.reviewBytes),
     async handle({ query: { overwrite = false, dryRun = false }, body, env }) {
+      requireWithin("entries in one request", body.entries.length, LIMITS.podsPerRequest);
       let pods = 0;
       for (const [shard, entries] of groupBy(body.entries, shardOfPod))
         pods += await directoryOf(env, shard).restore(entries, overwrite, dryRun);

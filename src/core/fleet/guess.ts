@@ -1,12 +1,15 @@
 // Judging pods on summaries, with the same rules that the node will apply.
+
 import { Map as PersistentMap } from "immutable";
+import { spend } from "../budget";
 import { poolRange } from "../node";
 import { addAmounts, emptyNode, type Footprint, type Occupancy } from "../occupancy";
 import type { Demand } from "../pod/demand";
 import type { Owner } from "../pod/holder";
 import { ANY_ADDRESS, widthOf } from "../ports/claim";
+import type { Floors } from "../ports/pick";
 import { claimsOfPick } from "../ports/pick";
-import { PortIndex } from "../ports/port-index";
+import { portSet } from "../ports/port-index";
 import type { Amounts } from "../quantity";
 import { judge } from "../rules/judge";
 import type { Claim } from "../values";
@@ -31,16 +34,14 @@ const PACKING_EFFORT = 64;
 
 /** Returns a function that keeps only those of a node's runs which `shapes` could run into. */
 export function runsOfInterest(shapes: readonly Shape[]): (node: Summary) => Claim[] {
-  const fixed = shapes.reduce(
-    (index, { demand }, at) => index.with(at, demand.claims, null),
-    new PortIndex<null>(),
-  );
+  const fixed = portSet(shapes.flatMap(({ demand }) => demand.claims));
   const picks = new Map(
     shapes
       .flatMap(({ demand }) => demand.picks)
       .map((pick) => [JSON.stringify([pick.pool, pick.protocols]), pick]),
   );
   return ({ settings, runs }) => {
+    spend(runs.length + 40 * picks.size);
     let wanted = fixed;
     for (const [at, pick] of [...picks.values()].entries()) {
       const range = poolRange(settings, pick.pool);
@@ -67,14 +68,13 @@ export function withLoads(node: Summary, loads: readonly Load[]): Summary {
 export class Guess {
   private occupancy: Occupancy;
   private serial = 0;
+  private readonly floors: Floors = new Map();
 
   constructor(readonly node: Summary) {
     // Here, labels that were never stated satisfy no selector.
     const empty = emptyNode({ ...node.settings, labels: node.settings.labels ?? {} });
-    const held = node.runs.reduce(
-      (index, run) => index.with(this.serial++, [run], SOMEONE),
-      empty.held,
-    );
+    spend(100 + 20 * node.runs.length + 5 * Object.keys(node.used).length);
+    const held = empty.held.with(this.serial++, node.runs, SOMEONE);
     this.occupancy = { ...empty, held, used: usedOf(node), footprint: node.footprint };
   }
 
@@ -89,7 +89,7 @@ export class Guess {
     if (Object.hasOwn(refusedBy, name)) return refusedBy[name] ?? [];
     const effort = demand.picks.length > 1 ? PACKING_EFFORT : 1;
     const { objections, picked } = judge(
-      { demand, footprint, effort, scheduled: true },
+      { demand, footprint, effort, scheduled: true, floors: this.floors },
       this.occupancy,
     );
     if (objections.length > 0) return [...new Set(objections.map(({ reason }) => reason))];

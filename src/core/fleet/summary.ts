@@ -6,8 +6,9 @@ import type { Ledger, NodeRecord } from "../ledger/state";
 import { LIMITS } from "../limits";
 import type { NodeSettings } from "../node";
 import type { Footprint } from "../occupancy";
-import { ANY_ADDRESS, LAST_PORT, mergeClaims, PROTOCOLS } from "../ports/claim";
+import { ALL_PORTS, mergeClaims } from "../ports/claim";
 import type { Amounts } from "../quantity";
+import { byteLength } from "../text";
 import type { Claim, HeldPort } from "../values";
 
 /** All that placement needs, and all that the index keeps in memory. */
@@ -21,7 +22,7 @@ export interface Summary {
   /** The ports that are taken. Any past the limit look free, and the node will say otherwise. */
   runs: Claim[];
   /** Why placement skips it. */
-  skipped?: "NodeSilent" | "NodeQuarantined";
+  skipped?: "NodeSilent" | "NodeQuarantined" | "NodeTooLarge";
 }
 
 export interface Details {
@@ -37,30 +38,34 @@ export interface Publication {
   changedAt: number;
   sentAt: number;
   /** Absent once the node is deleted. `held` is absent if there is too much: ask the node. */
-  content?: { summary: Summary; details: Details; held?: HeldPort[] };
+  content?: Content;
+}
+
+interface Content {
+  summary: Summary;
+  details: Details;
+  held?: HeldPort[];
 }
 
 export function summarize(ledger: Ledger): Omit<Publication, "changedAt" | "sentAt"> {
   const { stated, revision, node } = ledger;
-  return { name: stated.name ?? "", revision, content: node && contentOf(ledger, node) };
+  return { name: stated.name ?? "", revision, content: node && withinRow(contentOf(ledger, node)) };
 }
 
-function contentOf(
-  ledger: Ledger,
-  { settings: _stated, ...record }: NodeRecord,
-): Publication["content"] {
+function contentOf(ledger: Ledger, { settings: _stated, ...record }: NodeRecord): Content {
   const { node, held, used, footprint } = ledger.occupancy;
   const { silent, quarantine, decisions = {} } = ledger.meta;
-  const everything = { hostIP: ANY_ADDRESS, hostPort: 1, count: LAST_PORT };
-  const claims = PROTOCOLS.flatMap((protocol) =>
-    held.conflicting({ ...everything, protocol }).map(({ claim }) => claim),
-  );
+  const claims = ALL_PORTS.flatMap((all) => held.conflicting(all).map(({ claim }) => claim));
   const limit = LIMITS.summaryHolders;
   const summary: Summary = {
     name: node.name ?? "",
     revision: ledger.revision,
     settings: { ...node, reservations: undefined },
-    used: used.map(String).toObject(),
+    // What the node does not offer is not judged by its use.
+    used: used
+      .filter((_, name) => Object.hasOwn(node.allocatable ?? {}, name))
+      .map(String)
+      .toObject(),
     footprint,
     runs: mergeClaims(claims).slice(0, LIMITS.summaryRuns),
     skipped: quarantine?.until ? "NodeQuarantined" : silent ? "NodeSilent" : undefined,
@@ -69,5 +74,26 @@ function contentOf(
     summary,
     details: { record, status: nodeStatusOf(ledger), decisions },
     held: claims.length <= limit ? heldPorts(ledger, { limit }).items : undefined,
+  };
+}
+
+/** The index keeps a node in one row. What does not fit is left to the node, the least needed first. */
+function withinRow(content: Content): Content {
+  const { summary, details } = content;
+  const [own = 0, more = 0, held = 0] = [summary, details, content.held ?? []].map((part) =>
+    byteLength(JSON.stringify(part)),
+  );
+  if (own + more + held <= LIMITS.rowBytes) return content;
+  if (own + more <= LIMITS.rowBytes) return { summary, details };
+  const warnings = [
+    "this Node is too large for the fleet view, so placement skips it; read it by its name",
+  ];
+  return {
+    summary: { ...summary, settings: { name: summary.name }, used: {}, skipped: "NodeTooLarge" },
+    details: {
+      ...details,
+      record: { ...details.record, manifest: "{}" },
+      status: { ...details.status, allocatable: undefined, warnings },
+    },
   };
 }

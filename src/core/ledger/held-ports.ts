@@ -1,10 +1,21 @@
+import { LIMITS } from "../limits";
 import { poolsOf } from "../node";
 import { isPodsOwnSocket } from "../occupancy";
-import { compareCursors, type Page, type PageQuery, takePage } from "../page";
-import { holderOf } from "../pod/holder";
-import { ANY_ADDRESS, LAST_PORT, type PortRange, PROTOCOLS, widthOf } from "../ports/claim";
-import { freeRuns } from "../ports/port-index";
-import type { HeldPort } from "../values";
+import { compareCursors, mapPage, type Page, type PageQuery, takePage } from "../page";
+import type { Owner } from "../pod/holder";
+import { holderOf, isListener, isPod } from "../pod/holder";
+import { originOf } from "../pod/origin";
+import {
+  ALL_PORTS,
+  ANY_ADDRESS,
+  LAST_PORT,
+  type PortRange,
+  PROTOCOLS,
+  widthOf,
+} from "../ports/claim";
+import type { IndexedClaim } from "../ports/port-index";
+import { freeRuns, type PortIndex } from "../ports/port-index";
+import type { Claim, HeldPort } from "../values";
 import type { Ledger } from "./state";
 
 /** A rank in the order of `heldPorts`: first port, protocol, entry. */
@@ -17,22 +28,89 @@ export function heldPorts(
 ): Page<HeldPort, PortCursor> {
   const { port, after, limit } = query;
   const { held } = ledger.occupancy;
-  const hostPort = port ?? after?.[0] ?? 1;
-  const span = { hostIP: ANY_ADDRESS, hostPort, count: port ? 1 : LAST_PORT };
-  const found = PROTOCOLS.flatMap((protocol, rank) =>
-    held
-      .conflicting({ ...span, protocol }, undefined, (owner) => !isPodsOwnSocket(held, owner))
-      .map((entry) => ({ entry, cursor: [entry.first, rank, entry.id] as PortCursor })),
-  )
-    .filter(({ cursor }) => !after || compareCursors(cursor, after) > 0)
-    .sort((a, b) => compareCursors(a.cursor, b.cursor));
-  const page = takePage(
-    found.map((each) => [each, 0]),
-    ({ cursor }) => cursor,
-    limit,
-  );
-  const items = page.items.map(({ entry }) => ({ ...entry.claim, holder: holderOf(entry.owner) }));
-  return { ...page, items };
+  const span = { hostPort: port ?? after?.[0] ?? 1, count: port ? 1 : LAST_PORT };
+  const found = entriesIn(
+    held,
+    ALL_PORTS.map((all) => ({ ...all, ...span })),
+  ).filter((entry) => !after || compareCursors(cursorOf(entry), after) > 0);
+  return mapPage(takePage(withSizes(found), cursorOf, limit), toHeldPort);
+}
+
+export interface PortFilter {
+  /** Only what overlaps these. */
+  claims?: Claim[];
+  /** Part of the holder's `namespace/name`. */
+  holder?: string;
+}
+
+/** With its position among all that the filter's claims overlap. */
+export type PlacedPort = HeldPort & { position: number };
+
+/** For the fleet view, which pages by position. */
+export function findPorts(
+  ledger: Ledger,
+  { claims = [...ALL_PORTS], holder, after = -1, limit }: PortFilter & PageQuery<number>,
+): Page<PlacedPort, number> {
+  const found = entriesIn(ledger.occupancy.held, claims)
+    .map((entry, position) => ({ entry, position, owner: entry.owner }))
+    .filter(
+      ({ owner, position }) =>
+        position > after && isHeldBy(isListener(owner) ? holderOf(owner) : owner, holder),
+    );
+  const page = takePage(withSizes(found), ({ position }) => position, limit, LIMITS.shardPageBytes);
+  return mapPage(page, ({ entry, position }) => ({ ...toHeldPort(entry), position }));
+}
+
+export function isHeldBy(
+  { namespace = "", name }: { namespace?: string; name: string },
+  part: string | undefined,
+): boolean {
+  return !part || `${namespace}/${name}`.includes(part);
+}
+
+/** The first holder of `claims` that is no pod of a source which keeps its own. */
+export function firstOutsider(
+  { occupancy: { held } }: Ledger,
+  claims: readonly Claim[],
+): HeldPort | undefined {
+  const counts = (owner: Owner): boolean =>
+    isPod(owner) ? !originOf(owner.source).ownNames : !isPodsOwnSocket(held, owner);
+  for (const claim of claims) {
+    const [entry] = held.conflicting(claim, 1, counts);
+    if (entry) return toHeldPort(entry);
+  }
+  return undefined;
+}
+
+/** `spans` are of different protocols. */
+function entriesIn(held: PortIndex<Owner>, spans: readonly Claim[]): IndexedClaim<Owner>[] {
+  return spans
+    .flatMap((span) => held.conflicting(span, undefined, (owner) => !isPodsOwnSocket(held, owner)))
+    .sort((a, b) => a.first - b.first || rankOfProtocol(a) - rankOfProtocol(b) || a.id - b.id);
+}
+
+function rankOfProtocol({ claim }: IndexedClaim<Owner>): number {
+  return PROTOCOLS.indexOf(claim.protocol);
+}
+
+function cursorOf(entry: IndexedClaim<Owner>): PortCursor {
+  return [entry.first, rankOfProtocol(entry), entry.id];
+}
+
+function toHeldPort({ claim, owner }: IndexedClaim<Owner>): HeldPort {
+  return { ...claim, holder: holderOf(owner) };
+}
+
+/** Roughly, but for the names. */
+const HELD_PORT_BYTES = 300;
+
+function* withSizes<Item extends { owner: Owner }>(
+  items: readonly Item[],
+): Generator<[Item, number]> {
+  for (const item of items) {
+    const { namespace = "", name = "", uid = "" } = Object(item.owner);
+    yield [item, HELD_PORT_BYTES + namespace.length + name.length + uid.length];
+  }
 }
 
 const MOST_POOLS = 64;
@@ -40,11 +118,15 @@ const MOST_POOLS = 64;
 /** A number counts as used if it is taken on any protocol or address. */
 export function poolUse({ occupancy }: Ledger): (PortRange & { name: string; used: number })[] {
   const block = { protocols: PROTOCOLS, hostIP: ANY_ADDRESS, count: 1 };
-  return poolsOf(occupancy.node)
-    .slice(0, MOST_POOLS)
-    .map(([name, range]) => {
-      let used = widthOf(range);
-      for (const run of freeRuns([occupancy.held], block, range)) used -= widthOf(run);
-      return { name, ...range, used };
-    });
+  const pools = poolsOf(occupancy.node).slice(0, MOST_POOLS);
+  // One search for all, since pools may overlap.
+  const first = Math.min(...pools.map(([, range]) => range.first));
+  const last = Math.max(...pools.map(([, range]) => range.last));
+  const free = [...freeRuns([occupancy.held], block, { first, last })];
+  return pools.map(([name, range]) => {
+    let used = widthOf(range);
+    for (const run of free)
+      used -= Math.max(0, Math.min(run.last, range.last) - Math.max(run.first, range.first) + 1);
+    return { name, ...range, used };
+  });
 }

@@ -1,4 +1,6 @@
 import { DurableObject } from "cloudflare:workers";
+import { withBudget } from "../../core/budget";
+import { LIMITS } from "../../core/limits";
 import { type Env, readsOf } from "../env";
 import { type Answer, answer, type Invocation, invoke } from "../rpc";
 import { IndexShard } from "./index-shard";
@@ -12,7 +14,8 @@ export class FleetIndex extends DurableObject<Env> {
       this.#shard ??= new IndexShard(new NodeTable(this.ctx.storage), (node) =>
         readsOf(this.env, { node, role: "admin" }),
       );
-      return invoke(this.#shard, invocation);
+      const shard = this.#shard;
+      return withBudget(() => invoke(shard, invocation), LIMITS.workStepsPerShard);
     });
   }
 }

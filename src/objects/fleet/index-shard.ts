@@ -1,18 +1,24 @@
+import { spend } from "../../core/budget";
+import { zip } from "../../core/collections";
 import type { Details, Publication, Summary } from "../../core/fleet/summary";
+import type { PlacedPort } from "../../core/ledger/held-ports";
+import { isHeldBy } from "../../core/ledger/held-ports";
 import { LIMITS } from "../../core/limits";
+import type { Cursor } from "../../core/page";
 import { type Page, type PageQuery, takePage } from "../../core/page";
-import { ANY_ADDRESS, overlap, PROTOCOLS } from "../../core/ports/claim";
+import { originOf } from "../../core/pod/origin";
+import { ALL_PORTS, overlap } from "../../core/ports/claim";
+import { portSet } from "../../core/ports/port-index";
 import { compareText } from "../../core/text";
 import { TIMINGS } from "../../core/timings";
 import type { Claim, HeldPort } from "../../core/values";
 import type { Remote } from "../../scheduling/fleet";
 import { View } from "../../scheduling/view";
-import type { FleetPort } from "../../wire/schemas";
 import type { LedgerReads } from "../ledger/reads";
 import type { NodeTable } from "./node-table";
 
 export type ListedNode = Details & { name: string };
-export type RankedPort = FleetPort & { position: number };
+export type RankedPort = PlacedPort & { node: string };
 
 export interface PortQuery extends PageQuery<[node: string, position: number]> {
   port?: number;
@@ -21,6 +27,8 @@ export interface PortQuery extends PageQuery<[node: string, position: number]> {
 }
 
 const LAG_MEMORY_MS = 60_000;
+/** A page ends early once so many holders have been looked through. Asking a node counts as a tenth. */
+const HOLDERS_PER_PAGE = 50_000;
 
 /** One shard of the fleet view. All that it has, but the names, can be fetched again from the nodes. */
 export class IndexShard extends View {
@@ -52,31 +60,70 @@ export class IndexShard extends View {
 
   async listPorts({ port, holder, after = ["", 0], limit }: PortQuery): Promise<Page<RankedPort>> {
     const claims = port
-      ? PROTOCOLS.map((protocol) => ({ protocol, hostIP: ANY_ADDRESS, hostPort: port, count: 1 }))
+      ? ALL_PORTS.map((all) => ({ ...all, hostPort: port, count: 1 }))
       : undefined;
+    const meets = (held: Claim): boolean => !claims || claims.some((claim) => overlap(held, claim));
     const nodes = [...this.nodes.values()]
       .filter(({ name }) => name >= after[0])
       .sort((a, b) => compareText(a.name, b.name));
     const found: [RankedPort, number][] = [];
-    for (const node of nodes) {
-      if (found.length > limit) break;
-      for (const [position, held] of (await this.held(node, claims)).entries()) {
-        if (node.name === after[0] && position <= after[1]) continue;
-        if (!holder || `${held.holder.namespace ?? ""}/${held.holder.name}`.includes(holder))
-          found.push([{ node: node.name, ...held, position }, 0]);
+    let [work, bytes, end] = [0, 0, undefined as Cursor | undefined];
+    for (const [index, node] of nodes.entries()) {
+      const from = node.name === after[0] ? after[1] : -1;
+      const stored = this.storedPorts(node, meets);
+      const page: Page<PlacedPort, number> = stored
+        ? {
+            items: stored
+              .filter(meets)
+              .map((held, position) => ({ ...held, position }))
+              .filter((held) => held.position > from && isHeldBy(held.holder, holder)),
+          }
+        : await this.ledgerOf(node.name).findPorts({ claims, holder, after: from, limit });
+      for (const held of page.items) {
+        const size = JSON.stringify(held).length + node.name.length;
+        found.push([{ node: node.name, ...held }, size]);
+        bytes += size;
       }
+      work += node.runs.length / 20 + (stored?.length ?? HOLDERS_PER_PAGE / 10);
+      const following = nodes[index + 1];
+      const full = found.length > limit || bytes > LIMITS.shardPageBytes || work > HOLDERS_PER_PAGE;
+      if (page.next !== undefined) end = [node.name, page.next];
+      else if (full && following) end = [following.name, -1];
+      if (end) break;
     }
-    const page = takePage(found, ({ node, position }) => [node, position], limit);
-    return { ...page, lagSeconds: this.lagSeconds() };
+    const { items, next = end } = takePage<RankedPort, Cursor>(
+      found,
+      ({ node, position }) => [node, position],
+      limit,
+      LIMITS.shardPageBytes,
+    );
+    return { items, next, lagSeconds: this.lagSeconds() };
   }
 
-  /** For each of `names`, what is held of `claims`. */
-  listConflicts(names: readonly string[], claims: Claim[]): Promise<HeldPort[][]> {
+  /**
+   * For each of `names`, a holder of `claims` that is no Kubernetes pod. The scheduler knows its own
+   * pods, and sooner. Were it told here of one that has just gone, it would set the pod aside for
+   * minutes; refused by the webhook, it tries again within seconds.
+   */
+  findOutsiders(names: readonly string[], claims: Claim[]): Promise<(HeldPort | undefined)[]> {
+    const asked = portSet(claims);
+    const meets = (held: Claim): boolean => asked.conflicting(held, 1).length > 0;
+    const stored = names.map((name) => {
+      const node = this.nodes.get(name);
+      const ports = node ? this.storedPorts(node, meets) : [];
+      spend(ports ? 10 * ports.length : 5_000);
+      return ports
+        ?.filter((held) => !originOf(held.holder.source ?? "").ownNames && meets(held))
+        .slice(0, 1);
+    });
     return Promise.all(
-      names.map((name) => {
-        const node = this.nodes.get(name);
-        return node ? this.held(node, claims) : [];
-      }),
+      zip(names, stored).map(([name, ports]) =>
+        ports
+          ? ports[0]
+          : this.ledgerOf(name)
+              .findOutsider(claims)
+              .catch(() => undefined),
+      ),
     );
   }
 
@@ -98,20 +145,11 @@ export class IndexShard extends View {
     );
   }
 
-  private async held(
+  /** Undefined if there are too many for a summary, so that the node has to be asked. */
+  private storedPorts(
     { name, runs }: Summary,
-    claims: readonly Claim[] | undefined,
-  ): Promise<HeldPort[]> {
-    const meets = (held: Claim): boolean => !claims || claims.some((claim) => overlap(held, claim));
-    if (runs.length < LIMITS.summaryRuns && !runs.some(meets)) return [];
-    const stored = this.table.held(name);
-    if (stored) return stored.filter(meets);
-    // Too many for a summary, so the node is asked.
-    const ledger = this.ledgerOf(name);
-    const ports = new Set(
-      claims?.map(({ hostPort, count }) => (count === 1 ? hostPort : undefined)),
-    );
-    const port = ports.size === 1 ? [...ports][0] : undefined;
-    return (await ledger.listPorts({ port, limit: Number.MAX_SAFE_INTEGER })).items.filter(meets);
+    meets: (held: Claim) => boolean,
+  ): HeldPort[] | undefined {
+    return runs.length < LIMITS.summaryRuns && !runs.some(meets) ? [] : this.table.held(name);
   }
 }

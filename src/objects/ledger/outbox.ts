@@ -2,8 +2,8 @@ import { unavailable } from "../../core/errors";
 import { type Publication, summarize } from "../../core/fleet/summary";
 import type { Release } from "../../core/ledger/draft";
 import { TIMINGS } from "../../core/timings";
-import type { Fleet } from "../../scheduling/placement";
 import { inGroups, shardOf } from "../../scheduling/shards";
+import type { Fleet } from "../../scheduling/ticket";
 import type { Commit, StoredLedger } from "./stored-ledger";
 
 const RELEASES_PER_ROUND = 2_000;

@@ -1,18 +1,22 @@
+import { withBudget } from "../../core/budget";
 import { notFound } from "../../core/errors";
 import { type Publication, summarize } from "../../core/fleet/summary";
 import type { PodRow } from "../../core/ledger/draft";
 import { noteFetch } from "../../core/ledger/fetched";
-import { heldPorts, type PortCursor } from "../../core/ledger/held-ports";
+import { predecessorsOf } from "../../core/ledger/grant";
+import type { PlacedPort, PortFilter } from "../../core/ledger/held-ports";
+import { findPorts, firstOutsider, heldPorts, type PortCursor } from "../../core/ledger/held-ports";
 import { assumeSettings } from "../../core/ledger/node-commands";
 import { type NodeStatus, nodeStatusOf } from "../../core/ledger/node-status";
 import { findPod, type Target } from "../../core/ledger/pod-commands";
 import type { NodePart } from "../../core/ledger/restore";
 import { livePods, type NodeRecord, versionsOf } from "../../core/ledger/state";
+import { LIMITS } from "../../core/limits";
 import type { NodeSettings } from "../../core/node";
 import type { Page, PageQuery } from "../../core/page";
 import { DEFAULT_SOURCE } from "../../core/pod/origin";
-import { isServed } from "../../core/pod/record";
-import type { HeldPort, LedgerEvent } from "../../core/values";
+import { isServed, ownsName } from "../../core/pod/record";
+import type { Claim, HeldPort, LedgerEvent } from "../../core/values";
 import { renderKubeletManifest } from "../../wire/render";
 import type { Caller, EventQuery, PodQuery, StoredLedger } from "./stored-ledger";
 
@@ -48,10 +52,15 @@ export class LedgerReads {
   /** Those that the pod directory has bound here, if they still hold their ports. */
   getPods(targets: readonly Target[]): (PodRow | undefined)[] {
     const { ledger, store } = this.stored;
+    let statusBytes = 0;
     return targets.map((target) => {
       const versions = versionsOf(ledger, { ...target, source: DEFAULT_SOURCE });
       const pod = versions.find(({ uid, reported }) => uid === target.uid && !reported);
-      return pod && store.pods.row(pod);
+      const row = pod && store.pods.row(pod);
+      statusBytes += row?.status?.length ?? 0;
+      // The directory has sized the page by the manifests, and knows nothing of these.
+      if (!row?.status || statusBytes <= LIMITS.shardPageBytes * 4) return row;
+      return { ...row, status: JSON.stringify({ phase: JSON.parse(row.status).phase }) };
     });
   }
 
@@ -61,6 +70,26 @@ export class LedgerReads {
 
   listPorts(query: PageQuery<PortCursor> & { port?: number }): Page<HeldPort> {
     return this.list(() => heldPorts(this.stored.ledger, query));
+  }
+
+  findPorts(query: PortFilter & PageQuery<number>): Page<PlacedPort, number> {
+    return findPorts(this.stored.ledger, query);
+  }
+
+  findOutsider(claims: readonly Claim[]): HeldPort | undefined {
+    return withBudget(() => firstOutsider(this.stored.ledger, claims), LIMITS.workStepsPerShard);
+  }
+
+  /** For each pod that the directory would bind here, whether another pod has its name. */
+  findNamesakes(pods: readonly Target[]): boolean[] {
+    const { ledger } = this.stored;
+    return pods.map(({ uid, ...name }) => {
+      const pod = { ...name, source: DEFAULT_SOURCE };
+      const earlier = new Set(predecessorsOf(ledger, pod));
+      return versionsOf(ledger, pod).some(
+        (each) => each.uid !== uid && (ownsName(each) || (each.reported && !earlier.has(each))),
+      );
+    });
   }
 
   listEvents(query: EventQuery): Page<LedgerEvent, number> {

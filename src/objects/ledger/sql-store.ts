@@ -1,8 +1,11 @@
+import { groupBy } from "../../core/collections";
 import type { Sought } from "../../core/ledger/binding";
 import type { Change, Release } from "../../core/ledger/draft";
 import type { Host } from "../../core/ledger/host";
 import type { Ledger, LedgerMeta, NodeRecord } from "../../core/ledger/state";
+import { LIMITS } from "../../core/limits";
 import type { Releases } from "../../core/ports/releases";
+import { byteLength } from "../../core/text";
 import type { LedgerEvent } from "../../core/values";
 import { migrate, upgrade } from "../migrations";
 import { parseAll } from "../rows";
@@ -50,15 +53,16 @@ export class SqlStore implements LedgerStore {
   load(name: string | undefined): Stored | undefined {
     if (!upgrade(this.storage, LEDGER_MIGRATIONS)) return undefined;
     const rows = this.storage.sql.exec<{ key: string; value: string }>(
-      "SELECT key, value FROM state",
+      "SELECT key, value FROM state ORDER BY key",
     );
+    const parts = groupBy(rows, ({ key }) => key.split("+")[0]);
     const {
       counters,
       node,
       releases,
       host = [],
     }: Partial<State> = Object.fromEntries(
-      Array.from(rows, (row) => [row.key, JSON.parse(row.value)]),
+      Array.from(parts, ([key, own]) => [key, JSON.parse(own.map(({ value }) => value).join(""))]),
     );
     this.counters = { ...noHistory(0), ...counters };
     const { revision, marks: meta } = this.counters;
@@ -141,6 +145,19 @@ export class SqlStore implements LedgerStore {
   private put<Key extends keyof State>(key: Key, value: State[Key]): void {
     const upsert =
       "INSERT INTO state VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET value = excluded.value";
-    this.storage.sql.exec(upsert, key, JSON.stringify(value));
+    const { sql } = this.storage;
+    if (key === "node" || key === "host")
+      sql.exec("DELETE FROM state WHERE key GLOB ?", `${key}+*`);
+    for (const [index, part] of inRows(JSON.stringify(value)).entries())
+      sql.exec(upsert, key + "+".repeat(index), part);
   }
+}
+
+/** A Node or a host at its limits is larger than a row may be. */
+function inRows(text: string): string[] {
+  if (byteLength(text) <= LIMITS.rowBytes) return [text];
+  const half = text.length >> 1;
+  // Never within a surrogate pair, which would not survive UTF-8.
+  const cut = half + Number(/[\udc00-\udfff]/.test(text.charAt(half)));
+  return [text.slice(0, cut), text.slice(cut)].flatMap(inRows);
 }
