@@ -47,7 +47,9 @@ export class Subcommand extends Command {
   /** A command's code loads only when it runs, so that the CLI starts fast. */
   loads<Args extends unknown[]>(load: () => Promise<(...args: Args) => Promise<number>>): this {
     return this.action(async (...args) => {
-      process.exitCode = await (await load())(...(args as Args));
+      const code = await (await load())(...(args as Args));
+      // A command may have gone on past a failure.
+      process.exitCode = Math.max(code, Number(process.exitCode ?? 0));
     });
   }
 }

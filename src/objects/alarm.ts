@@ -16,6 +16,13 @@ export class Alarm {
     void this.storage.setAlarm(this.at);
   }
 
+  /** The runtime keeps alarms in a file of its own. If that was lost, only another time gets through. */
+  renew(): void {
+    if (this.at === Number.POSITIVE_INFINITY) return;
+    this.rang();
+    this.ringBy(Date.now());
+  }
+
   rang(): void {
     this.at = Number.POSITIVE_INFINITY;
   }

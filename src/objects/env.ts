@@ -1,6 +1,8 @@
 import type { Directory } from "../scheduling/directory";
 import type { Clock, Remote } from "../scheduling/fleet";
 import type { Fleet } from "../scheduling/ticket";
+import type { ObjectClass } from "./data-folder";
+import { fileOf } from "./data-folder";
 import type { PodDirectory } from "./directory/pod-directory";
 import type { PendingTable } from "./directory/tables";
 import type { FleetIndex } from "./fleet/fleet-index";
@@ -9,27 +11,66 @@ import type { NodeLedger } from "./ledger/node-ledger";
 import type { LedgerReads } from "./ledger/reads";
 import type { Caller } from "./ledger/stored-ledger";
 import type { LedgerWrites } from "./ledger/writes";
+import type { Callee } from "./rpc";
 import { type Answer, call, remote } from "./rpc";
 
 export interface Env {
   NODE_LEDGER: DurableObjectNamespace<NodeLedger>;
   FLEET_INDEX: DurableObjectNamespace<FleetIndex>;
   POD_DIRECTORY: DurableObjectNamespace<PodDirectory>;
+  /** The folder of the objects' files, under `portledger serve`. */
+  DATA_FOLDER?: Fetcher;
   PORTLEDGER_ADMIN_TOKEN?: string | null;
   PORTLEDGER_PREVIOUS_ADMIN_TOKEN?: string | null;
 }
 
 export const CLOCK: Clock = { now: () => Date.now(), newUid: () => crypto.randomUUID() };
 
+function ledgerOf(env: Env, { node }: Caller): Callee {
+  const remedy = `delete the node by force (portledger delete node ${node} --force), and then import it from a backup`;
+  return {
+    what: `the ledger of node ${node}`,
+    advice: () => damaged(env, "NodeLedger", env.NODE_LEDGER.idFromName(node), remedy),
+  };
+}
+
+function indexShardOf(env: Env, shard: number): Callee {
+  const advice = (): string =>
+    damaged(
+      env,
+      "FleetIndex",
+      env.FLEET_INDEX.idFromName(`${shard}`),
+      "rebuild it with POST /v1/fleet/rebuild",
+    );
+  return { what: `shard ${shard} of the fleet index`, advice };
+}
+
+function directoryShardOf(env: Env, shard: number): Callee {
+  const advice = (): string =>
+    damaged(
+      env,
+      "PodDirectory",
+      env.POD_DIRECTORY.idFromName(`${shard}`),
+      "stop the service, remove that file, and start it again",
+    );
+  return { what: `shard ${shard} of the pod directory`, advice };
+}
+
+function damaged(env: Env, type: ObjectClass, id: DurableObjectId, remedy: string): string {
+  return env.DATA_FOLDER
+    ? `see the log: if ${fileOf(type, id)} is damaged, ${remedy}`
+    : "see the log";
+}
+
 export function readsOf(env: Env, caller: Caller): Remote<LedgerReads> {
-  const what = `the ledger of node ${caller.node}`;
-  return remote(what, true, (sent) => env.NODE_LEDGER.getByName(caller.node).read(caller, sent));
+  return remote(ledgerOf(env, caller), true, (sent) =>
+    env.NODE_LEDGER.getByName(caller.node).read(caller, sent),
+  );
 }
 
 /** A write is `repeatable` if it is a dry run, or if doing it twice does what doing it once does. */
 export function writesOf(env: Env, caller: Caller, repeatable = false): Remote<LedgerWrites> {
-  const what = `the ledger of node ${caller.node}`;
-  return remote(what, repeatable, (sent) =>
+  return remote(ledgerOf(env, caller), repeatable, (sent) =>
     env.NODE_LEDGER.getByName(caller.node).write(caller, sent),
   );
 }
@@ -47,26 +88,27 @@ export function watchOf(
     const response = await stub.fetch(url, { headers: upgrade ? { Upgrade: "websocket" } : {} });
     return response.webSocket ? { ok: true, value: response.webSocket } : response.json();
   };
-  return call(`the ledger of node ${caller.node}`, open, true);
+  return call(ledgerOf(env, caller), open, true);
 }
 
 /** Whatever a caller does to the index, it can do again. */
 export function indexOf(env: Env, shard: number): Remote<IndexShard> {
-  const what = `shard ${shard} of the fleet index`;
-  return remote(what, true, (sent) => env.FLEET_INDEX.getByName(`${shard}`).call(sent));
+  return remote(indexShardOf(env, shard), true, (sent) =>
+    env.FLEET_INDEX.getByName(`${shard}`).call(shard, sent),
+  );
 }
 
 export function directoryOf(env: Env, shard: number, repeatable = false): Remote<Directory> {
-  const what = `shard ${shard} of the pod directory`;
-  return remote(what, repeatable, (sent) =>
+  return remote(directoryShardOf(env, shard), repeatable, (sent) =>
     env.POD_DIRECTORY.getByName(`${shard}`).call(shard, sent),
   );
 }
 
 /** Remembering a pod twice does no harm. */
 export function pendingOf(env: Env, shard: number): Remote<PendingTable> {
-  const what = `shard ${shard} of the pod directory`;
-  return remote(what, true, (sent) => env.POD_DIRECTORY.getByName(`${shard}`).callPending(sent));
+  return remote(directoryShardOf(env, shard), true, (sent) =>
+    env.POD_DIRECTORY.getByName(`${shard}`).callPending(shard, sent),
+  );
 }
 
 export function fleetOf(env: Env): Fleet {

@@ -1,4 +1,4 @@
-import { StatusError, type StatusReason, unavailable } from "../core/errors";
+import { StatusError, type StatusReason, unavailable, withCause } from "../core/errors";
 import type { Cause } from "../core/values";
 import type { Remote } from "../scheduling/fleet";
 import { logFault } from "./log";
@@ -24,6 +24,12 @@ export function invoke(service: object, [method, args]: Invocation): unknown {
   return Object(service)[method](...args);
 }
 
+export interface Callee {
+  what: string;
+  /** What to do if it goes on failing. */
+  advice(): string;
+}
+
 const RETRY_DELAYS_MS = [50, 200];
 
 /**
@@ -31,7 +37,7 @@ const RETRY_DELAYS_MS = [50, 200];
  * A failed call may still have taken effect, so only a `repeatable` one is ever sent again.
  */
 export async function call<T>(
-  what: string,
+  callee: Callee,
   send: () => PromiseLike<Answer<T>>,
   repeatable: boolean,
 ): Promise<T> {
@@ -46,9 +52,14 @@ export async function call<T>(
         await scheduler.wait(delayMs * (0.5 + Math.random()));
         continue;
       }
-      logFault(what, error);
+      logFault(callee.what, error);
       const outcome = repeatable ? "" : "; the request may or may not have taken effect";
-      throw unavailable(`${what} is ${overloaded ? "overloaded" : "unavailable"}${outcome}`);
+      if (overloaded) throw unavailable(`${callee.what} is overloaded${outcome}`);
+      throw withCause(
+        "ServiceUnavailable",
+        "ObjectFailed",
+        `${callee.what} is unavailable${outcome}. If this lasts, ${callee.advice()}`,
+      );
     }
     if (answer.ok) return answer.value;
     throw new StatusError(answer.reason, answer.message, answer.causes);
@@ -57,7 +68,7 @@ export async function call<T>(
 
 /** The service in an object, as its callers see it. */
 export function remote<Service>(
-  what: string,
+  callee: Callee,
   repeatable: boolean,
   send: (invocation: Invocation) => PromiseLike<Answer<unknown>>,
 ): Remote<Service> {
@@ -65,6 +76,6 @@ export function remote<Service>(
     get:
       (_, method: string) =>
       (...args: unknown[]) =>
-        call(what, () => send([method, args]), repeatable),
+        call(callee, () => send([method, args]), repeatable),
   });
 }

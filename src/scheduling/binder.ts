@@ -2,7 +2,7 @@
 // after an `await` reads the entry again, and applies only if it is still at the same attempt.
 
 import { zip } from "../core/collections";
-import { StatusError } from "../core/errors";
+import { hasCause, StatusError } from "../core/errors";
 import type { Fate, Sought } from "../core/ledger/binding";
 import type { Page, PageQuery } from "../core/page";
 import { keyOf, type PodName, type Rejection } from "../core/pod/record";
@@ -109,15 +109,19 @@ export class Binder {
       });
       return answered.map(([{ uid }, result]) => ({ ...result, uid }));
     }
-    // Even after an error, since a repeat of the call may yet land.
-    const fates = await ledger.resolve(entries.map((entry) => this.sought(entry)));
+    // Even after an error, since a repeat of the call may yet land. A lost ledger takes no repeat.
+    const lost = bound instanceof StatusError && hasCause(bound, "LedgerLost");
+    const fates = lost
+      ? entries.map((): Fate => ({ kind: "absent" }))
+      : await ledger.resolve(entries.map((entry) => this.sought(entry)));
     const untouched =
       fates.every(({ kind }) => kind === "absent") && entries.every((entry) => this.current(entry));
     if ("fence" in bound && untouched && tries < MOST_OVERTAKINGS) {
       this.lastNumber = Math.max(this.lastNumber, bound.fence);
       return this.send(this.begin(entries), placed, tries + 1);
     }
-    const refusal = bound instanceof StatusError && bound.toStatus().code < 500 ? bound : undefined;
+    const refusal =
+      bound instanceof StatusError && (lost || bound.toStatus().code < 500) ? bound : undefined;
     const why = refusal && { reason: refusal.reason, message: refusal.message };
     this.apply(zip(entries, fates), why);
     if (refusal && !placed && untouched) throw refusal;

@@ -1,8 +1,12 @@
 // What a backup holds of a node or a directory entry. A backup's checksum catches damage; this
 // catches what a ledger could not live with. Fields that no rule reads pass as they are.
+
 import * as z from "zod";
 import { isObject } from "../core/json";
+import type { PodRow } from "../core/ledger/draft";
 import { LIMITS } from "../core/limits";
+import type { PodRecord } from "../core/pod/record.ts";
+import type { Submission } from "../core/pod/submission.ts";
 import { LAST_PORT } from "../core/ports/claim";
 import {
   claimSchema,
@@ -164,3 +168,43 @@ export const entrySchema = z.looseObject({
   refusal: rejection.optional(),
   grant: resultSchema.optional(),
 });
+
+/** A directory entry for a pod that its node has and the directory lacks. It is verified when it is due. */
+export function entryOf(
+  { record, manifest }: PodRow,
+  node: string,
+): Submission &
+  Pick<PodRecord, "uid" | "createdAt" | "since" | "revision"> & {
+    rejectedBy: Record<string, string[]>;
+    node: string;
+    attempt?: number;
+    dueAt: number;
+  } {
+  const {
+    namespace,
+    name,
+    createdAt,
+    since,
+    demand,
+    specDigest,
+    metadataDigest,
+    bytes,
+    served,
+    unservable,
+    ttlSeconds,
+    attempt,
+  } = record;
+  return {
+    ...{ namespace, name, uid: attempt?.uid ?? record.uid, owner: `Pod ${name}`, createdAt, since },
+    ...{ demand, manifest, specDigest, metadataDigest, bytes, served, unservable, ttlSeconds },
+    ...{
+      pools: [],
+      warnings: [],
+      rejectedBy: {},
+      node,
+      attempt: attempt?.number,
+      revision: attempt?.number ?? 0,
+      dueAt: since,
+    },
+  };
+}

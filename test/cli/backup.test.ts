@@ -1,10 +1,12 @@
+import { once } from "node:events";
 import { readFileSync, statSync } from "node:fs";
+import { createServer } from "node:http";
 import { join } from "node:path";
-import { beforeAll, expect, test } from "vitest";
+import { beforeAll, expect, onTestFinished, test } from "vitest";
 import { Client } from "../../src/client";
 import { contents, populate } from "../support/installation";
-import { pod, seen } from "../support/pods";
-import { all, cli, folder, serve } from "../support/processes";
+import { pod, seen, times } from "../support/pods";
+import { all, cli, eventually, folder, serve } from "../support/processes";
 
 const file = join(folder(), "backup.jsonl");
 const web = { node: "one", namespace: "default", name: "web" };
@@ -93,4 +95,84 @@ test("an import overwrites no pod unless told to, takes no port, and lowers no r
     );
   expect(await uids(target)).toEqual(expect.arrayContaining(await uids(source)));
   expect(Number((await target.client.getPod(web)).metadata.resourceVersion)).toBeGreaterThan(62);
+});
+
+/** Where each placed pod is, by the nodes and by the directory. */
+async function whereabouts({ client }) {
+  const onNodes = [];
+  for (const {
+    metadata: { name: node },
+  } of await all(client.nodes()))
+    for (const { metadata } of await all(client.pods(node, { live: true })))
+      onNodes.push(`${metadata.name} ${node}`);
+  const listed = (await all(client.scheduledPods())).map(
+    ({ metadata, spec }) => `${metadata.name} ${spec.nodeName}`,
+  );
+  return [onNodes.sort(), listed.filter((each) => !each.endsWith("undefined")).sort()];
+}
+
+test("a pod that moves or goes between two nodes of an export is restored once, and in the directory", async () => {
+  const { client, url, env } = await serve();
+  const cordon = (node, unschedulable) => client.patchNode(node, { spec: { unschedulable } });
+  const placed = {};
+  for (const [node, other, names] of [
+    ["a", "b", ["forth", "gone"]],
+    ["b", "a", ["back"]],
+  ]) {
+    await Promise.all([cordon(node, false), cordon(other, true)]);
+    for (const result of (await client.place(names.map((name) => pod(name)))).results)
+      placed[result.name] = result;
+  }
+  await cordon("a", false);
+  const proxy = createServer(async (request, response) => {
+    if (request.url === "/v1/backup/nodes/b?live=true") {
+      await client.deletePod(placed.gone);
+      for (const name of ["forth", "back"])
+        await client.writeStatus(placed[name], { phase: "Failed", reason: "OutOfcpu" });
+      await eventually(async () =>
+        expect((await whereabouts({ client }))[1]).toEqual(["back a", "forth b"]),
+      );
+    }
+    const answer = await fetch(url + request.url, {
+      headers: { Authorization: request.headers.authorization },
+    });
+    response.writeHead(answer.status).end(await answer.text());
+  }).listen(0, "127.0.0.1");
+  onTestFinished(() => proxy.close());
+  await once(proxy, "listening");
+  const { stdout: input } = await cli(["export"], {
+    env: { ...env, PORTLEDGER_URL: `http://127.0.0.1:${proxy.address().port}` },
+  });
+  const target = await serve();
+  expect((await cli(["import"], { env: target.env, input })).code).toBe(0);
+  await eventually(async () =>
+    expect(await whereabouts(target)).toEqual(times(2, () => ["back a", "forth b", "gone a"])),
+  );
+});
+
+test("exports under concurrent placement restore with no double and no orphan", async () => {
+  const { client, env } = await serve();
+  for (let i = 0; i < 12; i++) await client.putNode(`n${i}`, {});
+  let busy = true;
+  const churn = times(4, async (worker) => {
+    for (let turn = 0; busy && turn < 2000; turn++) {
+      const name = { namespace: "default", name: `p${worker}-${turn % 3}` };
+      const [result] = (await client.place(pod(name.name))).results;
+      if (turn % 4 === 0)
+        await client.writeStatus(result, { phase: "Failed", reason: "OutOfcpu" }).catch(() => {});
+      else if (turn % 4 < 3) await client.deletePod({ ...name, uid: result.uid }).catch(() => {});
+    }
+  });
+  const backups = [];
+  for (let i = 0; i < 3; i++) backups.push((await cli(["export"], { env })).stdout);
+  busy = false;
+  await Promise.all(churn);
+  for (const input of backups) {
+    const target = await serve();
+    expect((await cli(["import"], { env: target.env, input })).code).toBe(0);
+    await eventually(async () => {
+      const [onNodes, listed] = await whereabouts(target);
+      expect(onNodes).toEqual(listed);
+    });
+  }
 });

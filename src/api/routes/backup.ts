@@ -5,13 +5,14 @@ import { groupBy } from "../../core/collections";
 import { requireWithin } from "../../core/errors";
 import { LIMITS } from "../../core/limits";
 import { readPatchedNode } from "../../manifest/kubernetes/node";
-import { directoryOf, fleetOf, indexOf } from "../../objects/env";
+import { directoryOf, fleetOf } from "../../objects/env";
+import { completeIndex, namePage } from "../../objects/repair";
 import { entryPage } from "../../scheduling/pods";
-import { ALL_SHARDS, shardOfPod } from "../../scheduling/shards";
+import { shardOfPod } from "../../scheduling/shards";
 import { entrySchema, nodePartSchema } from "../../wire/backup";
 import { toList } from "../../wire/render";
 import { parsed } from "../body";
-import { entryQuery, option, podQuery } from "../options";
+import { entryQuery, option, paged, podQuery } from "../options";
 import { route } from "../route";
 
 const NODES = "/v1/backup/nodes";
@@ -31,10 +32,16 @@ export const backupRoutes = [
   route(`GET ${NODES}`, {
     summary: "List every name that was ever registered",
     roles: [],
-    answers: { 200: ["The names", anyList] },
-    async handle({ env }) {
-      const names = await Promise.all(ALL_SHARDS.map((shard) => indexOf(env, shard).listNames()));
-      return [200, toList("NameList", { items: names.flat().sort() })];
+    query: paged(z.tuple([z.string()]), {}),
+    answers: {
+      200: [
+        "A page of names; the first also has the ledgers that are unreadable and unlisted",
+        anyList,
+      ],
+    },
+    async handle({ env, query }) {
+      const unreadable = query.after ? [] : await completeIndex(env);
+      return [200, { ...toList("NameList", await namePage(env, query)), unreadable }];
     },
   }),
 

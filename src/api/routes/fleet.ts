@@ -1,10 +1,11 @@
 import { z } from "@hono/zod-openapi";
 import { LIMITS } from "../../core/limits";
 import { mapPage, type Page, type PageQuery } from "../../core/page";
-import { plural } from "../../core/text";
+import { abridge, plural } from "../../core/text";
 import { type Env, indexOf } from "../../objects/env";
 import type { ListedNode, RankedPort } from "../../objects/fleet/index-shard";
-import { ALL_SHARDS, mergedPage } from "../../scheduling/shards";
+import { rebuildIndex } from "../../objects/repair";
+import { mergedPage } from "../../scheduling/shards";
 import { success, toList } from "../../wire/render";
 import { fleetPortListSchema, nodeListSchema, successSchema } from "../../wire/schemas";
 import { FLEET_READERS } from "../auth";
@@ -79,11 +80,18 @@ export const fleetRoutes = [
   route("POST /v1/fleet/rebuild", {
     summary: "Fetch every node's summary again",
     roles: [],
-    answers: { 200: ["The view is rebuilt", successSchema] },
+    answers: {
+      200: [
+        "The view is rebuilt",
+        successSchema.extend({
+          failed: z.array(z.string()).describe("Nodes and files that did not answer"),
+        }),
+      ],
+    },
     async handle({ env }) {
-      const counts = await Promise.all(ALL_SHARDS.map((shard) => indexOf(env, shard).rebuild()));
-      const total = counts.reduce((a, b) => a + b);
-      return [200, success(`asked ${plural(total, "node")}`)];
+      const { asked, failed } = await rebuildIndex(env);
+      const but = failed.length > 0 ? `; no answer from ${abridge(failed, 20)}` : "";
+      return [200, { ...success(`asked ${plural(asked, "node")}${but}`), failed }];
     },
   }),
 ];

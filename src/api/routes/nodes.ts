@@ -2,6 +2,7 @@ import { z } from "@hono/zod-openapi";
 import { badRequest } from "../../core/errors";
 import { isObject } from "../../core/json";
 import { nodeSchema, readNode } from "../../manifest/kubernetes/node";
+import { deleteNodeByForce } from "../../objects/repair";
 import { toList } from "../../wire/render";
 import { eventListSchema, portListSchema, storedNodeSchema } from "../../wire/schemas";
 import { READERS } from "../auth";
@@ -59,7 +60,11 @@ export const nodeRoutes = [
     answers: THE_NODE,
     async handle(call) {
       const { force = false, ...expected } = call.query;
-      return [200, showNode(call, await call.writes(call.params.node).deleteNode(expected, force))];
+      const { node } = call.params;
+      const deleted = force
+        ? deleteNodeByForce(call.env, { ...call.identity, node }, expected)
+        : call.writes(node).deleteNode(expected, false);
+      return [200, showNode(call, await deleted)];
     },
   }),
 

@@ -1,25 +1,24 @@
-import { createWriteStream, renameSync, rmSync } from "node:fs";
+import { createWriteStream, existsSync, renameSync, rmSync } from "node:fs";
 import { pipeline } from "node:stream/promises";
-import { Client, collect, type List } from "../../client";
+import { ApiError, Client, collect, type List } from "../../client";
 import { type Query, Transport } from "../../client/transport";
 import type { PodRow } from "../../core/ledger/draft";
 import { plural } from "../../core/text";
 import { connection } from "../connect";
 import { unlessMissing } from "../fleet/lookup";
 import { complain, EXIT, progress, reasonOf, tell, UsageError } from "../terminal";
-import { type Part, toLines } from "./format";
+import type { Entry } from "./format";
+import { inParts, type Part, toLines } from "./format";
 
-/** With the largest pod and the node's own state on top, still one request. */
-const PART_CHARACTERS = 1_000_000;
 const TRIES_FOR_A_SNAPSHOT = 5;
 
-type Page<Item> = List<Item> & { ground: { revision: number } };
+type Page<Item> = List<Item> & { ground: { revision: number }; unreadable?: string[] };
 
 export async function exportAll(
   given: string | undefined,
   flags: { file?: string },
 ): Promise<number> {
-  const file = given ?? flags.file ?? "-";
+  let file = given ?? flags.file ?? "-";
   const exporter = new Exporter();
   const draft = `${file}.${process.pid}.part`;
   try {
@@ -29,6 +28,8 @@ export async function exportAll(
         ? process.stdout
         : createWriteStream(draft, { mode: 0o600, flags: "wx", flush: true });
     await pipeline(toLines(exporter.parts()), output, { end: file !== "-" });
+    // The earlier backup may be the only one that has what this one lacks.
+    if (exporter.missing.length > 0 && file !== "-" && existsSync(file)) file += ".partial";
     if (file !== "-") renameSync(draft, file);
   } catch (error) {
     rmSync(draft, { force: true });
@@ -37,25 +38,44 @@ export async function exportAll(
       : error;
   }
   tell(`exported ${plural(exporter.nodes, "node")} with ${plural(exporter.pods, "pod")}`);
-  return EXIT.fine;
+  if (exporter.missing.length === 0) return EXIT.fine;
+  complain(
+    "error",
+    `the backup${file === "-" ? "" : ` in ${file}`} lacks ${exporter.missing.join(", ")}`,
+  );
+  return EXIT.failed;
 }
 
 class Exporter {
   nodes = 0;
   pods = 0;
+  readonly missing: string[] = [];
   private readonly options = { ...connection(), timeoutMs: 60_000 };
   private readonly transport = new Transport(this.options);
 
-  /** The directory last: an entry without its pod heals, and a pod without its entry would not. */
+  /** The directory last, so that it has the last word on where a placed pod is. */
   async *parts(): AsyncGenerator<Part> {
-    const names = (await this.pages<string>("/v1/backup/nodes")).flatMap(({ items }) => items);
+    const listed = await this.pages<string>("/v1/backup/nodes");
+    const names = listed.flatMap(({ items }) => items);
+    this.missing.push(...(listed[0]?.unreadable ?? []));
     const { step } = progress("exporting nodes", names.length);
     for (const name of names) {
-      yield* await this.node(name);
+      yield* await this.node(name).catch(this.leaveOut(`node ${name}`));
       step();
     }
-    const entries = (await this.pages<object>("/v1/backup/pods")).flatMap(({ items }) => items);
+    const entries = (
+      await this.pages<Entry>("/v1/backup/pods").catch(this.leaveOut("the pod directory"))
+    ).flatMap(({ items }) => items);
     for (const some of inParts(entries)) yield { kind: "Entries", entries: some };
+  }
+
+  private leaveOut(what: string): (error: unknown) => [] {
+    return (error) => {
+      if (!(error instanceof ApiError && error.status.code >= 500)) throw error;
+      complain("error", error.message);
+      this.missing.push(what);
+      return [];
+    };
   }
 
   private async node(name: string): Promise<Part[]> {
@@ -106,19 +126,4 @@ class Exporter {
   private pages<Item>(path: string, query: Query = {}): Promise<Page<Item>[]> {
     return collect(this.transport.pages<Page<Item>>(path, query));
   }
-}
-
-function inParts<Item>(items: readonly Item[]): Item[][] {
-  const parts: Item[][] = [];
-  let size = Number.POSITIVE_INFINITY;
-  for (const item of items) {
-    const own = JSON.stringify(item).length;
-    if (size + own > PART_CHARACTERS) {
-      parts.push([]);
-      size = 0;
-    }
-    parts.at(-1)?.push(item);
-    size += own;
-  }
-  return parts;
 }

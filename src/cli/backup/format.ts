@@ -3,12 +3,26 @@
 import { createHash } from "node:crypto";
 import { createReadStream } from "node:fs";
 import { createInterface } from "node:readline";
+import { isObject } from "../../core/json";
+import type { PodRow } from "../../core/ledger/draft";
+import type { PodName } from "../../core/pod/record";
 import { ifPossible, reasonOf, toJson, UsageError } from "../terminal";
 
 const HEADER = { kind: "PortledgerBackup", version: 1 };
 
 export type Part =
-  { kind: "Node"; name: string; part: object } | { kind: "Entries"; entries: object[] };
+  { kind: "Node"; name: string; part: NodePart } | { kind: "Entries"; entries: Entry[] };
+
+type NodePart = { node?: object; pods: PodRow[]; events: object[]; more: boolean };
+
+/** Of the pod directory. */
+export type Entry = PodName & {
+  uid: string;
+  node?: string;
+  attempt?: number;
+  placed?: boolean;
+  rejectedBy: object;
+};
 
 export async function* toLines(parts: AsyncIterable<Part>): AsyncGenerator<string> {
   const hash = createHash("sha256");
@@ -36,7 +50,7 @@ export async function* fromFile(path: string, shownAs: string): AsyncGenerator<P
       if (text === "") continue;
       const value = ifPossible((): Part | { kind: "End"; sha256: string } => JSON.parse(text));
       if (number === 1) requireHeader(Object(value), shownAs);
-      else if (ended || !value || !["Node", "Entries", "End"].includes(value.kind))
+      else if (ended || !value || !isWhole(value))
         throw damaged(`line ${number} is not a part of a backup`);
       else if (value.kind !== "End") yield value;
       else if (value.sha256 === hash.copy().digest("hex")) ended = true;
@@ -60,4 +74,35 @@ function requireHeader(value: Partial<typeof HEADER>, shownAs: string): void {
     throw new UsageError(
       `${shownAs} has format version ${value.version}; import it with the release that wrote it, or a later one`,
     );
+}
+
+/** With the largest pod and the node's own state on top, still one request. */
+const PART_CHARACTERS = 1_000_000;
+
+export function inParts<Item>(items: readonly Item[]): Item[][] {
+  const parts: Item[][] = [];
+  let size = Number.POSITIVE_INFINITY;
+  for (const item of items) {
+    const own = JSON.stringify(item).length;
+    if (size + own > PART_CHARACTERS) {
+      parts.push([]);
+      size = 0;
+    }
+    parts.at(-1)?.push(item);
+    size += own;
+  }
+  return parts;
+}
+
+/** The service validates the rest. */
+function isWhole(line: object): boolean {
+  const { kind, part, entries } = Object(line);
+  if (kind === "Node")
+    return Array.isArray(part?.pods) && part.pods.every((row: PodRow) => isObject(row?.record));
+  return (
+    kind === "End" ||
+    (kind === "Entries" &&
+      Array.isArray(entries) &&
+      entries.every((entry) => isObject(entry?.rejectedBy)))
+  );
 }

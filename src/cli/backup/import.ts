@@ -4,12 +4,16 @@ import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { ApiError, Transport } from "../../client/transport";
 import { plural } from "../../core/text";
+import type { List } from "../../wire/schemas";
 import { connection } from "../connect";
 import { complain, EXIT, print, progress, UsageError } from "../terminal";
+import type { Entry } from "./format";
 import { fromFile, type Part } from "./format";
+import { PlacedPods } from "./placed-pods";
 
 interface ImportFlags {
   file?: string;
+  node?: string[];
   overwrite?: boolean;
   dryRun?: boolean;
 }
@@ -37,7 +41,7 @@ export async function importAll(given: string | undefined, flags: ImportFlags): 
 async function importFile(
   path: string,
   shownAs: string,
-  { overwrite, dryRun }: ImportFlags,
+  { overwrite, dryRun, node }: ImportFlags,
 ): Promise<number> {
   const transport = new Transport({ ...connection(), timeoutMs: 120_000 });
   const send = (part: Part, trial: boolean): Promise<{ pods: number }> =>
@@ -52,17 +56,28 @@ async function importFile(
       repeatable: true,
     });
 
+  const only = node && new Set(node.map((name) => name.toLowerCase()));
+  const placed = new PlacedPods();
+  const read = (): AsyncIterable<Part> =>
+    placed.reconcile(confinedTo(only, fromFile(path, shownAs)));
   let [parts, total] = [0, 0];
   const nodes = new Set<string>();
-  for await (const part of fromFile(path, shownAs)) {
+  for await (const part of confinedTo(only, fromFile(path, shownAs))) {
     parts++;
-    if (part.kind === "Node") total += Object(part.part).pods?.length ?? 0;
-    if (part.kind === "Node" && "node" in Object(part.part)) nodes.add(part.name);
+    placed.note(part);
+    if (part.kind === "Node") total += part.part.pods.length;
+    if (part.kind === "Node" && part.part.node) nodes.add(part.name);
   }
+  const absent = [...(only ?? [])].filter((name) => !nodes.has(name));
+  if (absent.length > 0) throw new UsageError(`${shownAs} has no node ${absent.join(", ")}`);
+  for await (const { items } of placed.size > 0
+    ? transport.pages<List<Entry>>("/v1/backup/pods", {})
+    : [])
+    for (const entry of items) placed.noteMoved(entry, only !== undefined);
 
   let clashes = 0;
   const checking = progress("checking parts", parts);
-  for await (const part of fromFile(path, shownAs)) {
+  for await (const part of read()) {
     await send(part, true).catch((error) => {
       if (!(error instanceof ApiError && error.status.code === 409)) throw error;
       complain("refused", error.message);
@@ -73,7 +88,7 @@ async function importFile(
   if (clashes > 0 || dryRun) {
     print(
       clashes > 0
-        ? "nothing was imported"
+        ? `nothing was imported${only ? "" : "; to import one node alone, pass --node"}`
         : `${plural(nodes.size, "node")} can be imported (dry run)`,
     );
     return clashes > 0 ? EXIT.refused : EXIT.fine;
@@ -81,7 +96,7 @@ async function importFile(
 
   let pods = 0;
   const writing = progress("importing parts", parts);
-  for await (const part of fromFile(path, shownAs)) {
+  for await (const part of read()) {
     const written = await send(part, false).catch((error) => {
       complain("warning", "the import is partly done; running it again completes it");
       throw error;
@@ -92,4 +107,16 @@ async function importFile(
   const here = total > pods ? `; ${total - pods} more needed no change` : "";
   print(`imported ${plural(nodes.size, "node")} with ${plural(pods, "pod")}${here}`);
   return EXIT.fine;
+}
+
+async function* confinedTo(
+  nodes: ReadonlySet<string> | undefined,
+  parts: AsyncIterable<Part>,
+): AsyncGenerator<Part> {
+  const wanted = (name = ""): boolean => nodes?.has(name) ?? true;
+  for await (const part of parts) {
+    if (part.kind === "Entries")
+      yield { ...part, entries: part.entries.filter(({ node }) => wanted(node)) };
+    else if (wanted(part.name)) yield part;
+  }
 }

@@ -1,7 +1,7 @@
 import { hostname } from "node:os";
 import { setFlagsFromString } from "node:v8";
 import { Option } from "commander";
-import { type Subcommand, seconds, wholeNumber } from "../arguments";
+import { collect, type Subcommand, seconds, wholeNumber } from "../arguments";
 
 /** For commands that run on every host and mostly wait: a small heap, and no optimizing compilers. */
 function saveMemory(): void {
@@ -90,6 +90,7 @@ export function addServiceCommands(program: Subcommand): void {
     .description("read a backup into this installation")
     .argument("[file]", "standard input if left out")
     .option("-f, --file <file>", "the same as the argument")
+    .option("--node <name>", "only this node; may be repeated", collect)
     .option("--overwrite", "replace pods and nodes that differ from the backup")
     .option("--dry-run", "only check the file, and whether it clashes with what is here")
     .examples("PORTLEDGER_URL=https://new.example.com portledger import backup.jsonl")

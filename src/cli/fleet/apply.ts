@@ -19,7 +19,7 @@ import {
   UsageError,
 } from "../terminal";
 import { type InputFlags, readInput, targetsOf } from "./input";
-import { unlessMissing } from "./lookup";
+import { isBadNode, unlessMissing } from "./lookup";
 import { untilRunning } from "./wait";
 
 interface ApplyFlags extends InputFlags {
@@ -68,7 +68,7 @@ export async function apply(flags: ApplyFlags): Promise<number> {
 
   const targets = await targetsOf(client, flags, assumed);
   const results: Result[] = [];
-  let [code, started] = [EXIT.fine as number, 0];
+  let [code, started, skipped] = [EXIT.fine as number, 0, false];
   const bar = progress("nodes", targets.length);
   const applyTo = async (target: string | undefined): Promise<void> => {
     if (code !== EXIT.fine) return;
@@ -84,11 +84,14 @@ export async function apply(flags: ApplyFlags): Promise<number> {
     } catch (error) {
       if (targets.length === 1) throw error;
       complain("error", `node ${target}: ${reasonOf(error)}`);
-      code = EXIT.failed;
+      // A broken ledger says nothing against the manifests.
+      if (isBadNode(error)) skipped = true;
+      else code = EXIT.failed;
     }
     bar.step();
   };
   await pMap(targets, applyTo, { concurrency: flags.maxParallel }).finally(bar.clear);
+  if (skipped) code = EXIT.failed;
   if (started < targets.length)
     tell(
       `stopped at the first failure; ${plural(targets.length - started, "node")} left untouched`,

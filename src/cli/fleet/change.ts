@@ -6,6 +6,7 @@ import { labelsOf } from "../../wire/wording";
 import { connect } from "../connect";
 import { EXIT, say, UsageError } from "../terminal";
 import { pairs } from "./columns";
+import { unlessBadNode } from "./lookup";
 
 type Flags = { output: string };
 
@@ -29,8 +30,8 @@ function setUnschedulable(
 ): (names: string[], flags: Flags) => Promise<number> {
   return async (names, { output }) => {
     for (const name of names) {
-      const node = await patchNode(name, () => ({ spec: { unschedulable } }));
-      say(output, node, `node ${name} ${unschedulable ? "cordoned" : "uncordoned"}`);
+      const node = await patchNode(name, () => ({ spec: { unschedulable } })).catch(unlessBadNode);
+      if (node) say(output, node, `node ${name} ${unschedulable ? "cordoned" : "uncordoned"}`);
     }
     return EXIT.fine;
   };

@@ -6,7 +6,7 @@ import { describeClaims } from "../../core/ports/claim";
 import { connect } from "../connect";
 import { complain, EXIT, say, UsageError } from "../terminal";
 import { type InputFlags, readInput, targetsOf } from "./input";
-import { type Found, findPod, lookForPod, podName, unlessMissing } from "./lookup";
+import { type Found, findPod, lookForPod, podName, unlessBadNode, unlessMissing } from "./lookup";
 
 interface DeleteFlags extends Partial<InputFlags> {
   namespace: string;
@@ -28,7 +28,7 @@ export async function remove(
     throw new UsageError("-l and --ignore-not-found need -f");
   const client = connect();
   for (const written of names) {
-    if (kind === "node") await deleteNode(client, written, flags);
+    if (kind === "node") await deleteNode(client, written, flags).catch(unlessBadNode);
     else
       await deletePod(
         client,
@@ -62,7 +62,9 @@ async function removeWritten(flags: DeleteFlags & InputFlags): Promise<number> {
     if (found && !originOf(found.pod.status.source).ownNames) return found;
     return missing(`pod ${keyOf(name)}${node ? ` on ${node}` : ""}`);
   };
-  const found = (await pMap(sought, look, { concurrency: 8 })).filter((each) => each !== undefined);
+  const found = (
+    await pMap(sought, (each) => look(each).catch(unlessBadNode), { concurrency: 8 })
+  ).filter((each) => each !== undefined);
   // Waiters first, or they would be granted what the others give up.
   const rank = ({ pod }: Found): number => Number(pod.status.state !== "Waiting");
   for (const each of found.sort((a, b) => rank(a) - rank(b))) await deletePod(client, each, flags);

@@ -6,7 +6,7 @@ import { keyOf, type PodName } from "../../core/pod/record";
 import { matchesLabels, type Requirement } from "../../core/selectors";
 import { abridge } from "../../core/text";
 import { labelsOf } from "../../wire/wording";
-import { progress, UsageError } from "../terminal";
+import { complain, EXIT, progress, UsageError } from "../terminal";
 
 const REQUIREMENT =
   /^\s*(!?)([\w./-]+)(?:\s*(==?|!=)\s*([\w.-]*)|\s+(in|notin)\s*\(([\w.,\s-]*)\))?\s*$/;
@@ -43,6 +43,21 @@ export function unlessMissing(error: unknown): undefined {
   throw error;
 }
 
+export function isBadNode(error: unknown): error is ApiError {
+  return (
+    error instanceof ApiError &&
+    ["LedgerLost", "ObjectFailed"].includes(`${error.status.details?.causes[0]?.reason}`)
+  );
+}
+
+/** A command for many nodes goes on past one whose ledger fails. It names the node, and fails at the end. */
+export function unlessBadNode(error: unknown): undefined {
+  if (!isBadNode(error)) throw error;
+  complain("error", error.message);
+  process.exitCode = EXIT.failed;
+  return undefined;
+}
+
 /** In the order of `nodes`. A node that was deleted meanwhile has nothing. */
 export async function fromEach<Item>(
   nodes: readonly string[],
@@ -50,7 +65,7 @@ export async function fromEach<Item>(
 ): Promise<Item[]> {
   const { step, clear } = progress("asking nodes", nodes.length);
   const one = (node: string): Promise<Item[] | undefined> =>
-    read(node).catch(unlessMissing).finally(step);
+    read(node).catch(unlessMissing).catch(unlessBadNode).finally(step);
   return (await pMap(nodes, one, { concurrency: 16 }).finally(clear)).flatMap(
     (items) => items ?? [],
   );

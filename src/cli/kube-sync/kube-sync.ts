@@ -5,6 +5,7 @@ import { sleep } from "../../client/transport";
 import { KUBERNETES } from "../../core/pod/origin";
 import { plural } from "../../core/text";
 import { connect } from "../connect";
+import { isBadNode } from "../fleet/lookup";
 import { interruption } from "../interruption";
 import { backoffMs, log } from "../log";
 import { EXIT, reasonOf, UsageError } from "../terminal";
@@ -151,9 +152,11 @@ async function flush(client: Client, cluster: Cluster, full: boolean): Promise<v
           await client.rememberPending(pods.slice(at, at + PAGE));
     } catch (error) {
       // Sending it again would not help, and must not hold up the other nodes.
-      if (!(error instanceof ApiError && [400, 404, 413, 422].includes(error.status.code)))
-        throw error;
-      log("error", `node ${node}: ${error.message}`);
+      const hopeless =
+        error instanceof ApiError && [400, 404, 413, 422].includes(error.status.code);
+      if (!hopeless && !isBadNode(error)) throw error;
+      if (!hopeless) setTimeout(() => cluster.changed.add(node), 30_000).unref();
+      log("error", `node ${node}: ${reasonOf(error)}`);
     }
   };
   const tell = (node: string): Promise<void> => cluster.tell(node, (pods) => send(node, pods));

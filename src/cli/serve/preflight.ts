@@ -1,11 +1,19 @@
 // What `serve` needs before workerd can start, each with an error that says what to do.
+
 import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
-import { chmodSync, existsSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import {
+  chmodSync,
+  existsSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  writeFileSync,
+} from "node:fs";
 import { createServer, type Server } from "node:net";
 import { resolve } from "node:path";
-import { codeOf, complain, reasonOf, UsageError } from "../terminal";
+import { codeOf, complain, ifPossible, reasonOf, UsageError } from "../terminal";
 
 const DESCRIPTORS_PER_NODE = 3;
 const LEAST_DESCRIPTORS = 1024;
@@ -21,6 +29,18 @@ export function checkDescriptorLimit(): void {
   if (limit < LEAST_DESCRIPTORS)
     throw new UsageError(`${message} (${LEAST_DESCRIPTORS} is the least that serve accepts)`);
   complain("warning", message);
+}
+
+/** workerd dies without naming the file if it cannot open one of these. They hold only the alarms. */
+export function checkAlarmFiles(objectsFolder: string): void {
+  for (const name of readdirSync(objectsFolder)) {
+    const file = resolve(objectsFolder, name, "metadata.sqlite");
+    const content = ifPossible(() => readFileSync(file, "latin1"));
+    if (content && !content.startsWith("SQLite format 3\0"))
+      throw new UsageError(
+        `${file} is damaged; remove it, start again, and call POST /v1/fleet/rebuild`,
+      );
+  }
 }
 
 export interface AdminToken {

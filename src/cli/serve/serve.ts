@@ -11,7 +11,7 @@ import { EXIT, print, reasonOf, UsageError } from "../terminal";
 import { spawnTied, type TiedProcess } from "../tied-process";
 import { forwardLog } from "./forward-log";
 import { lockWorkingDirectory } from "./lock";
-import { adminToken, checkDescriptorLimit, listen } from "./preflight";
+import { adminToken, checkAlarmFiles, checkDescriptorLimit, listen } from "./preflight";
 import { checkTls, linkTls, type TlsFiles } from "./tls";
 import { welcome } from "./welcome";
 
@@ -45,6 +45,7 @@ export async function serve(options: ServeOptions): Promise<number> {
       `the data folder ${folder} is locked: it is in use by another portledger serve; stop that one, or pass another --data`,
     );
   try {
+    checkAlarmFiles(OBJECTS_FOLDER);
     const token = adminToken();
     const listener = await listen(options.host, options.port);
     const url = urlOf(tls ? "https" : "http", listener.address() as AddressInfo);
@@ -67,7 +68,9 @@ export async function serve(options: ServeOptions): Promise<number> {
     withdraw();
     endLog();
     if (!stopping.aborted)
-      throw new UsageError(`workerd stopped unexpectedly, with exit code ${code}`);
+      throw new UsageError(
+        `workerd stopped unexpectedly, with exit code ${code}; if it speaks of SQLite, see "Damaged storage" in docs/operations.md`,
+      );
     return EXIT.fine;
   } finally {
     lock.release();

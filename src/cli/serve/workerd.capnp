@@ -24,6 +24,7 @@ const worker :Workerd.Worker = (
     (name = "NODE_LEDGER", durableObjectNamespace = "NodeLedger"),
     (name = "FLEET_INDEX", durableObjectNamespace = "FleetIndex"),
     (name = "POD_DIRECTORY", durableObjectNamespace = "PodDirectory"),
+    (name = "DATA_FOLDER", service = "data"),
     (name = "PORTLEDGER_ADMIN_TOKEN", fromEnvironment = "PORTLEDGER_ADMIN_TOKEN"),
     (name = "PORTLEDGER_PREVIOUS_ADMIN_TOKEN", fromEnvironment = "PORTLEDGER_PREVIOUS_ADMIN_TOKEN"),
   ],

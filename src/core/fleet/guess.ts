@@ -31,6 +31,8 @@ export interface Load {
 
 const SOMEONE: Owner = { name: "", claims: [] };
 const PACKING_EFFORT = 64;
+/** For wording it, which is most of what a try costs. */
+const OBJECTION_STEPS = 100;
 
 /** Returns a function that keeps only those of a node's runs which `shapes` could run into. */
 export function runsOfInterest(shapes: readonly Shape[]): (node: Summary) => Claim[] {
@@ -92,6 +94,7 @@ export class Guess {
       { demand, footprint, effort, scheduled: true, floors: this.floors },
       this.occupancy,
     );
+    spend(OBJECTION_STEPS * objections.length);
     if (objections.length > 0) return [...new Set(objections.map(({ reason }) => reason))];
     return { claims: [...demand.claims, ...picked], resources: demand.resources };
   }

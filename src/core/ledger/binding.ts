@@ -5,6 +5,7 @@ import type { PodRecord } from "../pod/record";
 import {
   type Attempt,
   holdsPorts,
+  isBound,
   leaseEnd,
   type PodName,
   portsOf,
@@ -69,8 +70,8 @@ export function releasesOf({ base, ledger, changes }: Draft): Release[] {
     return change.kind === "pod" && change.before ? [[change.before, change.after.rejection]] : [];
   });
   return touched.flatMap(([pod, rejection]) => {
+    if (!isBound(pod)) return [];
     const { namespace, name, attempt } = pod;
-    if (!attempt || pod.reported || !holdsPorts(pod)) return [];
     const bound = { namespace, name, uid: attempt.uid ?? pod.uid };
     if (versionsBoundAs(ledger, bound).length > 0) return [];
     // The directory would place its own version again, not the successor that was rejected.

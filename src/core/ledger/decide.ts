@@ -28,8 +28,8 @@ export function decide<Answer>(
   const serves = (change: Change): boolean => change.kind === "pod" && isServed(change.after);
   if (!draft.ledger.meta.hasServed && draft.changes.some(serves))
     draft.setMeta({ hasServed: true });
-  if (!ledger.node && !draft.ledger.node && draft.ledger.revision > ledger.revision)
-    createNode(draft);
+  const removed = draft.changes.some(({ kind }) => kind === "nodeRemoved");
+  if (!removed && !draft.ledger.node && draft.ledger.revision > ledger.revision) createNode(draft);
   return { answer, ledger: draft.ledger, changes: draft.changes };
 }
 

@@ -2,7 +2,7 @@
 // when Kubernetes is about to bind it, and when a backup brings it back.
 
 import { spend } from "../budget";
-import { withCause } from "../errors";
+import { unavailable, withCause } from "../errors";
 import { addAmounts, footprintOf, type Used } from "../occupancy";
 import { isListener, type Owner } from "../pod/holder";
 import { originOf } from "../pod/origin";
@@ -59,7 +59,7 @@ export function grant(
   return { record, objections };
 }
 
-/** While the ledger is behind, a newcomer could take what is a waiter's, or meet a lease that is over. */
+/** While the ledger is behind, a newcomer could take what is another's, or meet a lease that is over. */
 function requireTurn({ ledger, now }: Draft, pod: NewRecord): void {
   const {
     meta,
@@ -67,6 +67,10 @@ function requireTurn({ ledger, now }: Draft, pod: NewRecord): void {
     queue,
     occupancy: { node },
   } = ledger;
+  if (meta.restoring)
+    throw unavailable(
+      `node ${node.name} is partly imported, so it grants nothing; if the import was interrupted, run it again`,
+    );
   if (!meta.backlog) return;
   const competes =
     (leases !== undefined && leases.first <= now) ||

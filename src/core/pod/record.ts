@@ -138,3 +138,8 @@ export const STATUS_WRITER = "(status)";
 export function isReporter(name: string): boolean {
   return name !== STATUS_WRITER;
 }
+
+/** The pod directory has put it on this node, and may put it on no other. */
+export function isBound(pod: PodRecord): pod is PodRecord & { attempt: Attempt } {
+  return pod.attempt !== undefined && !pod.reported && holdsPorts(pod);
+}

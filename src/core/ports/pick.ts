@@ -47,6 +47,7 @@ export interface Supply {
 }
 
 const PLACING_STEPS = 40;
+const PACKING_STEPS = 200;
 const PLACINGS_PER_EFFORT = 8;
 
 /**
@@ -127,6 +128,7 @@ function pack(
     const [pick] = group;
     const run = pick && tries.left-- > 0 && runsFor(pick, taken, supply).next().value;
     if (!run) return undefined;
+    spend(PACKING_STEPS);
     const picked = claimsOfPick(pick, run.first);
     group.shift();
     const rest = pack(open, take(taken, picked), supply, tries);

@@ -1,10 +1,17 @@
 import { DurableObject } from "cloudflare:workers";
+import { LIMITS } from "../../core/limits";
+import { isBound } from "../../core/pod/record";
 import { Directory } from "../../scheduling/directory";
+import type { DirectoryEntry } from "../../scheduling/entry";
 import { place } from "../../scheduling/placement";
 import { shardOfPod } from "../../scheduling/shards";
+import { entryOf } from "../../wire/backup";
 import { Alarm } from "../alarm";
-import { CLOCK, type Env, fleetOf, writesOf } from "../env";
-import { openTables } from "../migrations";
+import { findLedgers } from "../data-folder";
+import { CLOCK, type Env, fleetOf, readsOf, writesOf } from "../env";
+import type { PodCursor } from "../ledger/stored-ledger";
+import { log } from "../log";
+import { openTables, schemaVersion } from "../migrations";
 import { type Answer, answer, type Invocation, invoke } from "../rpc";
 import { DIRECTORY_MIGRATIONS, EntryTable, PendingTable } from "./tables";
 
@@ -13,16 +20,25 @@ export class PodDirectory extends DurableObject<Env> {
   readonly #alarm = new Alarm(this.ctx.storage);
   #tables: { entries: EntryTable; pending: PendingTable } | undefined;
   #directory: Directory | undefined;
+  #recovering: Promise<void> | undefined;
 
   call(shard: number, invocation: Invocation): Promise<Answer<unknown>> {
-    return answer(() => invoke(this.#shard(shard), invocation));
+    return answer(async () => {
+      if (!this.#tables) await this.#recoverOnce(shard);
+      return invoke(this.#shard(shard), invocation);
+    });
   }
 
-  callPending(invocation: Invocation): Promise<Answer<unknown>> {
-    return answer(() => invoke(this.#open().pending, invocation));
+  callPending(shard: number, invocation: Invocation): Promise<Answer<unknown>> {
+    return answer(async () => {
+      if (!this.#tables) await this.#recoverOnce(shard);
+      return invoke(this.#open().pending, invocation);
+    });
   }
 
   override async alarm(): Promise<void> {
+    // The alarm of a lost shard: its tables are for `#recover` to make.
+    if (!this.#tables && this.#isBlank()) return;
     const { entries, pending } = this.#open();
     this.#alarm.rang();
     try {
@@ -34,6 +50,42 @@ export class PodDirectory extends DurableObject<Env> {
     } finally {
       this.#alarm.ringBy(Math.min(entries.nextDue(), pending.expire()));
     }
+  }
+
+  #isBlank(): boolean {
+    return schemaVersion(this.ctx.storage.sql, DIRECTORY_MIGRATIONS) === 0;
+  }
+
+  #recoverOnce(shard: number): Promise<void> {
+    this.#recovering ??= this.#recover(shard).finally(() => {
+      this.#recovering = undefined;
+    });
+    return this.#recovering;
+  }
+
+  /** A blank shard is new or lost. If it forgot its pods, it would place each on a second node. */
+  async #recover(shard: number): Promise<void> {
+    if (!this.#isBlank()) return;
+    const entries: DirectoryEntry[] = [];
+    for (const { name: node, boundBy } of (await findLedgers(this.env)).found) {
+      let after: PodCursor | undefined;
+      while (boundBy.includes(shard)) {
+        const page = await readsOf(this.env, { node, role: "admin" })
+          .listPods({ after, limit: LIMITS.pageItems, live: true })
+          .catch(() => undefined);
+        for (const row of page?.items ?? [])
+          if (isBound(row.record) && row.record.attempt.shard === shard)
+            entries.push(entryOf(row, node));
+        after = page?.next;
+        if (!after) break;
+      }
+    }
+    this.#open().entries.write(entries, []);
+    if (entries.length > 0)
+      log("error", "recovered", {
+        object: `shard ${shard} of the pod directory`,
+        pods: entries.length,
+      });
   }
 
   #open(): { entries: EntryTable; pending: PendingTable } {

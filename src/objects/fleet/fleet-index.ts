@@ -1,21 +1,62 @@
 import { DurableObject } from "cloudflare:workers";
 import { withBudget } from "../../core/budget";
 import { LIMITS } from "../../core/limits";
-import { type Env, readsOf } from "../env";
-import { type Answer, answer, type Invocation, invoke } from "../rpc";
+import type { Remote } from "../../scheduling/fleet";
+import { shardOf } from "../../scheduling/shards";
+import { findLedgers, wipe } from "../data-folder";
+import type { Env } from "../env";
+import { readsOf } from "../env";
+import type { LedgerReads } from "../ledger/reads";
+import { log } from "../log";
+import { schemaVersion } from "../migrations";
+import type { Answer, Invocation } from "../rpc";
+import { answer, invoke } from "../rpc";
 import { IndexShard } from "./index-shard";
-import { NodeTable } from "./node-table";
+import { INDEX_MIGRATIONS, NodeTable } from "./node-table";
 
 export class FleetIndex extends DurableObject<Env> {
   #shard: IndexShard | undefined;
+  #opening: Promise<IndexShard> | undefined;
 
-  call(invocation: Invocation): Promise<Answer<unknown>> {
-    return answer(() => {
-      this.#shard ??= new IndexShard(new NodeTable(this.ctx.storage), (node) =>
-        readsOf(this.env, { node, role: "admin" }),
-      );
-      const shard = this.#shard;
+  call(number: number, invocation: Invocation): Promise<Answer<unknown>> {
+    return answer(async () => {
+      this.#opening ??= this.#open(number).finally(() => {
+        this.#opening = undefined;
+      });
+      const shard = await this.#opening;
       return withBudget(() => invoke(shard, invocation), LIMITS.workStepsPerShard);
     });
+  }
+
+  wipe(): Promise<void> {
+    return wipe(this.ctx);
+  }
+
+  /** A blank shard is new or lost, and answers nothing before it has looked for its ledgers. */
+  async #open(number: number): Promise<IndexShard> {
+    if (this.#shard) return this.#shard;
+    const { storage } = this.ctx;
+    const ledgerOf = (node: string): Remote<LedgerReads> =>
+      readsOf(this.env, { node, role: "admin" });
+    const summaries = [];
+    if (schemaVersion(storage.sql, INDEX_MIGRATIONS) === 0) {
+      for (const { name } of (await findLedgers(this.env)).found) {
+        if (shardOf(name) === number)
+          summaries.push(
+            await ledgerOf(name)
+              .getSummary()
+              .catch(() => undefined),
+          );
+      }
+    }
+    this.#shard = new IndexShard(new NodeTable(storage), ledgerOf);
+    for (const summary of summaries)
+      if (summary) this.#shard.publish({ ...summary, changedAt: Date.now(), sentAt: Date.now() });
+    if (summaries.length > 0)
+      log("error", "recovered", {
+        object: `shard ${number} of the fleet index`,
+        nodes: summaries.length,
+      });
+    return this.#shard;
   }
 }

@@ -15,7 +15,7 @@ import type { Claim, HeldPort } from "../../core/values";
 import type { Remote } from "../../scheduling/fleet";
 import { View } from "../../scheduling/view";
 import type { LedgerReads } from "../ledger/reads";
-import type { NodeTable } from "./node-table";
+import type { NodeTable, Remembered } from "./node-table";
 
 export type ListedNode = Details & { name: string };
 export type RankedPort = PlacedPort & { node: string };
@@ -49,9 +49,12 @@ export class IndexShard extends View {
     if (ms >= this.worstLag.ms || at - this.worstLag.at > LAG_MEMORY_MS) this.worstLag = { ms, at };
   }
 
-  /** Deleted nodes too. */
-  listNames(): string[] {
-    return this.table.names();
+  listNames(query: PageQuery<[string]>): Page<string> {
+    return this.table.names(query);
+  }
+
+  lookUp(name: string): Remembered | undefined {
+    return this.table.lookUp(name);
   }
 
   listNodes(query: PageQuery<[string]>): Page<ListedNode> {
@@ -78,7 +81,9 @@ export class IndexShard extends View {
               .map((held, position) => ({ ...held, position }))
               .filter((held) => held.position > from && isHeldBy(held.holder, holder)),
           }
-        : await this.ledgerOf(node.name).findPorts({ claims, holder, after: from, limit });
+        : await this.ledgerOf(node.name)
+            .findPorts({ claims, holder, after: from, limit })
+            .catch(() => unanswered(node, meets, from, holder));
       for (const held of page.items) {
         const size = JSON.stringify(held).length + node.name.length;
         found.push([{ node: node.name, ...held }, size]);
@@ -127,14 +132,17 @@ export class IndexShard extends View {
     );
   }
 
-  /** Returns how many nodes it has fetched. */
-  async rebuild(): Promise<number> {
-    const names = this.table.names();
+  /** Fetches the nodes' summaries again, and returns those that did not answer. */
+  async refresh(names: readonly string[]): Promise<string[]> {
+    const failed: string[] = [];
     for (const node of names) {
-      const summary = await this.ledgerOf(node).getSummary();
-      this.publish({ ...summary, changedAt: Date.now(), sentAt: Date.now() }, true);
+      const summary = await this.ledgerOf(node)
+        .getSummary()
+        .catch(() => void failed.push(node));
+      if (summary?.revision)
+        this.publish({ ...summary, changedAt: Date.now(), sentAt: Date.now() }, true);
     }
-    return names.length;
+    return failed;
   }
 
   /** The longest that a change has lately taken to get here, and never less than one may take. */
@@ -152,4 +160,16 @@ export class IndexShard extends View {
   ): HeldPort[] | undefined {
     return runs.length < LIMITS.summaryRuns && !runs.some(meets) ? [] : this.table.held(name);
   }
+}
+
+/** A node that does not answer must neither stop the list nor look free, so its summary stands in. */
+function unanswered(
+  { runs }: Summary,
+  meets: (held: Claim) => boolean,
+  from: number,
+  part: string | undefined,
+): Page<PlacedPort, number> {
+  const holder = { kind: "Reservation", name: "(the node does not answer)" } as const;
+  const items = runs.filter(meets).map((run, position) => ({ ...run, holder, position }));
+  return { items: part ? [] : items.slice(from + 1) };
 }

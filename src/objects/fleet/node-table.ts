@@ -1,4 +1,5 @@
 import type { Details, Publication, Summary } from "../../core/fleet/summary";
+import type { NodeRecord } from "../../core/ledger/state";
 import { LIMITS } from "../../core/limits";
 import { type Page, type PageQuery, takePage } from "../../core/page";
 import type { HeldPort } from "../../core/values";
@@ -6,7 +7,7 @@ import { type Migrations, openTables } from "../migrations";
 import { parseAll, sized } from "../rows";
 
 // A deleted node keeps a row without a summary, so that a late message cannot bring it back.
-const MIGRATIONS: Migrations = [
+export const INDEX_MIGRATIONS: Migrations = [
   `CREATE TABLE nodes (
      name TEXT PRIMARY KEY,
      revision INTEGER NOT NULL,
@@ -17,11 +18,17 @@ const MIGRATIONS: Migrations = [
    )`,
 ];
 
+/** What the fleet index remembers of a node. */
+export interface Remembered {
+  revision: number;
+  record: Omit<NodeRecord, "settings">;
+}
+
 export class NodeTable {
   private readonly sql: SqlStorage;
 
   constructor(storage: DurableObjectStorage) {
-    this.sql = openTables(storage, MIGRATIONS);
+    this.sql = openTables(storage, INDEX_MIGRATIONS);
   }
 
   /** False if it is no news. A lower revision that was sent later comes from restored data. */
@@ -35,8 +42,25 @@ export class NodeTable {
     return this.sql.exec(upsert, name, revision, sentAt, ...texts, Number(rewrite)).rowsWritten > 0;
   }
 
-  names(): string[] {
-    return parseAll(this.sql.exec("SELECT json_quote(name) FROM nodes"));
+  /** Deleted nodes too. */
+  names({ after: [after] = [""], limit }: PageQuery<[string]>): Page<string, [string]> {
+    const rows = this.sql.exec<{ name: string }>(
+      "SELECT name FROM nodes WHERE name > ? ORDER BY name",
+      after,
+    );
+    return takePage(
+      sized(rows, ({ name }) => name),
+      (name) => [name],
+      limit,
+      LIMITS.shardPageBytes,
+    );
+  }
+
+  /** Undefined for a node that is unknown or deleted. */
+  lookUp(name: string): Remembered | undefined {
+    const query = "SELECT revision, details FROM nodes WHERE name = ? AND details IS NOT NULL";
+    const [row] = this.sql.exec<{ revision: number; details: string }>(query, name);
+    return row && { revision: row.revision, record: JSON.parse(row.details).record };
   }
 
   summaries(): Summary[] {

@@ -1,10 +1,14 @@
 import { DurableObject } from "cloudflare:workers";
-import { badRequest, hasCause } from "../../core/errors";
+import { badRequest, hasCause, type StatusError, withCause } from "../../core/errors";
 import type { Ledger } from "../../core/ledger/state";
 import { nextTimer } from "../../core/ledger/timers";
 import { TIMINGS } from "../../core/timings";
+import { shardOf } from "../../scheduling/shards";
 import { Alarm } from "../alarm";
+import type { LedgerLabel } from "../data-folder";
+import { wipe } from "../data-folder";
 import { CLOCK, type Env, fleetOf, indexOf } from "../env";
+import type { Remembered } from "../fleet/node-table";
 import { type Answer, answer, type Invocation, invoke } from "../rpc";
 import { Outbox } from "./outbox";
 import { LedgerReads } from "./reads";
@@ -44,21 +48,44 @@ export class NodeLedger extends DurableObject<Env> {
     ringBy: (time) => this.#alarm.ringBy(time),
   });
 
+  #knownToBeNew = false;
+
   read(caller: Caller, invocation: Invocation): Promise<Answer<unknown>> {
-    return answer(() => invoke(new LedgerReads(this.#stored, caller), invocation));
+    return answer(async () => {
+      const lost = this.#mayBeLost(caller) && (await this.#findIfLost(caller));
+      if (lost) throw lostLedger(caller.node);
+      const reads = new LedgerReads(this.#stored, caller);
+      // It is how a rebuild reaches every ledger.
+      if (invocation[0] === "getSummary") this.#alarm.renew();
+      return invoke(reads, invocation);
+    });
   }
 
   write(caller: Caller, invocation: Invocation): Promise<Answer<unknown>> {
     return answer(async () => {
+      const [method, args] = invocation;
+      const lost =
+        method !== "restore" && this.#mayBeLost(caller) && (await this.#findIfLost(caller));
+      const forced = method === "deleteNode" && args[1] === true;
+      if (lost && !forced) throw lostLedger(caller.node);
+      const sent: Invocation = lost ? [method, [...args, lost]] : invocation;
       const value = await this.#afterQueue(() =>
-        invoke(new LedgerWrites(this.#stored, caller), invocation),
+        invoke(new LedgerWrites(this.#stored, caller), sent),
       );
       const { node, meta } = this.#stored.ledger;
       if (node && !meta.registered) await this.#outbox.register();
       // If the index is down, the alarm tells it later.
-      if (SHOWN_AT_ONCE.has(invocation[0])) await this.#outbox.publish().catch(() => {});
+      if (SHOWN_AT_ONCE.has(method)) await this.#outbox.publish().catch(() => {});
       return value;
     });
+  }
+
+  label(): LedgerLabel | undefined {
+    return this.#store.label();
+  }
+
+  wipe(): Promise<void> {
+    return wipe(this.ctx);
   }
 
   /** A watch. RPC cannot carry a WebSocket, so the arguments come in the URL. */
@@ -66,7 +93,9 @@ export class NodeLedger extends DurableObject<Env> {
     const [caller, since]: [Caller, number | null] = JSON.parse(
       new URL(request.url).searchParams.get("watch") ?? "",
     );
-    const opened = await answer(() => {
+    const opened = await answer(async () => {
+      if (this.#mayBeLost(caller) && (await this.#findIfLost(caller)))
+        throw lostLedger(caller.node);
       const { revision } = this.#stored.openFor(caller);
 
       this.#stored.requireNode();
@@ -93,6 +122,18 @@ export class NodeLedger extends DurableObject<Env> {
     await this.#outbox.flush();
   }
 
+  #mayBeLost({ node }: Caller): boolean {
+    return !this.#knownToBeNew && this.#stored.open(node).revision === 0;
+  }
+
+  /** A blank ledger is a new node or a lost one, and only the index can tell which. */
+  async #findIfLost({ node }: Caller): Promise<Remembered | undefined> {
+    const known = await indexOf(this.env, shardOf(node)).lookUp(node);
+    this.#knownToBeNew = !known;
+    // Another request may have written meanwhile, and so be what the index knows of.
+    return this.#stored.ledger.revision === 0 ? known : undefined;
+  }
+
   #ringFor(ledger: Ledger): void {
     this.#alarm.ringBy(ledger.meta.backlog ? Date.now() + TIMINGS.turnPause : nextTimer(ledger));
   }
@@ -110,4 +151,11 @@ export class NodeLedger extends DurableObject<Env> {
       await scheduler.wait(TIMINGS.turnPause);
     return write();
   }
+}
+
+function lostLedger(node: string): StatusError {
+  const message =
+    `the ledger of node ${node} is gone or empty, though the fleet index knows the node, so it grants nothing; ` +
+    `import a backup (portledger import FILE --node ${node}), or delete the node by force (portledger delete node ${node} --force)`;
+  return withCause("ServiceUnavailable", "LedgerLost", message);
 }

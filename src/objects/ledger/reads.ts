@@ -18,7 +18,7 @@ import { DEFAULT_SOURCE } from "../../core/pod/origin";
 import { isServed, ownsName } from "../../core/pod/record";
 import type { Claim, HeldPort, LedgerEvent } from "../../core/values";
 import { renderKubeletManifest } from "../../wire/render";
-import type { Caller, EventQuery, PodQuery, StoredLedger } from "./stored-ledger";
+import type { Caller, EventQuery, PodCursor, PodQuery, StoredLedger } from "./stored-ledger";
 
 export interface NodeView {
   name: string;
@@ -64,7 +64,7 @@ export class LedgerReads {
     });
   }
 
-  listPods(query: PodQuery): Page<PodRow> {
+  listPods(query: PodQuery): Page<PodRow, PodCursor> {
     return this.list(() => this.stored.store.pods.page(query));
   }
 

@@ -7,7 +7,8 @@ import { LIMITS } from "../../core/limits";
 import type { Releases } from "../../core/ports/releases";
 import { byteLength } from "../../core/text";
 import type { LedgerEvent } from "../../core/values";
-import { migrate, upgrade } from "../migrations";
+import type { LedgerLabel } from "../data-folder";
+import { migrate, schemaVersion, upgrade } from "../migrations";
 import { parseAll } from "../rows";
 import { EventTable } from "./event-table";
 import { type PastCounts, PodTable } from "./pod-table";
@@ -68,6 +69,16 @@ export class SqlStore implements LedgerStore {
     const { revision, marks: meta } = this.counters;
     const stated = node?.settings ?? { name: name ?? counters?.name };
     return { state: { revision, node, stated, host, meta }, releases, pods: this.pods.live() };
+  }
+
+  label(): LedgerLabel | undefined {
+    if (schemaVersion(this.storage.sql, LEDGER_MIGRATIONS) === 0) return undefined;
+    const [counters] = parseAll<Counters>(
+      this.storage.sql.exec("SELECT value FROM state WHERE key = 'counters'"),
+    );
+    return counters?.name && counters.revision > 0
+      ? { name: counters.name, boundBy: Object.keys(counters.marks.fences ?? {}).map(Number) }
+      : undefined;
   }
 
   commit(before: Ledger, after: Ledger, changes: readonly Change[]): LedgerEvent[] {

@@ -82,7 +82,8 @@ export class StoredLedger {
   /** The ledger as of now: what is due has happened, however late the alarm is, but for a backlog. */
   open(name?: string): Ledger {
     const now = this.world.now();
-    if (!this.loaded) {
+    // An alarm does not know the name, and a blank ledger cannot tell it.
+    if (!this.loaded || (name && !this.loaded.stated.name)) {
       const { state = { stated: { name } }, releases, pods } = this.store.load(name) ?? {};
       this.loaded = buildLedger({ ...state, poll: { at: now } }, releases, pods);
       this.world.onLoad(this.loaded);

@@ -24,6 +24,7 @@ import type { Submission } from "../../core/pod/submission";
 import type { Result } from "../../core/values";
 import { readPatchedNode } from "../../manifest/kubernetes/node";
 import type { Receipt } from "../../wire/schemas";
+import type { Remembered } from "../fleet/node-table";
 import { type NodeView, viewOf } from "./reads";
 import type { Caller, StoredLedger } from "./stored-ledger";
 
@@ -95,9 +96,13 @@ export class LedgerWrites {
     return this.putNode(readPatchedNode(this.caller.node, manifest, patch));
   }
 
-  deleteNode(expected: Preconditions, force: boolean): NodeView {
-    const record = this.stored.requireNode();
-    this.stored.run((draft) => deleteNode(draft, expected, force));
+  /** `lost` stands in for a ledger that is gone. */
+  deleteNode(expected: Preconditions, force: boolean, lost?: Remembered): NodeView {
+    const record = lost ? { ...lost.record, settings: {} } : this.stored.requireNode();
+    this.stored.run((draft) => {
+      if (lost) draft.ledger = { ...draft.ledger, revision: lost.revision, node: record };
+      deleteNode(draft, expected, force);
+    });
     return { name: this.caller.node, record, status: {} };
   }
 
