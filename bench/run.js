@@ -6,8 +6,20 @@ import { agent } from "./agent.js";
 import { check } from "./check.js";
 import { ports } from "./ports.js";
 import { churn, fleet, isolate } from "./scale.js";
+import { worst } from "./worst.js";
 
-const BENCHMARKS = { throughput, crowded, waking, fleet, isolate, churn, check, ports, agent };
+const BENCHMARKS = {
+  throughput,
+  crowded,
+  waking,
+  fleet,
+  isolate,
+  churn,
+  check,
+  ports,
+  agent,
+  worst,
+};
 
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);
 const unknown = names.find((name) => !Object.hasOwn(BENCHMARKS, name));
