@@ -30,7 +30,7 @@ function ledgerOf(env: Env, { node }: Caller): Callee {
   const remedy = `delete the node by force (portledger delete node ${node} --force), and then import it from a backup`;
   return {
     what: `the ledger of node ${node}`,
-    advice: () => damaged(env, "NodeLedger", env.NODE_LEDGER.idFromName(node), remedy),
+    advice: () => damaged(env, "NodeLedger", env.NODE_LEDGER, node, remedy),
   };
 }
 
@@ -39,7 +39,8 @@ function indexShardOf(env: Env, shard: number): Callee {
     damaged(
       env,
       "FleetIndex",
-      env.FLEET_INDEX.idFromName(`${shard}`),
+      env.FLEET_INDEX,
+      `${shard}`,
       "rebuild it with POST /v1/fleet/rebuild",
     );
   return { what: `shard ${shard} of the fleet index`, advice };
@@ -50,15 +51,22 @@ function directoryShardOf(env: Env, shard: number): Callee {
     damaged(
       env,
       "PodDirectory",
-      env.POD_DIRECTORY.idFromName(`${shard}`),
+      env.POD_DIRECTORY,
+      `${shard}`,
       "stop the service, remove that file, and start it again",
     );
   return { what: `shard ${shard} of the pod directory`, advice };
 }
 
-function damaged(env: Env, type: ObjectClass, id: DurableObjectId, remedy: string): string {
+function damaged(
+  env: Env,
+  type: ObjectClass,
+  objects: Pick<DurableObjectNamespace, "idFromName">,
+  name: string,
+  remedy: string,
+): string {
   return env.DATA_FOLDER
-    ? `see the log: if ${fileOf(type, id)} is damaged, ${remedy}`
+    ? `see the log: if ${fileOf(type, objects.idFromName(name))} is damaged, ${remedy}`
     : "see the log";
 }
 
