@@ -14,6 +14,15 @@ const BY_NODE: Family[] = [
   ["pods", "Pods that hold ports or resources.", ({ status }) => [[{}, status.pods?.holding ?? 0]]],
   ["waiters", "Pods in the queue.", ({ status }) => [[{}, status.pods?.waiting ?? 0]]],
   [
+    "reporter_age_seconds",
+    "How long ago a reporter last observed the node.",
+    ({ status }) =>
+      status.reporters?.map(({ name, observedAt }) => [
+        { reporter: name },
+        Math.max(0, Math.floor((Date.now() - Date.parse(observedAt)) / 1000)),
+      ]) ?? [],
+  ],
+  [
     "pool_used_ports",
     "Numbers of a pool that are taken on any protocol.",
     ({ status }) => status.pools?.map(({ name, used }) => [{ pool: name }, used]) ?? [],

@@ -3,6 +3,7 @@
 
 import type { Details } from "../core/fleet/summary";
 import { type Fields, fields, only } from "../core/pick-fields";
+import { TIMINGS } from "../core/timings";
 import { renderNode } from "../wire/render";
 import type { StoredNode, StoredPod } from "../wire/schemas";
 import type { Call } from "./route";
@@ -50,5 +51,10 @@ export function showNode(
   call: Call,
   { name, record, status }: { name: string } & Omit<Details, "decisions">,
 ): StoredNode {
-  return visible(call, renderNode(name, record, status), NODE);
+  const reporters = status.reporters?.map((each) =>
+    Date.now() - Date.parse(each.observedAt) > TIMINGS.stale
+      ? { ...each, stale: true as const }
+      : each,
+  );
+  return visible(call, renderNode(name, record, { ...status, reporters }), NODE);
 }

@@ -36,6 +36,8 @@ export type AdmitOptions = CreateOptions &
 
 export interface HostReport {
   observedAt: string;
+  resourceVersion?: string;
+  supersedes?: string;
   pods?: object[];
   listeners?: { protocol: string; hostIP: string; hostPort: number; process?: string }[];
   allocatable?: Record<string, string>;
@@ -236,6 +238,19 @@ export class Client {
 
   async rememberPending(pods: object[], options: Options = {}): Promise<void> {
     await this.send(RETRIED, "POST /v1/kubernetes/pending", options, { items: pods });
+  }
+
+  /** For a Kubernetes pod that is about to get the node in its `spec.nodeName`. */
+  guard(
+    pod: object,
+    options: Options<{ dryRun?: boolean; audit?: boolean; pick?: boolean }> = {},
+  ): Promise<Decision> {
+    return this.send(RETRIED, "POST /v1/kubernetes/grants", options, pod);
+  }
+
+  /** For a node that its cluster has deleted. */
+  leaveCluster(node: string, options: Options = {}): Promise<{ message: string }> {
+    return this.send(ONCE, `DELETE /v1/kubernetes/nodes/${segment(node)}`, options);
   }
 
   createToken(

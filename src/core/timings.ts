@@ -13,6 +13,8 @@ export const TIMINGS = {
   /** How long a request waits for the queue ahead of it. */
   queueFirst: 5 * SECOND,
   silence: 90 * SECOND,
+  /** A reporter that was last heard this long ago is shown as stale. */
+  stale: 2 * MINUTE,
   /** How far a reporter's clock may be off. */
   clockSkew: 5 * MINUTE,
   /** How far ahead a clock may be and still count as right. */
@@ -30,6 +32,10 @@ export const TIMINGS = {
   pending: 60 * MINUTE,
   /** An API server gives up on a write after 34 s. */
   webhookLease: 40 * SECOND,
+  /** How long the webhook waits to hear that a Kubernetes pod in its way has gone. */
+  news: 1 * SECOND,
+  /** The same for the extender, which holds up its whole scheduler meanwhile. */
+  extenderNews: 200,
   /** For a request's body to arrive. */
   body: 30 * SECOND,
   /** For a ticket to open its watch. */

@@ -2,20 +2,14 @@
 // them there is read, and where a port is unclear it is read as the wider claim.
 
 import * as z from "zod";
-import { isOverBudget, spend } from "../core/budget";
-import { StatusError } from "../core/errors";
 import { LIMITS } from "../core/limits";
-import type { Location } from "../core/location";
-import { type Demand, impliedPorts } from "../core/pod/demand";
+import { claimCount, type Demand, impliedPorts } from "../core/pod/demand";
 import { ANY_ADDRESS, LAST_PORT, mergeClaims, PROTOCOLS } from "../core/ports/claim";
 import { type Claim, protocolSchema } from "../core/values";
 import { canonicalAddress, flag, mapping, upperCase, wholeNumber } from "../manifest/fields";
-import { PORTS_ANNOTATION, quantities } from "../manifest/kubernetes/pod-schema";
-import {
-  fixedClaims,
-  parseAnnotation,
-  readPortRequests,
-} from "../manifest/kubernetes/port-requests";
+import { quantities } from "../manifest/kubernetes/pod-schema";
+import type { Annotated } from "./annotated-ports";
+import { annotatedPorts, claimsNothing } from "./annotated-ports";
 
 export const MIRROR_ANNOTATION = "kubernetes.io/config.mirror";
 
@@ -72,10 +66,13 @@ export const existingPodSchema = z.looseObject({
 
 export type ExistingPod = z.output<typeof existingPodSchema>;
 
-export function claimsOfExisting(
-  { metadata, spec }: ExistingPod,
-  where: Location,
-): Pick<Demand, "claims" | "implied"> {
+/** Only the claims of its annotation have names. */
+export function claimsOfExisting({
+  metadata,
+  spec,
+}: Pick<ExistingPod, "spec"> & {
+  metadata: Pick<ExistingPod["metadata"], "annotations">;
+}): Annotated & Pick<Demand, "implied"> {
   const sidecars = spec?.initContainers?.filter(({ restartPolicy }) => restartPolicy === "Always");
   const ports = [...(spec?.containers ?? []), ...(sidecars ?? [])].flatMap(
     (each) => each.ports ?? [],
@@ -93,26 +90,24 @@ export function claimsOfExisting(
   const implied = ports
     .flatMap((port) => claimsAt("containerPort", port))
     .slice(0, LIMITS.claimsPerPod);
-  const annotated = orNothing(() => {
-    const written = metadata.annotations?.[PORTS_ANNOTATION];
-    const requests = written ? readPortRequests(parseAnnotation(written, where), where) : [];
-    return requests.flatMap(fixedClaims).map(({ claim }) => claim);
-  });
-  const all = [...declared, ...(annotated ?? [])];
-  const distinct = new Map(all.map((claim) => [JSON.stringify({ ...claim, name: null }), claim]));
-  return { claims: withinLimit([...distinct.values()]), implied: impliedPorts(implied) };
+  const distinct = new Map(declared.map((claim) => [keyOfClaim(claim), claim]));
+  const own = { claims: withinLimit([...distinct.values()]), implied: impliedPorts(implied) };
+  const { claims, picks, warnings } = annotatedPorts(
+    metadata.annotations ?? {},
+    spec?.hostNetwork === true,
+  );
+  const all = [...own.claims, ...claims.filter((claim) => !distinct.has(keyOfClaim(claim)))];
+  if (claimCount({ claims: all, picks }) <= LIMITS.claimsPerPod)
+    return { ...own, claims: all, picks, warnings };
+  return {
+    ...own,
+    picks: [],
+    warnings: [claimsNothing(`the pod would have over ${LIMITS.claimsPerPod} claims`)],
+  };
 }
 
-/** For what Portledger would refuse, and Kubernetes has let through. */
-export function orNothing<T>(read: () => T): T | undefined {
-  try {
-    return read();
-  } catch (error) {
-    if (!(error instanceof StatusError) || isOverBudget(error)) throw error;
-    // Wording an error takes far longer than reading what is right.
-    spend(2_000);
-    return undefined;
-  }
+function keyOfClaim({ protocol, hostIP, hostPort, count }: Claim): string {
+  return `${protocol} ${hostIP} ${hostPort} ${count}`;
 }
 
 /** Too many ports are joined into ranges; if there are still too many, into one for each protocol. */

@@ -16,7 +16,8 @@ import { withoutLedgerMetadata } from "../manifest/kubernetes/pod";
 import { quantities } from "../manifest/kubernetes/pod-schema";
 import { readResources, toMilli } from "../manifest/kubernetes/resources";
 import { readStatus } from "../manifest/kubernetes/status";
-import { claimsOfExisting, existingPodSchema, MIRROR_ANNOTATION, orNothing } from "./existing-pod";
+import { orNothing, ticketOf } from "./annotated-ports";
+import { claimsOfExisting, existingPodSchema, MIRROR_ANNOTATION } from "./existing-pod";
 
 const LONGEST_PROCESS = 64;
 const LONGEST_WARNING = 500;
@@ -48,6 +49,8 @@ const warningSchema = z.preprocess(
   }),
 );
 
+const versionSchema = z.string().regex(/^\d{1,40}$/, "must be a whole number, as text");
+
 export const reportSchema = z
   .strictObject({
     apiVersion: z.string().optional(),
@@ -56,6 +59,12 @@ export const reportSchema = z
       offset: true,
       error: "must be a time such as 2026-01-31T12:00:00Z",
     }),
+    resourceVersion: versionSchema
+      .optional()
+      .describe("Of the cluster, as far as the sender has seen it"),
+    supersedes: versionSchema
+      .optional()
+      .describe("A higher version that the cluster no longer has"),
     pods: z.array(existingPodSchema).nullish(),
     listeners: z.array(listenerSchema).nullish(),
     allocatable: quantities.nullish(),
@@ -78,6 +87,9 @@ export function readReport(value: unknown, where: Location): Report {
   requireWithin("claims in one request", claims, LIMITS.claimsPerRequest);
   return {
     observedAt: Date.parse(said.observedAt),
+    view: said.resourceVersion
+      ? { version: said.resourceVersion, supersedes: said.supersedes }
+      : undefined,
     pods: pods && oncePerUid(pods),
     // Sorted, so that the same sockets in another order are no change.
     listeners: said.listeners
@@ -114,11 +126,8 @@ function readObservedPod(pod: z.output<typeof existingPodSchema>, where: Locatio
   const manifest = JSON.stringify({ metadata: withoutLedgerMetadata(metadata), spec: spec ?? {} });
   requireWithin(`${where.field}: bytes in one pod`, byteLength(manifest), LIMITS.podBytes);
   const resources = orNothing(() => readResources(spec ?? {}, where));
-  const demand = {
-    ...claimsOfExisting(pod, where),
-    picks: [],
-    resources: { ...resources, pods: "1" },
-  };
+  const { claims, implied } = claimsOfExisting(pod);
+  const demand = { claims, implied, picks: [], resources: { ...resources, pods: "1" } };
   const bytes = JSON.stringify(demand).length;
   requireWithin(`${where.field}: bytes of ports and resources`, bytes, LIMITS.demandBytes);
   // To be listed is to be present, even with no word on how it fares.
@@ -132,6 +141,7 @@ function readObservedPod(pod: z.output<typeof existingPodSchema>, where: Locatio
     uid,
     spec: {
       origin: origin === FILE_SOURCE || origin === URL_SOURCE ? origin : undefined,
+      ticket: ticketOf(metadata.annotations),
       createdAt: Date.parse(metadata.creationTimestamp ?? "") || undefined,
       demand,
       manifest,

@@ -1,5 +1,4 @@
 import * as z from "zod";
-import type { Location } from "../core/location";
 import type { Submission } from "../core/pod/submission";
 import { ownerOf } from "../core/pod/workload";
 import { claimsOfExisting, type ExistingPod } from "../hosts/existing-pod";
@@ -9,26 +8,25 @@ const ownersSchema = z.array(
   z.looseObject({ kind: z.string(), name: z.string(), controller: z.boolean().nullish() }),
 );
 
-export function toClusterPod(
-  pod: ExistingPod,
-  where: Location,
-  fallback: { namespace?: string; uid: string },
-): ClusterPod {
+export function toClusterPod(pod: ExistingPod, fallbackUid: string, mayPick = false): ClusterPod {
+  const { claims, implied, picks } = claimsOfExisting(pod);
   const { name, namespace, uid, ownerReferences, generateName } = pod.metadata;
   const controller = ownersSchema.safeParse(ownerReferences).data?.find((each) => each.controller);
   return {
-    namespace: namespace || fallback.namespace || "default",
+    namespace: namespace || "default",
     name,
-    uid: uid || fallback.uid,
+    uid: uid || fallbackUid,
     owner: ownerOf({ controller, kind: "Pod", name }, generateName).slice(0, 600),
-    ...claimsOfExisting(pod, where),
+    claims,
+    implied,
+    picks: mayPick ? picks : undefined,
   };
 }
 
 const MANIFEST = '{"spec":{"containers":[]}}';
 
-export function asSubmission({ claims, implied, ...pod }: ClusterPod): Submission {
-  const demand = { claims, implied, picks: [], resources: {} };
+export function asSubmission({ claims, implied, picks = [], ...pod }: ClusterPod): Submission {
+  const demand = { claims, implied, picks, resources: {} };
   const content = {
     manifest: MANIFEST,
     bytes: MANIFEST.length,

@@ -5,10 +5,10 @@ import { zip } from "../core/collections";
 import { requireWithin } from "../core/errors";
 import { LIMITS } from "../core/limits";
 import type { Location } from "../core/location";
-import { describeClaim } from "../core/ports/claim";
-import { describeHold } from "../core/rules/host-ports";
+import { TIMINGS } from "../core/timings";
 import { claimsOfExisting, existingPodSchema } from "../hosts/existing-pod";
 import { type Env, indexOf } from "../objects/env";
+import type { Obstacle } from "../objects/fleet/index-shard";
 import { inGroups, shardOf } from "../scheduling/shards";
 
 const nodesSchema = z.looseObject({
@@ -35,21 +35,25 @@ export async function filter(
   where: Location,
 ): Promise<z.output<typeof filteredSchema>> {
   const { Pod, Nodes, NodeNames } = where.parse(filterSchema, value);
-  const { claims } = claimsOfExisting(Pod, where.at("Pod"));
+  const { claims, picks } = claimsOfExisting(Pod);
+  const pod = { uid: Pod.metadata.uid ?? undefined, claims, picks };
   const names = NodeNames ?? Nodes?.items?.map(({ metadata }) => metadata.name) ?? [];
   requireWithin("nodes in one call", names.length, LIMITS.nodesPerFilter);
-  const asked = claims.length > 0 ? [...new Set(names)] : [];
-  const conflicts = await inGroups(
-    asked.map((name) => name.toLowerCase()),
-    shardOf,
-    (shard, group) => indexOf(env, shard).findOutsiders(group, claims),
-  );
+  const asked = claims.length + picks.length > 0 ? [...new Set(names)] : [];
+  const look = (): Promise<(Obstacle | undefined)[]> =>
+    inGroups(
+      asked.map((name) => name.toLowerCase()),
+      shardOf,
+      (shard, group) => indexOf(env, shard).findObstacles(group, pod),
+    );
+  let obstacles = await look();
+  // Told that no node will do, a scheduler may set the pod aside for minutes.
+  if (obstacles.every(Boolean) && obstacles.some((each) => each?.mayLift))
+    obstacles = await scheduler.wait(TIMINGS.extenderNews).then(look);
   const failed = new Map(
-    zip(asked, conflicts).flatMap(([name, first]) => {
-      return first
-        ? [[name, `host port ${describeClaim(first)} is ${describeHold(first.holder)}`] as const]
-        : [];
-    }),
+    zip(asked, obstacles).flatMap(([name, obstacle]) =>
+      obstacle ? [[name, obstacle.message] as const] : [],
+    ),
   );
   return {
     Nodes: Nodes
@@ -57,7 +61,7 @@ export async function filter(
       : undefined,
     NodeNames: NodeNames?.filter((name) => !failed.has(name)),
     FailedNodes: Object.fromEntries(failed),
-    // No pod that the scheduler could evict holds these.
+    // The scheduler cannot tell whom to evict for these.
     FailedAndUnresolvableNodes: Object.fromEntries(failed),
   };
 }

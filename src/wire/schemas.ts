@@ -47,7 +47,11 @@ export const storedNodeSchema = z
       pools: z
         .array(z.object({ name: z.string(), first: z.int(), last: z.int(), used: z.int() }))
         .optional(),
-      reporters: z.array(z.object({ name: z.string(), observedAt: z.string() })).optional(),
+      reporters: z
+        .array(
+          z.object({ name: z.string(), observedAt: z.string(), stale: z.literal(true).optional() }),
+        )
+        .optional(),
     }),
   })
   .meta({ id: "StoredNode" });
@@ -57,6 +61,7 @@ export const receiptSchema = z
     kind: z.literal("ReportReceipt"),
     applied: z.boolean().describe("False if its reporter has sent a later one"),
     revision: z.int(),
+    resourceVersion: z.string().optional().describe("The latest that its reporter has sent"),
     warnings: z.array(z.string()),
   })
   .meta({ id: "ReportReceipt" });

@@ -1,6 +1,7 @@
 // How the CLI and the dashboard word a node's and a holder's state.
 
 import type { JsonObject } from "../core/json";
+import { originOf } from "../core/pod/origin";
 import type { Holder } from "../core/values";
 import type { StoredNode } from "./schemas";
 
@@ -9,6 +10,11 @@ export function conditionsOf({ spec, status }: StoredNode): string[] {
     spec.unschedulable && "Cordoned",
     status.quarantinedUntil && "Quarantined",
     status.silent && "Silent",
+    // Of a silent host, that is said already.
+    ...(status.reporters ?? []).map(
+      ({ name, stale }) =>
+        stale && !(status.silent && originOf(name).speaksForHost) && `Stale(${name})`,
+    ),
   ];
   return conditions.filter((each) => typeof each === "string");
 }

@@ -53,7 +53,7 @@ test("an idle hour: 180 reports and 180 polls of the manifest", async () => {
     await node.report({});
     await node.served();
   }
-  expect(await read()).toEqual({ rows: 224, backgroundRequests: 44 });
+  expect(await read()).toEqual({ rows: 268, backgroundRequests: 88 });
 });
 
 test("a pod's life: admitted, running, deleted, gone", async () => {

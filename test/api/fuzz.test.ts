@@ -84,6 +84,10 @@ const BODIES = {
     { Pod: reported, NodeNames: [node.name], Nodes: { items: [{ metadata: { name: "a" } }] } },
   ],
   "POST /v1/kubernetes/pending": () => [{ items: [reported] }],
+  "POST /v1/kubernetes/audit": () => [CREATE, BINDING],
+  "POST /v1/kubernetes/grants": () => [
+    { ...reported, spec: { ...reported.spec, nodeName: node.name } },
+  ],
   "POST /v1/fleet/rebuild": () => [{}],
   "POST /v1/nodes/:node/tickets": () => [{}],
   "POST /v1/backup/nodes/:node": () => [backup.part],

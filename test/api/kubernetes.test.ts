@@ -169,7 +169,7 @@ describe("the extender", () => {
   });
 
   test("reports every failure as a 200", async () => {
-    breakMethod(IndexShard, "findOutsiders", lost);
+    breakMethod(IndexShard, "findObstacles", lost);
     for (const [body, token] of [
       [WITH_NAMES, "wrong"],
       ["{", "test-token"],

@@ -41,8 +41,8 @@ class Cluster {
     const manifest = pod(`p${net.below(5)}`, [80 + net.below(6)], {
       metadata: { uid: net.newUid() },
     });
-    const asked = asSubmission(toClusterPod(manifest, undefined, {}));
-    const refusal = await node.call(({ writes }) => writes.guard([asked], false));
+    const asked = asSubmission(toClusterPod(manifest, ""));
+    const refusal = !(await node.call(({ writes }) => writes.guard([asked], {}))).admitted;
     net.count(refusal ? "Turned away" : "Allowed");
     // The API server may still fail to store it.
     if (!refusal && net.chance(0.7)) this.pods.set(asked.name, manifest);

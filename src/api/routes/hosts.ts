@@ -56,7 +56,7 @@ export const hostRoutes = [
     async handle({ params: { node, reporter }, body, identity: { role }, writes }) {
       const confinedTo = originOf(role).ownNames ? role : undefined;
       const said = readReport(body.value, body.where);
-      const { observedAt: _, pods: __, ...ofHost } = said;
+      const { observedAt: _, pods: __, view: ___, ...ofHost } = said;
       const [part] =
         Object.entries(ofHost).find(([, value]) => Object.keys(value ?? {}).length > 0) ?? [];
       if (confinedTo && part)

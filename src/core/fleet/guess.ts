@@ -7,11 +7,12 @@ import { addAmounts, emptyNode, type Footprint, type Occupancy } from "../occupa
 import type { Demand } from "../pod/demand";
 import type { Owner } from "../pod/holder";
 import { ANY_ADDRESS, widthOf } from "../ports/claim";
-import type { Floors } from "../ports/pick";
+import type { Floors, PortPick } from "../ports/pick";
 import { claimsOfPick } from "../ports/pick";
 import { portSet } from "../ports/port-index";
 import type { Amounts } from "../quantity";
 import { judge } from "../rules/judge";
+import { assignPicks } from "../rules/picks";
 import type { Claim } from "../values";
 import type { Summary } from "./summary";
 
@@ -114,4 +115,17 @@ function usedOf({ used }: Summary): Occupancy["used"] {
   return PersistentMap(
     Object.entries(used).map(([name, amount]) => [name, BigInt(amount)] as const),
   );
+}
+
+/** Why a node has no room for these picks, if it has none. */
+export function lackOfRoom(
+  { settings, runs }: Pick<Summary, "settings" | "runs">,
+  picks: PortPick[],
+): string | undefined {
+  if (picks.length === 0) return undefined;
+  spend(20 * runs.length);
+  const empty = emptyNode(settings);
+  const pod = { demand: { claims: [], picks, resources: {} }, effort: PACKING_EFFORT };
+  const picked = assignPicks(pod, { ...empty, held: empty.held.with(0, runs, SOMEONE) });
+  return Array.isArray(picked) ? undefined : picked.message;
 }

@@ -11,6 +11,7 @@ import { claimsOf, holdsPorts, keyOf } from "../pod/record";
 import type { Submission } from "../pod/submission";
 import { describeClaims } from "../ports/claim";
 import { judge, type Verdict } from "../rules/judge";
+import { assignPicks } from "../rules/picks";
 import type { Candidate, Objection, Rule } from "../rules/rule";
 import type { Draft, PodBody } from "./draft";
 import { portsOfInterest } from "./queue";
@@ -24,7 +25,7 @@ export interface Judging extends Pick<Candidate, "effort" | "asked" | "inherited
   /** The holders that the same request replaces or drops, and what they use. */
   isHandedOver?: (owner: Owner) => boolean;
   handedOver?: Used;
-  /** Only these, where its node is settled and its numbers are chosen. */
+  /** Only these, where its node is settled. Numbers that it has picked stay. */
   rules?: readonly Rule[];
 }
 
@@ -106,7 +107,11 @@ export function assess(ledger: Ledger, pod: NewRecord | PodRecord, judging: Judg
   for (const { demand } of earlier) used = addAmounts(used, demand.resources, -1);
   const occupancy = { ...ledger.occupancy, used };
   if (!rules) return judge(candidate, occupancy);
-  return { objections: rules.flatMap((rule) => rule(candidate, occupancy)), picked: pod.picked };
+  const objections = rules.flatMap((rule) => rule(candidate, occupancy));
+  const picked = pod.picked.length > 0 ? pod.picked : assignPicks(candidate, occupancy);
+  return Array.isArray(picked)
+    ? { objections, picked }
+    : { objections: [...objections, picked], picked: [] };
 }
 
 /** Its own earlier versions that the host still has. */

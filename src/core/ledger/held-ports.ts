@@ -1,3 +1,4 @@
+import { spend } from "../budget";
 import { LIMITS } from "../limits";
 import { poolsOf } from "../node";
 import { isPodsOwnSocket } from "../occupancy";
@@ -68,16 +69,24 @@ export function isHeldBy(
   return !part || `${namespace}/${name}`.includes(part);
 }
 
-/** The first holder of `claims` that is no pod of a source which keeps its own. */
-export function firstOutsider(
+/** A Kubernetes scheduler compares the ports that its own pods declare, and no others. */
+export function isUnseen(asked: Claim, { name, holder }: HeldPort): boolean {
+  return Boolean(asked.name || name) || !originOf(holder.source ?? "").ownNames;
+}
+
+/** The first holder of `claims` that a Kubernetes scheduler cannot see, but for the pod `uid` itself. */
+export function firstUnseen(
   { occupancy: { held } }: Ledger,
   claims: readonly Claim[],
+  uid: string | undefined,
 ): HeldPort | undefined {
   const counts = (owner: Owner): boolean =>
-    isPod(owner) ? !originOf(owner.source).ownNames : !isPodsOwnSocket(held, owner);
+    isPod(owner) ? owner.uid !== uid : !isPodsOwnSocket(held, owner);
   for (const claim of claims) {
-    const [entry] = held.conflicting(claim, 1, counts);
-    if (entry) return toHeldPort(entry);
+    for (const entry of held.conflicting(claim, LIMITS.claimsPerPod, counts)) {
+      spend(20);
+      if (isUnseen(claim, toHeldPort(entry))) return toHeldPort(entry);
+    }
   }
   return undefined;
 }

@@ -1,7 +1,7 @@
 // The steps of a pod's life that several commands share.
 
 import { claimCount } from "../pod/demand";
-import { originOf } from "../pod/origin";
+import { KUBERNETES, originOf } from "../pod/origin";
 import type { StatusUpdate } from "../pod/record";
 import {
   claimsOf,
@@ -16,6 +16,7 @@ import { describeClaims } from "../ports/claim";
 import type { Draft } from "./draft";
 import { unansweredFetch } from "./fetched";
 import { noteRejection } from "./health";
+import { versionsOf } from "./state";
 
 export interface Departure {
   /** Completes "pod default/web ...". */
@@ -82,4 +83,14 @@ export function finish(draft: Draft, pod: PodRecord, status: StatusUpdate): PodR
 /** For changes whose number the request does not bound. */
 export function stepsToStore({ demand }: PodRecord): number {
   return 1_200 + 150 * claimCount(demand);
+}
+
+/** Takes away a ticket's stand-in, for its pod to follow in the same step. False if there is none. */
+export function redeem(draft: Draft, namespace: string, ticket: string | undefined): boolean {
+  const versions = ticket
+    ? versionsOf(draft.ledger, { namespace, name: ticket, source: KUBERNETES })
+    : [];
+  const standIn = versions.find(({ uid, reported }) => uid === ticket && !reported);
+  if (standIn) draft.remove(standIn);
+  return standIn !== undefined;
 }

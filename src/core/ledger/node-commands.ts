@@ -1,9 +1,12 @@
 import { conflict } from "../errors";
 import type { NodeSettings } from "../node";
+import { KUBERNETES } from "../pod/origin";
 import { holdsPorts, keyOf } from "../pod/record";
 import { abridge, plural } from "../text";
 import type { Draft } from "./draft";
+import { withdraw } from "./life";
 import { type Preconditions, requirePreconditions } from "./pod-commands";
+import { forgetReporter } from "./report";
 import { serveQueue } from "./serve-queue";
 import { livePods } from "./state";
 
@@ -47,4 +50,14 @@ export function revokeTokens(draft: Draft): void {
 export function assumeSettings(draft: Draft, settings: NodeSettings): void {
   putNode(draft, { settings, manifest: "" });
   serveQueue(draft);
+}
+
+/** Its cluster no longer has the node. What the cluster had there goes, and so does a node that has nothing else. */
+export function leaveCluster(draft: Draft): void {
+  if (draft.ledger.host.some(({ reporter }) => reporter === KUBERNETES))
+    forgetReporter(draft, KUBERNETES);
+  for (const pod of livePods(draft.ledger))
+    if (pod.source === KUBERNETES && !pod.presentIn)
+      withdraw(draft, pod, { because: "has lost its node" });
+  if (draft.ledger.pods.size + draft.ledger.host.length === 0) deleteNode(draft, {}, false);
 }

@@ -15,7 +15,7 @@ import type { Ledger } from "./state";
 /** The parts of a Node's status that are the ledger's to say. */
 export interface NodeStatus {
   warnings?: string[];
-  reporters?: { name: string; observedAt: string }[];
+  reporters?: { name: string; observedAt: string; stale?: true }[];
   silent?: true;
   quarantinedUntil?: string;
   pods?: { holding: number; waiting: number };

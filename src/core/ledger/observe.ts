@@ -22,7 +22,7 @@ import { claimsOf, holdsPorts, isFinished, isReporter, keyOf, STATUS_WRITER } fr
 import { describeClaim, describeClaims, overlap } from "../ports/claim";
 import type { Draft } from "./draft";
 import { unansweredFetch } from "./fetched";
-import { finish, withdraw } from "./life";
+import { finish, redeem, withdraw } from "./life";
 import { livePods, scopesOf, versionsOf } from "./state";
 
 export interface Observation {
@@ -157,10 +157,13 @@ function findPast(draft: Draft, { namespace, name, uid }: ObservedPod): PodRecor
     .find((pod) => pod.uid === uid);
 }
 
-/** A pod that only reports know is what the first of its reporters says, once that names a port. */
+/**
+ * A pod that only reports know is what the first of its reporters says, once that names a port. But
+ * it keeps the named claims that it came with: an annotation can be edited, and nobody judges that.
+ */
 function refresh(draft: Draft, pod: PodRecord, { spec }: ObservedPod, reporter: string): PodRecord {
   if (!spec) return pod;
-  const { demand, manifest } = spec;
+  const { manifest } = spec;
   const bytes = manifest.length;
   // Its source keeps it from here on, so its lease has done its job.
   if (originOf(pod.source).ownNames && !pod.reported) {
@@ -168,7 +171,10 @@ function refresh(draft: Draft, pod: PodRecord, { spec }: ObservedPod, reporter: 
     return draft.update(pod, fields, { manifest });
   }
   const speaks = pod.reported && pod.presentIn?.find(isReporter) === reporter;
-  if (!speaks || pod.demand.picks.length > 0 || demand.claims.length === 0) return pod;
+  const declared = spec.demand.claims.filter(({ name }) => !name);
+  const claims = [...declared, ...pod.demand.claims.filter(({ name }) => name)];
+  if (!speaks || pod.demand.picks.length > 0 || spec.demand.claims.length === 0) return pod;
+  const demand = { ...spec.demand, claims: declared.length > 0 ? claims : pod.demand.claims };
   if (canonicalJson(pod.demand) === canonicalJson(demand)) return pod;
   draft.freed.push(...pod.demand.claims);
   return draft.update(pod, { demand, bytes }, { manifest });
@@ -180,6 +186,7 @@ function arrive(draft: Draft, seen: ObservedPod, reporter: string, known?: PodRe
   if (!spec) return [];
   const { now } = draft;
   const { demand, manifest, origin = reporter, createdAt = now } = spec;
+  if (originOf(reporter).ownNames) redeem(draft, namespace, spec.ticket);
   const present = { state: "Running" as const, since: now, presentIn: [reporter] };
   const pod = known
     ? draft.update(

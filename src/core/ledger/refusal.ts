@@ -57,12 +57,18 @@ export function unscheduled(why: Rejection, since: number): JsonObject {
   return { ...why, conditions: [{ ...condition, lastTransitionTime: timestamp(since) }] };
 }
 
-export function noteRefusal(draft: Draft, pod: Submission, reason: string, message: string): void {
+export function noteRefusal(
+  draft: Draft,
+  pod: Submission,
+  reason: string,
+  message: string,
+  countAs = reason,
+): void {
   const ports = askedPorts(pod.demand);
   const numbers = ports.map((port) => [port.protocol, port.hostIP, port.hostPort, port.count]);
-  const foldKey = digest(JSON.stringify([reason, numbers, pod.namespace, pod.owner]));
+  const foldKey = digest(JSON.stringify([countAs, numbers, pod.namespace, pod.owner]));
   draft.note(pod, { type: "Warning", reason, message, ports, foldKey });
-  draft.count(reason);
+  draft.count(countAs);
 }
 
 /** Not of the message, whose figures and suggestions move while the cause stays. */

@@ -18,20 +18,22 @@ import { observe } from "./observe";
 export interface Report extends HostFacts {
   observedAt: number;
   pods?: ObservedPod[];
+  /** How far its sender has followed a cluster. Replicas are ordered by this, and not by their clocks. */
+  view?: { version: string; supersedes?: string };
   /** Its sender may end or revive the pods of this source alone. */
   confinedTo?: string;
 }
 
 /** False if the reporter has sent a later one. */
 export function report(draft: Draft, reporter: string, said: Report): boolean {
-  const { observedAt, pods, confinedTo, ...facts } = said;
+  const { observedAt, pods, view, confinedTo, ...facts } = said;
   if (observedAt > draft.now + TIMINGS.clockSkew) {
     const clocks = `${timestamp(observedAt)}, and the time here is ${timestamp(draft.now)}`;
     const message = `is over five minutes ahead: it is ${clocks}; set the host's clock`;
     throw invalid("observedAt", message);
   }
   const order = noteOrder(draft, reporter, observedAt);
-  if (order < 0) return false;
+  if (view ? !noteView(draft, reporter, view) : order < 0) return false;
   recordFacts(draft, reporter, facts);
   const { speaksForHost } = originOf(reporter);
   if (pods) {
@@ -63,6 +65,19 @@ function noteOrder(draft: Draft, reporter: string, observedAt: number): number {
   return order;
 }
 
+/** False if a later view has been heard. */
+function noteView(
+  draft: Draft,
+  reporter: string,
+  { version, supersedes }: NonNullable<Report["view"]>,
+): boolean {
+  const { views = {} } = draft.ledger.meta;
+  const last = own(views, reporter) ?? "0";
+  if (BigInt(version) < BigInt(last) && supersedes !== last) return false;
+  if (version !== last) draft.setMeta({ views: { ...views, [reporter]: version } });
+  return true;
+}
+
 /** For a reporter that is retired: all that rests on its word alone goes with it. */
 export function forgetReporter(draft: Draft, reporter: string): void {
   const { host, meta, stated } = draft.ledger;
@@ -75,8 +90,14 @@ export function forgetReporter(draft: Draft, reporter: string): void {
   draft.setHost(host.filter((each) => each.reporter !== reporter));
   const { [reporter]: _forgotten, ...heard } = meta.heard ?? {};
   const { [reporter]: _ahead, ...heardAhead } = meta.heardAhead ?? {};
+  const { [reporter]: _version, ...views } = meta.views ?? {};
   const watched = Object.keys(heard).some((name) => originOf(name).speaksForHost);
-  draft.setMeta({ heard, heardAhead, ...(!watched && { heardAt: undefined, silent: undefined }) });
+  draft.setMeta({
+    heard,
+    heardAhead,
+    views,
+    ...(!watched && { heardAt: undefined, silent: undefined }),
+  });
 }
 
 function recordFacts(draft: Draft, reporter: string, facts: HostFacts): void {

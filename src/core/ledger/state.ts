@@ -26,6 +26,8 @@ export interface LedgerMeta {
   heard?: Record<string, number>;
   /** The same for reports that were dated ahead of our clock, by their own dates. */
   heardAhead?: Record<string, number>;
+  /** The latest version of its cluster that each reporter has told of. */
+  views?: Record<string, string>;
   /** The reporters that list the host's pods. */
   podReporters?: string[];
   /** When the host itself was last heard of. */

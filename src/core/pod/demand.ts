@@ -33,7 +33,7 @@ export function askedPorts({ claims, picks }: Demand): Claim[] {
   return [...claims, ...picks.flatMap((pick) => claimsOfPick(pick, 0))];
 }
 
-export function claimCount({ claims, picks }: Demand): number {
+export function claimCount({ claims, picks }: Pick<Demand, "claims" | "picks">): number {
   return picks.reduce((count, pick) => count + pick.protocols.length, claims.length);
 }
 

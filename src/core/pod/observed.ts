@@ -10,6 +10,8 @@ export interface ObservedPod extends PodName {
     /** `file` or `http`, for a kubelet's static pod. */
     origin?: string;
     createdAt?: number;
+    /** See `GuardTerms`. */
+    ticket?: string;
     demand: Demand;
     manifest: string;
   };

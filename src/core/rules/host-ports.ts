@@ -1,6 +1,7 @@
 import { spend } from "../budget";
 import { isPodsOwnSocket } from "../occupancy";
 import { holderOf, isListener, isPod, type Owner } from "../pod/holder";
+import { originOf } from "../pod/origin";
 import {
   ANY_ADDRESS,
   describeClaim,
@@ -11,6 +12,7 @@ import {
 } from "../ports/claim";
 import { freeRuns, PortIndex } from "../ports/port-index";
 import { abridge } from "../text";
+import { TIMINGS } from "../timings";
 import type { Claim, Conflict, Holder } from "../values";
 import type { Rule } from "./rule";
 
@@ -89,6 +91,9 @@ export function describeHold({ kind, namespace, name, process, source, state }: 
   if (kind === "Listener")
     return `in use by ${process ? `process ${process}` : "a process"} on the host`;
   if (kind === "Reservation") return `reserved as ${name}`;
+  // A quota, or another webhook, may have refused it since.
+  if (originOf(source ?? "").ownNames && state === "Granted")
+    return `held by pod ${namespace}/${name} (source ${source}), which was allowed but is not confirmed yet and may never exist; if so, its lease lapses within ${TIMINGS.webhookLease / 1000} s`;
   const stopping = state === "Terminating" ? ", which is still stopping" : "";
   return `held by pod ${namespace}/${name} (source ${source})${stopping}`;
 }

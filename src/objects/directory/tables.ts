@@ -2,6 +2,7 @@ import { LIMITS } from "../../core/limits";
 import { type Page, type PageQuery, takePage } from "../../core/page";
 import type { Demand } from "../../core/pod/demand";
 import type { PodName } from "../../core/pod/record";
+import type { PortPick } from "../../core/ports/pick";
 import { TIMINGS } from "../../core/timings";
 import type { EntryStore } from "../../scheduling/binder";
 import { cursorOfEntry, type DirectoryEntry, type EntryCursor } from "../../scheduling/entry";
@@ -93,6 +94,8 @@ export interface ClusterPod extends PodName, Pick<Demand, "claims" | "implied"> 
   uid: string;
   /** Its controller or name: refusals of one owner fold into one event. */
   owner: string;
+  /** Only on its way to a grant that may pick. */
+  picks?: PortPick[];
 }
 
 /** The claims of Kubernetes pods that wait for a node, since a Binding has no spec. */

@@ -1,14 +1,17 @@
 import { spend } from "../../core/budget";
 import { zip } from "../../core/collections";
+import { lackOfRoom } from "../../core/fleet/guess";
 import type { Details, Publication, Summary } from "../../core/fleet/summary";
 import type { PlacedPort } from "../../core/ledger/held-ports";
-import { isHeldBy } from "../../core/ledger/held-ports";
+import { isHeldBy, isUnseen } from "../../core/ledger/held-ports";
 import { LIMITS } from "../../core/limits";
 import type { Cursor } from "../../core/page";
 import { type Page, type PageQuery, takePage } from "../../core/page";
+import type { Demand } from "../../core/pod/demand";
 import { originOf } from "../../core/pod/origin";
-import { ALL_PORTS, overlap } from "../../core/ports/claim";
-import { portSet } from "../../core/ports/port-index";
+import { ALL_PORTS, describeClaim, overlap } from "../../core/ports/claim";
+import { PortIndex } from "../../core/ports/port-index";
+import { describeHold } from "../../core/rules/host-ports";
 import { compareText } from "../../core/text";
 import { TIMINGS } from "../../core/timings";
 import type { Claim, HeldPort } from "../../core/values";
@@ -24,6 +27,12 @@ export interface PortQuery extends PageQuery<[node: string, position: number]> {
   port?: number;
   /** Part of the holder's `namespace/name`. */
   holder?: string;
+}
+
+export interface Obstacle {
+  message: string;
+  /** A report from Kubernetes could take it away. */
+  mayLift: boolean;
 }
 
 const LAG_MEMORY_MS = 60_000;
@@ -105,30 +114,37 @@ export class IndexShard extends View {
     return { items, next, lagSeconds: this.lagSeconds() };
   }
 
-  /**
-   * For each of `names`, a holder of `claims` that is no Kubernetes pod. The scheduler knows its own
-   * pods, and sooner. Were it told here of one that has just gone, it would set the pod aside for
-   * minutes; refused by the webhook, it tries again within seconds.
-   */
-  findOutsiders(names: readonly string[], claims: Claim[]): Promise<(HeldPort | undefined)[]> {
-    const asked = portSet(claims);
+  /** For each of `names`, what is in a pod's way that its scheduler cannot see. */
+  findObstacles(
+    names: readonly string[],
+    { uid, claims, picks }: Pick<Demand, "claims" | "picks"> & { uid?: string },
+  ): Promise<(Obstacle | undefined)[]> {
+    const asked = new PortIndex<null>().with(0, claims, null);
     const meets = (held: Claim): boolean => asked.conflicting(held, 1).length > 0;
+    const blocks = (held: HeldPort): boolean =>
+      (!uid || held.holder.uid !== uid) &&
+      asked.conflicting(held).some(({ claim }) => isUnseen(claim, held));
     const stored = names.map((name) => {
       const node = this.nodes.get(name);
-      const ports = node ? this.storedPorts(node, meets) : [];
+      const ports = node && claims.length > 0 ? this.storedPorts(node, meets) : [];
       spend(ports ? 10 * ports.length : 5_000);
-      return ports
-        ?.filter((held) => !originOf(held.holder.source ?? "").ownNames && meets(held))
-        .slice(0, 1);
+      return {
+        held: ports?.find(blocks),
+        known: ports !== undefined,
+        full: lackOfRoom(node ?? { settings: { name }, runs: [] }, picks),
+      };
     });
     return Promise.all(
-      zip(names, stored).map(([name, ports]) =>
-        ports
-          ? ports[0]
-          : this.ledgerOf(name)
-              .findOutsider(claims)
-              .catch(() => undefined),
-      ),
+      zip(names, stored).map(async ([name, { known, full, ...found }]) => {
+        const held = known
+          ? found.held
+          : await this.ledgerOf(name)
+              .findUnseen(claims, uid)
+              .catch(() => undefined);
+        if (!held) return full === undefined ? undefined : { message: full, mayLift: true };
+        const message = `host port ${describeClaim(held)} is ${describeHold(held.holder)}`;
+        return { message, mayLift: originOf(held.holder.source ?? "").ownNames };
+      }),
     );
   }
 

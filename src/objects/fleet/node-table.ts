@@ -38,7 +38,7 @@ export class NodeTable {
     );
     const upsert = `INSERT INTO nodes VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT (name) DO UPDATE
       SET revision = ?2, sent_at = ?3, summary = ?4, details = ?5, held = ?6
-      WHERE ?2 > revision OR (?2 < revision AND ?3 > sent_at) OR (?2 = revision AND (?7 OR (?3 >= sent_at AND summary IS NOT ?4)))`;
+      WHERE ?2 > revision OR (?2 < revision AND ?3 > sent_at) OR (?2 = revision AND (?7 OR (?3 >= sent_at AND (summary, details) IS NOT (?4, ?5))))`;
     return this.sql.exec(upsert, name, revision, sentAt, ...texts, Number(rewrite)).rowsWritten > 0;
   }
 

@@ -10,6 +10,7 @@ import { wipe } from "../data-folder";
 import { CLOCK, type Env, fleetOf, indexOf } from "../env";
 import type { Remembered } from "../fleet/node-table";
 import { type Answer, answer, type Invocation, invoke } from "../rpc";
+import { News } from "./news";
 import { Outbox } from "./outbox";
 import { LedgerReads } from "./reads";
 import { SqlStore } from "./sql-store";
@@ -22,6 +23,7 @@ const SHOWN_AT_ONCE: ReadonlySet<string> = new Set<keyof LedgerWrites>([
   "putNode",
   "patchNode",
   "deleteNode",
+  "leaveCluster",
   "restore",
 ]);
 
@@ -40,6 +42,7 @@ export class NodeLedger extends DurableObject<Env> {
       this.#ringFor(commit.after);
       this.#outbox.noteCommit(commit);
       this.#watchers.tell(commit);
+      this.#news.tell(commit);
     },
   });
   readonly #outbox: Outbox = new Outbox(this.#stored, {
@@ -48,6 +51,7 @@ export class NodeLedger extends DurableObject<Env> {
     ringBy: (time) => this.#alarm.ringBy(time),
   });
 
+  readonly #news = new News();
   #knownToBeNew = false;
 
   read(caller: Caller, invocation: Invocation): Promise<Answer<unknown>> {
@@ -69,9 +73,13 @@ export class NodeLedger extends DurableObject<Env> {
       const forced = method === "deleteNode" && args[1] === true;
       if (lost && !forced) throw lostLedger(caller.node);
       const sent: Invocation = lost ? [method, [...args, lost]] : invocation;
-      const value = await this.#afterQueue(() =>
-        invoke(new LedgerWrites(this.#stored, caller), sent),
-      );
+      const write = (asked: Invocation): Promise<unknown> =>
+        this.#afterQueue(() => invoke(new LedgerWrites(this.#stored, caller), asked));
+      const value = await (method === "guard"
+        ? this.#news.awaitedBy((patient) =>
+            write([method, [args[0], { ...Object(args[1]), patient }]]),
+          )
+        : write(sent));
       const { node, meta } = this.#stored.ledger;
       if (node && !meta.registered) await this.#outbox.register();
       // If the index is down, the alarm tells it later.

@@ -1,6 +1,7 @@
 import { unavailable } from "../../core/errors";
 import { type Publication, summarize } from "../../core/fleet/summary";
-import type { Release } from "../../core/ledger/draft";
+import type { Change, Release } from "../../core/ledger/draft";
+import { originOf } from "../../core/pod/origin";
 import { TIMINGS } from "../../core/timings";
 import { inGroups, shardOf } from "../../scheduling/shards";
 import type { Fleet } from "../../scheduling/ticket";
@@ -32,11 +33,15 @@ export class Outbox {
   ) {}
 
   noteCommit({ before, after, changes }: Commit): void {
-    // A backup comes in parts, all under one revision.
-    if (changes.some(({ kind }) => kind === "history")) this.published = undefined;
-    else if (after.revision === before.revision) return;
+    // A backup comes in parts, all under one revision. A report that changes nothing takes none.
+    const heard = after.meta.heard !== before.meta.heard;
+    const restored = changes.some(({ kind }) => kind === "history");
+    if (restored || heard) this.published = undefined;
+    // A host's own reports need no alarm: the one that watches for its silence tells of them.
+    const due = restored || (heard && after.meta.heardAt === before.meta.heardAt);
+    if (after.revision === before.revision && !due) return;
     this.changedAt ??= this.world.now();
-    const urgent = changes.some(({ kind }) => kind === "release");
+    const urgent = changes.some(isUrgent);
     const delay = this.busy ? TIMINGS.publishWhenBusy : TIMINGS.publish;
     this.commits++;
     this.world.ringBy(this.world.now() + (urgent ? 0 : delay));
@@ -63,11 +68,12 @@ export class Outbox {
     const { revision } = ledger;
     if (revision === 0 || revision === this.published) return;
     const sentAt = this.world.now();
+    const { heard } = ledger.meta;
     const publication = { ...summarize(ledger), changedAt: this.changedAt ?? sentAt, sentAt };
     this.busy = this.commits >= BUSY_COMMITS;
     this.commits = 0;
     await this.world.index(shardOf(publication.name)).publish(publication);
-    this.published = revision;
+    this.published = this.stored.ledger.meta.heard === heard ? revision : undefined;
     this.changedAt = this.stored.ledger.revision > revision ? sentAt : undefined;
   }
 
@@ -81,4 +87,11 @@ export class Outbox {
     });
     if (releases.length === RELEASES_PER_ROUND) this.world.ringBy(this.world.now());
   }
+}
+
+/** The pod directory waits for releases, and the extender answers a scheduler from the fleet view. */
+function isUrgent(change: Change): boolean {
+  const added = change.kind === "pod" && !change.before ? change.after : undefined;
+  const pod = change.kind === "podRemoved" ? change.before : added;
+  return pod ? originOf(pod.source).ownNames : change.kind === "release";
 }

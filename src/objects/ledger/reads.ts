@@ -5,7 +5,7 @@ import type { PodRow } from "../../core/ledger/draft";
 import { noteFetch } from "../../core/ledger/fetched";
 import { predecessorsOf } from "../../core/ledger/grant";
 import type { PlacedPort, PortFilter } from "../../core/ledger/held-ports";
-import { findPorts, firstOutsider, heldPorts, type PortCursor } from "../../core/ledger/held-ports";
+import { findPorts, firstUnseen, heldPorts, type PortCursor } from "../../core/ledger/held-ports";
 import { assumeSettings } from "../../core/ledger/node-commands";
 import { type NodeStatus, nodeStatusOf } from "../../core/ledger/node-status";
 import { findPod, type Target } from "../../core/ledger/pod-commands";
@@ -76,8 +76,8 @@ export class LedgerReads {
     return findPorts(this.stored.ledger, query);
   }
 
-  findOutsider(claims: readonly Claim[]): HeldPort | undefined {
-    return withBudget(() => firstOutsider(this.stored.ledger, claims), LIMITS.workStepsPerShard);
+  findUnseen(claims: readonly Claim[], uid: string | undefined): HeldPort | undefined {
+    return withBudget(() => firstUnseen(this.stored.ledger, claims, uid), LIMITS.workStepsPerShard);
   }
 
   /** For each pod that the directory would bind here, whether another pod has its name. */

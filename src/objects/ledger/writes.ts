@@ -1,10 +1,18 @@
+import { own } from "../../core/json";
 import { admit } from "../../core/ledger/admit";
 import { type Bound, bind, type Fate, resolve, type Sought } from "../../core/ledger/binding";
 import type { Draft, PodRow, Release } from "../../core/ledger/draft";
+import type { GuardTerms } from "../../core/ledger/guard";
 import { guard } from "../../core/ledger/guard";
 import type { AdmitOptions } from "../../core/ledger/intent";
 import type { NodeSubmission } from "../../core/ledger/node-commands";
-import { assumeSettings, deleteNode, putNode, revokeTokens } from "../../core/ledger/node-commands";
+import {
+  assumeSettings,
+  deleteNode,
+  leaveCluster,
+  putNode,
+  revokeTokens,
+} from "../../core/ledger/node-commands";
 import { poolWarnings } from "../../core/ledger/node-status";
 import type { Preconditions, Target } from "../../core/ledger/pod-commands";
 import {
@@ -19,7 +27,6 @@ import { type NodePart, restore } from "../../core/ledger/restore";
 import type { NodeSettings } from "../../core/node";
 import { requireMayUse } from "../../core/pod/origin";
 import type { Attempt, PodRecord, StatusUpdate } from "../../core/pod/record";
-import type { Explanation } from "../../core/pod/result";
 import type { Submission } from "../../core/pod/submission";
 import type { Result } from "../../core/values";
 import { readPatchedNode } from "../../manifest/kubernetes/node";
@@ -113,6 +120,7 @@ export class LedgerWrites {
       kind: "ReportReceipt",
       applied,
       revision: ledger.revision,
+      resourceVersion: own(ledger.meta.views ?? {}, reporter),
       warnings: poolWarnings(ledger),
     };
   }
@@ -138,8 +146,14 @@ export class LedgerWrites {
     return this.stored.run((draft) => pods.map((pod) => resolve(draft, pod, untold))).answer;
   }
 
-  guard(pods: Submission[], dryRun: boolean): Explanation | undefined {
-    return this.stored.run((draft) => guard(draft, pods), dryRun).answer;
+  guard(pods: Submission[], terms: GuardTerms): Result | undefined {
+    return this.stored.run((draft) => guard(draft, pods, terms), terms.dryRun).answer;
+  }
+
+  /** Returns whether the node has gone. */
+  leaveCluster(): boolean {
+    if (this.stored.ledger.node) this.stored.run(leaveCluster);
+    return !this.stored.ledger.node;
   }
 
   restore(part: NodePart, { overwrite = false, dryRun = false }): number {
