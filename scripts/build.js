@@ -70,7 +70,7 @@ await Promise.all([
     platform: "node",
     splitting: true,
     chunkNames: "chunk-[hash]",
-    external: ["workerd", "@kubernetes/client-node"],
+    external: ["workerd"],
     define: { PORTLEDGER_VERSION: JSON.stringify(version) },
     // Bundled CommonJS packages still call `require` for Node's own modules.
     banner: { js: 'const require = (await import("node:module")).createRequire(import.meta.url);' },

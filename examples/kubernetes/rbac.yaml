@@ -7,7 +7,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: { name: portledger-kube-sync }
 rules:
-  - { apiGroups: [""], resources: [pods], verbs: [list, watch] }
+  - { apiGroups: [""], resources: [pods, nodes], verbs: [list, watch] }
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -12,6 +12,8 @@ extenders:
     nodeCacheCapable: true
     # It only steers. The webhook has the last word.
     ignorable: true
+    # The scheduler waits for it with each pod in turn, and by default for 5 s.
+    httpTimeout: 500ms
     # Leave it out if a public authority signed the certificate.
     tlsConfig:
       caFile: /etc/kubernetes/portledger/ca.crt

@@ -5,6 +5,7 @@ metadata:
 webhooks:
   - name: host-ports.portledger.internal
     clientConfig:
+      # End it in /audit, with failurePolicy: Ignore, to refuse nothing.
       url: https://portledger.example.com/v1/kubernetes/validate
       # Leave it out if a public authority signed the certificate.
       caBundle: CA_BUNDLE
@@ -18,7 +19,7 @@ webhooks:
       - name: may-claim-ports
         expression: >-
           request.kind.kind != 'Pod' ||
-          (has(object.metadata.annotations) && 'portledger/ports' in object.metadata.annotations) ||
+          (has(object.metadata.annotations) && object.metadata.annotations.exists(key, key.startsWith('portledger'))) ||
           (object.spec.containers + (has(object.spec.initContainers) ? object.spec.initContainers : []))
           .exists(c, has(c.ports) && c.ports.exists(p, has(p.hostPort)))
     # So that the cluster can repair itself, and start kube-sync, while Portledger is down.

@@ -15,6 +15,19 @@ export function seconds(text: string): number {
   return Number(count) * (UNIT_SECONDS[unit] ?? 1);
 }
 
+/** Without a host, every address. */
+export interface HostPort {
+  host?: string;
+  port: number;
+}
+
+export function hostPort(text: string): HostPort {
+  const [, bracketed, plain, port] = /^(?:\[([^\]]+)\]|([^:[\]]*)):(\d{1,5})$/.exec(text) ?? [];
+  if (!port || Number(port) > 65_535)
+    throw new InvalidArgumentError("It must be HOST:PORT, such as 0.0.0.0:8443 or [::1]:8443.");
+  return { host: bracketed || plain || undefined, port: Number(port) };
+}
+
 export function collect(value: string, earlier: string[] = []): string[] {
   return [...earlier, value];
 }

@@ -9,8 +9,10 @@ export function log(level: "info" | "warning" | "error", message: string): void 
 export class Troubles {
   private known = new Set<string>();
 
+  constructor(private readonly level: "warning" | "error" = "warning") {}
+
   set(messages: readonly string[]): void {
-    for (const message of messages) if (!this.known.has(message)) log("warning", message);
+    for (const message of messages) if (!this.known.has(message)) log(this.level, message);
     this.known = new Set(messages);
   }
 }

@@ -1,7 +1,7 @@
 import { hostname } from "node:os";
 import { setFlagsFromString } from "node:v8";
 import { Option } from "commander";
-import { collect, type Subcommand, seconds, wholeNumber } from "../arguments";
+import { collect, hostPort, type Subcommand, seconds, wholeNumber } from "../arguments";
 
 /** For commands that run on every host and mostly wait: a small heap, and no optimizing compilers. */
 function saveMemory(): void {
@@ -47,12 +47,25 @@ export function addServiceCommands(program: Subcommand): void {
 
   program
     .command("kube-sync")
-    .description("report a Kubernetes cluster's pods, node by node")
+    .description("report a Kubernetes cluster's pods, and serve its admission webhooks")
     .option(
       "--kubeconfig <file>",
       "by default KUBECONFIG, ~/.kube/config or the pod's service account",
     )
     .option("--once", "list and report once, and exit")
+    .option(
+      "--webhook <host:port>",
+      "serve /validate, /mutate, /healthz and /metrics here",
+      hostPort,
+    )
+    .option("--tls-cert <file>", "the webhook's PEM certificate chain; a renewed one is picked up")
+    .option("--tls-key <file>", "and its key")
+    .option("--audit", "allow every pod, and only tell what would have been refused")
+    .option("--fail-open", "while the service is away, allow pods that want host ports")
+    .examples(
+      "portledger kube-sync",
+      "portledger kube-sync --webhook 0.0.0.0:8443 --tls-cert tls.crt --tls-key tls.key --audit",
+    )
     .loads(async () => (await import("../kube-sync/kube-sync")).kubeSync);
 
   const token = program.command("token").description("make and revoke role tokens");

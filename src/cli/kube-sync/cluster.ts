@@ -1,116 +1,143 @@
-// The cluster's pods that have host ports, and which of that the service has yet to be told.
+// The cluster's pods that want host ports, and all those that have no node yet.
 
-export interface KubePod {
-  metadata?: {
-    name?: string;
-    namespace?: string;
-    uid?: string;
-    annotations?: Record<string, string>;
-  };
-  spec?: {
-    nodeName?: string;
-    hostNetwork?: boolean;
-    containers?: KubeContainer[];
-    initContainers?: KubeContainer[];
-  };
-  status?: { phase?: string; reason?: string };
-}
-
-interface KubeContainer {
-  name?: string;
-  restartPolicy?: string;
-  ports?: { hostPort?: number }[];
-}
-
-const KEPT_ANNOTATIONS = ["kubernetes.io/config.mirror", "portledger/ports"];
-
-/** What the service needs of a pod; undefined if it has no host port. */
-export function trim({ metadata = {}, spec = {}, status }: KubePod): KubePod | undefined {
-  const { name, namespace, uid } = metadata;
-  const annotations = Object.fromEntries(
-    Object.entries(metadata.annotations ?? {}).filter(([key]) => KEPT_ANNOTATIONS.includes(key)),
-  );
-  const [containers = [], initContainers = []] = [spec.containers, spec.initContainers].map(
-    (list = []) =>
-      list
-        .filter(({ ports }) => ports?.some(({ hostPort }) => hostPort))
-        .map(({ name, restartPolicy, ports }) => ({ name, restartPolicy, ports })),
-  );
-  if (containers.length + initContainers.length === 0 && !annotations["portledger/ports"])
-    return undefined;
-  return {
-    metadata: { name, namespace, uid, annotations },
-    spec: { nodeName: spec.nodeName, hostNetwork: spec.hostNetwork, containers, initContainers },
-    status: { phase: status?.phase, reason: status?.reason },
-  };
-}
+import { plural } from "../../core/text";
+import { MIRROR_ANNOTATION } from "../../hosts/existing-pod";
+import { PORTS_ANNOTATION } from "../../manifest/kubernetes/pod-schema";
+import { log } from "../log";
+import type { Subscriber } from "./follower";
+import type { KubePod } from "./pods";
+import { annotated, trim, trimAsCreated, wantsPorts } from "./pods";
 
 /** Stands for the node of pods that have none yet. */
 export const UNBOUND = "";
 
-export class Cluster {
-  /** By node and uid. */
-  private readonly pods = new Map<string, Map<string, KubePod>>();
-  /** Deleted before any report had them. They are reported as ended, which frees their leases. */
-  private readonly stillborn = new Map<string, KubePod[]>();
-  private readonly reported = new WeakSet<KubePod>();
-  readonly changed = new Set<string>();
+const MOST_STILLBORN = 1_000;
 
-  /** After a full list. */
-  replace(pods: readonly KubePod[]): void {
-    this.touchAll();
-    this.pods.clear();
+export class Cluster implements Subscriber<KubePod> {
+  private readonly byUid = new Map<string, KubePod>();
+  private readonly byNode = new Map<string, Set<string>>();
+  /** By uid: the nodes on which a pod may have a lease that no report has confirmed. */
+  private readonly leases = new Map<string, Set<string>>();
+  /** By node: pods that will never run there. They are reported as ended, which frees their leases. */
+  private readonly stillborn = new Map<string, Set<KubePod>>();
+
+  constructor(private readonly onChange: (node: string) => void) {}
+
+  get size(): number {
+    return [...this.byUid.values()].filter(wantsPorts).length;
+  }
+
+  nodes(): string[] {
+    return [...this.byNode.keys()].filter((node) => node !== UNBOUND);
+  }
+
+  get(uid: string | undefined): KubePod | undefined {
+    return this.byUid.get(uid ?? "");
+  }
+
+  podsOn(node: string): KubePod[] {
+    return Array.from(this.byNode.get(node) ?? [], (uid) => this.byUid.get(uid) ?? {}).filter(
+      wantsPorts,
+    );
+  }
+
+  keep(listed: KubePod): KubePod | undefined {
+    const before = this.get(listed.metadata?.uid);
+    const pod = before ? asBefore(trim(listed), before) : trimAsCreated(listed);
+    return wantsPorts(pod) || nodeOf(pod) === UNBOUND ? pod : undefined;
+  }
+
+  onList(pods: KubePod[]): void {
+    const listed = new Set(pods.map(uidOf));
+    for (const pod of this.byUid.values()) if (!listed.has(uidOf(pod))) this.remove(pod);
     for (const pod of pods) this.put(pod);
-    this.touchAll();
+    log("info", `listed ${plural(this.size, "pod")} with host ports`);
   }
 
-  touchAll(): void {
-    for (const node of this.pods.keys()) this.changed.add(node);
+  onEvent(type: string, written: KubePod): void {
+    const before = this.get(written.metadata?.uid);
+    // Had it wanted ports when it was created, it would be known.
+    const pod =
+      before || type === "ADDED"
+        ? this.keep(written)
+        : this.keep(annotated(written, { [PORTS_ANNOTATION]: undefined }));
+    if (pod) this.put(pod);
+    const gone = type === "DELETED" || !pod ? (pod ?? before) : undefined;
+    if (gone) this.remove(gone);
   }
 
-  put(pod: KubePod): void {
-    const [node, uid] = nodeAndUid(pod);
-    const before = this.pods.get(node)?.get(uid);
+  /** The binding may yet fail, and the pod then go elsewhere. */
+  noteLease(uid: string, node: string): void {
+    if (this.byUid.has(uid))
+      this.leases.set(uid, (this.leases.get(uid) ?? new Set<string>()).add(node));
+  }
+
+  /** `send` says whether the service has taken it in. */
+  async tell(node: string, send: (pods: KubePod[]) => Promise<boolean>): Promise<void> {
+    const [pods, ended] = [this.podsOn(node), [...(this.stillborn.get(node) ?? [])]];
+    if (!(await send([...pods, ...ended]))) return;
+    for (const pod of pods) this.leases.delete(uidOf(pod));
+    for (const pod of ended) this.stillborn.get(node)?.delete(pod);
+    if (this.stillborn.get(node)?.size === 0) this.stillborn.delete(node);
+  }
+
+  private put(pod: KubePod): void {
+    const [node, uid] = [nodeOf(pod), uidOf(pod)];
+    const before = this.byUid.get(uid);
     if (JSON.stringify(before) === JSON.stringify(pod)) return;
-    if (before && this.reported.has(before)) this.reported.add(pod);
-    this.pods.get(UNBOUND)?.delete(uid);
-    this.pods.set(node, (this.pods.get(node) ?? new Map<string, KubePod>()).set(uid, pod));
-    // The webhook has remembered an unbound one; if it was down, the next full round does.
-    if (node !== UNBOUND) this.changed.add(node);
-  }
-
-  remove(pod: KubePod): void {
-    const [node, uid] = nodeAndUid(pod);
-    const before = this.pods.get(node)?.get(uid);
-    this.pods.get(node)?.delete(uid);
+    if (before) this.unfile(before);
+    this.byUid.set(uid, pod);
+    this.byNode.set(node, (this.byNode.get(node) ?? new Set<string>()).add(uid));
     if (node === UNBOUND) return;
-    this.changed.add(node);
-    // A static pod runs on without its mirror.
-    if (
-      (before && this.reported.has(before)) ||
-      pod.metadata?.annotations?.["kubernetes.io/config.mirror"]
-    )
-      return;
-    const ended = { ...pod, status: { phase: "Succeeded", reason: "Deleted" } };
-    this.stillborn.set(node, [...(this.stillborn.get(node) ?? []), ended]);
+    if (!before || nodeOf(before) === UNBOUND) {
+      this.endLeases(pod, node);
+      // A static pod runs on without its mirror.
+      if (!pod.metadata?.annotations?.[MIRROR_ANNOTATION]) this.noteLease(uid, node);
+    }
+    this.onChange(node);
   }
 
-  /** If `send` fails, the node counts as changed again. */
-  async tell(node: string, send: (pods: KubePod[]) => Promise<unknown>): Promise<void> {
-    const pods = [...(this.pods.get(node)?.values() ?? []), ...(this.stillborn.get(node) ?? [])];
-    this.changed.delete(node);
-    this.stillborn.delete(node);
-    try {
-      await send(pods);
-    } catch (error) {
-      this.changed.add(node);
-      throw error;
+  private remove(pod: KubePod): void {
+    this.unfile(pod);
+    this.endLeases(pod);
+    if (nodeOf(pod) !== UNBOUND) this.onChange(nodeOf(pod));
+  }
+
+  private endLeases(pod: KubePod, except?: string): void {
+    for (const node of this.leases.get(uidOf(pod)) ?? []) {
+      if (node === except) continue;
+      const ended = this.stillborn.get(node) ?? new Set<KubePod>();
+      // Past this many, the service has been away for longer than a lease lasts.
+      if (ended.size < MOST_STILLBORN)
+        ended.add({
+          ...pod,
+          status: { phase: "Succeeded", reason: except ? "BoundElsewhere" : "Deleted" },
+        });
+      this.stillborn.set(node, ended);
+      this.onChange(node);
     }
-    for (const pod of pods) this.reported.add(pod);
-    if (this.pods.get(node)?.size === 0) this.pods.delete(node);
+    this.leases.delete(uidOf(pod));
+  }
+
+  private unfile(pod: KubePod): void {
+    const uids = this.byNode.get(nodeOf(pod));
+    if (uids?.delete(uidOf(pod)) && uids.size === 0) this.byNode.delete(nodeOf(pod));
+    this.byUid.delete(uidOf(pod));
   }
 }
 
-function nodeAndUid({ spec, metadata }: KubePod): [node: string, uid: string] {
-  return [spec?.nodeName ?? UNBOUND, metadata?.uid ?? ""];
+/** A pod keeps the annotations that it was created with, and those that its binding brought. */
+function asBefore(pod: KubePod, before: KubePod): KubePod {
+  const earlier = before.metadata?.annotations;
+  if (nodeOf(before) === UNBOUND)
+    return annotated(pod, { [PORTS_ANNOTATION]: earlier?.[PORTS_ANNOTATION] });
+  return { ...pod, metadata: { ...pod.metadata, annotations: earlier } };
+}
+
+function nodeOf({ spec }: KubePod): string {
+  return spec?.nodeName || UNBOUND;
+}
+
+function uidOf({ metadata }: KubePod): string {
+  return metadata?.uid ?? "";
 }

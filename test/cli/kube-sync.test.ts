@@ -1,0 +1,46 @@
+// What kube-sync does without a working cluster. test/e2e has the rest.
+import { once } from "node:events";
+import { createServer } from "node:net";
+import { join } from "node:path";
+import { expect, onTestFinished, test } from "vitest";
+import { all, cli, eventually, folder, serve, startCli } from "../support/processes";
+
+test.each([
+  ["--webhook :8443", "needs --tls-cert"],
+  ["--webhook 8443", "HOST:PORT"],
+  ["--audit", "need --webhook"],
+])("kube-sync %s is refused", async (args, why) => {
+  expect(await cli(["kube-sync", ...args.split(" ")])).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining(why),
+  });
+});
+
+test("an API server that never answers is logged, reported as nothing, and no reason to ignore SIGTERM", async () => {
+  const { env, client } = await serve();
+  const observedAt = new Date(Date.now() - 600_000).toISOString();
+  await client.report("n", "kubernetes", {
+    observedAt,
+    pods: [{ metadata: { name: "a", uid: "a" } }],
+  });
+  const silent = createServer((socket) => socket.on("error", () => {})).listen(0, "127.0.0.1");
+  await once(silent, "listening");
+  onTestFinished(() => void silent.close());
+  const config = {
+    clusters: [{ name: "c", cluster: { server: `https://127.0.0.1:${silent.address().port}` } }],
+    users: [{ name: "u", user: { token: "t" } }],
+    contexts: [{ name: "c", context: { cluster: "c", user: "u" } }],
+    "current-context": "c",
+  };
+  const running = startCli(["kube-sync", "--kubeconfig", join(folder({ config }), "config")], {
+    env,
+  });
+  await eventually(
+    () => expect(running.stderr).toMatch(/the cluster, .*pods: no answer .* timed out/),
+    40_000,
+  );
+  await once(silent, "connection");
+  running.child.kill();
+  expect([await running.exited, (await all(client.pods("n"))).length]).toEqual([0, 1]);
+  expect((await cli(["get", "nodes"], { env })).stdout).toContain("Stale(kubernetes)");
+});
