@@ -20,7 +20,7 @@ execFileSync(
     ..."req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=lab".split(
       " ",
     ),
-    ...["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", cert],
+    ...["-addext", "subjectAltName=IP:127.0.0.1,IP:10.99.0.1", "-keyout", key, "-out", cert],
   ],
   { stdio: "ignore" },
 );
@@ -44,6 +44,7 @@ export function https(url, token, method, body) {
       const answer = await text(response);
       resolve({
         status: response.statusCode,
+        warnings: response.headers.warning,
         body: answer.startsWith("{") ? JSON.parse(answer) : answer,
       });
     });
@@ -53,11 +54,11 @@ export function https(url, token, method, body) {
 
 export const kube = (method, path, body) => https(SERVER + path, "admin", method, body);
 
-export function kubeconfig(name, token) {
+export function kubeconfig(name, token, server = SERVER) {
   const config = {
     apiVersion: "v1",
     kind: "Config",
-    clusters: [{ name: "lab", cluster: { server: SERVER, "certificate-authority": cert } }],
+    clusters: [{ name: "lab", cluster: { server, "certificate-authority": cert } }],
     users: [{ name, user: { token } }],
     contexts: [{ name: "lab", context: { cluster: "lab", user: name } }],
     "current-context": "lab",
@@ -72,6 +73,11 @@ export const kubectl = (...args) =>
     ["--kubeconfig", kubeconfig("admin", "admin"), "--cache-dir", run, ...args],
     { encoding: "utf8" },
   );
+
+export function helm(...args) {
+  const env = { KUBECONFIG: kubeconfig("admin", "admin"), HOME: run };
+  return start(join(process.env.LAB_HOME, "helm/bin/helm"), args, { env, cwd: ROOT }).done;
+}
 
 /** An example with its placeholders filled in. Returns its path. */
 export function example(file, values = {}, as = file) {
@@ -90,14 +96,14 @@ export function example(file, values = {}, as = file) {
 }
 
 export function startEtcd() {
-  start(program("etcd"), ["--data-dir", join(run, "etcd"), "--log-level=error"]);
+  return start(program("etcd"), ["--data-dir", folder(), "--log-level=error"]);
 }
 
 export async function startApiServer(...flags) {
   const server = start(program("kube-apiserver"), [
     "--etcd-servers=http://127.0.0.1:2379",
     ...[
-      "--bind-address=127.0.0.1",
+      "--bind-address=0.0.0.0",
       "--advertise-address=127.0.0.1",
       "--endpoint-reconciler-type=none",
     ],
@@ -105,15 +111,17 @@ export async function startApiServer(...flags) {
     ...[
       `--token-auth-file=${join(run, "tokens.csv")}`,
       "--authorization-mode=RBAC",
-      "--service-cluster-ip-range=10.96.0.0/24",
+      "--service-cluster-ip-range=10.99.0.0/24",
     ],
     ...[
       `--service-account-issuer=${SERVER}`,
       `--service-account-key-file=${signingKey}`,
       `--service-account-signing-key-file=${signingKey}`,
     ],
-    // No controller manager runs, to make service accounts or to lift the not-ready taint.
-    "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+    // Most nodes have no kubelet to lift the not-ready taint.
+    "--disable-admission-plugins=TaintNodesByCondition",
+    // No kube-proxy runs, so a webhook is called at its pod's own address.
+    "--enable-aggregator-routing",
     ...flags,
   ]);
   await eventually(async () => {
@@ -123,6 +131,43 @@ export async function startApiServer(...flags) {
   return server;
 }
 
+export async function startControllers() {
+  const controllers = start(program("kube-controller-manager"), [
+    `--kubeconfig=${kubeconfig("admin", "admin")}`,
+    `--root-ca-file=${cert}`,
+    "--leader-elect=false",
+    "--secure-port=0",
+    "--kube-api-qps=200",
+    // It would evict the pods of the nodes that have no kubelet.
+    "--controllers=*,-node-lifecycle-controller",
+  ]);
+  await eventually(
+    async () =>
+      expect(
+        (await kube("GET", "/api/v1/namespaces/default/serviceaccounts/default")).status,
+        controllers.stderr.slice(-500),
+      ).toBe(200),
+    60_000,
+  );
+  return controllers;
+}
+
+/** Nodes without a kubelet. */
+export async function addNodes(names, labels) {
+  const allocatable = { cpu: "64", memory: "256Gi", pods: "110" };
+  const status = {
+    allocatable,
+    capacity: allocatable,
+    conditions: [{ type: "Ready", status: "True" }],
+  };
+  for (const name of names)
+    await kube("POST", "/api/v1/nodes", {
+      metadata: { name, labels: { name, ...labels } },
+      status,
+    });
+}
+
+/** With `values`, it has the example's extender. */
 export async function startScheduler(name, values) {
   kubeconfig("scheduler", "scheduler");
   const config = example(
@@ -130,6 +175,7 @@ export async function startScheduler(name, values) {
     { ...values, "default-scheduler": name },
     `${name}.yaml`,
   );
+  if (!values) writeFileSync(config, readFileSync(config, "utf8").split("extenders:")[0]);
   const scheduler = start(program("kube-scheduler"), [
     `--config=${config}`,
     "--leader-elect=false",

@@ -1,8 +1,10 @@
+// The direct webhook and the extender, set up with the files in examples/kubernetes.
 import { setTimeout as pause } from "node:timers/promises";
 import { afterEach, beforeAll, expect, test } from "vitest";
 import { pod, times } from "../support/pods";
 import { eventually, serve, startCli, TOKEN } from "../support/processes";
 import {
+  addNodes,
   cert,
   example,
   https,
@@ -64,12 +66,10 @@ beforeAll(async () => {
   admission = `--admission-control-config-file=${example("admission.yaml")}`;
   startEtcd();
   apiServer = await startApiServer(admission);
-  const allocatable = { cpu: "64", memory: "256Gi", pods: "110" };
-  for (const name of NODES)
-    await kube("POST", "/api/v1/nodes", {
-      metadata: { name, labels: { name } },
-      status: { allocatable, capacity: allocatable },
-    });
+  await kube("POST", "/api/v1/namespaces/default/serviceaccounts", {
+    metadata: { name: "default" },
+  });
+  await addNodes(NODES);
   await startScheduler("first", values);
   await startScheduler("second", {
     ...values,
@@ -159,6 +159,34 @@ test.each([
     async () => expect((await create("next", 8082, { nodeName: "node-2" })).status).toBe(201),
     10_000,
   );
+});
+
+test("a pod that follows its predecessor at once is never refused", async () => {
+  for (let i = 0; i < 20; i++) {
+    expect((await create(`turn-${i}`, 8087, { nodeName: "node-6" })).status).toBe(201);
+    await kube("DELETE", `${PODS}/turn-${i}?gracePeriodSeconds=0`);
+  }
+  const { items } = await ledger("GET", "/v1/nodes/node-6/events?port=8087");
+  expect(items.filter(({ type }) => type === "Warning")).toEqual([]);
+});
+
+test("pods with one range in their annotation are steered to different nodes", async () => {
+  const metadata = {
+    annotations: { "portledger/ports": "[{name: rtp, hostPort: 9000, count: 100}]" },
+  };
+  const preference = { matchExpressions: [{ key: "name", operator: "In", values: ["node-7"] }] };
+  const affinity = {
+    nodeAffinity: {
+      preferredDuringSchedulingIgnoredDuringExecution: [{ weight: 100, preference }],
+    },
+  };
+  for (const name of ["a", "b", "c"])
+    await kube(
+      "POST",
+      PODS,
+      pod(name, [], { metadata, spec: { affinity, schedulerName: "first" } }),
+    );
+  await eventually(async () => expect(new Set(await boundTo()).size).toBe(3));
 });
 
 test("a binding that is allowed and then fails leaks nothing", async () => {

@@ -6,4 +6,6 @@ cd "$(dirname "$0")/../.."
 export LAB_HOME=${LAB_HOME:-$HOME/.cache/portledger-lab}
 test/e2e/lab/install.sh
 node scripts/build.js
+# Only the chart's test needs the image.
+[[ $# -gt 0 && $* != *chart* ]] || test/e2e/lab/image.sh
 exec unshare --net --mount sh -c 'ip link set lo up && exec npx vitest run --config test/e2e/vitest.config.js "$@"' sh "$@"

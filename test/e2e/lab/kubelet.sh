@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # A standalone kubelet with containerd and runc, in mount, pid and UTS namespaces of their own.
 #   kubelet.sh RUN_FOLDER STATIC_POD_URL TOKEN    runs until it is sent SIGTERM
+# With KUBECONFIG set it joins that cluster, and has the image localhost/portledger:lab too.
 # It also runs the pods in RUN_FOLDER/static, and lists its pods at http://127.0.0.1:10255/pods.
 # Image: localhost/busybox:lab. Node: lab-node, 10.99.0.1.
 set -euo pipefail
@@ -62,6 +63,8 @@ volumePluginDir: $RUN/volume-plugins
 evictionHard: {memory.available: 100Mi}
 imageGCHighThresholdPercent: 100
 Y
+  # An earlier kubelet may have left these.
+  for link in node0 cni0; do ip link del $link 2>/dev/null || true; done
   ip link add node0 type veth peer name node1; ip addr add 10.99.0.1/24 dev node0
   ip link set node0 up; ip link set node1 up
 }
@@ -76,7 +79,8 @@ init() { # pid 1 of the private namespaces
   containerd --config "$RUN/containerd.toml" >"$RUN/containerd.log" 2>&1 &
   for _ in $(seq 100); do [ -S /run/containerd/containerd.sock ] && break; sleep 0.1; done
   for i in pause busybox; do ctr -n k8s.io images import "$RUN/$i.tar"; done
-  kubelet --config "$RUN/kubelet.yaml" --hostname-override=lab-node --node-ip=10.99.0.1 -v=2 >"$RUN/kubelet.log" 2>&1 &
+  [ -z "$KUBECONFIG" ] || ctr -n k8s.io images import "$LAB_HOME/portledger.tar"
+  kubelet --config "$RUN/kubelet.yaml" --kubeconfig="$KUBECONFIG" --hostname-override=lab-node --node-ip=10.99.0.1 -v=2 >"$RUN/kubelet.log" 2>&1 &
   wait $!
 }
 clean_up() {
@@ -92,7 +96,7 @@ clean_up() {
 }
 if [ "$2" = init ]; then init; exit; fi
 prepare "$2" "$3"
-unshare --mount --uts --pid --fork --kill-child --mount-proc env -i HOME="$RUN" LAB_HOME="$LAB_HOME" \
+unshare --mount --uts --pid --fork --kill-child --mount-proc env -i HOME="$RUN" KUBECONFIG="${KUBECONFIG:-}" LAB_HOME="$LAB_HOME" \
   PATH="$RUN/bin:$LAB_HOME/env/bin:/usr/bin:/usr/sbin:/bin" LD_LIBRARY_PATH="$RUN/lib" \
   XTABLES_LIBDIR="$D/usr/lib/x86_64-linux-gnu/xtables" "$0" "$RUN" init &
 unshare=$!

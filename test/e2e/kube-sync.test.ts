@@ -1,0 +1,337 @@
+// kube-sync against a real API server, with the chart's RBAC. The tests call its webhook as an API
+// server would, so that they can choose the replica and the moment.
+import { execFileSync } from "node:child_process";
+import { once } from "node:events";
+import { copyFileSync, readFileSync, writeFileSync } from "node:fs";
+import { connect, createServer } from "node:net";
+import { join } from "node:path";
+import { setTimeout as pause } from "node:timers/promises";
+import { connect as connectTls } from "node:tls";
+import { afterEach, beforeAll, expect, onTestFinished, test } from "vitest";
+import { pod, review } from "../support/pods";
+import { all, cli, eventually, folder, serve, startCli } from "../support/processes";
+import {
+  addNodes,
+  cert,
+  helm,
+  https,
+  key,
+  kube,
+  kubeconfig,
+  kubectl,
+  startApiServer,
+  startEtcd,
+} from "./control-plane";
+
+const PODS = "/api/v1/namespaces/default/pods";
+const PICK = { "portledger/ports": "[{name: http, pool: 7000-7009}]" };
+let service, token, account, controlPlane;
+
+const holders = async (node) =>
+  (await all(service.client.ports(node)).catch(() => [])).map(
+    ({ hostPort, holder }) => `${hostPort} ${holder.name}`,
+  );
+const holds = (node, expected, timeout) =>
+  eventually(async () => expect(await holders(node)).toEqual(expected), timeout);
+const nodeNames = async () =>
+  (await all(service.client.nodes())).map(({ metadata }) => metadata.name);
+const create = async (name, ports, nodeName, annotations) =>
+  (
+    await kube(
+      "POST",
+      PODS,
+      pod(name, ports, { metadata: { annotations }, spec: { nodeName, hostNetwork: true } }),
+    )
+  ).body;
+const remove = (name) => kube("DELETE", `${PODS}/${name}?gracePeriodSeconds=0`);
+
+async function startCluster() {
+  controlPlane = [startEtcd(), await startApiServer()];
+  await kube("POST", "/api/v1/namespaces/default/serviceaccounts", {
+    metadata: { name: "default" },
+  });
+  const { stdout } = await helm("template", "portledger", "deploy", "-s", "templates/rbac.yaml");
+  kubectl("apply", "-f", join(folder({ "rbac.yaml": stdout }), "rbac.yaml"));
+  account = kubectl("create", "token", "portledger").trim();
+}
+
+async function replica({
+  server,
+  tls = [cert, key],
+  args = [],
+  config = kubeconfig(`sync-${crypto.randomUUID()}`, account, server),
+} = {}) {
+  const flags = [
+    "--kubeconfig",
+    config,
+    "--webhook",
+    "127.0.0.1:0",
+    "--tls-cert",
+    tls[0],
+    "--tls-key",
+    tls[1],
+    ...args,
+  ];
+  const running = startCli(["kube-sync", ...flags], {
+    env: { ...service.env, PORTLEDGER_TOKEN: token },
+  });
+  onTestFinished(() => void running.child.kill("SIGKILL"));
+  await eventually(() => expect(running.stderr).toContain("listed"));
+  const [url] = /https:\S+/.exec(running.stderr);
+  const ask = async (path, asked) => (await https(url + path, "", "POST", asked)).body.response;
+  return Object.assign(running, { url, ask });
+}
+
+function binding({ metadata: { name, uid } }, node) {
+  const asked = review({ metadata: { name, uid }, target: { name: node } });
+  Object.assign(asked.request, { subResource: "binding", namespace: "default", name });
+  return asked;
+}
+
+const patchOf = ({ patch }) => JSON.parse(Buffer.from(patch, "base64").toString());
+
+/** Holds back what the API server sends on the connections that are open now. */
+async function laggingProxy() {
+  const open = new Set();
+  const proxy = createServer((socket) => {
+    const upstream = connect(6443, "127.0.0.1").on("error", () => {});
+    socket
+      .on("error", () => {})
+      .pipe(upstream)
+      .pipe(socket);
+    open.add(upstream);
+  }).listen(0, "127.0.0.1");
+  await once(proxy, "listening");
+  onTestFinished(() => void proxy.close());
+  const each = (action) => () => {
+    for (const upstream of open) upstream[action]();
+  };
+  return {
+    server: `https://127.0.0.1:${proxy.address().port}`,
+    hold: each("pause"),
+    release: each("resume"),
+  };
+}
+
+beforeAll(async () => {
+  service = await serve();
+  ({ token } = await service.client.createToken({ role: "kubernetes" }));
+  await startCluster();
+});
+
+afterEach(() => kube("DELETE", `${PODS}?gracePeriodSeconds=0`));
+
+test("a replica that lags overrules nothing, and looks up a pod that it has yet to hear of", async () => {
+  await addNodes(["lag"]);
+  await create("old", [80], "lag");
+  const proxy = await laggingProxy();
+  const [slow] = [await replica(proxy), await replica()];
+  await holds("lag", ["80 old"]);
+  proxy.hold();
+  await remove("old");
+  await create("new", [81], "lag");
+  await holds("lag", ["81 new"]);
+  const revision = await service.client.revision("lag");
+  expect((await slow.ask("/validate", binding(await create("rival", [81]), "lag"))).allowed).toBe(
+    false,
+  );
+  // Back after an outage, each replica tells all that it knows.
+  service.child.kill();
+  await service.exited;
+  await eventually(() => expect(slow.stderr).toContain("error: the service"));
+  service = await serve({ data: service.data, port: new URL(service.url).port });
+  await eventually(() => expect(slow.stderr).toContain("answers again"));
+  await pause(1000);
+  proxy.release();
+  await pause(2000);
+  const since = await all(service.client.events("lag", { since: revision }));
+  expect([await holders("lag"), since.map(({ reason }) => reason)]).toEqual([
+    ["81 new"],
+    ["HostPortConflict"],
+  ]);
+});
+
+test("a repeated binding gets the same port, and one that fails gives it back", async () => {
+  await addNodes(["first", "second"]);
+  const { ask } = await replica();
+  const worker = await create("worker", [], undefined, { ...PICK, "portledger/port-http": "22" });
+  const picked = [
+    { op: "add", path: "/metadata/annotations", value: { "portledger/port-http": "7000" } },
+  ];
+  for (const node of ["first", "first", "second"])
+    expect(patchOf(await ask("/mutate", binding(worker, node)))).toEqual(picked);
+  await kube("POST", `${PODS}/worker/binding`, {
+    metadata: { name: "worker", annotations: picked[0].value },
+    target: { name: "second" },
+  });
+  await holds("first", []);
+  expect([
+    (await ask("/mutate", binding(worker, "first"))).patch,
+    await holders("first"),
+    await holders("second"),
+  ]).toEqual([undefined, [], ["7000 worker"]]);
+  await service.client.deleteNode("second", { force: true });
+  await replica();
+  await holds("second", ["7000 worker"]);
+});
+
+test("a pod that names its node gets the same port when it is mutated twice, and the variable once", async () => {
+  const { ask } = await replica();
+  const written = pod("pinned", [], {
+    metadata: { annotations: PICK },
+    spec: { nodeName: "twice", hostNetwork: true },
+    container: { env: [{ name: "A", value: "1" }] },
+  });
+  const first = patchOf(await ask("/mutate", review(written)));
+  [written.metadata.annotations, written.spec.containers[0].env] = first.map(({ value }) => value);
+  expect(patchOf(await ask("/mutate", review(written)))).toEqual([first[1]]);
+  expect([first[1].value.map(({ name }) => name), (await holders("twice")).length]).toEqual([
+    ["PORTLEDGER_PORT_HTTP", "A"],
+    1,
+  ]);
+});
+
+test("an edited annotation takes no port, whether or not kube-sync saw the edit", async () => {
+  await addNodes(["edit"]);
+  const range = (first, count) => ({
+    "portledger/ports": `[{name: a, hostPort: ${first}, count: ${count}}]`,
+  });
+  const annotate = (name) =>
+    kubectl(
+      "annotate",
+      "--overwrite",
+      "pod",
+      name,
+      `portledger/ports=${range(1, 50000)["portledger/ports"]}`,
+    );
+  for (const name of ["seen", "unseen"]) await create(name, [], "edit");
+  await create("adopted", [], "edit", range(9000, 10));
+  annotate("unseen");
+  const first = await replica();
+  annotate("seen");
+  annotate("adopted");
+  await create("marker", [80], "edit");
+  await holds("edit", ["80 marker", "9000 adopted"]);
+  first.child.kill("SIGKILL");
+  await remove("marker");
+  await replica();
+  await holds("edit", ["9000 adopted"]);
+});
+
+test("a deleted Node goes, unless it has more, also if nobody was watching", async () => {
+  const names = ["gone", "shared", "missed"];
+  await addNodes(names);
+  for (const name of names) await create(name, [80], name);
+  const first = await replica();
+  for (const name of names) await holds(name, [`80 ${name}`]);
+  await service.client.admit("shared", pod("ours", [81]));
+  for (const name of ["gone", "shared"]) await kube("DELETE", `/api/v1/nodes/${name}`);
+  await holds("shared", ["81 ours"]);
+  await remove("gone");
+  await pause(1000);
+  expect(await nodeNames()).not.toContain("gone");
+  first.child.kill();
+  expect(await first.exited).toBe(0);
+  await remove("missed");
+  await kube("DELETE", "/api/v1/nodes/missed");
+  await replica();
+  await eventually(async () => expect(await nodeNames()).not.toContain("missed"));
+});
+
+test("it picks up a renewed certificate, and keeps the old one while the pair is half written", async () => {
+  const tls = ["tls.crt", "tls.key"].map((name) => join(folder(), name));
+  copyFileSync(cert, tls[0]);
+  copyFileSync(key, tls[1]);
+  const running = await replica({ tls });
+  const subject = async () => {
+    const socket = connectTls({
+      port: new URL(running.url).port,
+      host: "127.0.0.1",
+      rejectUnauthorized: false,
+    });
+    await once(socket, "secureConnect");
+    return [socket.getPeerCertificate().subject.CN, socket.destroy()][0];
+  };
+  const next = folder();
+  execFileSync(
+    "openssl",
+    "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=renewed -keyout key -out cert".split(
+      " ",
+    ),
+    { cwd: next, stdio: "ignore" },
+  );
+  writeFileSync(tls[0], readFileSync(join(next, "cert")));
+  await eventually(() => expect(running.stderr).toContain("the old certificate stays"));
+  expect(await subject()).toBe("lab");
+  writeFileSync(tls[1], readFileSync(join(next, "key")));
+  await eventually(async () => expect(await subject()).toBe("renewed"));
+});
+
+test("while the service hangs, each mode answers as it should, and is counted", async () => {
+  const replicas = await Promise.all(
+    [[], ["--audit"], ["--fail-open"]].map((args) => replica({ args })),
+  );
+  const silent = createServer(() => {});
+  service.child.kill();
+  await service.exited;
+  silent.listen(new URL(service.url).port, "127.0.0.1");
+  const [plain, wanting] = [await create("plain", []), await create("wanting", [80])];
+  const verdicts = (pod) =>
+    Promise.all(replicas.map(({ ask }) => ask("/validate", binding(pod, "hang"))));
+  expect((await verdicts(plain)).map(({ allowed, warnings }) => allowed && !warnings)).toEqual([
+    true,
+    true,
+    true,
+  ]);
+  const why = expect.stringContaining("did not answer in time");
+  expect(await verdicts(wanting)).toMatchObject([
+    { allowed: false, status: { code: 503, message: why } },
+    { allowed: true, warnings: [why] },
+    { allowed: true, warnings: [why] },
+  ]);
+  const get = (path) => https(replicas[0].url + path, "", "GET");
+  expect([(await get("/healthz")).status, (await get("/metrics")).body]).toEqual([
+    200,
+    expect.stringContaining('{webhook="validate",outcome="unavailable"} 1'),
+  ]);
+  expect((await https(`${replicas[0].url}/validate`, "", "POST", { kind: "Pod" })).status).toBe(
+    422,
+  );
+  silent.close();
+  service = await serve({ data: service.data, port: new URL(service.url).port });
+});
+
+test("it works with the permissions of the first release, and says what it lacks", async () => {
+  kubectl("create", "clusterrole", "pods-only", "--verb=list,watch", "--resource=pods");
+  kubectl(
+    "create",
+    "clusterrolebinding",
+    "pods-only",
+    "--clusterrole=pods-only",
+    "--serviceaccount=default:default",
+  );
+  const config = kubeconfig("pods-only", kubectl("create", "token", "default").trim());
+  await create("a", [80], "nameless");
+  expect(
+    await cli(["kube-sync", "--once", "--kubeconfig", config], { env: service.env }),
+  ).toMatchObject({ code: 0, stderr: expect.stringContaining("may list and watch nodes") });
+  await replica({ config });
+  await remove("a");
+  await holds("nameless", []);
+});
+
+test("a cluster that is made anew overrules the old one, though its versions are lower", async () => {
+  await addNodes(["again"]);
+  await create("before", [80], "again");
+  // As the administrator, whose token outlives the cluster.
+  await replica({ config: kubeconfig("admin", "admin") });
+  await holds("again", ["80 before"]);
+  for (const { child, exited } of controlPlane) {
+    child.kill("SIGKILL");
+    await exited;
+  }
+  await startCluster();
+  await addNodes(["again"]);
+  await create("after", [81], "again");
+  await holds("again", ["81 after"], 10_000);
+});
