@@ -4,13 +4,13 @@ import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "no
 import { Agent, request } from "node:https";
 import { createServer } from "node:net";
 import { homedir, tmpdir } from "node:os";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import { setTimeout as pause } from "node:timers/promises";
-import { caller } from "./harness.js";
+import { caller, TOKEN } from "./harness.js";
 
 const BIN = join(process.env.LAB_HOME ?? join(homedir(), ".cache/portledger-lab"), "env/bin");
 
-async function freePort() {
+export async function freePort() {
   const server = createServer().listen(0, "127.0.0.1");
   await once(server, "listening");
   const { port } = server.address();
@@ -35,17 +35,49 @@ export async function withApiServer(work) {
     "req -x509 -key key -subj /CN=bench -addext subjectAltName=IP:127.0.0.1 -out cert".split(" "),
     { cwd },
   );
-  const children = [
+  const write = (name, kind, apiVersion, content) =>
+    writeFileSync(join(cwd, name), JSON.stringify({ kind, apiVersion, ...content }));
+  write("kubeconfig", "Config", "v1", {
+    clusters: [
+      {
+        name: "c",
+        cluster: {
+          server: `https://127.0.0.1:${port}`,
+          "certificate-authority": join(cwd, "cert"),
+        },
+      },
+    ],
+    // The second is what the API server shows a webhook.
+    users: [
+      { name: "u", user: { token } },
+      { name: "*", user: { token: TOKEN } },
+    ],
+    contexts: [{ name: "c", context: { cluster: "c", user: "u" } }],
+    "current-context": "c",
+  });
+  const apiVersion = "apiserver.config.k8s.io/v1";
+  const configuration = {
+    apiVersion,
+    kind: "WebhookAdmissionConfiguration",
+    kubeConfigFile: join(cwd, "kubeconfig"),
+  };
+  write("admission", "AdmissionConfiguration", apiVersion, {
+    plugins: [{ name: "ValidatingAdmissionWebhook", configuration }],
+  });
+  const children = [];
+  const start = (line, env) => {
+    const [program, ...args] = line.split(/\s+/);
+    const child = spawn(resolve(BIN, program), args, { cwd, env, stdio: "ignore" });
+    children.push({ child, exited: once(child, "exit") });
+  };
+  start(
     `etcd --listen-client-urls=${etcd} --advertise-client-urls=${etcd} --listen-peer-urls=${peer}`,
-    `kube-apiserver --etcd-servers=${etcd} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port=${port}
+  );
+  start(`kube-apiserver --etcd-servers=${etcd} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port=${port}
      --endpoint-reconciler-type=none --tls-cert-file=cert --tls-private-key-file=key --cert-dir=. --token-auth-file=tokens
      --authorization-mode=RBAC --service-cluster-ip-range=10.96.0.0/24 --service-account-issuer=bench
-     --service-account-key-file=key --service-account-signing-key-file=key --disable-admission-plugins=ServiceAccount`,
-  ].map((line) => {
-    const [program, ...args] = line.split(/\s+/);
-    const child = spawn(join(BIN, program), args, { cwd, stdio: "ignore" });
-    return { child, exited: once(child, "exit") };
-  });
+     --service-account-key-file=key --service-account-signing-key-file=key --admission-control-config-file=admission
+     --disable-admission-plugins=ServiceAccount,TaintNodesByCondition`);
   try {
     const agent = new Agent({ keepAlive: true, ca: readFileSync(join(cwd, "cert")) });
     const call = caller(`https://127.0.0.1:${port}`, token, { request, agent });
@@ -55,7 +87,7 @@ export async function withApiServer(work) {
       if (tries > 120) throw new Error("kube-apiserver did not start");
       await pause(500);
     }
-    return await work({ call });
+    return await work({ call, cwd, start });
   } finally {
     for (const { child } of children) child.kill("SIGKILL");
     await Promise.all(children.map(({ exited }) => exited));

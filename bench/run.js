@@ -4,6 +4,7 @@ import { cpus, totalmem } from "node:os";
 import { crowded, throughput, waking } from "./admission.js";
 import { agent } from "./agent.js";
 import { check } from "./check.js";
+import { handover } from "./handover.js";
 import { ports } from "./ports.js";
 import { churn, fleet, isolate } from "./scale.js";
 import { worst } from "./worst.js";
@@ -19,6 +20,7 @@ const BENCHMARKS = {
   ports,
   agent,
   worst,
+  handover,
 };
 
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);
