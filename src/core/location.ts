@@ -14,6 +14,10 @@ export interface Document {
   /** Too large to list all its faults. */
   large?: boolean;
   lineOf: (path: Path) => number | undefined;
+  /** Of a key that a later `<<` repeats. */
+  shadowedLine?: () => number | undefined;
+  /** The comments above it. */
+  heading?: () => string;
 }
 
 const MOST_CAUSES = 20;

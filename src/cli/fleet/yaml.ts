@@ -1,14 +1,8 @@
-import { DEFAULT_SCALAR_STYLE_RULES, dump, SCALAR_STYLE, type ScalarStyleRule } from "js-yaml";
-import { printable } from "../terminal";
-
-const escaped = (text: string): string => text.replace(/[^\n]+/g, printable);
-
-/** Only in double quotes can a character be escaped. */
-const quoteUnprintable: ScalarStyleRule = (layout) => {
-  if (escaped(layout.node.value) !== layout.node.value) layout.style = SCALAR_STYLE.DOUBLE_QUOTED;
-};
+import { dump } from "js-yaml";
+import { printable, toJson } from "../terminal";
 
 export function toYaml(value: unknown): string {
-  const scalarStyleRules = [...Object.values(DEFAULT_SCALAR_STYLE_RULES), quoteUnprintable];
-  return escaped(dump(value, { scalarStyleRules }).trimEnd());
+  const plain = dump(value, { skipInvalid: true, noRefs: true }).trimEnd();
+  // Only in double quotes can a character be escaped, and JSON is YAML that has them throughout.
+  return plain.replace(/[^\n]+/g, printable) === plain ? plain : toJson(value, 2);
 }

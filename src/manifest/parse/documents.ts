@@ -2,14 +2,11 @@ import { loadAll, YAMLException } from "js-yaml";
 import { spend } from "../../core/budget";
 import { requireWithin, StatusError } from "../../core/errors";
 import { LIMITS } from "../../core/limits";
-import { type Document, Location, type Path } from "../../core/location";
+import { type Document, Location } from "../../core/location";
 import { parseJson } from "./json";
 import { type Offsets, offsetOf, offsetsOf } from "./offsets";
 import { lineFinder, unreadable } from "./text";
-import { YAML_SCHEMA } from "./yaml-schema";
-
-/** The parser also counts the document and the innermost scalar. */
-const PARSER_DEPTH = LIMITS.nestingLevels + 2;
+import { parserOptions } from "./yaml-schema";
 
 const TOO_DEEP = `nesting is deeper than the limit of ${LIMITS.nestingLevels} levels`;
 
@@ -22,17 +19,28 @@ export function parseDocuments(
   const lineAt = once(() => lineFinder(text));
   const size = { bytes: 0, keys: 0, values: 0, mostBytes };
   const documents: Document[] = [];
-  /** `values` are all the documents of a stretch of the text. */
-  const add = (values: readonly unknown[], { start, end }: Stretch): void => {
+  /** `roots` are all the documents of a stretch of the text. */
+  const add = (roots: readonly Root[], { start, end }: Stretch): void => {
     // Finding a line takes several times the memory that reading took.
     const large = end - start > mostBytes / 8;
-    const roots = once(() => (large ? [] : locate(text.slice(start, end))));
-    for (const [index, value] of values.entries()) {
-      const lineOf = (path: Path): number | undefined => {
-        const root = roots()[index];
-        return root && root.offset >= 0 ? lineAt()(start + offsetOf(root, path)) : undefined;
+    const trees = once(() => (large ? [] : locate(text.slice(start, end), mostBytes)));
+    const merges = once(() => text.slice(start, end).includes("<<:"));
+    const line = (offset: number | undefined): number | undefined =>
+      offset === undefined ? undefined : lineAt()(start + offset);
+    for (const [index, { value, offset }] of roots.entries()) {
+      const document: Document = {
+        ...{ value, file, number: documents.length + 1, large },
+        lineOf(path) {
+          const tree = path.length > 0 ? trees()[index] : { offset };
+          return line(tree && offsetOf(tree, path));
+        },
+        shadowedLine: () => (merges() ? line(trees()[index]?.shadowed) : undefined),
+        heading: () =>
+          text
+            .slice(Math.max(0, start + offset - HEADING_LENGTH), start + offset)
+            .split(/^---/m)
+            .at(-1) ?? "",
       };
-      const document = { value, file, number: documents.length + 1, large, lineOf };
       measure(value, [], size, document);
       documents.push(document);
     }
@@ -41,7 +49,7 @@ export function parseDocuments(
   const json = parseJson(text, LIMITS.nestingLevels, mostValues(mostBytes));
   for (const each of json ?? []) {
     size.keys = 0;
-    add([each.value], each);
+    add([{ value: each.value, offset: 0 }], each);
     if (size.keys < each.keys) refuseRepeatedKey(text, each, file, mostBytes);
   }
   if (json) return documents;
@@ -54,17 +62,24 @@ function mostValues(mostBytes: number): number {
   return Math.floor(mostBytes / LIMITS.bytesPerValue);
 }
 
+interface Root {
+  value: unknown;
+  offset: number;
+}
+
+const HEADING_LENGTH = 1024;
+
 interface Stretch {
   start: number;
   end: number;
 }
 
-/** Each of those marks costs the YAML parser up to two tokens. */
+/** One of those marks can stand for a key and a value. */
 const YAML_SHARE = 3 / 4;
 
 const STRETCH_LENGTH = 64 * 1024;
 
-/** Runs of whole documents. The parser holds an object for each token of what it is given. */
+/** Runs of whole documents, so that finding a line parses only one of them again. */
 function* yamlStretches(text: string): Generator<Stretch> {
   let start = 0;
   // A directive belongs to the document after it.
@@ -89,7 +104,7 @@ function loadYaml(
   { start, end }: Stretch,
   file: string | undefined,
   mostBytes: number,
-): unknown[] {
+): Root[] {
   const text = whole.slice(start, end);
   if (text.length > mostValues(mostBytes))
     requireWithin(
@@ -98,18 +113,25 @@ function loadYaml(
       Math.floor(mostValues(mostBytes) * YAML_SHARE),
     );
   try {
-    return loadAll(text, {
-      schema: YAML_SCHEMA,
-      maxDepth: PARSER_DEPTH,
-      maxTotalMergeKeys: mostBytes / 8,
+    const offsets: number[] = [];
+    const options = parserOptions(mostBytes, (event, { depth, position, kind, result }) => {
+      // The parser would turn the key of `{{ name }}` into this text.
+      if (kind === "mapping" && Object.hasOwn(Object(result), "[object Object]"))
+        throw Object.assign(new YAMLException("a key is a mapping"), { mark: { position } });
+      if (depth === 1 && event === "open") offsets.push(position);
     });
+    return loadAll(text, null, options).map((value, index) => ({
+      value,
+      offset: offsets[index] ?? 0,
+    }));
   } catch (error) {
     if (!(error instanceof YAMLException)) throw error;
     const template = /maxDepth|duplicated/.test(error.reason)
       ? null
       : /^[^#\n]*?(?<!\$)\{[{%]/m.exec(text);
     const lineAt = (offset: number): number => lineFinder(whole)(start + offset);
-    const marked = lineAt(0) + (error.mark?.line ?? 0);
+    // Past the end, it is the last line that lacks something.
+    const marked = lineAt(Math.min(error.mark?.position ?? 0, text.length - 1));
     const line = template ? lineAt(template.index) : marked;
     if (error.reason.includes("maxDepth")) throw unreadable({ file, line }, TOO_DEEP);
     const why = template
@@ -170,9 +192,9 @@ function measure(value: unknown, path: PropertyKey[], size: Size, document: Docu
   }
 }
 
-function locate(text: string): Offsets[] {
+function locate(text: string, mostBytes: number): Offsets[] {
   try {
-    return offsetsOf(text, PARSER_DEPTH);
+    return offsetsOf(text, mostBytes);
   } catch {
     // The odd JSON text is not YAML; its messages go without a line.
     return [];

@@ -1,5 +1,6 @@
-import { EVENT_ID, type Event, getScalarValue, parseEvents } from "js-yaml";
+import { loadAll } from "js-yaml";
 import type { Path } from "../../core/location";
+import { Override, parserOptions } from "./yaml-schema";
 
 /** Where a value is written, and where its keys or items are. */
 export interface Offsets {
@@ -7,43 +8,87 @@ export interface Offsets {
   children?: Map<PropertyKey, Offsets>;
   /** For a mapping: the anchors that `<<` merges into it. */
   merged?: Offsets;
+  /** For a document: the first key that a later `<<` gives another value. */
+  shadowed?: number;
 }
 
-/** One tree for each document. Lines are only wanted for messages, so this is a second parse. */
-export function offsetsOf(text: string, maxDepth: number): Offsets[] {
-  const events = parseEvents(text, { maxDepth })[Symbol.iterator]();
-  const anchors = new Map<string, Offsets>();
-  const next = (): Event | undefined => {
-    const event: Event | undefined = events.next().value;
-    return event?.type === EVENT_ID.POP ? undefined : event;
-  };
-  const read = (event: Event): Offsets => {
-    if (event.type === EVENT_ID.DOCUMENT || event.type === EVENT_ID.POP) return { offset: -1 };
-    const anchor = text.slice(event.anchorStart, event.anchorEnd);
-    if (event.type === EVENT_ID.ALIAS) return { ...anchors.get(anchor), offset: event.anchorStart };
-    const position: Offsets = {
-      offset: event.type === EVENT_ID.SCALAR ? event.valueStart : event.start,
-    };
-    if (event.type !== EVENT_ID.SCALAR) position.children = new Map();
-    for (let child = position.children && next(); child; child = next()) {
-      const first = read(child);
-      const value = event.type === EVENT_ID.MAPPING ? next() : undefined;
-      const key =
-        value && child.type === EVENT_ID.SCALAR
-          ? getScalarValue(text, child)
-          : position.children?.size;
-      const entry = value ? { ...read(value), offset: first.offset } : first;
-      if (key === "<<") position.merged = entry;
-      else position.children?.set(key ?? 0, entry);
-    }
-    if (anchor) anchors.set(anchor, position);
-    return position;
-  };
+interface Parsed extends Offsets {
+  end: number;
+  value: unknown;
+}
+
+/** One tree for each document. Lines are seldom wanted, so this is a second parse. */
+export function offsetsOf(text: string, mostBytes: number): Offsets[] {
   const documents: Offsets[] = [];
-  while (next()) {
-    for (let root = next(); root; root = next()) documents.push(read(root));
-  }
+  const open: { offset: number; parts: Parsed[] }[] = [];
+  // An alias is the very object that its anchor is.
+  const known = new Map<unknown, Offsets>();
+  let shadowed: number | undefined;
+
+  const asMapping = (parts: Parsed[]): Omit<Offsets, "offset"> => {
+    const children = new Map<PropertyKey, Offsets>();
+    const values = new Map<string, unknown>();
+    let merged: Offsets | undefined;
+    const rest = parts.values();
+    for (const key of rest) {
+      COLON.lastIndex = key.end;
+      const {
+        value,
+        children: inner,
+        merged: base,
+      } = (COLON.test(text) ? rest.next().value : undefined) ?? {};
+      const name = typeof key.value === "object" ? "" : `${key.value}`;
+      const entry = { offset: key.offset, children: inner, merged: base };
+      if (key.value !== "<<") {
+        children.set(name, entry);
+        values.set(name, value);
+        continue;
+      }
+      merged = entry;
+      const repeated = [value]
+        .flat()
+        .flatMap((each) => Object.entries(Object(each)))
+        .find(([each, other]) => values.has(each) && values.get(each) !== other);
+      shadowed ??= repeated && children.get(repeated[0])?.offset;
+    }
+    return { children, merged };
+  };
+
+  loadAll(
+    text,
+    null,
+    parserOptions(mostBytes, (event, { position, kind, result }) => {
+      if (event === "open") return void open.push({ offset: position, parts: [] });
+      const { offset = 0, parts = [] } = open.pop() ?? {};
+      const value = result instanceof Override ? result.value : result;
+      const isCollection = typeof value === "object" && value !== null;
+      if (isCollection && !known.has(value))
+        known.set(value, {
+          offset,
+          ...(kind === "mapping" ? asMapping(parts) : asList(parts, Object.values(value))),
+        });
+      const parsed = { ...known.get(value), offset, end: position, value: result };
+      if (open.at(-1)?.parts.push(parsed)) return;
+      documents.push({ ...known.get(value), offset, shadowed });
+      shadowed = undefined;
+    }),
+  );
   return documents;
+}
+
+const COLON = /\s*:/y;
+
+/** An empty item is no part, and `[a: 1]` is two. */
+function asList(parts: readonly Parsed[], items: readonly unknown[]): Omit<Offsets, "offset"> {
+  const children = new Map<PropertyKey, Offsets>();
+  let at = 0;
+  for (const [index, item] of items.entries()) {
+    const part = parts[at];
+    if (!part || (item === null && part.value !== null)) continue;
+    children.set(index, { offset: part.offset, children: part.children, merged: part.merged });
+    at += Object.is(part.value, item) ? 1 : 2;
+  }
+  return { children };
 }
 
 /** The offset of `path`, or of as much of it as is written. */

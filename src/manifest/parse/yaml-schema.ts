@@ -1,59 +1,69 @@
-import {
-  CORE_SCHEMA,
-  defineMappingTag,
-  defineScalarTag,
-  defineSequenceTag,
-  intCoreTag,
-  mapTag,
-  mergeTag,
-  NOT_RESOLVED,
-  type TagDefinition,
-} from "js-yaml";
+// js-yaml 4, since it is as lenient about indentation and tabs as Compose and kubectl are.
+
+import yaml, { CORE_SCHEMA, type LoadOptions, Type } from "js-yaml";
+import { LIMITS } from "../../core/limits";
 
 const INTEGER = /^([-+]?)(0x[\da-fA-F]+|0o?[0-7]+|0b[01]+|\d+)$/;
+const FRACTION = /^[-+]?(\.\d+|\d+(\.\d*)?)([eE][-+]?\d+)?$/;
+const NOT_FINITE = /^([-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN))$/;
+
+function numberType(name: string, read: (source: string) => number | undefined): Type {
+  const resolve = (source: string | null): boolean =>
+    source !== null && /^[-+.\d]/.test(source) && read(source) !== undefined;
+  return new Type(`tag:yaml.org,2002:${name}`, { kind: "scalar", resolve, construct: read });
+}
 
 /** Kubernetes and Compose both read `0644` as octal and `1_000` as a number, but not `22:22`. */
-const goInteger = defineScalarTag(intCoreTag.tagName, {
-  ...intCoreTag,
-  checkPattern: (source) => INTEGER.test(source.replaceAll("_", "")),
-  resolve: (source) => {
-    const [, sign, digits] = INTEGER.exec(source.replaceAll("_", "")) ?? [];
-    if (digits === undefined) return NOT_RESOLVED;
-    return Number(digits.replace(/^0([0-7]+)$/, "0o$1")) * (sign === "-" ? -1 : 1);
-  },
+const goInteger = numberType("int", (source) => {
+  const [, sign, digits] = INTEGER.exec(source.replaceAll("_", "")) ?? [];
+  return digits === undefined
+    ? undefined
+    : Number(digits.replace(/^0([0-7]+)$/, "0o$1")) * (sign === "-" ? -1 : 1);
+});
+
+const fraction = numberType("float", (source) => {
+  if (NOT_FINITE.test(source)) return Number.NaN;
+  return FRACTION.test(source) && Number.isFinite(Number(source)) ? Number(source) : undefined;
 });
 
 /** A Compose value under `!override` or `!reset`: it replaces, where a plain one would merge. */
 export class Override {
-  constructor(readonly value: unknown) {}
+  constructor(
+    readonly value: unknown,
+    readonly reset = false,
+  ) {}
 }
 
-function overrideTags(name: string, keep: boolean): TagDefinition[] {
-  const wrap = (value: unknown): Override => new Override(keep ? value : undefined);
-  const identify = (): boolean => false;
-  return [
-    defineScalarTag(name, { identify, resolve: wrap }),
-    defineSequenceTag<unknown[], Override>(name, {
-      identify,
-      create: () => [],
-      addItem: (list, item) => void list.push(item),
-      finalize: wrap,
-    }),
-    defineMappingTag<Record<string, unknown>, Override>(name, {
-      identify,
-      create: () => ({}),
-      addPair: mapTag.addPair,
-      has: mapTag.has,
-      keys: () => [],
-      get: () => null,
-      finalize: wrap,
-    }),
-  ];
+function tag(name: string, construct: (value: unknown) => unknown, multi = false): Type[] {
+  return (["scalar", "sequence", "mapping"] as const).map(
+    (kind) => new Type(name, { kind, construct, multi }),
+  );
 }
 
-export const YAML_SCHEMA = CORE_SCHEMA.withTags(
-  goInteger,
-  mergeTag,
-  overrideTags("!override", true),
-  overrideTags("!reset", false),
-);
+const schema = CORE_SCHEMA.extend({
+  implicit: [goInteger, fraction, Object(yaml).types.merge],
+  explicit: [
+    ...tag("!override", (value) => new Override(value)),
+    ...tag("!reset", (value) => new Override(value, true)),
+    // Both pass over a tag that they do not know.
+    ...tag("!", (value) => value, true),
+    ...tag("tag:yaml.org,2002:timestamp", (value) => value),
+  ],
+});
+
+/** What the parser shows a listener, which its types do not all have. */
+export interface ParserState {
+  position: number;
+  depth: number;
+  kind: string | null;
+  result: unknown;
+}
+
+export function parserOptions(
+  mostBytes: number,
+  listener: (event: "open" | "close", state: ParserState) => void,
+): LoadOptions {
+  // The parser counts a few levels that are none. The exact limit is checked afterwards.
+  const limits = { maxDepth: LIMITS.nestingLevels + 4, maxTotalMergeKeys: mostBytes / 8 };
+  return { schema, ...limits, listener: listener as LoadOptions["listener"] & typeof listener };
+}
