@@ -1,3 +1,4 @@
+import { hostname } from "node:os";
 import { Command, InvalidArgumentError, Option } from "commander";
 
 export function wholeNumber(least: number, most: number): (text: string) => number {
@@ -38,10 +39,8 @@ export const filename = (): Option =>
     "a file or folder, or - for standard input; may be repeated",
   ).argParser(collect);
 
-export const profile = (): Option =>
-  new Option("--profile <name>", "a Compose profile to turn on; may be repeated").argParser(
-    collect,
-  );
+export const thisNode = (description: string): Option =>
+  new Option("--node <name>", description).default(hostname().toLowerCase(), "this host's name");
 
 export class Subcommand extends Command {
   override createCommand(name?: string): Subcommand {
@@ -51,6 +50,21 @@ export class Subcommand extends Command {
   prints(...formats: [string, ...string[]]): this {
     const option = new Option("-o, --output <format>", "what to print");
     return this.addOption(option.choices(formats).default(formats[0]));
+  }
+
+  readsCompose(): this {
+    return this.option("--profile <name>", "a Compose profile to turn on; may be repeated", collect)
+      .option(
+        "--merge",
+        "the named files are the layers of one Compose project, as with Compose's -f",
+      )
+      .option(
+        "--env-file <file>",
+        "Compose's variables, in place of .env; may be repeated",
+        collect,
+      )
+      .option("-p, --project-name <name>", "the Compose project's name")
+      .option("--exclude <glob>", "leave matching files and folders out; may be repeated", collect);
   }
 
   examples(...lines: string[]): this {

@@ -21,6 +21,9 @@ export const claimSchema = z.object({
   dynamic: z.literal(true).optional(),
 });
 
+/** Only in a check: where in the input. */
+const fileLine = { file: z.string().optional(), line: z.int().optional() };
+
 const holderSchema = z.object({
   kind: z.enum(["Pod", "Reservation", "Listener"]),
   namespace: z.string().optional(),
@@ -31,12 +34,14 @@ const holderSchema = z.object({
   state: stateSchema.optional(),
   since: z.string().optional(),
   expiresAt: z.string().optional(),
+  ...fileLine,
 });
 
 export const heldPortSchema = claimSchema.extend({ holder: holderSchema }).meta({ id: "HeldPort" });
 
 const conflictSchema = heldPortSchema.extend({
   freePort: z.int().optional().describe("Where the clashing claim would fit instead"),
+  ...fileLine,
 });
 
 export const resultSchema = z.object({
@@ -55,6 +60,7 @@ export const resultSchema = z.object({
   expiresAt: z.string().optional(),
   ports: z.array(claimSchema),
   conflicts: z.array(conflictSchema),
+  ...fileLine,
   warnings: z.array(z.string()),
 });
 

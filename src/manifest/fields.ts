@@ -102,7 +102,7 @@ export function mapping<Shape extends z.ZodRawShape>(
 ): z.ZodType<z.output<z.ZodObject<Shape, z.core.$loose>>> {
   return z.preprocess((value, context) => {
     for (const key of isObject(value) ? Object.keys(value) : []) {
-      if (Object.hasOwn(shape, key) || watched.includes(key)) continue;
+      if (Object.hasOwn(shape, key) || watched.includes(key) || key.startsWith("x-")) continue;
       spend(20);
       const meant = watched.find((known) => isNearMiss(key, known));
       const belongs = Object.entries(misplaced).find(

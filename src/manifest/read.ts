@@ -1,5 +1,6 @@
 // Tells formats apart by their content, and hands each document to its reader.
 
+import type { NodePorts } from "../core/check/node-ports";
 import { StatusError } from "../core/errors";
 import { isObject, type JsonObject, own } from "../core/json";
 import { type Document, Location } from "../core/location";
@@ -8,18 +9,25 @@ import { isFinished } from "../core/pod/record";
 import type { Workload } from "../core/pod/workload";
 import { abridge, quote } from "../core/text";
 import { type ComposeOptions, readCompose } from "./compose/compose";
+import type { Layer } from "./compose/layers";
+import { layersOf } from "./compose/project";
 import { readContainerVm, readWrapper } from "./container-vm";
 import type { ReadContext } from "./context";
 import { isNearMiss } from "./fields";
+import { isCompose, isStray, projectsIn } from "./formats";
+import { readCustomResource } from "./kubernetes/custom-resource";
 import { readNode } from "./kubernetes/node";
 import { readPod } from "./kubernetes/pod";
 import { readPortClaim } from "./kubernetes/port-claim";
+import { readNodePorts } from "./kubernetes/service";
 import { readWorkload } from "./kubernetes/workloads";
 import { withDistinctNames } from "./names";
 
 export interface Source {
   documents: readonly Document[];
-  compose?: ComposeOptions & { overrides?: readonly Document[] };
+  compose?: ComposeOptions;
+  /** For its documents that name none. */
+  namespace?: string;
   /** Found in a folder, where YAML that is no manifest is to be expected. */
   discovered?: boolean;
 }
@@ -31,11 +39,17 @@ export interface ReadOptions {
   /** Nodes are read. */
   assumeNodes?: boolean;
   allowEmpty?: boolean;
+  /** Files that belong to the input, and could not be made sources. */
+  unread?: readonly { file: string; message: string }[];
 }
 
 export interface Manifests {
   workloads: Workload[];
   nodes: NodeSettings[];
+  /** Only in a check. */
+  services: NodePorts[];
+  /** Whether some ports may have gone unchecked. A warning says which. */
+  partial: boolean;
   warnings: string[];
   /** What each of those warnings is about. */
   warningLocations: Map<string, Location>;
@@ -61,14 +75,30 @@ const MOST_WARNINGS = 200;
 
 export function readManifests(sources: readonly Source[], options: ReadOptions = {}): Manifests {
   const reader = new Reader(options);
-  for (const source of sources) {
-    for (const document of source.documents)
-      reader.read(document.value, new Location(document), source);
-  }
-  const { workloads, nodes, skipped, warnings, warningLocations, documents } = reader;
-  if (workloads.length + nodes.size === 0 && !options.allowEmpty) {
-    const seen = skipped.size > 0 ? `only ${abridge([...skipped], 20)}` : "it is empty";
-    const message = `the input has no workload${options.facts ? " or node" : ""}: ${seen}`;
+  for (const { file, message } of options.unread ?? [])
+    reader.warn(
+      new Location({ value: null, file, number: 1, lineOf: () => undefined }),
+      message,
+      "unread",
+    );
+  for (const source of sources) reader.readSource(source);
+  const { workloads, nodes, services, partial, skipped, warnings, warningLocations, documents } =
+    reader;
+  if (workloads.length + nodes.size + services.length === 0 && !options.allowEmpty) {
+    const seen =
+      skipped.size > 0
+        ? `only ${abridge([...skipped], 20)}`
+        : partial
+          ? "none that can be read"
+          : "it is empty";
+    const message = abridge(
+      [
+        `the input has no workload${options.facts ? " or node" : ""}: ${seen}`,
+        ...(partial ? warnings : []),
+      ],
+      4,
+      "; ",
+    );
     throw new StatusError("Invalid", message, [
       { reason: "FieldValueNotSupported", field: "kind", message },
     ]);
@@ -76,7 +106,15 @@ export function readManifests(sources: readonly Source[], options: ReadOptions =
   const more = warnings.splice(MOST_WARNINGS).length;
   if (more > 0) warnings.push(`and ${more} more warnings`);
   const named = withDistinctNames(workloads, reader.facts);
-  return { workloads: named, nodes: [...nodes.values()], warnings, warningLocations, documents };
+  return {
+    workloads: named,
+    nodes: [...nodes.values()],
+    services,
+    partial,
+    warnings,
+    warningLocations,
+    documents,
+  };
 }
 
 class Reader implements ReadContext {
@@ -87,26 +125,69 @@ class Reader implements ReadContext {
   readonly warnings: string[] = [];
   readonly warningLocations = new Map<string, Location>();
   readonly documents: JsonObject[] = [];
-  readonly namespace: string;
+  readonly services: NodePorts[] = [];
+  private readonly projects = new Map<string, Location>();
+  partial = false;
+  namespace = "default";
   readonly facts: boolean;
 
   constructor(private readonly options: ReadOptions) {
-    this.namespace = options.namespace ?? "default";
     this.facts = options.facts ?? false;
   }
 
-  warn(where: Location, message: string): void {
+  warn(where: Location, message: string, kind?: "unread"): void {
+    this.partial ||= kind === "unread";
     const warning = `${where.describe(false)}: ${message}`;
     this.warnings.push(warning);
     this.warningLocations.set(warning, where);
   }
 
-  read(value: unknown, where: Location, source: Source, impliedKind?: string): void {
+  readSource(source: Source): void {
+    this.namespace = source.namespace ?? this.options.namespace ?? "default";
+    const projects = projectsIn(source);
+    const layers = new Set([...projects.values()].flat());
+    for (const document of source.documents) {
+      const project = projects.get(document);
+      if (project) this.addProject(layersOf(project), source);
+      if (layers.has(document)) continue;
+      this.read(document.value, new Location(document), source);
+      const line =
+        isObject(document.value) && document.value.kind ? document.shadowedLine?.() : undefined;
+      if (line)
+        this.warn(
+          new Location({ ...document, lineOf: () => line }),
+          `a later << repeats the key on line ${line}; kubectl takes the merged value, and Portledger the written one, so put << first`,
+        );
+    }
+  }
+
+  private addProject(layers: Layer[], { compose = {} }: Source): void {
+    const { services, resolved } = readCompose(layers, compose, this);
+    const [{ namespace: written, where } = { namespace: "", where: undefined }] = services;
+    let namespace = written;
+    const earlier = this.projects.get(written);
+    // Two checkouts of one stack. Elsewhere the name must stay, and the services then repeat each other.
+    if (earlier && where && this.facts && compose.files) {
+      for (let count = 2; this.projects.has(namespace); count++)
+        namespace = `${written.slice(0, 56)}-${count}`;
+      this.warn(
+        where,
+        `the project ${written} is also at ${earlier.document.file}, so this one is checked as ${namespace}; Compose takes both for one unless -p or COMPOSE_PROJECT_NAME names them apart`,
+      );
+    }
+    if (where) this.projects.set(namespace, where);
+    for (const service of services) this.workloads.push({ ...service, namespace });
+    this.documents.push(resolved);
+  }
+
+  private read(value: unknown, where: Location, source: Source, impliedKind?: string): void {
     if (Array.isArray(value)) {
       for (const [index, item] of value.entries())
         this.read(item, where.at(index), source, impliedKind);
     } else if (!isObject(value)) {
       if (!source.discovered) throw where.invalid(`must be a manifest, not ${quote(value)}`);
+    } else if (source.discovered && isStray(value)) {
+      this.skip(typeof value.kind === "string" ? value.kind : "(no kind)");
     } else if (
       typeof (value.kind ?? impliedKind) === "string" &&
       value.kind !== "ContainerManifest"
@@ -116,13 +197,9 @@ class Reader implements ReadContext {
       this.workloads.push(readContainerVm(value, where, this));
       this.documents.push(value);
     } else if (isCompose(value, source.discovered)) {
-      const { overrides = [], ...options } = source.compose ?? {};
-      const layers = overrides.map((each) => ({ value: each.value, where: new Location(each) }));
-      const project = readCompose([{ value, where }, ...layers], options, this);
-      for (const service of project.services) this.workloads.push(service);
-      this.documents.push(project.resolved);
+      this.addProject([{ value, where }], source);
     } else {
-      this.readUnknown(value, where, source);
+      this.readUnknown(value, where);
     }
   }
 
@@ -154,7 +231,7 @@ class Reader implements ReadContext {
         throw where
           .at("kind")
           .invalid(`${quote(kind)} is not a known kind; did you mean ${meant}?`);
-      this.skip(kind, value, where);
+      this.readOther(kind, group, value, where);
     } else if (kind === "Node") {
       this.addNode(value, where);
     } else {
@@ -163,6 +240,23 @@ class Reader implements ReadContext {
       // A pod's status counts only once it has ended, and may be larger than the pod.
       const ignored = kind === "Pod" && !isFinished(workload.phase);
       this.documents.push({ ...value, kind, ...(ignored && { status: undefined }) });
+    }
+  }
+
+  private readOther(
+    kind: string,
+    group: string | undefined,
+    value: JsonObject,
+    where: Location,
+  ): void {
+    const service = kind === "Service" && !group && this.facts && readNodePorts(value, where, this);
+    if (service) this.services.push(service);
+    const workload = readCustomResource(kind, value, where, this);
+    if (workload) {
+      this.workloads.push(workload);
+      this.documents.push({ ...value, kind, status: undefined });
+    } else {
+      this.skip(kind);
     }
   }
 
@@ -178,18 +272,14 @@ class Reader implements ReadContext {
     this.nodes.set(settings.name, settings);
   }
 
-  private readUnknown(value: JsonObject, where: Location, source: Source): void {
+  private readUnknown(value: JsonObject, where: Location): void {
     for (const known of ["kind", "services"]) {
       const misspelt = Object.keys(value).find((key) => key !== known && isNearMiss(key, known));
-      // Helm values have `service`.
-      if (misspelt && (!source.discovered || misspelt.toLowerCase() === known)) {
+      if (misspelt) {
         throw where.at(misspelt).invalid(`is not a known key; did you mean ${known}?`);
       }
     }
-    if (source.discovered && !(value.apiVersion && value.spec)) {
-      this.skip("(no kind)", value, where);
-      return;
-    }
+
     if ("containers" in value)
       throw where
         .at("version")
@@ -199,14 +289,8 @@ class Reader implements ReadContext {
     throw where.at("kind").invalid(message, "FieldValueRequired");
   }
 
-  private skip(kind: string, value: JsonObject, where: Location): void {
+  private skip(kind: string): void {
     this.skipped.add(/^[\w ()]{1,80}$/.test(kind) ? kind : quote(kind));
-    // A definition only describes the field.
-    if (kind === "CustomResourceDefinition" || !/hostport/i.test(JSON.stringify(value))) return;
-    this.warn(
-      where,
-      "mentions hostPort, but is of a kind that is not read, so its ports are not checked",
-    );
   }
 }
 
@@ -223,20 +307,6 @@ function readByKind(
   return kind === "Pod"
     ? readPod(value, where, context)
     : readWorkload(kind, value, where, context);
-}
-
-/** CI pipelines and Helm values have `services` too, so a file that was only found must look the part. */
-function isCompose(value: JsonObject, discovered = false): boolean {
-  if (!discovered) return "services" in value || "include" in value;
-  const services = isObject(value.services) ? Object.values(value.services) : [];
-  return services.some(
-    (service) =>
-      isObject(service) &&
-      (typeof service.image === "string" ||
-        "build" in service ||
-        "extends" in service ||
-        Array.isArray(service.ports)),
-  );
 }
 
 function hasKey(value: unknown, pattern: RegExp): boolean {

@@ -39,6 +39,8 @@ describe("ports", () => {
     [["70000:80"], '"70000" is not a port'],
     [["localhost:80:80"], '"localhost" is not an IPv4 or IPv6 address'],
     [["80:80/http"], "must be TCP or UDP or SCTP"],
+    [["80:80", '"[::1]:80:80"'], "overlaps host port 80/TCP of the same service"],
+    [["0.0.0.0:80-81:80-81", "10.0.0.1:81:81"], "overlaps host port"],
     [["80:80", "80:81"], "ports[1]: repeats host port 80/TCP"],
     [["{target: 80, Published: 80}"], "did you mean published"],
     [[`${variable("PORT:?pick one")}:80`], 'needs the variable PORT: "pick one"'],
@@ -101,6 +103,16 @@ describe("services", () => {
     expect(read(text).claims).toEqual(["80/TCP", "81/TCP"]);
   });
 
+  test("a clash comes with the line of each side", async () => {
+    const { results } = await check(
+      'services:\n  a:\n    ports:\n      -\t"80:80"\n  b:\n    image: b\n    ports: [81:81,\n    80:80]\n',
+    );
+    expect(results).toMatchObject([
+      { line: 2 },
+      { line: 8, conflicts: [{ line: 8, holder: { line: 4 } }] },
+    ]);
+  });
+
   test("profiles are off unless asked for", async () => {
     const file = {
       services: { a: { ports: ["80:80"] }, b: { ports: ["80:80"], profiles: ["debug"] } },
@@ -131,7 +143,7 @@ describe("services", () => {
   test.each([
     [{ include: ["other.yaml"], services: { a: {} } }, 1],
     [{ services: { a: { extends: { file: "other.yaml", service: "b" } } } }, 1],
-    [{ services: { a: { extends: "b" }, b: { ports: ["80:80"] } } }, 1],
+    [{ services: { a: { extends: "b" }, b: { ports: ["80:80"] } } }, 0],
     [{ services: { a: { extends: "b" }, b: { image: "x" } } }, 0],
   ])("%j warns %i times of ports that it hides", (file, count) => {
     expect(

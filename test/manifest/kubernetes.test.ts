@@ -102,7 +102,11 @@ describe("nothing hides a claim", () => {
   });
 
   test("other kinds are skipped, with a warning if they mention hostPort", () => {
-    const foreign = { ...workload("Job", "j", [81]), apiVersion: "batch.volcano.sh/v1alpha1" };
+    const foreign = {
+      ...workload("Job", "j", [81]),
+      spec: { tasks: [workload("Job", "j", [81]).spec] },
+      apiVersion: "batch.volcano.sh/v1alpha1",
+    };
     const config = { kind: "ConfigMap", data: { text: "{{ not a template }}" } };
     expect(read(list(pod("a", [80]), config, foreign))).toMatchObject({
       claims: ["80/TCP"],

@@ -3,17 +3,23 @@ import { StatusError } from "../../core/errors";
 import { plural } from "../../core/text";
 import { dnsLabel } from "../../manifest/fields";
 import { readManifests } from "../../manifest/read";
-import { readSources, STANDARD_INPUT } from "../files";
-import { EXIT, paint, print, printable, printJson, UsageError } from "../terminal";
+import { STANDARD_INPUT } from "../files/read";
+import type { SourceFlags } from "../files/sources";
+import { noteOn, readSources } from "../files/sources";
+import { EXIT, paint, print, printable, printJson, tell, UsageError } from "../terminal";
+import { readDump } from "./cluster-dump";
 import { describeLocation, type Finding, findingsOf } from "./findings";
+import { listenersBeside } from "./host";
 
-interface CheckFlags {
+interface CheckFlags extends SourceFlags {
+  cluster?: string[];
+  portsOnly?: boolean;
+  host?: boolean;
   output: "text" | "json" | "github";
   strict?: boolean;
   nodes?: number;
   allowEmpty?: boolean;
   namespace?: string;
-  profile?: string[];
 }
 
 export async function checkFiles(paths: string[], flags: CheckFlags): Promise<number> {
@@ -34,13 +40,33 @@ export async function checkFiles(paths: string[], flags: CheckFlags): Promise<nu
 }
 
 async function judgeFiles(paths: string[], flags: CheckFlags): Promise<number> {
-  const { namespace, allowEmpty } = flags;
-  const manifests = readManifests(await readSources(paths, flags.profile), {
-    namespace,
-    allowEmpty,
+  const { sources, unread, leftOut } = await readSources(paths, { ...flags, lenient: true });
+  if (leftOut.length > 0)
+    (flags.output === "json" ? tell : print)(printable(`note: ${noteOn(leftOut)}`));
+  const manifests = readManifests(sources, {
+    namespace: flags.namespace,
+    allowEmpty: flags.allowEmpty,
     facts: true,
+    unread,
   });
-  const checked = check(manifests, { now: Date.now(), blankNodes: flags.nodes, offline: true });
+  const dump = await readDump(flags.cluster ?? []);
+  const host = flags.host ? await listenersBeside(manifests.workloads, sources) : undefined;
+  const described = new Set(manifests.nodes.map(({ name }) => name));
+  const input = {
+    workloads: [...dump.workloads, ...manifests.workloads],
+    nodes: [...new Map(dump.nodes.map((node) => [node.name, node])).values()]
+      .filter(({ name }) => !described.has(name))
+      .concat(manifests.nodes),
+    services: [...dump.services, ...manifests.services],
+    warnings: [...manifests.warnings, ...(host?.warnings ?? [])],
+  };
+  const checked = check(input, {
+    now: Date.now(),
+    blankNodes: flags.nodes,
+    offline: true,
+    portsOnly: flags.portsOnly,
+    listeners: host?.listeners,
+  });
   const { admitted, results, warnings } = checked.decision;
   const warned = warnings.length > 0 || results.some((result) => result.warnings.length > 0);
   const failed = !admitted || (flags.strict && warned);
@@ -51,7 +77,9 @@ async function judgeFiles(paths: string[], flags: CheckFlags): Promise<number> {
     for (const finding of findings) (flags.output === "github" ? annotate : printFinding)(finding);
     const refused = results.filter((result) => !result.admitted).length;
     const count = findings.filter(({ level }) => level === "warning").length;
-    const summary = `${plural(results.length, "pod")} checked: ${refused > 0 ? `${refused} refused` : "all fit"}`;
+    const fine =
+      manifests.partial || host?.warnings.length ? "no clash in what was read" : "all fit";
+    const summary = `${plural(results.length, "pod")} checked: ${refused > 0 ? `${refused} refused` : fine}`;
     print(
       paint(failed ? "red" : "green", summary + (count > 0 ? `, ${plural(count, "warning")}` : "")),
     );

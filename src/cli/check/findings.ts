@@ -2,11 +2,13 @@
 
 import type { Checked, CheckedPod } from "../../core/check/check";
 import type { FileLine } from "../../core/errors";
-import { describeWorkload, type Workload } from "../../core/pod/workload";
+import type { Claimant } from "../../core/pod/workload";
+import { describeWorkload } from "../../core/pod/workload";
 import { describeClaim, overlap } from "../../core/ports/claim";
-import { BY_HOST_NETWORK } from "../../core/rules/host-ports";
+import { BY_HOST_NETWORK, describeHold } from "../../core/rules/host-ports";
 import type { Conflict } from "../../core/values";
 import type { Manifests } from "../../manifest/read";
+import { holderName } from "../../wire/wording";
 
 export interface Finding extends FileLine {
   level: "error" | "warning";
@@ -26,12 +28,6 @@ export function findingsOf(
   { decision, pods }: Checked,
   { warningLocations }: Manifests,
 ): Finding[] {
-  const holders = new Map<string, Workload>();
-  for (const { workload, result } of pods) {
-    const { namespace, name, node, admitted, state } = result;
-    if (admitted && state !== "Ended")
-      holders.set(`${node} ${namespace}/${name}`, workload).set(`${namespace}/${name}`, workload);
-  }
   const findings = new Map<string, Finding>();
   const add = (finding: Finding, identity: string): void => {
     const key = `${finding.file} ${finding.line} ${finding.level} ${identity}`;
@@ -42,9 +38,8 @@ export function findingsOf(
     const { workload, result } = pod;
     const subject = describeWorkload(workload);
     const level = result.admitted ? "warning" : "error";
-    for (const conflict of result.conflicts) {
-      const key = `${conflict.holder.namespace}/${conflict.holder.name}`;
-      const holder = holders.get(`${result.node} ${key}`) ?? holders.get(key);
+    for (const [index, conflict] of result.conflicts.entries()) {
+      const [key, holder] = [holderName(conflict.holder), pod.holders?.[index]];
       const finding = clash(pod, conflict, holder);
       add(
         { ...finding, level },
@@ -61,7 +56,7 @@ export function findingsOf(
   }
   for (const title of decision.warnings) {
     const at = warningLocations.get(title)?.fileLine;
-    add({ ...at, located: true, level: "warning", title }, title);
+    add({ ...at, located: at !== undefined, level: "warning", title }, title);
   }
   return [...findings.values()];
 }
@@ -69,24 +64,24 @@ export function findingsOf(
 function clash(
   { result, workload, nowhere }: CheckedPod,
   conflict: Conflict,
-  holder: Workload | undefined,
+  holder: CheckedPod["workload"] | undefined,
 ): Omit<Finding, "level"> {
-  const lineOf = (of: Workload): FileLine =>
-    (of.claimLocations.find(({ claim }) => overlap(claim, conflict))?.where ?? of.where).fileLine;
-  const side = (of: Workload, pod: string): string =>
-    `${describeWorkload(of)}${pod === of.name ? "" : ` (pod ${pod})`} at ${describeLocation(lineOf(of))}`;
+  const side = (of: Claimant, pod: string | undefined, at: FileLine): string =>
+    `${describeWorkload(of)}${pod && pod !== of.name ? ` (pod ${pod})` : ""} at ${describeLocation(at)}`;
+  const { kind, name } = conflict.holder;
   const everyNode = nowhere ? ", and no other node fits" : "";
   return {
-    ...lineOf(workload),
+    file: conflict.file,
+    line: conflict.line,
     title: `host port ${describeClaim(conflict)} is taken${result.node ? ` on ${result.node}` : everyNode}`,
     details: [
-      `wanted by ${side(workload, result.name)}`,
+      `wanted by ${side(workload, result.name, conflict)}`,
       holder
-        ? `held by   ${side(holder, conflict.holder.name)}`
-        : `reserved as ${conflict.holder.name}`,
+        ? `held by   ${side(holder, kind === "Pod" ? name : undefined, conflict.holder)}`
+        : describeHold(conflict.holder),
       ...[workload, holder].flatMap((each) =>
-        each?.demand.claims.some(
-          (claim) => each.demand.implied?.includes(claim.hostPort) && overlap(claim, conflict),
+        each?.demand?.claims.some(
+          (claim) => each.demand?.implied?.includes(claim.hostPort) && overlap(claim, conflict),
         )
           ? `${describeWorkload(each)} ${BY_HOST_NETWORK}`
           : [],

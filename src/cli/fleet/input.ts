@@ -1,5 +1,6 @@
 // What `apply` and `delete` read. It is read here, so that Compose gets this machine's variables
 // and an error names its file.
+
 import { type Client, collect } from "../../client";
 import { isObject, type JsonObject } from "../../core/json";
 import { type Document, Location } from "../../core/location";
@@ -9,17 +10,17 @@ import { labels } from "../../manifest/fields";
 import { readNode } from "../../manifest/kubernetes/node";
 import { type Manifests, readManifests } from "../../manifest/read";
 import { isEmptyList } from "../../manifest/source-set";
-import { readSources } from "../files";
-import { UsageError } from "../terminal";
+import type { SourceFlags } from "../files/sources";
+import { noteOn, readSources } from "../files/sources";
+import { tell, UsageError } from "../terminal";
 import { matching } from "./lookup";
 
-export interface InputFlags {
+export interface InputFlags extends SourceFlags {
   filename: string[];
   node?: string;
   selector?: string;
   source?: string;
   namespace?: string;
-  profile?: string[];
 }
 
 export interface Input {
@@ -33,7 +34,8 @@ export interface Input {
 export async function readInput(flags: InputFlags): Promise<Input> {
   if (flags.node !== undefined && flags.selector !== undefined)
     throw new UsageError("pass --node or -l, not both");
-  const all = await readSources(flags.filename, flags.profile);
+  const { sources: all, leftOut } = await readSources(flags.filename, flags);
+  if (leftOut.length > 0) tell(`note: ${noteOn(leftOut)}`);
   const isNode = ({ value }: Document): boolean => isObject(value) && value.kind === "Node";
   const documents = all.flatMap((source) => source.documents);
   const nodes = new Map(

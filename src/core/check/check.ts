@@ -1,20 +1,27 @@
 import { DEFAULT_POOL, type NodeSettings, poolRange, unknownPool } from "../node";
 import { askedPorts, type Demand, effortPerPod, oldestFirst } from "../pod/demand";
+import type { Listener } from "../pod/holder";
 import { DEFAULT_SOURCE } from "../pod/origin";
 import { isFinished, portsOf } from "../pod/record";
 import { toDecision, toResult } from "../pod/result";
-import type { Workload } from "../pod/workload";
+import type { Claimant, Workload } from "../pod/workload";
 import type { Decision, Result } from "../values";
 import { nodesNeeded, stallingRollout } from "./advice";
 import { Cluster } from "./cluster";
 import { isPinned } from "./constraints";
+import type { Traced } from "./lines";
+import { trace } from "./lines";
+import type { NodePorts } from "./node-ports";
+import { judgeNodePorts } from "./node-ports";
 import { chooseHosts, judgedOnce, type Planned, plan } from "./plan";
+import { forPortsAlone, isAboutPorts } from "./ports-only";
 import { isFact, withoutSuperseded } from "./supersede";
 
 export interface CheckInput {
   workloads: readonly Workload[];
   nodes: readonly NodeSettings[];
   warnings: readonly string[];
+  services?: readonly NodePorts[];
 }
 
 export interface CheckOptions {
@@ -23,11 +30,13 @@ export interface CheckOptions {
   blankNodes?: number;
   /** Lifts the limits on one request. */
   offline?: boolean;
+  portsOnly?: boolean;
+  /** The sockets that are open on every node. */
+  listeners?: Listener[];
 }
 
-export interface CheckedPod {
-  workload: Workload;
-  result: Result;
+export interface CheckedPod extends Traced {
+  workload: Claimant & Partial<Pick<Workload, "demand">>;
   /** Of its warnings, those about its fields, and those about the workload as a whole. */
   remarks: string[];
   advice: string[];
@@ -42,7 +51,7 @@ export interface Checked {
 
 /** Judges manifests against each other, with the ledger's own rules and nothing stored. */
 export function check(input: CheckInput, options: CheckOptions): Checked {
-  const workloads = withoutSuperseded(input.workloads);
+  let workloads = withoutSuperseded(input.workloads);
   const warnings = [...input.warnings];
   const { nodes, workloads: written } = input;
   const { hosts, sizeKnown } = chooseHosts(nodes, written, options.blankNodes ?? 0, warnings);
@@ -51,24 +60,41 @@ export function check(input: CheckInput, options: CheckOptions): Checked {
     if (fault) throw where.invalid(fault);
   }
 
+  if (options.portsOnly) workloads = workloads.map((each) => forPortsAlone(each, hosts));
+  const { services = [] } = input;
+  const nodePorts = judgeNodePorts(
+    services,
+    workloads.filter(({ phase }) => phase === "Running"),
+  );
   const pods = plan(workloads, hosts, sizeKnown, options.offline ?? false, warnings);
   const demands = workloads.flatMap(({ demand, phase }) => (isFinished(phase) ? [] : demand));
-  const cluster = new Cluster(hosts, demands, effortPerPod(pods.length));
+  const cluster = new Cluster(hosts, demands, effortPerPod(pods.length), [
+    ...nodePorts.reservations,
+    ...(options.listeners ?? []),
+  ]);
   const older = oldestFirst(options.now);
   const judged = new Map(
     pods
       .toSorted((a, b) => Number(isFact(b.workload)) - Number(isFact(a.workload)) || older(a, b))
-      .map((pod, serial) => [pod, judgeOne(cluster, pod, serial, options.now, nodes.length > 0)]),
+      .map((pod, serial) => [pod, judgeOne(cluster, pod, serial, options, nodes.length > 0)]),
   );
-  const checked = pods.flatMap((pod) => {
+  const checked = pods.flatMap((pod): CheckedPod | [] => {
     const each = judged.get(pod);
     if (!each || !pod.first) return each ?? [];
     const [own, advice] = [pod.workload.warnings, advise(cluster, pod.workload, sizeKnown)];
     each.result.warnings.push(...own, ...advice);
     return { ...each, remarks: [...each.remarks, ...own], advice };
   });
+  warnings.push(
+    ...splitProjects(
+      pods,
+      checked.map(({ result }) => result),
+    ),
+  );
+  for (const { service, result } of nodePorts.refused)
+    checked.push({ workload: service, result, remarks: [], advice: [] });
+  trace(checked, services);
   const results = checked.map(({ result }) => result);
-  warnings.push(...splitProjects(pods, results));
   return { decision: toDecision(results, warnings), pods: checked };
 }
 
@@ -76,7 +102,7 @@ function judgeOne(
   cluster: Cluster,
   pod: Planned,
   serial: number,
-  now: number,
+  { now, portsOnly }: CheckOptions,
   poolsKnown: boolean,
 ): CheckedPod {
   const { workload, namespace, name } = pod;
@@ -95,9 +121,10 @@ function judgeOne(
   if (isFinished(workload.phase))
     return { ...noted, result: toResult({ ...asked, state: "Ended" }) };
 
-  const { objections, picked } = host
+  const { objections: all, picked } = host
     ? cluster.judge(demand, host)
     : { objections: cluster.whyNowhere(demand), picked: [] };
+  const objections = workload.given ? [] : portsOnly ? all.filter(isAboutPorts) : all;
   if (!host || (objections.length > 0 && !fact))
     return {
       ...noted,

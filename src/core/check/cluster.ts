@@ -1,7 +1,8 @@
 import { spend } from "../budget";
-import { tally } from "../occupancy";
+import type { Reservation } from "../node";
+import { fileReservations, tally } from "../occupancy";
 import type { Demand } from "../pod/demand";
-import type { Tenant } from "../pod/holder";
+import type { Listener, Owner, Tenant } from "../pod/holder";
 import { claimsOf } from "../pod/record";
 import { mergeClaims } from "../ports/claim";
 import type { Floors } from "../ports/pick";
@@ -21,6 +22,9 @@ interface Search {
   refusal?: Objection[];
 }
 
+/** Below the serials of pods and of reservations. */
+const FIRST_OTHER_SERIAL = -10_000;
+
 interface HostState {
   floors: Floors;
   standIn?: StandIn;
@@ -36,19 +40,31 @@ export class Cluster {
   /** What is held or reserved on any open node. The latest is filed only when it is needed. */
   private anywhere: { ports: PortIndex<null>; since: Claim[] };
   private readonly asked: PortIndex<unknown>;
+  private readonly everywhere: PortIndex<Owner>;
 
   /** `open` are the nodes that a pod may go to if it names none. */
   constructor(
     readonly open: readonly Host[],
     demands: readonly Demand[],
     private readonly effort: number,
+    /** What has ports on every node. */
+    others: readonly (Reservation | Listener)[],
   ) {
+    const taken = others.map((each) => ("socket" in each ? [each.socket] : each.claims));
+    this.everywhere = others.reduce(
+      (index, owner, at) => index.with(FIRST_OTHER_SERIAL - at, taken[at] ?? [], owner),
+      new PortIndex<Owner>(),
+    );
     this.asked = portSet(demands.flatMap(({ claims }) => claims));
     const reserved = open.flatMap(({ occupancy }) => occupancy.node.reservations ?? []);
-    this.anywhere = { ports: new PortIndex(), since: reserved.flatMap(({ claims }) => claims) };
+    this.anywhere = {
+      ports: new PortIndex(),
+      since: [...reserved.flatMap(({ claims }) => claims), ...taken.flat()],
+    };
     this.kinds = new HostKinds(open, demands);
     const label = open.some(({ standIn }) => standIn) ? mostTellingLabel(demands) : undefined;
     for (const host of open) {
+      this.furnish(host);
       this.named.set(host.occupancy.node.name, host);
 
       this.states.set(host, {
@@ -59,7 +75,7 @@ export class Cluster {
   }
 
   host(name: string): Host {
-    const host = this.named.get(name) ?? newHost({ name });
+    const host = this.named.get(name) ?? this.furnish(newHost({ name }));
     this.named.set(name, host);
     return host;
   }
@@ -112,6 +128,13 @@ export class Cluster {
     const search = this.searchFor({ ...demand, claims, implied });
     search.refusal ??= this.explain(search.demand);
     return search.refusal;
+  }
+
+  private furnish(host: Host): Host {
+    const { node } = host.occupancy;
+    spend(20 * (node.reservations?.length ?? 0));
+    host.occupancy = { ...host.occupancy, held: fileReservations(this.everywhere, node, "with") };
+    return host;
   }
 
   private explain(demand: Demand): Objection[] {
@@ -169,7 +192,7 @@ export class Cluster {
       scheduled: true,
       asked: this.asked,
       floors,
-      ...standIn?.termsFor(demand),
+      ...standIn?.termsFor(demand, this.everywhere),
     };
   }
 }

@@ -1,5 +1,6 @@
 import { spend } from "../budget";
 import type { NodeSettings } from "../node";
+import type { Demand } from "../pod/demand";
 import { claimCount } from "../pod/demand";
 import { isFinished, type PodName } from "../pod/record";
 import { withNames } from "../pod/submission";
@@ -45,10 +46,12 @@ export function chooseHosts(
   if (hosts.length === 0 && named.size === 0)
     return { hosts: [newHost({}, true)], sizeKnown: false };
   for (const { name = "" } of described) named.delete(name);
+  const asked = new Set(workloads.flatMap(({ demand, given }) => (given ? [] : demand.nodeName)));
   if (described.length === 0)
     return { hosts: [...[...named].map((name) => newHost({ name })), ...hosts], sizeKnown: true };
   for (const name of named)
-    warnings.push(`node ${name} is named but not described, so only its ports are judged`);
+    if (asked.has(name))
+      warnings.push(`node ${name} is named but not described, so only its ports are judged`);
   return { hosts, sizeKnown: true };
 }
 
@@ -102,15 +105,19 @@ function copiesOf(
   const { replication, podName, demand, replicas } = workload;
   if (replication === "everyNode" && sizeKnown && demand.nodeName === undefined) {
     spend(5 * hosts.length);
-    const candidate = { demand, effort: 1, scheduled: true };
     return hosts
-      .filter(({ occupancy }) =>
-        [cordon, taints, affinity].every((rule) => rule(candidate, occupancy).length === 0),
-      )
+      .filter((host) => mayUse(demand, host))
       .map((host) => ({ name: suffixed(podName, host.occupancy.node.name ?? ""), host }));
   }
   if (judgedOnce(workload, sizeKnown)) return replicas > 0 ? [{ name: podName }] : [];
   return replicaNames(workload).map((name) => ({ name }));
+}
+
+/** Whatever else is on the node. */
+export function mayUse(demand: Demand, { occupancy }: Host): boolean {
+  return [cordon, taints, affinity].every(
+    (rule) => rule({ demand, effort: 1, scheduled: true }, occupancy).length === 0,
+  );
 }
 
 export function judgedOnce({ replication, demand }: Workload, sizeKnown: boolean): boolean {

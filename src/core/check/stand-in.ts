@@ -21,14 +21,14 @@ export class StandIn {
 
   constructor(private readonly key: string | undefined) {}
 
-  termsFor(demand: Demand): Pick<Candidate, "mayOverlap" | "rivals"> {
+  termsFor(demand: Demand, others: PortIndex<Owner>): Pick<Candidate, "mayOverlap" | "rivals"> {
     const value = this.valueOf(demand);
     return {
       mayOverlap: (owner) => isPod(owner) && !this.meets(demand, owner.demand),
       rivals:
         value === undefined
           ? undefined
-          : [undefined, value].flatMap((each) => this.byValue.get(each) ?? []),
+          : [others, ...[undefined, value].flatMap((each) => this.byValue.get(each) ?? [])],
     };
   }
 

@@ -35,12 +35,17 @@ export interface Workload extends PodName {
   manifest: JsonObject & { metadata: JsonObject; spec: JsonObject };
   bytes: number;
   served: boolean;
+  /** It comes from a dump of the cluster, so nothing is said against it. */
+  given?: boolean;
   status?: unknown;
   uid?: string;
   resourceVersion?: string;
   where: Location;
   claimLocations: { claim: Claim; where: Location }[];
 }
+
+/** Whatever in the input asks for ports. */
+export type Claimant = Pick<Workload, "kind" | "namespace" | "name" | "where" | "claimLocations">;
 
 const LONGEST_NAME = 253;
 
@@ -59,7 +64,7 @@ export function replicaNames(workload: Workload): string[] {
   });
 }
 
-export function describeWorkload({ kind, namespace, name }: Workload): string {
+export function describeWorkload({ kind, namespace, name }: Claimant): string {
   return `${kind} ${namespace}/${name}`;
 }
 

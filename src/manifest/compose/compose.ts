@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { digest } from "../../core/digest";
+import { spend } from "../../core/budget";
 import { StatusError } from "../../core/errors";
 import type { JsonObject } from "../../core/json";
 import { LIMITS } from "../../core/limits";
@@ -19,12 +19,25 @@ import {
 } from "../kubernetes/pod-schema";
 import { replicaCount } from "../kubernetes/workloads";
 import { interpolate, type Variables } from "./interpolate";
-import { descend, itemsOf, keysOf, type Layer } from "./layers";
-import { isPick, type PortMapping, readPort, toLongSyntax, withoutRepeats } from "./ports";
+import { descend, itemsOf, type Layer } from "./layers";
+import { asComposeNames, namespaceOf, podNameOf } from "./names";
+import {
+  isPick,
+  type PortMapping,
+  readPort,
+  requireApart,
+  toLongSyntax,
+  withoutRepeats,
+} from "./ports";
+import type { ProjectFiles } from "./project";
+import { Project } from "./project";
 
 export interface ComposeOptions {
   /** The project's name where its files give none. */
   project?: string;
+  /** A name that overrules theirs. */
+  forcedName?: string;
+  files?: ProjectFiles;
   variables?: Variables;
   profiles?: readonly string[];
 }
@@ -36,29 +49,21 @@ const serviceKeys = mapping(
 );
 const deployKeys = mapping({}, ["replicas"], { ports: "in the service itself" });
 
-/** Compose allows capitals, dots and underscores, which a pod's name and namespace do not. */
-export function toLabel(name: string): string {
-  return name
-    .toLowerCase()
-    .replace(/[^a-z0-9]+/g, "-")
-    .slice(0, 56)
-    .replace(/^-|-$/g, "");
-}
-
 /** Reads fields through the project's variables, and only the fields that it is asked for. */
 class Fields {
   readonly warnings: string[] = [];
   unset: string[] = [];
 
-  constructor(private readonly variables: Variables = () => undefined) {}
-
-  readonly fill = (written: string, where: Location): string =>
-    interpolate(written, this.variables, where, (name) => this.unset.push(name));
+  /** Fills in the variables that `layer` sees. */
+  filler({ variables = () => undefined }: Layer): (written: string, where: Location) => string {
+    return (written, where) =>
+      interpolate(written, variables, where, (name) => this.unset.push(name));
+  }
 
   value<T>(layer: Layer | undefined, schema: z.ZodType<T>): T | undefined {
     if (!layer) return undefined;
     const value =
-      typeof layer.value === "string" ? this.fill(layer.value, layer.where) : layer.value;
+      typeof layer.value === "string" ? this.filler(layer)(layer.value, layer.where) : layer.value;
     this.warnOfUnset(layer.where, "");
     return layer.where.parse(schema, value);
   }
@@ -75,36 +80,29 @@ class Fields {
 
 /** `resolved` is the project as one file without variables or profiles, as far as it is read. */
 export function readCompose(
-  files: readonly Layer[],
+  documents: readonly Layer[],
   options: ComposeOptions,
   context: ReadContext,
 ): { services: Workload[]; resolved: JsonObject } {
-  const top = new Fields(options.variables);
-  const named = top.value(descend(files, "name").at(-1), text);
-  const project = toLabel(named || options.project || "");
+  const top = new Fields();
+  const name = options.forcedName ? undefined : descend(documents, "name").at(-1);
+  const named =
+    options.forcedName || top.value(name && { ...name, variables: options.variables }, text);
+  for (const warning of top.warnings) if (name) context.warn(name.where, warning);
+  const project = namespaceOf(asComposeNames(named ?? "") || options.project || "");
   const namespace = project || context.namespace;
-  for (const { where } of descend(files, "name").slice(-1))
-    for (const warning of top.warnings) context.warn(where, warning);
-  for (const { where } of descend(files, "include"))
-    context.warn(
-      where,
-      where.remark("is not followed, so the ports of included files are not checked"),
-    );
+  const { services } = new Project(documents, options, (where, message) =>
+    context.warn(where, message, "unread"),
+  );
 
-  const services = descend(files, "services");
   const podNames = new Set<string>();
   const resolved: [string, JsonObject][] = [];
-  const workloads = keysOf(services).flatMap((name) => {
-    const service = descend(services, name).map(({ value, where }) => ({
-      value,
-      where: where.about("Service", name),
-    }));
-    const [first] = service;
-    if (!first) return [];
-    let podName = toLabel(name) || "service";
-    if (podNames.has(podName)) podName = `${podName}-${digest(name).slice(0, 6)}`;
-    podNames.add(podName);
-    const [workload, written] = readService(service, first.where, podName, services, options);
+  const workloads = Array.from(services).flatMap(([name, service]) => {
+    // Not that of a base, which other services may share.
+    const own = service.find(({ where }) => where.path.at(-1) === name) ?? service[0];
+    if (!own) return [];
+    const podName = podNameOf(name, podNames);
+    const [workload, written] = readService(service, own.where, podName, options, context);
     resolved.push([name, written]);
     return { ...workload, kind: "Service", namespace, name: podName, podName };
   });
@@ -118,25 +116,37 @@ function readService(
   service: readonly Layer[],
   where: Location,
   podName: string,
-  services: readonly Layer[],
   options: ComposeOptions,
+  context: ReadContext,
 ): [ReturnType<typeof readTemplate>, resolved: JsonObject] {
+  spend(50 * service.length);
   for (const layer of service) layer.where.parse(serviceKeys, layer.value);
-  const fields = new Fields(options.variables);
+  const fields = new Fields();
   const profiles = itemsOf(descend(service, "profiles")).map((profile) =>
     fields.value(profile, text),
   );
+  // With none chosen, Compose takes the one with the empty name.
+  const chosen = options.profiles?.length ? options.profiles : [""];
   const active =
-    profiles.length === 0 ||
-    options.profiles?.some((each) => each === "*" || profiles.includes(each));
-  const hostNetwork =
-    active && fields.value(descend(service, "network_mode").at(-1), z.string()) === "host";
-  const mappings = active ? readPorts(service, where, fields, hostNetwork ?? false) : [];
-  const base = descend(service, "extends").at(-1);
-  if (active && base && !extendsPlainService(base, services)) {
-    fields.warnings.push(
-      base.where.remark("is not followed, so ports that the service inherits are not checked"),
+    profiles.length === 0 || chosen.some((each) => each === "*" || profiles.includes(each));
+  const network = active ? descend(service, "network_mode").at(-1) : undefined;
+  const mode = fields.value(network, z.string()) ?? "";
+  const hostNetwork = mode === "host";
+  if (
+    network &&
+    /^(service|container):/.test(mode) &&
+    itemsOf(descend(service, "ports")).length > 0
+  )
+    throw network.where.invalid(
+      `shares the network of ${quote(mode)}, so Docker refuses its ports; publish them there`,
     );
+  const mappings = active ? readPorts(service, where, fields, hostNetwork) : [];
+  for (const placement of active
+    ? descend(descend(service, "deploy"), "placement").slice(-1)
+    : []) {
+    const message =
+      "Swarm placement is not judged, and all services are taken to share one host; check each node's services on their own";
+    context.warn(placement.where, placement.where.remark(message), "unread");
   }
   const image = descend(service, "image").at(-1)?.value;
   const { ports, requests } = toPodPorts(mappings);
@@ -185,10 +195,11 @@ function readPorts(
       .at("ports")
       .invalid(`makes ${entries.length} claims; the limit is ${LIMITS.claimsPerPod}`);
   }
-  const mappings = entries.map(({ value, where: at }) => {
+  const mappings = entries.map((entry) => {
+    const { value, where: at } = entry;
     let port: PortMapping;
     try {
-      port = readPort(value, at, fields.fill);
+      port = readPort(value, at, fields.filler(entry));
     } catch (error) {
       if (error instanceof StatusError && fields.unset.length > 0)
         error.message += ` (variable ${quote(fields.unset[0])} is not set)`;
@@ -209,7 +220,9 @@ function readPorts(
         .remark(`on the host network ${claimed}, so whatever else it binds is not guarded`),
     );
   }
-  return withoutRepeats(mappings);
+  const kept = withoutRepeats(mappings);
+  if (!hostNetwork) requireApart(kept);
+  return kept;
 }
 
 function readReplicas(service: readonly Layer[], fields: Fields): number {
@@ -224,20 +237,6 @@ function readReplicas(service: readonly Layer[], fields: Fields): number {
     throw scaleLayer.where.invalid(`is ${scale}, but deploy.replicas is ${replicas}`);
   }
   return replicas ?? scale ?? 1;
-}
-
-/** Whether the base is a service of this project that passes on nothing that bears on ports. */
-function extendsPlainService(base: Layer, services: readonly Layer[]): boolean {
-  const name =
-    typeof base.value === "string" ? base.value : descend([base], "service").at(-1)?.value;
-  if (typeof name !== "string" || descend([base], "file").length > 0) return false;
-  const parent = descend(services, name);
-  return (
-    parent.length > 0 &&
-    ["ports", "network_mode", "extends", "scale", "deploy"].every(
-      (key) => descend(parent, key).length === 0,
-    )
-  );
 }
 
 /** Single ports become container ports; ranges and picks become port requests. */

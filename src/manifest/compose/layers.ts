@@ -1,23 +1,25 @@
 import { isObject, own } from "../../core/json";
 import type { Location } from "../../core/location";
 import { Override } from "../parse/yaml-schema";
+import type { Variables } from "./interpolate";
 
 /** A value as one file has it. A project's files are layers, each over the one before. */
 export interface Layer {
   value: unknown;
   where: Location;
+  /** An included project has its own. */
+  variables?: Variables;
+  /** It is under `!override`, where Compose heeds no further tag. */
+  verbatim?: boolean;
 }
 
 /** The layers' values for `key`. Mappings and lists merge, unless `!reset` or `!override` cuts in. */
 export function descend(layers: readonly Layer[], key: string): Layer[] {
   let found: Layer[] = [];
   for (const layer of layers) {
-    let value = isObject(layer.value) ? own(layer.value, key) : undefined;
-    if (value instanceof Override) {
-      found = [];
-      value = value.value;
-    }
-    if (value != null) found.push({ value, where: layer.where.at(key) });
+    const written = isObject(layer.value) ? own(layer.value, key) : undefined;
+    if (written instanceof Override && !layer.verbatim) found = [];
+    found.push(...childOf(layer, key, written).filter(({ value }) => value != null));
   }
   return found;
 }
@@ -31,8 +33,16 @@ export function keysOf(layers: readonly Layer[]): string[] {
 }
 
 export function itemsOf(layers: readonly Layer[]): Layer[] {
-  return layers.flatMap(({ value, where }) => {
-    if (!Array.isArray(value)) throw where.invalid("must be a list");
-    return value.map((item, index) => ({ value: item, where: where.at(index) }));
+  return layers.flatMap((layer) => {
+    if (!Array.isArray(layer.value)) throw layer.where.invalid("must be a list");
+    return layer.value.flatMap((item, index) => childOf(layer, index, item));
   });
+}
+
+function childOf(parent: Layer, key: PropertyKey, written: unknown): Layer[] {
+  const child = { ...parent, value: written, where: parent.where.at(key) };
+  if (!(written instanceof Override)) return [child];
+  return written.reset && !parent.verbatim
+    ? []
+    : [{ ...child, value: written.value, verbatim: true }];
 }

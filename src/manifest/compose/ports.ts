@@ -2,7 +2,9 @@ import * as z from "zod";
 import { spend } from "../../core/budget";
 import type { Location } from "../../core/location";
 import {
+  describeClaim,
   describeRange,
+  isWildcard,
   LAST_PORT,
   type PortRange,
   parseRange,
@@ -10,13 +12,16 @@ import {
 } from "../../core/ports/claim";
 import type { Interval, IntervalTree } from "../../core/ports/interval-tree";
 import { find, insert } from "../../core/ports/interval-tree";
+import { PortIndex } from "../../core/ports/port-index";
 import { quote } from "../../core/text";
-import type { Protocol } from "../../core/values";
+import type { Claim, Protocol } from "../../core/values";
 import { canonicalAddress, mapping, protocol } from "../fields";
 
 export interface PortMapping {
   protocol: Protocol;
   hostIP: string;
+  /** It names no address, and so is published on IPv4 and on IPv6. */
+  unaddressed?: boolean;
   /** Absent where the runtime picks any port. Wider than `target`: one port out of this range. */
   published?: PortRange;
   target: PortRange;
@@ -92,6 +97,7 @@ function toMapping(parts: Parts, at: (key: keyof Parts) => Location, where: Loca
   return {
     protocol: at("protocol").parse(protocol, parts.protocol || "tcp"),
     hostIP,
+    unaddressed: !parts.host_ip,
     published,
     target,
     where,
@@ -122,7 +128,9 @@ export function withoutRepeats(mappings: readonly PortMapping[]): PortMapping[] 
     find(lanes.get(lane), ours.first, ours.last, ({ other, ...theirs }) => {
       spend(4);
       if (theirs.first - other.target.first === ours.first - target.first) {
-        repeated ||= theirs.first === ours.first && theirs.last === ours.last;
+        const same = theirs.first === ours.first && theirs.last === ours.last;
+        if (same) other.unaddressed = entry.unaddressed;
+        repeated ||= same;
       } else if (!isPick(entry)) {
         const port = `${Math.max(ours.first, theirs.first)}/${entry.protocol}`;
         throw entry.where.repeats(`host port ${port} of ${other.where.field}`);
@@ -133,4 +141,36 @@ export function withoutRepeats(mappings: readonly PortMapping[]): PortMapping[] 
     lanes.set(lane, insert(lanes.get(lane), { ...ours, id: kept.push(entry), other: entry }));
   }
   return kept;
+}
+
+/** Docker cannot bind a port on all addresses of a family, and then on one of them. */
+export function requireApart(mappings: readonly PortMapping[]): void {
+  const fixed = mappings.filter((each) => !isPick(each));
+  const covers = (wide: PortMapping, { hostIP }: PortMapping): boolean =>
+    hostIP !== wide.hostIP &&
+    (wide.unaddressed === true || wide.hostIP.includes(":") === hostIP.includes(":"));
+  if (new Set(fixed.map(({ hostIP }) => hostIP)).size < 2) return;
+  const claimOf = ({
+    protocol,
+    hostIP,
+    published = { first: 0, last: 0 },
+  }: PortMapping): Claim => ({
+    protocol,
+    hostIP,
+    hostPort: published.first,
+    count: widthOf(published),
+  });
+  const wide = fixed.reduce(
+    (index, each, serial) =>
+      isWildcard(each.hostIP) ? index.with(serial, [claimOf(each)], each) : index,
+    new PortIndex<PortMapping>(),
+  );
+  for (const entry of fixed) {
+    const [other] = wide.conflicting(claimOf(entry), 1, (each) => covers(each, entry));
+    if (other)
+      throw entry.where.invalid(
+        `overlaps host port ${describeClaim(other.claim)} of the same service, at ${other.owner.where.describe()}, so Docker refuses to start it`,
+        "FieldValueDuplicate",
+      );
+  }
 }

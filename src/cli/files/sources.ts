@@ -1,0 +1,226 @@
+// From paths on the command line to parsed sources, with Compose projects put together.
+
+import { basename, dirname, extname } from "node:path";
+import { isObject } from "../../core/json";
+import type { Document } from "../../core/location";
+import { abridge } from "../../core/text";
+import { namespaceOf } from "../../manifest/compose/names";
+import { isCompose } from "../../manifest/formats";
+import { decodeText } from "../../manifest/parse/text";
+import type { Source } from "../../manifest/read";
+import { readManifests } from "../../manifest/read";
+import { ifPossible, reasonOf, UsageError } from "../terminal";
+import {
+  ComposeFiles,
+  environment,
+  environmentOfOthers,
+  isDefaultFile,
+  variablesOf,
+  withOverride,
+} from "./compose";
+import {
+  identityOf,
+  isFile,
+  parseFile,
+  readBytes,
+  readStream,
+  STANDARD_INPUT,
+  withHelmSource,
+} from "./read";
+import type { Unread } from "./strays";
+import { hasTemplate, looksLikeManifest } from "./strays";
+import type { Found, FoundProject, WalkFlags } from "./walk";
+import { Walk } from "./walk";
+
+export interface SourceFlags extends WalkFlags {
+  merge?: boolean;
+}
+
+export interface Sources {
+  /** A Compose project has the `folder` that Compose would run it in. */
+  sources: (Source & { folder?: string })[];
+  unread: Unread[];
+  /** Compose files that no project uses. */
+  leftOut: string[];
+}
+
+/** `files` are what it was read from. */
+type Candidate = Source & {
+  folder?: string;
+  files: string[];
+  named: boolean;
+  kustomized?: boolean;
+  fault?: unknown;
+};
+
+const COMPOSE_NAME = /(^|[._-])compose([._-].*)?\.ya?ml$/;
+
+export function readSources(paths: readonly string[], flags: SourceFlags): Promise<Sources> {
+  const reader = new SourceReader(flags);
+  return flags.merge ? reader.merge(paths) : reader.find(paths);
+}
+
+export function noteOn(leftOut: readonly string[]): string {
+  return `left out, since Compose would not use them: ${abridge(leftOut, 20)}; to use some, name them with --merge`;
+}
+
+class SourceReader {
+  private readonly files = new ComposeFiles();
+  private readonly read: Sources = { sources: [], unread: [], leftOut: [] };
+
+  constructor(private readonly flags: SourceFlags) {}
+
+  async merge(paths: readonly string[]): Promise<Sources> {
+    const documents: Document[] = [];
+    for (const path of paths) {
+      const own = await documentsAt(path);
+      const other = own.find(({ value }) => !isObject(value) || "kind" in value);
+      if (other) throw new UsageError(`--merge takes Compose files, and ${other.file} is none`);
+      documents.push(...own);
+    }
+    const folder = dirname(paths.find(isFile) ?? "-");
+    return {
+      ...this.read,
+      sources: [
+        { documents, folder, compose: this.files.optionsFor(folder, this.flags, environment) },
+      ],
+    };
+  }
+
+  async find(paths: readonly string[]): Promise<Sources> {
+    const walk = new Walk(paths, this.flags);
+    this.read.unread.push(...walk.unread);
+    const found = walk.all;
+    const layers = new Set(
+      found
+        .flatMap((each) =>
+          "files" in each ? each.files : each.named ? withOverride(each.path).slice(1) : [],
+        )
+        .map(identityOf),
+    );
+    const candidates: Candidate[] = [];
+    for (const each of found) {
+      if ("files" in each) candidates.push(this.project(each));
+      else if (!layers.has(identityOf(each.path))) candidates.push(...(await this.file(each)));
+    }
+    const referred = new Set(
+      candidates.flatMap((each) =>
+        each.folder
+          ? this.files
+              .referredBy(each, each.folder)
+              .filter((path) => path !== identityOf(each.files[0] ?? ""))
+          : [],
+      ),
+    );
+    const isOwn = (path = ""): boolean => !referred.has(identityOf(path));
+    // Files that only include each other are read, so that this is told.
+    const kept = candidates.some(({ files }) => isOwn(files[0]))
+      ? candidates.filter(({ files }) => isOwn(files[0]))
+      : candidates;
+    const sources = kept.filter((each) => this.isReadable(each));
+    this.name(sources.filter(({ compose }) => compose));
+    return { ...this.read, sources, leftOut: this.read.leftOut.filter(isOwn) };
+  }
+
+  /** A fault is put off, since it may not be one where another project includes this one. */
+  private project({ folder: home, files, named }: FoundProject, documents?: Document[]): Candidate {
+    const folder = dirname(files[0] ?? home);
+    try {
+      const flags = { ...this.flags, projectName: undefined };
+      const outer = variablesOf(home, flags, named ? environment : environmentOfOthers);
+      const all = [
+        ...(documents ?? []),
+        ...files.slice(documents ? 1 : 0).flatMap((file) => this.files.documentsOf(file)),
+      ];
+      const compose = this.files.optionsFor(folder, flags, outer);
+      const [first = "-"] = files;
+      if (documents && !isDefaultFile(first))
+        compose.project = isFile(first) ? basename(first, extname(first)) : undefined;
+      // A pipe may hold several projects.
+      if (documents && !isFile(first) && documents.length > 1) compose.files = undefined;
+      return { documents: all, compose, folder, files, named };
+    } catch (fault) {
+      return { documents: [], files, named, fault };
+    }
+  }
+
+  private async file({
+    path,
+    named,
+    inProject,
+    kustomized,
+    namespace,
+  }: Found): Promise<Candidate[]> {
+    const found = { files: [path], named, namespace, discovered: !named };
+    let documents: Document[];
+    try {
+      documents = await documentsAt(path);
+    } catch (fault) {
+      if (named) throw fault;
+      const text = ifPossible(() => decodeText(readBytes(path)));
+      if (inProject && (COMPOSE_NAME.test(basename(path)) || /^services:/m.test(text ?? "")))
+        return this.leaveOut(path);
+      return text === undefined || looksLikeManifest(text)
+        ? [{ ...found, documents: [], fault }]
+        : [];
+    }
+    if (
+      !documents.some(({ value }) => isCompose(value, !named && !COMPOSE_NAME.test(basename(path))))
+    )
+      return [{ ...found, documents, kustomized }];
+    if (inProject && !named) return this.leaveOut(path);
+    return [this.project({ folder: dirname(path), files: withOverride(path), named }, documents)];
+  }
+
+  private leaveOut(path: string): [] {
+    this.read.leftOut.push(path);
+    return [];
+  }
+
+  /** A template or a patch that was only found is told of. Any other fault is the user's to mend. */
+  private isReadable(source: Candidate): boolean {
+    const [file = ""] = source.files;
+    const mayBeStray = this.flags.lenient && !source.named;
+    const text = mayBeStray ? ifPossible(() => decodeText(readBytes(file))) : "";
+    const excuse =
+      text === undefined
+        ? "cannot be read"
+        : hasTemplate(text)
+          ? "is a template; render it, and check the result"
+          : source.kustomized && "may be a patch; check the output of kustomize build";
+    try {
+      if (source.fault) throw source.fault;
+      if (excuse) readManifests([source], { facts: true, allowEmpty: true });
+      return true;
+    } catch (error) {
+      if (!excuse) throw error;
+      this.read.unread.push({ file, message: `${excuse} (${reasonOf(error)})` });
+      return false;
+    }
+  }
+
+  private name(projects: readonly Candidate[]): void {
+    const { projectName } = this.flags;
+    const [meant, another] = projects.length > 1 ? projects.filter(({ named }) => named) : projects;
+    if (projectName && (!meant || another))
+      throw new UsageError(
+        `-p names one Compose project, and the input has ${projects.length}; with --merge, the named files are one`,
+      );
+    const taken = new Set<string>();
+    for (const project of projects) {
+      const { compose = {} } = project;
+      if (projectName && project === meant) compose.forcedName = projectName;
+      if (compose.project === undefined || compose.forcedName) continue;
+      const stem = namespaceOf(compose.project) ? compose.project : "project";
+      compose.project = stem;
+      for (let count = 2; taken.has(namespaceOf(compose.project)); count++)
+        compose.project = `${stem}-${count}`;
+      taken.add(namespaceOf(compose.project));
+    }
+  }
+}
+
+export async function documentsAt(path: string): Promise<Document[]> {
+  const documents = parseFile(await readStream(path), path === "-" ? STANDARD_INPUT : path);
+  return path !== "-" && isFile(path) ? documents : documents.map(withHelmSource);
+}

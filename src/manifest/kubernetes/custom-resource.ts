@@ -1,0 +1,58 @@
+// Kinds that Portledger does not know.
+
+import { isOverBudget, spend } from "../../core/budget";
+import { StatusError } from "../../core/errors";
+import type { JsonObject } from "../../core/json";
+import type { Location } from "../../core/location";
+import type { Workload } from "../../core/pod/workload";
+import type { ReadContext } from "../context";
+import { readWorkload } from "./workloads";
+
+/** They describe or permit host ports, and use none. */
+const POLICIES =
+  /^(CustomResourceDefinition|PodSecurityPolicy|SecurityContextConstraints|(Cluster)?Policy|ValidatingAdmissionPolicy|ConstraintTemplate)$/;
+const USES_HOST =
+  /hostport|hostnetwork\w*\\?"?: ?\\?"?(true|yes|on)|"(network(mode|type)?|provider)":"host(network)?"/i;
+
+/** A workload, if it has a pod template that can be read. Else a warning, if it may use the host's ports. */
+export function readCustomResource(
+  kind: string,
+  value: JsonObject,
+  where: Location,
+  context: ReadContext,
+): Workload | undefined {
+  const { template, replicas, selector } = Object(value.spec);
+  let why = "is of a kind that is not read";
+  if (Array.isArray(template?.spec?.containers) && /^[A-Za-z]\w{0,62}$/.test(kind)) {
+    // Only these mean the same in every such kind.
+    const spec = {
+      template,
+      replicas,
+      selector: selector?.matchLabels || selector?.matchExpressions ? selector : undefined,
+    };
+    try {
+      return {
+        ...readWorkload(
+          kind.endsWith("DaemonSet") ? "DaemonSet" : "ReplicaSet",
+          { metadata: value.metadata, spec },
+          where,
+          context,
+        ),
+        kind,
+      };
+    } catch (error) {
+      if (!(error instanceof StatusError) || isOverBudget(error)) throw error;
+      spend(2_000);
+      why = `its template cannot be read (${error.causes[0]?.field}: ${error.causes[0]?.message ?? error.message})`;
+    }
+  }
+  if (POLICIES.test(kind) || !USES_HOST.test(JSON.stringify(value))) return undefined;
+  const advice =
+    "check the pods that it makes (kubectl get pods -o yaml), or list its ports in a PortClaim";
+  context.warn(
+    where,
+    `mentions hostPort or hostNetwork, but ${why}, so its ports are not checked; ${advice}`,
+    "unread",
+  );
+  return undefined;
+}
