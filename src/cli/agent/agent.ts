@@ -8,6 +8,7 @@ import { unlessMissing } from "../fleet/lookup";
 import { interruption } from "../interruption";
 import { backoffMs, log, Troubles } from "../log";
 import { EXIT, reasonOf, UsageError } from "../terminal";
+import { ContainerReporter } from "./container-reporter";
 import type { Gate, Gated } from "./gate";
 import { Observer, type ObserverFlags } from "./observer";
 
@@ -16,6 +17,7 @@ interface AgentFlags extends ObserverFlags {
   manifests?: string;
   out?: string;
   adopt?: boolean;
+  containers?: string[];
   interval: number;
   once?: boolean;
 }
@@ -71,6 +73,7 @@ async function openGate(
 
 class Rounds {
   private readonly observer: Observer;
+  private readonly engines: ContainerReporter | undefined;
   private readonly troubles = new Troubles();
   private ledger: { revision: number; pods: StoredPod[] } | undefined;
   private sent = { text: "", at: 0, revision: 0, warnings: [] as string[] };
@@ -82,6 +85,7 @@ class Rounds {
     private readonly gate: Gate | undefined,
   ) {
     this.observer = new Observer(flags);
+    this.engines = flags.containers && new ContainerReporter(client, flags.node, flags.containers);
   }
 
   /** Facts first, so that the folder is judged against what the host really has. */
@@ -103,9 +107,17 @@ class Rounds {
     const { revision } = this.sent;
     if (kubelet && this.ledger?.revision !== revision)
       this.ledger = { revision, pods: await this.livePods() };
+    const unread =
+      (await this.engines?.report(() => this.gate?.written() ?? [], HEARTBEAT_MS)) ?? [];
     const observedAt = new Date().toISOString();
-    const seen = await this.observer.observe(this.ledger?.pods ?? []);
-    const warnings = [...this.gated.faults, ...seen.warnings].slice(0, LIMITS.warningsPerReport);
+    const seen = await this.observer.observe(
+      this.ledger?.pods ?? [],
+      this.engines?.containers ?? [],
+    );
+    const warnings = [...this.gated.faults, ...unread, ...seen.warnings].slice(
+      0,
+      LIMITS.warningsPerReport,
+    );
     const text = JSON.stringify([seen, warnings]);
     if (text !== this.sent.text || performance.now() - this.sent.at > HEARTBEAT_MS) {
       const receipt = await this.client.report(node, reporter, { ...seen, warnings, observedAt });

@@ -1,4 +1,5 @@
 // Syncs a folder of manifests as the source `file`, and writes out only what is admitted.
+
 import type { Client, StoredPod } from "../../client";
 import { sleep } from "../../client/transport";
 import { canonicalJson } from "../../core/json";
@@ -6,10 +7,11 @@ import { FILE_SOURCE } from "../../core/pod/origin";
 import { keyOf } from "../../core/pod/record";
 import { KIND_ANNOTATION } from "../../manifest/kubernetes/pod-schema";
 import { asStaticPod, type StaticPod } from "../../wire/static-pod";
-import { reasonOf } from "../terminal";
+import { ifPossible, reasonOf } from "../terminal";
 import { type Folder, fingerprint, readFolder } from "./in-folder";
 import type { Warning } from "./observer";
 import { ORIGIN_ANNOTATION, type OutFile, readOutFolder, removePod, writePod } from "./out-folder";
+import { forPodman, ledgerNameOf } from "./podman";
 
 /** An editor that saves in several steps is done by then. */
 const SETTLE_MS = 1_000;
@@ -19,6 +21,9 @@ export interface GateFlags {
   manifests: string;
   out: string;
   adopt?: boolean;
+  /** Without one, it may be Podman that reads the folder. */
+  kubelet?: string;
+  containers?: string[];
 }
 
 export interface Gated {
@@ -61,6 +66,13 @@ export class Gate {
     return gated;
   }
 
+  written(): StaticPod[] {
+    return Array.from(
+      ifPossible(() => readOutFolder(this.flags.out).values()) ?? [],
+      ({ pod }) => pod,
+    );
+  }
+
   private async settled(): Promise<Folder> {
     const { manifests } = this.flags;
     const seen = fingerprint(manifests);
@@ -77,11 +89,12 @@ export class Gate {
     written: Map<string, OutFile>,
     livePods: () => Promise<StoredPod[]>,
   ): Promise<Gated> {
-    const { node, out, adopt } = this.flags;
+    const { node, out, adopt, kubelet, containers } = this.flags;
     const wanted = new Map<string, object>(pods);
     // A broken file keeps its last pods: as the ledger has them, or else as they were written.
     const last = new Map<string, [origin: unknown, pod: object]>();
-    for (const [name, { origin, pod }] of written) last.set(name, [origin, pod]);
+    for (const [name, { origin, pod }] of written)
+      last.set(name, [origin, { ...pod, metadata: { ...pod.metadata, ...ledgerNameOf(pod) } }]);
     for (const pod of broken.size > 0 ? (await livePods()).filter(isGated) : []) {
       const origin = annotation(pod, ORIGIN_ANNOTATION);
       if (origin) last.set(keyOf(pod.metadata), [origin, { ...pod, status: undefined }]);
@@ -112,18 +125,29 @@ export class Gate {
     const stopping = new Set<unknown>(
       live.flatMap(({ metadata, status }) => (status.state === "Terminating" ? metadata.uid : [])),
     );
+    const names = new Map(
+      [...written]
+        .filter(([name]) => wanted.has(name) && !ended.has(name))
+        .map(([name, { pod }]) => [pod.metadata.name, name]),
+    );
     for (const pod of live) {
       if (!uids.has(pod.metadata.uid) || annotation(pod, KIND_ANNOTATION)) continue;
       const existing = written.get(keyOf(pod.metadata));
+      const plain = asStaticPod(pod);
+      if (names.get(existing?.pod.metadata.name) === keyOf(pod.metadata))
+        names.delete(existing?.pod.metadata.name);
+      const next = kubelet ? plain : forPodman(plain, names, existing?.pod);
+      // Unless an engine is known to read it, a file that was written for a kubelet is left as it is.
+      const forms = containers ? [next] : [next, plain];
       // A ledger that lost its data issues new uids, and that alone should restart nothing.
-      if (
+      const stays =
         existing &&
         !stopping.has(existing.pod.metadata.uid) &&
-        isSameButForUid(existing.pod, asStaticPod(pod))
-      )
-        continue;
+        forms.some((form) => isSameButForUid(existing.pod, form));
+      names.set((stays ? existing.pod : next).metadata.name, keyOf(pod.metadata));
+      if (stays) continue;
       try {
-        writePod(out, pod.metadata, asStaticPod(pod), existing);
+        writePod(out, pod.metadata, next, existing);
       } catch (error) {
         faults.push({
           reason: "ManifestUnwritten",

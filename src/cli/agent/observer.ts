@@ -4,6 +4,8 @@ import type { HostReport, StoredPod } from "../../client";
 import { LIMITS } from "../../core/limits";
 import { keyOf } from "../../core/pod/record";
 import { type HostPod, lastReported, withStopping } from "../../hosts/stopping";
+import type { Container } from "../containers/engine";
+import { withContainers } from "../containers/listeners";
 import { reasonOf } from "../terminal";
 import { readKubelet } from "./kubelet";
 import { SocketTable } from "./sockets";
@@ -27,7 +29,10 @@ export class Observer {
   constructor(private readonly flags: ObserverFlags) {}
 
   /** `ledger` is the node's live pods as the service has them. */
-  async observe(ledger: readonly StoredPod[]): Promise<Observation> {
+  async observe(
+    ledger: readonly StoredPod[],
+    containers: readonly Container[],
+  ): Promise<Observation> {
     const warnings: Warning[] = [];
     const attempt = async <T>(
       reason: string,
@@ -64,7 +69,9 @@ export class Observer {
     const [first = 0, last = 0] = ephemeral ?? [];
     // If there are too many, those in the ephemeral range matter least.
     const listeners = (
-      await attempt("HostUnreadable", "the host's sockets", () => this.sockets.listeners())
+      await attempt("HostUnreadable", "the host's sockets", async () =>
+        withContainers(await this.sockets.listeners(), containers),
+      )
     )?.sort(
       (a, b) =>
         Number(a.hostPort >= first && a.hostPort <= last) -

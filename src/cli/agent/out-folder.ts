@@ -1,10 +1,12 @@
 // The folder that the kubelet or Podman reads. Only files that the gate wrote are ever touched.
+
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { digest } from "../../core/digest";
 import { keyOf, type PodName } from "../../core/pod/record";
 import type { StaticPod } from "../../wire/static-pod";
 import { log } from "../log";
+import { ledgerNameOf } from "./podman";
 
 /** Names the input file that a pod came from, and marks its output file as the gate's. */
 export const ORIGIN_ANNOTATION = "portledger/file";
@@ -29,8 +31,8 @@ export function readOutFolder(folder: string): Map<string, OutFile> {
       const text = fs.readFileSync(path, "utf8");
       const pod = JSON.parse(text);
       const origin = pod.metadata.annotations[ORIGIN_ANNOTATION];
-      if (typeof origin === "string" && path === pathOf(folder, pod.metadata))
-        files.set(keyOf(pod.metadata), { path, text, pod, origin });
+      if (typeof origin === "string" && path === pathOf(folder, ledgerNameOf(pod)))
+        files.set(keyOf(ledgerNameOf(pod)), { path, text, pod, origin });
     } catch {
       // Then it is not the gate's.
     }

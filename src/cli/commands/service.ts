@@ -1,7 +1,6 @@
-import { hostname } from "node:os";
 import { setFlagsFromString } from "node:v8";
 import { Option } from "commander";
-import { collect, hostPort, type Subcommand, seconds, wholeNumber } from "../arguments";
+import { collect, hostPort, type Subcommand, seconds, thisNode, wholeNumber } from "../arguments";
 
 /** For commands that run on every host and mostly wait: a small heap, and no optimizing compilers. */
 function saveMemory(): void {
@@ -23,9 +22,14 @@ export function addServiceCommands(program: Subcommand): void {
   program
     .command("agent")
     .description("report this host's sockets and pods, and gate a folder of manifests")
-    .option("--node <name>", "this host's node", hostname().toLowerCase())
+    .addOption(thisNode("this host's node"))
     .option("--kubelet <url>", "report this kubelet's pods, such as http://127.0.0.1:10255")
     .option("--kubelet-token-file <file>", "a bearer token for the kubelet")
+    .option(
+      "--containers <socket>",
+      "report this Docker or Podman engine's containers; may be repeated",
+      collect,
+    )
     .option("--manifests <dir>", "sync this folder as the source `file`")
     .option("--out <dir>", "write the admitted pods here")
     .option("--adopt", "the folder's pods already run, so listeners on their ports are their own")
@@ -40,6 +44,7 @@ export function addServiceCommands(program: Subcommand): void {
     .option("--once", "do one round and exit")
     .examples(
       "portledger agent --node vm-1 --kubelet http://127.0.0.1:10255",
+      "portledger agent --containers unix:///var/run/docker.sock",
       "portledger agent --manifests /etc/portledger/pods --out /etc/kubernetes/manifests",
     )
     .hook("preAction", saveMemory)

@@ -9,20 +9,22 @@
 // one that is wanted keeps its ports. A status write is the word of one more reporter, the weakest:
 // it never outweighs a real one, and a full list of the host's pods takes it back.
 
-import { finishes } from "../budget";
+import { finishes, spend } from "../budget";
 import { digest } from "../digest";
 import { requireAtMost } from "../errors";
 import { canonicalJson } from "../json";
 import { LIMITS } from "../limits";
 import { isPod, type Owner } from "../pod/holder";
 import type { ObservedPod } from "../pod/observed";
-import { originOf, scopedName } from "../pod/origin";
+import { DEFAULT_SOURCE, originOf, scopedName } from "../pod/origin";
 import type { PodRecord, StatusUpdate } from "../pod/record";
 import { claimsOf, holdsPorts, isFinished, isReporter, keyOf, STATUS_WRITER } from "../pod/record";
 import { describeClaim, describeClaims, overlap } from "../ports/claim";
+import { portSet } from "../ports/port-index";
 import type { Draft } from "./draft";
 import { unansweredFetch } from "./fetched";
 import { finish, redeem, withdraw } from "./life";
+import type { Ledger } from "./state";
 import { livePods, scopesOf, versionsOf } from "./state";
 
 export interface Observation {
@@ -35,7 +37,11 @@ export interface Observation {
 }
 
 export function observe(draft: Draft, observation: Observation): void {
-  const { reporter, pods, completeAt, confinedTo } = observation;
+  const { reporter, completeAt, confinedTo } = observation;
+  const pods =
+    originOf(reporter).matchedBy === "name"
+      ? asAdmitted(draft.ledger, observation.pods)
+      : observation.pods;
   const mayChange = (pod: PodRecord): boolean => pod.source === (confinedTo ?? pod.source);
   const concerned =
     completeAt === undefined
@@ -67,6 +73,29 @@ export function observe(draft: Draft, observation: Observation): void {
   const { footprint } = draft.ledger.occupancy;
   requireAtMost("pods", "pods", footprint.pods, 1.25 * LIMITS.podsPerNode);
   requireAtMost("pods", "claims", footprint.claims, 1.25 * LIMITS.claimsPerNode);
+}
+
+/** A container knows no uid of ours. It is the version of its name that has its ports, or else the newest. */
+function asAdmitted(ledger: Ledger, containers: readonly ObservedPod[]): ObservedPod[] {
+  const matched = new Set(containers.map(({ uid }) => uid));
+  return containers.map((seen) => {
+    const all = versionsOf(ledger, { ...seen, source: DEFAULT_SOURCE });
+    spend(5 * all.length);
+    const versions = all.filter(
+      ({ uid, ...pod }) => holdsPorts(pod) && !pod.reported && !pod.served && !matched.has(uid),
+    );
+    if (versions.length === 0 || all.some(({ uid, reported }) => uid === seen.uid && !reported))
+      return seen;
+    const ports = portSet(seen.spec?.demand.claims ?? []);
+    const { uid } =
+      versions.find((pod) =>
+        claimsOf(pod).some((claim) => ports.conflicting(claim, 1).length > 0),
+      ) ??
+      versions[0] ??
+      seen;
+    matched.add(uid);
+    return { ...seen, uid };
+  });
 }
 
 /** The reporter has the pod. Changes nothing if that is no news. */

@@ -5,6 +5,8 @@ import { keyOf, type PodName, type PodRecord } from "./record";
 
 export const DEFAULT_SOURCE = "api";
 export const FILE_SOURCE = "file";
+/** The reporter of a Docker or Podman engine's containers, and so their source. */
+export const CONTAINER_ENGINE = "container-engine";
 export const KUBERNETES = "kubernetes";
 /** The kubelet's word for pods from its URL: those that a ledger once served. */
 export const URL_SOURCE = "http";
@@ -19,7 +21,10 @@ interface Origin {
   served: boolean;
   /** Its reports come steadily, and tell of the whole host. */
   speaksForHost: boolean;
-  /** With `name`, a pod that only reports know is an earlier version of any pod that has its name. */
+  /**
+   * With `name`, a pod that only reports know is an earlier version of any pod that has its name, and
+   * what such a reporter lists is the pod that was admitted under that name.
+   */
   matchedBy: "uid" | "name";
 }
 
@@ -27,6 +32,7 @@ const ORDINARY: Origin = { ownNames: false, served: true, speaksForHost: true, m
 
 const ORIGINS = new Map<string, Origin>([
   [FILE_SOURCE, { ...ORDINARY, served: false }],
+  [CONTAINER_ENGINE, { ownNames: false, served: false, speaksForHost: false, matchedBy: "name" }],
   [URL_SOURCE, { ...ORDINARY, matchedBy: "name" }],
   [KUBERNETES, { ownNames: true, served: false, speaksForHost: false, matchedBy: "uid" }],
 ]);

@@ -1,7 +1,7 @@
 import { spend } from "../budget";
 import { isPodsOwnSocket } from "../occupancy";
 import { holderOf, isListener, isPod, type Owner } from "../pod/holder";
-import { originOf } from "../pod/origin";
+import { CONTAINER_ENGINE, originOf } from "../pod/origin";
 import {
   ANY_ADDRESS,
   describeClaim,
@@ -87,13 +87,20 @@ function suggest(
   return firstFrom(claim.hostPort) ?? firstFrom(FIRST_UNPRIVILEGED_PORT);
 }
 
+/** An agent gives a container's socket this word and the container's name, in place of a process. */
+export const CONTAINER = "container ";
+
+function describeProcess(process: string | undefined): string {
+  if (!process) return "a process";
+  return process.startsWith(CONTAINER) ? process : `process ${process}`;
+}
+
 export function describeHold({ kind, namespace, name, process, source, state }: Holder): string {
-  if (kind === "Listener")
-    return `in use by ${process ? `process ${process}` : "a process"} on the host`;
+  if (kind === "Listener") return `in use by ${describeProcess(process)} on the host`;
   if (kind === "Reservation") return `reserved as ${name}`;
   // A quota, or another webhook, may have refused it since.
   if (originOf(source ?? "").ownNames && state === "Granted")
     return `held by pod ${namespace}/${name} (source ${source}), which was allowed but is not confirmed yet and may never exist; if so, its lease lapses within ${TIMINGS.webhookLease / 1000} s`;
   const stopping = state === "Terminating" ? ", which is still stopping" : "";
-  return `held by pod ${namespace}/${name} (source ${source})${stopping}`;
+  return `held by ${source === CONTAINER_ENGINE ? "container" : "pod"} ${namespace}/${name} (source ${source})${stopping}`;
 }
