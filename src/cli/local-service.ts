@@ -12,15 +12,15 @@ export interface LocalService {
   tokenFile?: string;
 }
 
-function notesFolder(): string {
+export function stateFolder(): string {
   return join(process.env.XDG_STATE_HOME || join(homedir(), ".local", "state"), "portledger");
 }
 
 /** Returns a function that takes the note down. */
 export function announce(service: LocalService): () => void {
-  const note = join(notesFolder(), `serve-${service.pid}.json`);
+  const note = join(stateFolder(), `serve-${service.pid}.json`);
   try {
-    mkdirSync(notesFolder(), { recursive: true, mode: 0o700 });
+    mkdirSync(stateFolder(), { recursive: true, mode: 0o700 });
     writeFileSync(note, JSON.stringify(service), { mode: 0o600 });
     // Clears the notes of crashed ones.
     localServices();
@@ -33,7 +33,7 @@ export function announce(service: LocalService): () => void {
 
 /** This user's running services, newest first. */
 export function localServices(): LocalService[] {
-  const folder = notesFolder();
+  const folder = stateFolder();
   const notes = ifPossible(() => readdirSync(folder)) ?? [];
   return notes
     .filter((name) => /^serve-\d+\.json$/.test(name))

@@ -1,5 +1,5 @@
 import { Argument, InvalidArgumentError } from "commander";
-import { filename, profile, type Subcommand, seconds, wholeNumber } from "../arguments";
+import { filename, type Subcommand, seconds, wholeNumber } from "../arguments";
 
 const SHORT_NAMES: Record<string, string> = { no: "node", po: "pod", ev: "event" };
 
@@ -36,7 +36,7 @@ export function addFleetCommands(program: Subcommand): void {
     )
     .option("--ttl <time>", "make the grants leases", seconds)
     .option("-n, --namespace <name>", "for documents that name none")
-    .addOption(profile())
+    .readsCompose()
     .prints("text", "json")
     .examples(
       "portledger apply -f web.yaml --node vm-1",
@@ -83,7 +83,7 @@ export function addFleetCommands(program: Subcommand): void {
     .argument("[names...]", "nodes, or pods as NAME or NAMESPACE/NAME")
     .addOption(filename())
     .option("-l, --selector <labels>", "with -f: from every node that matches")
-    .addOption(profile())
+    .readsCompose()
     .option("--ignore-not-found", "with -f: what is gone already is no error")
     .option("--force", "free the ports even if the host still has the pod")
     .prints("text", "json")

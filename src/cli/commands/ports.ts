@@ -1,8 +1,8 @@
-import { collect, profile, type Subcommand, seconds, wholeNumber } from "../arguments";
+import { collect, type Subcommand, seconds, thisNode, wholeNumber } from "../arguments";
 
 function claiming(command: Subcommand): Subcommand {
   return command
-    .requiredOption("--node <name>", "the node whose ports these are")
+    .addOption(thisNode("the node whose ports these are"))
     .requiredOption(
       "--port <request>",
       "NAME[=PORT[-LAST]][/tcp+udp][,count=N][,pool=POOL][,ip=IP]; may be repeated",
@@ -25,15 +25,38 @@ export function addPortCommands(program: Subcommand): void {
       "judge replicas against this many blank nodes",
       wholeNumber(1, 10_000),
     )
+    .option("--host", "judge against this machine's open ports too")
+    .option(
+      "--cluster <file>",
+      "a dump of nodes, pods and services, taken as facts; may be repeated",
+      collect,
+    )
+    .option("--ports-only", "judge no resources, taints or selectors")
     .option("--allow-empty", "pass if the input has no workload")
     .option("-n, --namespace <name>", "for documents that name none")
-    .addOption(profile())
+    .readsCompose()
     .examples(
       "portledger check deploy/ compose.yaml",
-      "kubectl get nodes,pods -A -o yaml > cluster.yaml",
-      "helm template ./chart | portledger check cluster.yaml -",
+      "portledger check . --host",
+      "kubectl get nodes,pods,services -A -o yaml > cluster.yaml",
+      "helm template ./chart | portledger check --cluster cluster.yaml -",
     )
     .loads(async () => (await import("../check/check")).checkFiles);
+
+  program
+    .command("compose")
+    .description("run Docker Compose, and claim a project's host ports before it starts")
+    .argument("[args...]", "as for docker compose")
+    .addOption(thisNode("the node whose ports these are"))
+    .option("--remap", "move a port that is taken to a free one")
+    .passThroughOptions()
+    .allowUnknownOption()
+    .examples(
+      "portledger compose up -d",
+      "portledger compose --remap -f compose.ci.yaml up -d --wait",
+      "portledger compose down",
+    )
+    .loads(async () => (await import("../compose/compose")).compose);
 
   claiming(program.command("claim"))
     .description("claim ports until they are released")
@@ -50,7 +73,7 @@ export function addPortCommands(program: Subcommand): void {
     .command("release")
     .description("give up a claim's ports")
     .argument("<name>", "NAME or NAMESPACE/NAME")
-    .requiredOption("--node <name>", "the node that it is on")
+    .addOption(thisNode("the node that it is on"))
     .option("-n, --namespace <name>", "the claim's namespace", "default")
     .option("--uid <uid>", "only if it is still this grant")
     .option("--force", "free the ports even if the host still has the pod")

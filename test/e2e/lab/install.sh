@@ -1,10 +1,17 @@
 #!/usr/bin/env bash
-# Installs Chromium and Podman, and under $LAB_HOME Kubernetes 1.34, Helm, etcd and a container runtime.
+# Installs Chromium and Podman, and under $LAB_HOME Kubernetes 1.34, Helm, Docker, Compose, etcd and a container runtime.
 set -euo pipefail
 export LAB_HOME=${LAB_HOME:-$HOME/.cache/portledger-lab}
 command -v chromium >/dev/null || { apt-get update -qq; apt-get install -y -qq chromium; }
-command -v podman >/dev/null || { apt-get update -qq; apt-get install -y -qq --no-install-recommends podman; }
+command -v podman >/dev/null || { apt-get update -qq; apt-get install -y -qq --no-install-recommends podman iptables containernetworking-plugins; }
 [ -e "$LAB_HOME/helm/bin/helm" ] || micromamba create -y -q -p "$LAB_HOME/helm" -c conda-forge kubernetes-helm
+if [ ! -e "$LAB_HOME/engines/installed" ]; then (
+  mkdir -p "$LAB_HOME/engines/debs"; cd "$LAB_HOME/engines/debs"
+  micromamba create -y -q -p ../env -c conda-forge docker-compose
+  apt-get update -qq; apt-get install -y -qq iptables containernetworking-plugins; apt-get download -qq docker.io tini
+  for d in *.deb; do dpkg -x "$d" ../deb; done
+  touch ../installed
+); fi
 [ ! -e "$LAB_HOME/installed" ] || exit 0
 mkdir -p "$LAB_HOME"/{debs,deb}; cd "$LAB_HOME/debs"
 micromamba create -y -q -p "$LAB_HOME/env" -c conda-forge kubernetes-server=1.34.3 kubernetes-node=1.34.3 kubernetes-client=1.34.3 etcd
