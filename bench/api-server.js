@@ -87,7 +87,15 @@ export async function withApiServer(work) {
       if (tries > 120) throw new Error("kube-apiserver did not start");
       await pause(500);
     }
-    return await work({ call, cwd, start });
+    const stream = (path) =>
+      new Promise((answered) =>
+        request(
+          `https://127.0.0.1:${port}${path}`,
+          { agent, headers: { Authorization: `Bearer ${token}` } },
+          answered,
+        ).end(),
+      );
+    return await work({ call, cwd, start, stream });
   } finally {
     for (const { child } of children) child.kill("SIGKILL");
     await Promise.all(children.map(({ exited }) => exited));

@@ -5,6 +5,7 @@ import { crowded, throughput, waking } from "./admission.js";
 import { agent } from "./agent.js";
 import { check } from "./check.js";
 import { handover } from "./handover.js";
+import { placement } from "./placement.js";
 import { ports } from "./ports.js";
 import { churn, fleet, isolate } from "./scale.js";
 import { worst } from "./worst.js";
@@ -21,6 +22,7 @@ const BENCHMARKS = {
   agent,
   worst,
   handover,
+  placement,
 };
 
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);
@@ -33,7 +35,9 @@ console.log(
 );
 for (const name of names) {
   for (const { what, value, target, met, detail } of await BENCHMARKS[name]()) {
-    console.log(`${met ? "met   " : "MISSED"} ${what}: ${value.toFixed(2)} (${target}); ${detail}`);
-    if (!met) process.exitCode = 1;
+    console.log(
+      `${target ? `${met ? "met   " : "MISSED"}` : "      "} ${what}: ${value.toFixed(2)}${target ? ` (${target})` : ""}; ${detail}`,
+    );
+    if (target && !met) process.exitCode = 1;
   }
 }

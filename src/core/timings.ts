@@ -24,6 +24,10 @@ export const TIMINGS = {
   firstQuarantine: 1 * MINUTE,
   longestQuarantine: 60 * MINUTE,
 
+  /** How long an isolate places on the summaries that it has, before it asks for changes. */
+  view: 1 * SECOND,
+  /** How long it goes by a node's last answer, or the lack of one, before it asks again. */
+  reached: 3 * SECOND,
   /** A pick that nobody has confirmed, since its caller has died. */
   assumption: 30 * SECOND,
   /** A pod that placement found no node for. */

@@ -1,12 +1,13 @@
 import type { Directory } from "../scheduling/directory";
 import type { Clock, Remote } from "../scheduling/fleet";
-import type { Fleet } from "../scheduling/ticket";
+import type { PlacingFleet } from "../scheduling/placement";
 import type { ObjectClass } from "./data-folder";
 import { fileOf } from "./data-folder";
 import type { PodDirectory } from "./directory/pod-directory";
 import type { PendingTable } from "./directory/tables";
 import type { FleetIndex } from "./fleet/fleet-index";
 import type { IndexShard } from "./fleet/index-shard";
+import { FLEET_VIEW } from "./fleet/isolate-view";
 import type { NodeLedger } from "./ledger/node-ledger";
 import type { LedgerReads } from "./ledger/reads";
 import type { Caller } from "./ledger/stored-ledger";
@@ -119,11 +120,12 @@ export function pendingOf(env: Env, shard: number): Remote<PendingTable> {
   );
 }
 
-export function fleetOf(env: Env): Fleet {
+export function fleetOf(env: Env): PlacingFleet {
   return {
     ...CLOCK,
     random: Math.random,
-    view: (shard) => indexOf(env, shard),
+    view: FLEET_VIEW,
+    index: (shard) => indexOf(env, shard),
     directory: (shard, repeatable) => directoryOf(env, shard, repeatable),
     findNamesakes: (node, pods) => readsOf(env, { node, role: "admin" }).findNamesakes(pods),
     readPods: (node, pods) => readsOf(env, { node, role: "admin" }).getPods(pods),

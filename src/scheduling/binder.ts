@@ -27,6 +27,8 @@ export interface EntryStore {
   page(query: PageQuery<EntryCursor>): Page<DirectoryEntry>;
   /** All or none, and durable before any later call leaves. */
   write(puts: readonly DirectoryEntry[], removals: readonly PodName[]): void;
+  /** For news that the node can tell again. It is read back at once, and stored with the next write or alarm. */
+  writeLater(puts: readonly DirectoryEntry[]): void;
 }
 
 export interface DirectoryWorld extends Clock {
@@ -101,12 +103,23 @@ export class Binder {
       .catch((error: Error) => error);
     if ("results" in bound) {
       const answered = zip(entries, bound.results);
-      this.change(answered, (entry, result) => {
+      const now = this.world.now();
+      const settled = answered.flatMap(([asked, result]) => {
         const { admitted, reason = "", message = "" } = result;
-        return admitted
-          ? afterFate(entry, { kind: "held", result }, this.world.now())
-          : unassigned(entry, { reason, message }, this.world.now());
+        const entry = this.current(asked);
+        const next =
+          entry &&
+          (admitted
+            ? afterFate(entry, { kind: "held", result }, now)
+            : unassigned(entry, { reason, message }, now));
+        return next ? { ...next, revision: this.nextNumber() } : [];
       });
+      // Should a grant be lost, its attempt is still stored, and is resolved to the same end.
+      this.store.writeLater(settled.filter(({ grant }) => grant));
+      this.store.write(
+        settled.filter(({ grant }) => !grant),
+        [],
+      );
       return answered.map(([{ uid }, result]) => ({ ...result, uid }));
     }
     // Even after an error, since a repeat of the call may yet land. A lost ledger takes no repeat.
@@ -148,20 +161,12 @@ export class Binder {
     return same ? entry : undefined;
   }
 
-  /** `why` is the node's reason for not taking them, if it gave one. */
+  /** Changes the entries that are still at their attempt. `why` is the node's reason for not taking them, if it gave one. */
   apply(fates: readonly (readonly [AtAttempt, Fate])[], why?: Rejection): void {
-    this.change(fates, (entry, fate) => afterFate(entry, fate, this.world.now(), why));
-  }
-
-  /** Changes the entries that are still at the attempt that the news is about. */
-  private change<News>(
-    news: readonly (readonly [AtAttempt, News])[],
-    next: (entry: DirectoryEntry, news: News) => DirectoryEntry | undefined,
-  ): void {
     this.save(
-      news.flatMap(([asked, each]) => {
+      fates.flatMap(([asked, fate]) => {
         const entry = this.current(asked);
-        return entry ? [[entry, next(entry, each)]] : [];
+        return entry ? [[entry, afterFate(entry, fate, this.world.now(), why)]] : [];
       }),
     );
   }

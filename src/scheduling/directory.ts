@@ -1,3 +1,4 @@
+import { zip } from "../core/collections";
 import { conflict, notFound } from "../core/errors";
 import type { Release } from "../core/ledger/draft";
 import { requirePreconditions, type Target } from "../core/ledger/pod-commands";
@@ -12,12 +13,12 @@ import type { StoredPod } from "../wire/schemas";
 import { Binder, type DirectoryWorld, type EntryStore } from "./binder";
 import type { EntryCursor } from "./entry";
 import {
-  type Asked,
   type DirectoryEntry,
   isBeingBound,
   isStopping,
   refusedResult,
   renderEntry,
+  takenMessage,
   unassigned,
 } from "./entry";
 
@@ -34,9 +35,19 @@ export interface Created {
 
 export type Assignment = Target & { node: string };
 
-/** `final` if no other node would help. */
+/** A pod for placement, with the node to try or the reason why there is none. With a uid, it was entered earlier. */
+export interface Placing {
+  pod: Submission;
+  node?: string;
+  refusal?: Rejection;
+}
+
 export interface Tried {
-  result: Result;
+  /** Absent if its name is another pod's. */
+  uid?: string;
+  /** Absent if it had no node to try, and has none. */
+  result?: Result;
+  /** No other node would help. */
   final?: boolean;
 }
 
@@ -98,43 +109,38 @@ export class Directory {
     });
   }
 
-  /** For placement, to which a pod that is bound already is as good as placed. */
-  place(assignments: readonly (Asked & { node: string })[]): Promise<Tried[]> {
-    return this.binder.whenSettled(assignments, false, async () => {
-      const entries = assignments.map(({ uid, node, ...name }) => {
-        const entry = this.store.get(name);
-        return entry && entry.uid === uid && !entry.replaced ? { ...entry, node } : undefined;
-      });
-      const open = entries.filter((entry) => entry !== undefined).filter(({ grant }) => !grant);
-      const results = await this.binder.attempt(open, true);
-      return assignments.map((pod, index): Tried => {
-        const entry = entries[index];
-        const result = entry && (entry.grant ?? results[open.indexOf(entry)]);
-        const message = "the pod was deleted or replaced while it was being placed";
-        return result
-          ? { result }
-          : { result: refusedResult(pod, { reason: "Conflict", message }), final: true };
-      });
-    });
-  }
-
-  /** Records why placement found no node. Returns the grant of a pod that another caller has placed. */
-  giveUp(pods: readonly (Target & { refusal: Rejection })[]): Promise<(Result | undefined)[]> {
-    return this.binder.whenSettled(pods, false, () => {
-      const entries = pods.map((pod) => {
-        const entry = this.store.get(pod);
-        return { entry: entry?.uid === pod.uid ? entry : undefined, pod };
-      });
-      const now = this.world.now();
-      this.binder.save(
-        entries.flatMap(({ entry, pod }) =>
-          entry && !entry.node
-            ? [[entry, unassigned({ ...entry, displaced: undefined }, pod.refusal, now)]]
-            : [],
-        ),
-      );
-      return entries.map(({ entry }) => entry?.grant);
-    });
+  /** Enters pods and tries their nodes, in one write. A pod that is bound already is as good as placed. */
+  place(asked: readonly Placing[], ttlSeconds?: number): Promise<Tried[]> {
+    const pods = asked.map(({ pod }) => pod);
+    return this.binder.whenSettled(
+      pods,
+      pods.some(({ uid }) => !uid),
+      async () => {
+        const found = pods.map((pod) => this.entryToPlace(pod, ttlSeconds));
+        const open = zip(found, asked).flatMap(([entry, { node, refusal }]) =>
+          "reason" in entry || entry.grant ? [] : { entry, node, refusal },
+        );
+        const now = this.world.now();
+        this.binder.save(
+          open.flatMap(({ entry, node, refusal }) =>
+            node ? [] : [[entry, unassigned({ ...entry, displaced: undefined }, refusal, now)]],
+          ),
+        );
+        const attempts = open.flatMap(({ entry, node }) => (node ? { ...entry, node } : []));
+        const results = new Map(
+          zip(
+            attempts.map(({ uid }) => uid),
+            await this.binder.attempt(attempts, true),
+          ),
+        );
+        return zip(found, pods).map(
+          ([entry, pod]): Tried =>
+            "reason" in entry
+              ? { result: refusedResult(pod, entry), final: true }
+              : { uid: entry.uid, result: entry.grant ?? results.get(entry.uid) },
+        );
+      },
+    );
   }
 
   async delete(target: Target, force: boolean): Promise<StoredPod> {
@@ -214,6 +220,25 @@ export class Directory {
     return due
       .flatMap((name) => this.store.get(name) ?? [])
       .filter(({ displaced, node }) => displaced && !node);
+  }
+
+  private entryToPlace(
+    pod: Submission,
+    ttlSeconds: number | undefined,
+  ): DirectoryEntry | Rejection {
+    if (!pod.uid) {
+      const { entry, outcome } = this.entryFor(pod, { placed: true, ttlSeconds });
+      return outcome === "taken"
+        ? { reason: "AlreadyExists", message: takenMessage(entry) }
+        : entry;
+    }
+    const entry = this.store.get(pod);
+    return entry?.uid === pod.uid && !entry.replaced
+      ? entry
+      : {
+          reason: "Conflict",
+          message: "the pod was deleted or replaced while it was being placed",
+        };
   }
 
   private existing(name: PodName): DirectoryEntry {

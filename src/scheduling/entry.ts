@@ -5,6 +5,7 @@ import { unscheduled } from "../core/ledger/refusal";
 import { askedPorts } from "../core/pod/demand";
 import { DEFAULT_SOURCE } from "../core/pod/origin";
 import type { PodName, Rejection } from "../core/pod/record";
+import { keyOf } from "../core/pod/record";
 import { toResult } from "../core/pod/result";
 import type { Submission } from "../core/pod/submission";
 import { timestamp } from "../core/text";
@@ -144,4 +145,12 @@ export function renderEntry(entry: DirectoryEntry): StoredPod {
     ...known,
     ports: askedPorts(demand),
   });
+}
+
+export function takenMessage(entry: DirectoryEntry): string {
+  const pod = `pod ${keyOf(entry)}`;
+  if (entry.replaced)
+    return `${pod} was replaced on ${entry.node}, and belongs to that node; delete it there first`;
+  if (isStopping(entry)) return `${pod} is still stopping on ${entry.node}; try again once it has`;
+  return `${pod} already exists${entry.node ? ` on ${entry.node}` : ""}, with another spec or metadata; delete it first`;
 }

@@ -3,6 +3,7 @@ import type { PodRow } from "../core/ledger/draft";
 import type { Target } from "../core/ledger/pod-commands";
 import type { Attempt } from "../core/pod/record";
 import type { Submission } from "../core/pod/submission";
+import type { FleetView, IndexCalls } from "./view";
 
 /** A service that is somewhere else: any call takes time, and may fail. */
 export type Remote<Service> = {
@@ -21,4 +22,14 @@ export interface NodeCalls {
 export interface Clock {
   now(): number;
   newUid(): string;
+}
+
+export interface Fleet extends Clock {
+  random(): number;
+  view: FleetView;
+  index(shard: number): IndexCalls;
+  /** Of `pods`, those that the node has. */
+  readPods(node: string, pods: Target[]): Promise<(PodRow | undefined)[]>;
+  /** For each of `pods`, whether another pod on the node has its name. */
+  findNamesakes(node: string, pods: Target[]): Promise<boolean[]>;
 }

@@ -1,242 +1,326 @@
-// Finds nodes for pods: survey the view, pick, have the view remember the picks, bind, and go round
-// again with those that were refused. Stateless, so any number of callers can run it at once.
+// Finds nodes for pods: pick on the isolate's view, have the directory enter and bind them in one call,
+// and go round again with those that were refused. Any number of callers can run it at once.
 
-import { finishes, spend, withBudget } from "../core/budget";
-import { zip } from "../core/collections";
-import { Guess, type Load, type Shape } from "../core/fleet/guess";
+import { finishes, withBudget } from "../core/budget";
+import { keyFor } from "../core/check/host-kinds";
+import { groupBy, zip } from "../core/collections";
+import { type Choice, choose, type NodesByReason, whyNoNode } from "../core/fleet/choose";
+import type { Load, Shape } from "../core/fleet/guess";
 import type { Summary } from "../core/fleet/summary";
 import { LIMITS } from "../core/limits";
 import { footprintOf } from "../core/occupancy";
+import type { Rejection } from "../core/pod/record";
 import { toResult } from "../core/pod/result";
+import type { Submission } from "../core/pod/submission";
+import { withNames } from "../core/pod/submission";
 import type { Result } from "../core/values";
+import type { Directory, Tried } from "./directory";
 import type { DirectoryEntry } from "./entry";
-import { giveUp, outOfBudget, whyNoNode } from "./give-up";
-import { ALL_SHARDS, inGroups, shardOf, shardOfPod } from "./shards";
-import type { Fleet, Ticket } from "./ticket";
-import type { NodePick, Settled, Survey, Surveyed } from "./view";
+import { refusedResult, toSubmission } from "./entry";
+import type { Fleet, Remote } from "./fleet";
+import { inGroups, shardOfPod } from "./shards";
+import type { IndexCalls } from "./view";
 
-interface Choice {
-  ticket: Ticket;
-  node: Summary;
-  load: Load;
+export interface PlacingFleet extends Fleet {
+  directory(shard: number, repeatable?: boolean): Remote<Directory>;
 }
 
-/** In a large fleet a few shards have nodes enough, so no shard sees every placement. */
+export interface PlaceOptions {
+  ttlSeconds?: number;
+  dryRun?: boolean;
+  /** The nodes that a dry run takes to be changed or new, fresh from their ledgers. */
+  changed?: Summary[];
+}
+
+interface Ticket {
+  /** With a uid once the directory has it. */
+  pod: Submission;
+  /** As it was asked for, if its name is made up. */
+  unnamed?: Submission;
+  /** Tells its pick apart in the view. */
+  key: string;
+  refusedBy: Shape["refusedBy"];
+  metNamesake?: boolean;
+  result?: Result;
+}
+
+/** What a round has found for a pod: a node, or why there is none. */
+type Step = { ticket: Ticket } & (
+  | Choice
+  | { objections: [Rejection, ...Rejection[]]; nodesByReason?: NodesByReason }
+);
+
+/** In a large fleet a few shards have nodes enough. */
 const FIRST_SHARDS = 2;
 const NODES_ENOUGH = 48;
 /** Names times nodes, in one round. */
 const MOST_QUESTIONS = 50_000;
+const OVER_BUDGET = {
+  reason: "OverBudget",
+  message: "finding a node took more work than one request may; place fewer pods at a time",
+};
 
-/** `entries` are in the order of who wins. */
-export async function place(
-  given: Fleet,
-  entries: readonly DirectoryEntry[],
-  { dryRun = false, changed = [] }: { dryRun?: boolean; changed?: Summary[] } = {},
+/** `pods` are in the order of who wins. They are new, or else entries of the directory. */
+export function place(
+  fleet: PlacingFleet,
+  pods: readonly (Submission & Partial<DirectoryEntry>)[],
+  options: PlaceOptions = {},
 ): Promise<Result[]> {
-  const { fleet, spent } = counting(given);
-  const tickets = entries.map(toTicket);
-  const tentative: NodePick[] = [];
-  for (;;) {
-    const open = tickets.filter(({ result }) => !result);
-    if (open.length === 0) return tickets.flatMap(({ result }) => result ?? []);
-    const shapes = new Map<string, Shape>();
-    // Beside one call for each pod that it has placed.
-    const affordable =
-      spent.calls < LIMITS.callsPerPlacement + tickets.length - open.length &&
-      withBudget(() =>
-        finishes(() => {
-          for (const { shape } of open) shapes.set(keyOfShape(shape), shape);
-        }),
-      );
-    const asked = { shapes: [...shapes.values()], most: open.length, tentative, changed };
-    const surveyed = affordable ? await survey(fleet, asked) : [];
-    const nodes = surveyed.flatMap((each) => each.nodes);
-    const choices: Choice[] = [];
-    const chosen = withBudget(() => finishes(() => choose(open, nodes, fleet.random, choices)));
-    if (choices.length === 0) {
-      const complete = affordable && chosen && !surveyed.some(({ cutShort }) => cutShort);
-      await giveUp(
-        fleet,
-        open,
-        complete ? whyNoNode([...shapes.keys()], surveyed) : outOfBudget,
-        dryRun,
-      );
-    } else if (dryRun) {
-      for (const choice of choices) tentative.push(pretend(choice));
-    } else {
-      await commit(fleet, await vet(fleet, open, choices, nodes));
-    }
-    // A round that took a whole budget counts as many calls.
-    spent.calls += chosen ? 0 : LIMITS.callsPerPlacement / 4;
-  }
-}
-
-function counting(fleet: Fleet): { fleet: Fleet; spent: { calls: number } } {
-  const spent = { calls: 0 };
-  const counted =
-    <Args extends unknown[], T>(call: (...args: Args) => T) =>
-    (...args: Args): T => {
-      spent.calls++;
-      return call(...args);
-    };
-  const [view, directory, findNamesakes] = [
-    counted(fleet.view),
-    counted(fleet.directory),
-    counted(fleet.findNamesakes),
-  ];
-  return { fleet: { ...fleet, view, directory, findNamesakes }, spent };
-}
-
-function keyOfShape(shape: Shape): string {
-  const key = JSON.stringify(shape);
-  spend(key.length / 2);
-  return key;
-}
-
-/**
- * Asks the chosen nodes before anything is bound, since a pod that is sent to a broken node has to
- * wait for it. A pod that has met a namesake is likely to meet more, so all `nodes` are asked of it.
- */
-async function vet(
-  fleet: Fleet,
-  open: readonly Ticket[],
-  choices: readonly Choice[],
-  nodes: readonly Summary[],
-): Promise<Choice[]> {
-  const contested = open.filter(({ metNamesake }) => metNamesake);
-  const others = nodes.slice(
-    0,
-    contested.length && Math.min(MOST_QUESTIONS / contested.length, 500),
+  const tickets = zip(pods, withNames(pods, fleet.newUid)).map(
+    ([asked, pod]): Ticket => ({
+      pod: pod.rejectedBy ? toSubmission(pod as DirectoryEntry) : pod,
+      unnamed: asked.generateName ? asked : undefined,
+      key: fleet.newUid(),
+      refusedBy: { ...pod.rejectedBy },
+      result: pod.grant,
+    }),
   );
-  const questions = [
-    ...choices,
-    ...others.flatMap((node) => contested.map((ticket) => ({ ticket, node }))),
-  ];
-  await inGroups(
-    questions,
-    ({ node }) => node.name,
-    async (name, group) => {
-      const pods = group.map(
-        ({
-          ticket: {
-            pod: { namespace, name, uid },
-          },
-        }) => ({ namespace, name, uid }),
-      );
-      const taken = await fleet.findNamesakes(name, pods).catch(() => undefined);
-      for (const [index, { ticket }] of group.entries()) {
-        if (taken && !taken[index]) continue;
-        ticket.shape.refusedBy[name] = [taken ? "AlreadyExists" : "NodeUnavailable"];
-        ticket.metNamesake ||= taken !== undefined;
-      }
-    },
-  );
-  return choices.filter(({ ticket, node }) => !Object.hasOwn(ticket.shape.refusedBy, node.name));
+  return new Placement(fleet, tickets, options).run();
 }
 
-function toTicket(entry: DirectoryEntry): Ticket {
-  const { namespace, name, uid, demand, warnings, rejectedBy, grant } = entry;
-  const shape = { demand, footprint: footprintOf(entry), refusedBy: { ...rejectedBy } };
-  return { pod: { namespace, name, uid, demand, warnings }, shape, result: grant };
-}
+class Placement {
+  private calls = 0;
+  /** Set once the quick look has failed a pod, which is refused only on all shards as they are now. */
+  private thorough = false;
+  /** A dry run's picks, which the view does not remember. */
+  private readonly tentative = new Map<string, Load[]>();
 
-/** A shard that is down is passed over, unless a pod would be refused without it. */
-async function survey(fleet: Fleet, asked: Survey): Promise<Surveyed[]> {
-  const pods = asked.most;
-  const start = Math.floor(fleet.random() * ALL_SHARDS.length);
-  const shards = [...ALL_SHARDS.slice(start), ...ALL_SHARDS.slice(0, start)];
-  const surveyed: Surveyed[] = [];
-  let failure: unknown;
-  for (const group of [shards.slice(0, FIRST_SHARDS), shards.slice(FIRST_SHARDS)]) {
-    const answers = await Promise.allSettled(
-      group.map((shard) =>
-        fleet.view(shard).survey({
-          ...asked,
-          changed: asked.changed.filter(({ name }) => shardOf(name) === shard),
-        }),
-      ),
-    );
-    for (const answer of answers) {
-      if (answer.status === "fulfilled") surveyed.push(answer.value);
-      else failure = answer.reason;
-    }
-    const total = surveyed.reduce((sum, each) => sum + each.total, 0);
-    const found = surveyed.reduce((sum, { nodes }) => sum + nodes.length, 0);
-    if (found >= pods && total >= NODES_ENOUGH * pods) return surveyed;
-  }
-  if (failure && surveyed.every(({ nodes }) => nodes.length === 0)) throw failure;
-  return surveyed;
-}
+  constructor(
+    private readonly fleet: PlacingFleet,
+    private readonly tickets: readonly Ticket[],
+    private readonly options: PlaceOptions,
+  ) {}
 
-/** Gives each pod the emptiest node that takes it, and adds that to `choices`. */
-function choose(
-  tickets: readonly Ticket[],
-  nodes: readonly Summary[],
-  random: () => number,
-  choices: Choice[],
-): void {
-  const guesses = nodes
-    .map((node) => ({ node, rank: node.footprint.pods + random() }))
-    .sort((a, b) => a.rank - b.rank)
-    .map(({ node }) => new Guess(node));
-  // A node only fills up, so one that did not take a shape never will.
-  const unfit = new Map<string, Set<Guess>>();
-  for (const ticket of tickets) {
-    const key = JSON.stringify(ticket.shape);
-    const tried = unfit.get(key) ?? new Set();
-    unfit.set(key, tried);
-    for (const [index, guess] of guesses.entries()) {
-      spend(1);
-      const load = tried.has(guess) ? [] : guess.try(ticket.shape);
-      if (Array.isArray(load)) {
-        tried.add(guess);
+  async run(): Promise<Result[]> {
+    const { fleet, tickets } = this;
+    for (;;) {
+      const open = tickets.filter(({ result }) => !result);
+      if (open.length === 0) return tickets.flatMap(({ result }) => result ?? []);
+      // Beside one call for each pod that it has placed.
+      if (this.calls >= LIMITS.callsPerPlacement + tickets.length - open.length) {
+        await this.commit(open.map((ticket) => ({ ticket, objections: [OVER_BUDGET] })));
         continue;
       }
-      guess.add(load);
-      guesses.splice(index, 1);
-      guesses.splice(guesses.findLastIndex(({ pods }) => pods <= guess.pods) + 1, 0, guess);
-      choices.push({ ticket, node: guess.node, load });
-      break;
+      const { nodes, failure } = await this.survey(open.length);
+      const steps = withBudget(() => this.choose(open, nodes));
+      const chosen = steps.filter((step) => "node" in step);
+      const refusals = steps.filter((step) => "objections" in step);
+      if (steps.length < open.length)
+        this.calls += chosen.length > 0 ? LIMITS.callsPerPlacement / 4 : Number.POSITIVE_INFINITY;
+      if (chosen.length > 0) {
+        await this.commit(
+          this.options.dryRun ? chosen : await this.vet(open, chosen, nodes),
+        ).finally(() => {
+          for (const { ticket, node } of chosen)
+            if (!ticket.result?.admitted || ticket.result.node !== node.name)
+              fleet.view.forget(node.name, ticket.key);
+        });
+      } else if (this.thorough) {
+        if (failure) throw failure;
+        await this.commit(refusals);
+      }
+      this.thorough ||= refusals.length > 0;
     }
   }
-}
 
-function pretend({ ticket, node, load }: Choice): NodePick {
-  const { uid = "", ...pod } = ticket.pod;
-  const where = { node: node.name, address: node.settings.address, revision: node.revision };
-  ticket.result = toResult({ ...pod, ...where, state: "Granted", ports: load.claims });
-  return { ...load, uid, node: node.name };
-}
+  /** A shard that is down is passed over. */
+  private async survey(pods: number): Promise<{ nodes: Summary[]; failure?: unknown }> {
+    const { fleet, thorough } = this;
+    const { changed = [] } = this.options;
+    const shards = fleet.view.order(fleet.random());
+    const index = (shard: number): IndexCalls => ({
+      changes: (known) => {
+        this.calls++;
+        return fleet.index(shard).changes(known);
+      },
+    });
+    let nodes: Summary[] = [];
+    let failure: unknown;
+    for (const group of [shards.slice(0, FIRST_SHARDS), shards.slice(FIRST_SHARDS)]) {
+      for (const answer of await Promise.allSettled(
+        group.map((shard) => fleet.view.read(shard, index(shard), thorough)),
+      )) {
+        if (answer.status === "fulfilled") nodes = nodes.concat(answer.value);
+        else failure = answer.reason;
+      }
+      if (!thorough && nodes.length >= NODES_ENOUGH * pods) break;
+    }
+    const replaced = new Set(changed.map(({ name }) => name));
+    return {
+      nodes:
+        changed.length > 0
+          ? [...nodes.filter(({ name }) => !replaced.has(name)), ...changed]
+          : nodes,
+      failure,
+    };
+  }
 
-async function commit(fleet: Fleet, choices: readonly Choice[]): Promise<void> {
-  const viewOf = ({ node }: Choice): number => shardOf(node.name);
-  const directoryOf = ({ ticket }: Choice): number => shardOfPod(ticket.pod);
-  const remembered = await inGroups(choices, viewOf, (shard, group) =>
-    fleet
-      .view(shard)
-      .assume(group.map((choice) => ({ ...settled(choice), shape: choice.ticket.shape }))),
-  );
-  const assumed = choices.filter((_, index) => remembered[index]);
-  try {
-    await inGroups(assumed, directoryOf, async (shard, group) => {
-      const assignments = group.map(({ ticket, node }) => ({ ...ticket.pod, node: node.name }));
-      const tried = await fleet.directory(shard).place(assignments);
-      for (const [{ ticket, node }, { result, final }] of zip(group, tried)) {
-        if (result.admitted || final) ticket.result = result;
-        else ticket.shape.refusedBy[node.name] = result.reasons;
+  /** Gives each pod the emptiest node that takes it. The view has the picks before anything is awaited. */
+  private choose(open: readonly Ticket[], nodes: readonly Summary[]): Step[] {
+    const { view, random } = this.fleet;
+    const { dryRun, changed = [] } = this.options;
+    const options = nodes.map((node) => {
+      const loads = [
+        ...(changed.includes(node) ? [] : view.loadsOn(node)),
+        ...(this.tentative.get(node.name) ?? []),
+      ];
+      // Ties fall at random, so that other isolates start on other nodes.
+      return { node, loads, rank: node.footprint.pods + loads.length + random() };
+    });
+    const alike = new Map<string, Shape>();
+    const shapes: Shape[] = [];
+    finishes(() => {
+      for (const { pod, refusedBy } of open) {
+        const shape = { demand: pod.demand, footprint: footprintOf(pod), refusedBy };
+        // Replicas differ by a few bytes of name.
+        const key = keyFor([pod.demand, pod.served, pod.bytes >> 10, refusedBy]);
+        shapes.push(alike.get(key) ?? shape);
+        if (!alike.has(key)) alike.set(key, shape);
       }
     });
-  } finally {
-    // Should this fail, the picks are forgotten after a while anyway.
-    const settling = inGroups(assumed, viewOf, (shard, group) =>
-      fleet.view(shard).settle(group.map(settled)),
-    );
-    await settling.catch(() => {});
+    const outcomes = choose(shapes, options);
+    const decided = zip(zip(open.slice(0, outcomes.length), shapes), outcomes);
+    const steps: Step[] = [];
+    for (const group of groupBy(decided, ([[, shape], outcome]) =>
+      "node" in outcome ? shape : outcome,
+    ).values()) {
+      // Alike pods of one directory shard get the same nodes, which takes fewer calls.
+      const pods =
+        group.length > 1
+          ? [...groupBy(group, ([[ticket]]) => shardOfPod(ticket.pod)).values()].flat()
+          : group;
+      const places = [
+        ...groupBy(group, ([, outcome]) => "node" in outcome && outcome.node).values(),
+      ].flat();
+      for (const [[[ticket]], [, outcome]] of zip(pods, places)) {
+        if ("node" in outcome && !dryRun) view.assume(outcome.node.name, ticket.key, outcome.load);
+        steps.push(
+          "node" in outcome
+            ? { ticket, ...outcome }
+            : {
+                ticket,
+                objections: whyNoNode(outcome.reasons, nodes.length),
+                nodesByReason: outcome.reasons,
+              },
+        );
+      }
+    }
+    return steps;
   }
-}
 
-function settled({ ticket: { pod, result }, node, load }: Choice): Settled {
-  const taken = result?.admitted && result.node === node.name ? result : undefined;
-  const pick = { uid: pod.uid ?? "", node: node.name, revision: taken?.revision };
-  return { ...load, ...pick, claims: taken?.ports ?? [] };
+  /**
+   * Asks a node that has not lately answered before anything is bound, since a pod that is sent to a broken
+   * node has to wait for it. A pod that has met a namesake is likely to meet more, so all `nodes` are asked of it.
+   */
+  private async vet(
+    open: readonly Ticket[],
+    chosen: readonly (Step & Choice)[],
+    nodes: readonly Summary[],
+  ): Promise<Step[]> {
+    const { fleet } = this;
+    const contested = open.filter(({ metNamesake }) => metNamesake);
+    const others = nodes.slice(
+      0,
+      contested.length && Math.min(MOST_QUESTIONS / contested.length, 500),
+    );
+    const questions = [
+      ...chosen.filter(({ ticket, node }) => ticket.metNamesake || !fleet.view.answers(node.name)),
+      ...others.flatMap((node) => contested.map((ticket) => ({ ticket, node }))),
+    ];
+    await inGroups(
+      questions,
+      ({ node }) => node.name,
+      async (name, group) => {
+        const pods = group.map(
+          ({
+            ticket: {
+              pod: { namespace, name, uid },
+            },
+          }) => ({ namespace, name, uid }),
+        );
+        this.calls++;
+        const taken =
+          fleet.view.answers(name) === false
+            ? undefined
+            : await fleet
+                .findNamesakes(name, pods)
+                .catch(() => fleet.view.noteReached(name, false));
+        if (taken) fleet.view.noteReached(name, true);
+        for (const [index, { ticket }] of group.entries()) {
+          // Before the directory has had its say, the namesake may be this very pod.
+          if (taken && !(taken[index] && ticket.pod.uid)) continue;
+          ticket.refusedBy[name] = [taken ? "AlreadyExists" : "NodeUnavailable"];
+          ticket.metNamesake ||= taken !== undefined;
+        }
+      },
+    );
+    return chosen.filter(({ ticket, node }) => !Object.hasOwn(ticket.refusedBy, node.name));
+  }
+
+  private async commit(steps: readonly Step[]): Promise<void> {
+    const { fleet } = this;
+    const { dryRun, ttlSeconds } = this.options;
+    if (dryRun) {
+      for (const step of steps) step.ticket.result = this.pretend(step);
+      return;
+    }
+    await inGroups(
+      steps,
+      ({ ticket }) => shardOfPod(ticket.pod),
+      async (shard, group) => {
+        const asked = group.map((step) => ({
+          pod: step.ticket.pod,
+          ...("node" in step ? { node: step.node.name } : { refusal: step.objections[0] }),
+        }));
+        this.calls++;
+        // A repeat finds its pods, unless their names were made up: they would then look taken.
+        const repeatable = group.every(({ ticket }) => ticket.pod.uid || !ticket.unnamed);
+        for (const [step, tried] of zip(
+          group,
+          await fleet.directory(shard, repeatable).place(asked, ttlSeconds),
+        ))
+          this.hear(step, tried);
+      },
+    );
+  }
+
+  private hear(step: Step, { uid, result, final }: Tried): void {
+    const { ticket } = step;
+    const { view, newUid } = this.fleet;
+    if (!uid && ticket.unnamed && result?.reason === "AlreadyExists") {
+      [ticket.pod = ticket.pod] = withNames([ticket.unnamed], newUid);
+      return;
+    }
+    ticket.pod = { ...ticket.pod, uid };
+    if (result?.admitted || final) ticket.result = result;
+    else if (!("node" in step))
+      ticket.result = {
+        ...refusedResult(ticket.pod, ...step.objections),
+        nodesByReason: step.nodesByReason,
+      };
+    if (!("node" in step) || !result || final) return;
+    const { name } = step.node;
+    if (result.node === name) view.noteReached(name, true);
+    if (result.admitted && result.node === name)
+      view.assume(name, ticket.key, { ...step.load, claims: result.ports }, result.revision);
+    if (result.admitted) return;
+    ticket.refusedBy[name] = result.reasons;
+    ticket.metNamesake ||= result.reason === "AlreadyExists";
+  }
+
+  private pretend(step: Step): Result {
+    const { uid: _, ...pod } = step.ticket.pod;
+    if (!("node" in step))
+      return { ...refusedResult(pod, ...step.objections), nodesByReason: step.nodesByReason };
+    const { node, load } = step;
+    this.tentative.set(node.name, [...(this.tentative.get(node.name) ?? []), load]);
+    return toResult({
+      ...pod,
+      node: node.name,
+      address: node.settings.address,
+      revision: node.revision,
+      state: "Granted",
+      ports: load.claims,
+    });
+  }
 }

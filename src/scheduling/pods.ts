@@ -6,17 +6,16 @@ import type { Summary } from "../core/fleet/summary";
 import { LIMITS } from "../core/limits";
 import { type Cursor, type Page, type PageQuery, takePage } from "../core/page";
 import { oldestFirst } from "../core/pod/demand";
-import { keyOf } from "../core/pod/record";
 import { type Submission, withNames } from "../core/pod/submission";
 import type { Result } from "../core/values";
 import { renderPod } from "../wire/render";
 import type { StoredPod } from "../wire/schemas";
 import type { BindTerms, Created } from "./directory";
 import type { DirectoryEntry, EntryCursor } from "./entry";
-import { cursorOfEntry, isStopping, refusedResult, renderEntry } from "./entry";
+import { cursorOfEntry, refusedResult, renderEntry, takenMessage } from "./entry";
+import type { PlacingFleet } from "./placement";
 import { place } from "./placement";
 import { inGroups, mergedPage, shardOfPod } from "./shards";
-import type { Fleet } from "./ticket";
 
 export interface CreateOptions {
   ttlSeconds?: number;
@@ -25,7 +24,7 @@ export interface CreateOptions {
 
 /** All or none. `created` is false if all were there already. */
 export async function createPods(
-  fleet: Fleet,
+  fleet: PlacingFleet,
   pods: readonly Submission[],
   options: CreateOptions,
 ): Promise<{ pods: StoredPod[]; created: boolean }> {
@@ -49,27 +48,37 @@ export async function createPods(
 
 /** A dry run may take some nodes to be `changed`. */
 export async function createAndPlace(
-  fleet: Fleet,
+  fleet: PlacingFleet,
   pods: readonly Submission[],
   { ttlSeconds, dryRun }: CreateOptions,
   changed: Summary[] = [],
 ): Promise<Result[]> {
-  const entered = zip(pods, await enter(fleet, pods, { placed: true, ttlSeconds, dryRun }));
+  // A dry run has to ask the directory apart, since it binds nothing.
+  const entered = dryRun ? await enter(fleet, pods, { placed: true, ttlSeconds, dryRun }) : [];
   const older = oldestFirst(fleet.now());
-  const entries = entered
-    .filter(([, { outcome }]) => outcome !== "taken")
-    .sort(([a], [b]) => older(a, b))
-    .map(([, { entry }]) => entry);
-  const placed = new Map(zip(entries, await place(fleet, entries, { dryRun, changed })));
-  return entered.map(
-    ([pod, { entry }]) =>
-      placed.get(entry) ??
-      refusedResult(pod, { reason: "AlreadyExists", message: takenMessage(entry) }),
+  const order = [...pods.entries()]
+    .filter(([at]) => entered[at]?.outcome !== "taken")
+    .sort(([, a], [, b]) => older(a, b));
+  const placed = await place(
+    fleet,
+    order.map(([at, pod]) => entered[at]?.entry ?? pod),
+    { ttlSeconds, dryRun, changed },
+  );
+  const results = new Map(
+    zip(
+      order.map(([at]) => at),
+      placed,
+    ),
+  );
+  return zip(pods, entered).map(
+    ([pod, taken], at) =>
+      results.get(at) ??
+      refusedResult(pod, { reason: "AlreadyExists", message: takenMessage(taken.entry) }),
   );
 }
 
 export function entryPage(
-  fleet: Fleet,
+  fleet: PlacingFleet,
   { after, limit }: PageQuery<EntryCursor>,
 ): Promise<Page<DirectoryEntry>> {
   return mergedPage(limit, cursorOfEntry, (shard, most) =>
@@ -79,7 +88,7 @@ export function entryPage(
 
 /** Each as a read of it would show it. */
 export async function podPage(
-  fleet: Fleet,
+  fleet: PlacingFleet,
   query: PageQuery<EntryCursor>,
 ): Promise<Page<StoredPod>> {
   const all = await entryPage(fleet, query);
@@ -102,7 +111,10 @@ export async function podPage(
 }
 
 /** Only its node knows how a bound pod fares, and whether it is still there. */
-async function readEntries(fleet: Fleet, entries: readonly DirectoryEntry[]): Promise<StoredPod[]> {
+async function readEntries(
+  fleet: PlacingFleet,
+  entries: readonly DirectoryEntry[],
+): Promise<StoredPod[]> {
   const pods = await inGroups(
     entries.filter(({ replaced }) => !replaced),
     ({ grant }) => grant?.node,
@@ -122,7 +134,7 @@ async function readEntries(fleet: Fleet, entries: readonly DirectoryEntry[]): Pr
 
 /** A generated name that happens to be taken is generated again. */
 async function enter(
-  fleet: Fleet,
+  fleet: PlacingFleet,
   pods: readonly Submission[],
   terms: CreateOptions & BindTerms,
 ): Promise<Created[]> {
@@ -136,12 +148,4 @@ async function enter(
         : each,
     ),
   );
-}
-
-function takenMessage(entry: DirectoryEntry): string {
-  const pod = `pod ${keyOf(entry)}`;
-  if (entry.replaced)
-    return `${pod} was replaced on ${entry.node}, and belongs to that node; delete it there first`;
-  if (isStopping(entry)) return `${pod} is still stopping on ${entry.node}; try again once it has`;
-  return `${pod} already exists${entry.node ? ` on ${entry.node}` : ""}, with another spec or metadata; delete it first`;
 }

@@ -1,151 +1,158 @@
-// One shard of the fleet view: its nodes' summaries, and the picks that they do not show yet.
+// The fleet view as one isolate has it: the nodes' summaries, and the picks that they do not show yet.
+// It may be behind, and it knows nothing of other isolates' picks. The node has the last word.
 
-import { finishes } from "../core/budget";
-import { groupBy } from "../core/collections";
-import { Guess, type Load, runsOfInterest, type Shape, withLoads } from "../core/fleet/guess";
+import { zip } from "../core/collections";
+import type { Load } from "../core/fleet/guess";
 import type { Summary } from "../core/fleet/summary";
-import { LIMITS } from "../core/limits";
 import { TIMINGS } from "../core/timings";
+import { ALL_SHARDS, shardOf } from "./shards";
 
-export interface NodePick extends Load {
-  uid: string;
-  node: string;
-}
-
-export interface Survey {
-  shapes: Shape[];
-  most: number;
-  /** A dry run's picks, which the view does not remember. */
-  tentative: NodePick[];
-  /** The nodes that a dry run takes to be changed or new, fresh from their ledgers. */
+/** What a shard of the index has that differs from `known`. */
+export interface Changes {
   changed: Summary[];
+  gone: string[];
+  /** They did not all fit. */
+  more: boolean;
 }
 
-export interface Surveyed {
-  total: number;
-  /** The emptiest nodes that take one of the shapes. */
-  nodes: Summary[];
-  /** If there is none: for each shape, how many nodes have each reason. */
-  reasons: Record<string, number>[];
-  /** The budget ran out before all nodes were tried. */
-  cutShort: boolean;
+/** Asks an index shard to tell a directory shard, once, of the next change to a Node, or else of any change. */
+export interface Subscription {
+  shard: number;
+  anyChange: boolean;
 }
 
-/** Without a revision, the node did not take the pod. */
-export interface Settled extends NodePick {
+export interface IndexCalls {
+  /** `known` has the `tagOf` each node that the caller has. */
+  changes(known: Record<string, string>, subscription?: Subscription): Promise<Changes>;
+}
+
+interface Shard {
+  nodes: Map<string, Summary>;
+  readAt: number;
+  firstReadAt: number;
+}
+
+interface Assumption extends Load {
+  /** From this revision on, the node's summary shows it. */
   revision?: number;
-}
-
-interface Assumption extends Settled {
   expiresAt: number;
 }
 
-export class View {
-  readonly nodes = new Map<string, Summary>();
-  /** By node and uid. In memory alone: they last for seconds, and the node has the last word. */
+/** Nodes and their runs of ports: about 30 MB. */
+const MOST_KEPT = 300_000;
+const NODE_WEIGHT = 10;
+
+/** A backup comes in parts under one revision, so that alone is not enough. */
+export function tagOf({ revision, footprint }: Summary): string {
+  return `${revision} ${footprint.pods}`;
+}
+
+export class FleetView {
+  private readonly shards = new Map<number, Shard>();
+  /** By node, and then by pod. */
   private readonly assumed = new Map<string, Map<string, Assumption>>();
+  private readonly reached = new Map<string, { answered: boolean; at: number }>();
+  private crowded = false;
 
-  constructor(private readonly world: { now: () => number; random: () => number }) {}
+  constructor(private readonly now: () => number) {}
 
-  survey({ shapes, most, tentative, changed }: Survey): Surveyed {
-    const all =
-      changed.length > 0
-        ? new Map([...this.nodes, ...changed.map((node) => [node.name, node] as const)])
-        : this.nodes;
-    const relevant = runsOfInterest(shapes);
-    const extra = groupBy(tentative, ({ node }) => node);
-    // Ties fall at random, so that racing callers start on different nodes.
-    const emptiestFirst = Array.from(all.values(), (node) => {
-      const assumed = changed.includes(node) ? [] : this.assumptionsOn(node);
-      const loads = [...assumed, ...(extra.get(node.name) ?? [])];
-      return { node, loads, rank: node.footprint.pods + loads.length + this.world.random() };
-    }).sort((a, b) => a.rank - b.rank);
-
-    const nodes: Summary[] = [];
-    let bytes = 0;
-    const reasons = shapes.map((): Record<string, number> => ({}));
-    const search = (): void => {
-      for (const { node, loads } of emptiestFirst) {
-        if (nodes.length >= most || bytes > LIMITS.shardPageBytes) break;
-        const loaded = withLoads(node, loads);
-        const guess = new Guess({ ...loaded, runs: relevant(loaded) });
-        const takesOne = shapes.some((shape, index) => {
-          const verdict = guess.try(shape);
-          const counts = reasons[index] ?? {};
-          for (const reason of Array.isArray(verdict) ? verdict : [])
-            counts[reason] = (counts[reason] ?? 0) + 1;
-          return !Array.isArray(verdict);
-        });
-        if (!takesOne) continue;
-        nodes.push(guess.node);
-        bytes += JSON.stringify(guess.node).length;
-      }
-    };
-    const cutShort = !finishes(search);
-    return { total: all.size, nodes, cutShort, reasons: nodes.length > 0 ? [] : reasons };
+  /** The shards from a random one on. In a fleet too large to keep, those that are here come first. */
+  order(random: number): number[] {
+    const start = Math.floor(random * ALL_SHARDS.length);
+    const all = [...ALL_SHARDS.slice(start), ...ALL_SHARDS.slice(0, start)];
+    return this.crowded
+      ? all.sort((a, b) => Number(this.shards.has(b)) - Number(this.shards.has(a)))
+      : all;
   }
 
-  /** Remembers each pick that still fits: another caller may have come since the survey. */
-  assume(picks: readonly { uid: string; node: string; shape: Shape }[]): boolean[] {
-    const relevant = runsOfInterest(picks.map(({ shape }) => shape));
-    const guesses = new Map<string, Guess>();
-    const assume = ({ uid, node: name, shape }: (typeof picks)[number]): boolean => {
-      const node = this.nodes.get(name);
-      if (!node) return false;
-      // The same pod, placed twice at once, is not in its own way.
-      if (this.assumed.get(name)?.has(uid)) return true;
-      let guess = guesses.get(name);
-      if (!guess) {
-        const loaded = withLoads(node, this.assumptionsOn(node));
-        guess = new Guess({ ...loaded, runs: relevant(loaded) });
-        guesses.set(name, guess);
-      }
-      const load = guess.try(shape);
-      if (Array.isArray(load)) return false;
-      guess.add(load);
-      this.remember({ ...load, uid, node: name });
-      return true;
-    };
-    // Past the budget a pick goes unchecked, since the node has the last word anyway.
-    const fitting = picks.map(() => true);
-    finishes(() => {
-      for (const [index, pick] of picks.entries()) fitting[index] = assume(pick);
-    });
-    return fitting;
-  }
-
-  settle(picks: readonly Settled[]): void {
-    for (const pick of picks) {
-      if (pick.revision === undefined) this.assumed.get(pick.node)?.delete(pick.uid);
-      else this.remember(pick);
+  /** With `fresh`, it asks the index however lately it has. */
+  async read(
+    shard: number,
+    index: IndexCalls,
+    fresh: boolean,
+    subscription?: Subscription,
+  ): Promise<Summary[]> {
+    const kept = this.shards.get(shard);
+    const now = this.now();
+    if (kept && !fresh && this.isWithin(kept.readAt, TIMINGS.view)) return [...kept.nodes.values()];
+    const own = kept ?? { nodes: new Map<string, Summary>(), readAt: now, firstReadAt: now };
+    // Requests that come meanwhile make do with what is here, since one must not wait on another's call.
+    own.readAt = now;
+    for (let more = true; more; ) {
+      const before = new Map(own.nodes);
+      const answer = await index.changes(
+        Object.fromEntries(Array.from(before, ([name, node]) => [name, tagOf(node)])),
+        subscription,
+      );
+      // What has arrived by another way meanwhile is no older.
+      const isUntouched = (name: string): boolean => own.nodes.get(name) === before.get(name);
+      for (const node of answer.changed) if (isUntouched(node.name)) own.nodes.set(node.name, node);
+      for (const name of answer.gone) if (isUntouched(name)) own.nodes.delete(name);
+      more = answer.more;
     }
+    this.shards.set(shard, own);
+    this.trim();
+    return [...own.nodes.values()];
   }
 
-  set(name: string, summary: Summary | undefined): void {
-    if (summary) {
-      this.nodes.set(name, summary);
-      this.assumptionsOn(summary);
-    } else {
-      this.nodes.delete(name);
-      this.assumed.delete(name);
-    }
-  }
-
-  private remember(pick: Settled): void {
-    const picks = this.assumed.get(pick.node) ?? new Map<string, Assumption>();
-    const expiresAt = this.world.now() + TIMINGS.assumption;
-    this.assumed.set(pick.node, picks.set(pick.uid, { ...pick, expiresAt }));
+  /** From an index shard that shares the isolate, as all do under a single `serve`. */
+  notePublished(name: string, summary: Summary | undefined): void {
+    const nodes = this.shards.get(shardOf(name))?.nodes;
+    if (summary) nodes?.set(name, summary);
+    else for (const each of [nodes, this.assumed, this.reached]) each?.delete(name);
   }
 
   /** Also forgets those that the summary has caught up with. */
-  private assumptionsOn({ name, revision }: Summary): Assumption[] {
+  loadsOn({ name, revision }: Summary): Load[] {
     const picks = this.assumed.get(name);
     if (!picks) return [];
-    for (const [uid, pick] of picks) {
-      const shown = pick.revision !== undefined && pick.revision <= revision;
-      if (shown || pick.expiresAt <= this.world.now()) picks.delete(uid);
-    }
+    const now = this.now();
+    for (const [key, pick] of picks)
+      if ((pick.revision ?? Number.POSITIVE_INFINITY) <= revision || pick.expiresAt <= now)
+        picks.delete(key);
     if (picks.size === 0) this.assumed.delete(name);
     return [...picks.values()];
+  }
+
+  assume(node: string, key: string, load: Load, revision?: number): void {
+    const picks = this.assumed.get(node) ?? new Map<string, Assumption>();
+    this.assumed.set(
+      node,
+      picks.set(key, { ...load, revision, expiresAt: this.now() + TIMINGS.assumption }),
+    );
+  }
+
+  forget(node: string, key: string): void {
+    this.assumed.get(node)?.delete(key);
+  }
+
+  noteReached(node: string, answered: boolean): void {
+    this.reached.set(node, { answered, at: this.now() });
+  }
+
+  /** Whether the node has lately answered a call. Undefined if it has not lately had one. */
+  answers(node: string): boolean | undefined {
+    const last = this.reached.get(node);
+    return last && this.isWithin(last.at, TIMINGS.reached) ? last.answered : undefined;
+  }
+
+  /** A clock may go back. */
+  private isWithin(since: number, ms: number): boolean {
+    return Math.abs(this.now() - since) < ms;
+  }
+
+  private trim(): void {
+    const weights = Array.from(this.shards.values(), ({ nodes }) =>
+      [...nodes.values()].reduce((sum, { runs }) => sum + NODE_WEIGHT + runs.length, 0),
+    );
+    let total = weights.reduce((a, b) => a + b, 0);
+    this.crowded = (total / weights.length) * ALL_SHARDS.length > MOST_KEPT;
+    for (const [[shard, { firstReadAt }], weight] of zip([...this.shards], weights)) {
+      // In turn, so that all shards get their share of the pods.
+      if (total <= MOST_KEPT && !(this.crowded && !this.isWithin(firstReadAt, TIMINGS.assumption)))
+        continue;
+      this.shards.delete(shard);
+      total -= weight;
+    }
   }
 }

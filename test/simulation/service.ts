@@ -8,7 +8,7 @@ import { LedgerWrites } from "../../src/objects/ledger/writes";
 import { Directory } from "../../src/scheduling/directory";
 import { place } from "../../src/scheduling/placement";
 import { ALL_SHARDS, shardOf } from "../../src/scheduling/shards";
-import { View } from "../../src/scheduling/view";
+import { FleetView } from "../../src/scheduling/view";
 import { checkCommit, Witness } from "./invariants";
 import { copy, MemoryStore } from "./memory-store";
 import { Lost } from "./network";
@@ -101,16 +101,13 @@ class Node {
 export class Service {
   entries = new Map();
   directories = [];
-  views = [];
+  summaries = new Map();
 
   constructor(
     readonly net,
     size,
   ) {
-    for (const shard of ALL_SHARDS) {
-      this.restartDirectory(shard);
-      this.restartView(shard);
-    }
+    for (const shard of ALL_SHARDS) this.restartDirectory(shard);
     const remote = (find) => (shard) =>
       new Proxy(
         {},
@@ -123,18 +120,22 @@ export class Service {
             },
         },
       );
-    const publish = (shard) => ({
+    const { summaries } = this;
+    const index = (shard) => ({
       publish: ({ name, content: { summary } }) => {
-        const view = this.views[shard];
-        if (!(view.nodes.get(name)?.revision > summary.revision)) view.set(name, summary);
+        if (!(summaries.get(name)?.revision > summary.revision)) summaries.set(name, summary);
       },
+      changes: () => ({
+        changed: [...summaries.values()].filter(({ name }) => shardOf(name) === shard),
+        gone: [],
+      }),
     });
     this.fleet = {
       now: () => net.now,
       newUid: net.newUid,
       random: net.random,
-      view: remote((shard) => this.views[shard]),
-      index: remote(publish),
+      view: new FleetView(() => net.now),
+      index: remote(index),
       directory: remote((shard) => this.directories[shard]),
       findNamesakes: (name, pods) => this.node(name).call(({ reads }) => reads.findNamesakes(pods)),
       readPods: (name, pods) => this.node(name).call(({ reads }) => reads.getPods(pods)),
@@ -144,10 +145,8 @@ export class Service {
 
   node = (name) => this.nodes.find((each) => each.name === name);
 
-  restartView(shard) {
-    const summaries = this.views[shard]?.nodes ?? [];
-    this.views[shard] = new View({ now: () => this.net.now, random: this.net.random });
-    for (const [name, summary] of summaries) this.views[shard].set(name, summary);
+  restartView() {
+    this.fleet.view = new FleetView(() => this.net.now);
   }
 
   /** What the old one had under way can neither write nor call any more. */
@@ -159,17 +158,22 @@ export class Service {
         if (this.directories[shard] !== directory) throw new Lost();
         return work(...args);
       };
+    const unwritten = new Map();
+    const write = alive((puts, removals) => {
+      for (const entry of [...unwritten.values(), ...puts]) entries.set(keyOf(entry), copy(entry));
+      for (const name of removals) entries.delete(keyOf(name));
+      unwritten.clear();
+    });
     const store = {
-      get: alive((name) => entries.get(keyOf(name))),
-      due: alive((now) =>
-        [...entries]
+      get: alive((name) => unwritten.get(keyOf(name)) ?? entries.get(keyOf(name))),
+      due: alive((now) => {
+        write([], []);
+        return [...entries]
           .filter(([key, { dueAt }]) => dueAt <= now && shardOf(key) === shard)
-          .map(([, entry]) => entry),
-      ),
-      write: alive((puts, removals) => {
-        for (const entry of puts) entries.set(keyOf(entry), copy(entry));
-        for (const name of removals) entries.delete(keyOf(name));
+          .map(([, entry]) => entry);
       }),
+      write: (puts, removals) => puts.length + removals.length > 0 && write(puts, removals),
+      writeLater: alive((puts) => puts.map((entry) => unwritten.set(keyOf(entry), entry))),
     };
     const ledger = alive((name) => {
       const node = this.node(name);

@@ -206,7 +206,7 @@ export async function simulate(seed, steps) {
     ({ node }) => node.move(),
     ({ cluster }) => cluster.create(),
     ({ cluster }) => cluster.delete(),
-    ({ node }) => service.restartView(shardOf(node.name)),
+    () => service.restartView(),
     () => service.restartDirectory(shardOf(`default/s${net.below(5)}`)),
     () => Object.assign(net, { now: net.now + net.oneOf([-20_000, 5_000, 40_000]) }),
   ];

@@ -81,10 +81,6 @@ export class Guess {
     this.occupancy = { ...empty, held, used: usedOf(node), footprint: node.footprint };
   }
 
-  get pods(): number {
-    return this.occupancy.footprint.pods;
-  }
-
   /** What the pod would take, or the reasons why it does not fit. */
   try({ demand, footprint, refusedBy }: Shape): Load | string[] {
     const { name, skipped } = this.node;

@@ -2,6 +2,7 @@ import { LIMITS } from "../../core/limits";
 import { type Page, type PageQuery, takePage } from "../../core/page";
 import type { Demand } from "../../core/pod/demand";
 import type { PodName } from "../../core/pod/record";
+import { keyOf } from "../../core/pod/record";
 import type { PortPick } from "../../core/ports/pick";
 import { TIMINGS } from "../../core/timings";
 import type { EntryStore } from "../../scheduling/binder";
@@ -40,32 +41,58 @@ const DUE_PER_ROUND = 500;
 type Row = { entry: string; manifest: string };
 
 export class EntryTable implements EntryStore {
+  private readonly unwritten = new Map<string, DirectoryEntry>();
+
   constructor(
     private readonly storage: DurableObjectStorage,
     private readonly alarm: Alarm,
   ) {}
 
   get({ namespace, name }: PodName): DirectoryEntry | undefined {
-    return this.select(BY_NAME, namespace, name)[0];
+    return (
+      this.unwritten.get(keyOf({ namespace, name })) ?? this.select(BY_NAME, namespace, name)[0]
+    );
   }
 
   due(now: number): DirectoryEntry[] {
+    this.flush();
     return this.select("due_at <= ? ORDER BY due_at LIMIT ?", now, DUE_PER_ROUND);
   }
 
   nextDue(): number {
+    this.flush();
     return earliest(this.storage.sql, "min(due_at) AS at FROM entries WHERE due_at IS NOT NULL");
   }
 
   page({ after = ["", ""], limit }: PageQuery<EntryCursor>): Page<DirectoryEntry> {
+    this.flush();
     const rows = this.rows("(namespace, name) > (?, ?) ORDER BY namespace, name", ...after);
     return takePage(sized(rows, toEntry), cursorOfEntry, limit, LIMITS.shardPageBytes);
   }
 
+  writeLater(puts: readonly DirectoryEntry[]): void {
+    for (const entry of puts) this.unwritten.set(keyOf(entry), entry);
+  }
+
   write(puts: readonly DirectoryEntry[], removals: readonly PodName[]): void {
-    if (puts.length + removals.length === 0) return;
+    if (puts.length + removals.length > 0) this.commit(puts, removals);
+  }
+
+  private flush(): void {
+    if (this.unwritten.size > 0) this.commit([], []);
+  }
+
+  private commit(puts: readonly DirectoryEntry[], removals: readonly PodName[]): void {
     const { sql } = this.storage;
     this.storage.transactionSync(() => {
+      for (const { manifest: _stored, ...entry } of this.unwritten.values())
+        sql.exec(
+          `UPDATE entries SET due_at = ?, entry = ? WHERE ${BY_NAME}`,
+          entry.dueAt ?? null,
+          JSON.stringify(entry),
+          entry.namespace,
+          entry.name,
+        );
       for (const { manifest, ...entry } of puts) {
         const { namespace, name, dueAt = null } = entry;
         sql.exec(UPSERT, namespace, name, dueAt, JSON.stringify(entry), manifest);
@@ -73,6 +100,7 @@ export class EntryTable implements EntryStore {
       for (const { namespace, name } of removals)
         sql.exec(`DELETE FROM entries WHERE ${BY_NAME}`, namespace, name);
     });
+    this.unwritten.clear();
     for (const { dueAt } of puts) if (dueAt !== undefined) this.alarm.ringBy(dueAt);
   }
 

@@ -2,6 +2,7 @@ import { spend } from "../../core/budget";
 import { zip } from "../../core/collections";
 import { lackOfRoom } from "../../core/fleet/guess";
 import type { Details, Publication, Summary } from "../../core/fleet/summary";
+import { own } from "../../core/json";
 import type { PlacedPort } from "../../core/ledger/held-ports";
 import { isHeldBy, isUnseen } from "../../core/ledger/held-ports";
 import { LIMITS } from "../../core/limits";
@@ -16,8 +17,10 @@ import { compareText } from "../../core/text";
 import { TIMINGS } from "../../core/timings";
 import type { Claim, HeldPort } from "../../core/values";
 import type { Remote } from "../../scheduling/fleet";
-import { View } from "../../scheduling/view";
+import type { Changes } from "../../scheduling/view";
+import { tagOf } from "../../scheduling/view";
 import type { LedgerReads } from "../ledger/reads";
+import { FLEET_VIEW } from "./isolate-view";
 import type { NodeTable, Remembered } from "./node-table";
 
 export type ListedNode = Details & { name: string };
@@ -40,22 +43,40 @@ const LAG_MEMORY_MS = 60_000;
 const HOLDERS_PER_PAGE = 50_000;
 
 /** One shard of the fleet view. All that it has, but the names, can be fetched again from the nodes. */
-export class IndexShard extends View {
+export class IndexShard {
+  private readonly nodes = new Map<string, Summary>();
   private worstLag = { ms: 0, at: 0 };
 
   constructor(
     private readonly table: NodeTable,
     private readonly ledgerOf: (node: string) => Remote<LedgerReads>,
   ) {
-    super({ now: () => Date.now(), random: Math.random });
-    for (const summary of table.summaries()) this.set(summary.name, summary);
+    for (const summary of table.summaries()) this.nodes.set(summary.name, summary);
   }
 
   publish(publication: Publication, rewrite = false): void {
     if (!this.table.put(publication, rewrite)) return;
-    this.set(publication.name, publication.content?.summary);
+    const { name, content } = publication;
+    if (content) this.nodes.set(name, content.summary);
+    else this.nodes.delete(name);
+    FLEET_VIEW.notePublished(name, content?.summary);
     const [ms, at] = [Date.now() - publication.changedAt, Date.now()];
     if (ms >= this.worstLag.ms || at - this.worstLag.at > LAG_MEMORY_MS) this.worstLag = { ms, at };
+  }
+
+  changes(known: Record<string, string>): Changes {
+    const differing = [...this.nodes.values()].filter(
+      (node) => own(known, node.name) !== tagOf(node),
+    );
+    const sizes = (function* () {
+      for (const node of differing) yield [node, JSON.stringify(node).length] as const;
+    })();
+    const { items, next } = takePage(sizes, () => true, LIMITS.pageItems, LIMITS.shardPageBytes);
+    return {
+      changed: items,
+      gone: Object.keys(known).filter((name) => !this.nodes.has(name)),
+      more: next !== undefined,
+    };
   }
 
   listNames(query: PageQuery<[string]>): Page<string> {

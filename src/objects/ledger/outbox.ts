@@ -3,8 +3,8 @@ import { type Publication, summarize } from "../../core/fleet/summary";
 import type { Change, Release } from "../../core/ledger/draft";
 import { originOf } from "../../core/pod/origin";
 import { TIMINGS } from "../../core/timings";
+import type { PlacingFleet } from "../../scheduling/placement";
 import { inGroups, shardOf } from "../../scheduling/shards";
-import type { Fleet } from "../../scheduling/ticket";
 import type { Commit, StoredLedger } from "./stored-ledger";
 
 const RELEASES_PER_ROUND = 2_000;
@@ -12,7 +12,7 @@ const RELEASES_PER_ROUND = 2_000;
 /** A node with so many commits in one summary sends the next one later. */
 const BUSY_COMMITS = 8;
 
-export interface OutboxWorld extends Pick<Fleet, "now" | "random" | "directory"> {
+export interface OutboxWorld extends Pick<PlacingFleet, "now" | "random" | "directory"> {
   index(shard: number): { publish(publication: Publication): Promise<void> };
   ringBy(time: number): void;
 }

@@ -1,0 +1,87 @@
+// Placement beside an API server, etcd and a scheduler whose rate limit is lifted. A pod counts once it is bound.
+
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+import { setTimeout as pause } from "node:timers/promises";
+import { withApiServer } from "./api-server.js";
+import { atLeast, interleaved, list, load, pod, timed, times, withService } from "./harness.js";
+
+const NODES = 200;
+const ROUNDS = 5;
+const PODS = "/api/v1/namespaces/default/pods";
+const allocatable = { cpu: "64", memory: "256Gi", pods: "1000" };
+
+let serial = 0;
+/** Each port is wanted on a quarter of the nodes. */
+const nextPod = () => pod(`p${++serial}`, 1000 + Math.floor(serial / (NODES / 4)));
+
+async function startKubernetes({ call, cwd, start, stream }) {
+  const clientConnection = { kubeconfig: "kubeconfig", qps: 100_000, burst: 100_000 };
+  const config = {
+    apiVersion: "kubescheduler.config.k8s.io/v1",
+    kind: "KubeSchedulerConfiguration",
+    clientConnection,
+  };
+  writeFileSync(join(cwd, "scheduler"), JSON.stringify(config));
+  start("kube-scheduler --config=scheduler --leader-elect=false --secure-port=0");
+  await load(NODES, 8, (i) =>
+    call("POST", "/api/v1/nodes", { metadata: { name: `n${i}` }, status: { allocatable } }),
+  );
+  const waiting = new Map();
+  const input = await stream(`${PODS}?watch=true&fieldSelector=spec.nodeName!=`);
+  createInterface({ input })
+    .on("error", () => {})
+    .on("line", (line) => waiting.get(/"name":"(p\d+)"/.exec(line)?.[1])?.());
+  /** Returns once the pod is created, with a promise that it is bound. */
+  return async () => {
+    const created = nextPod();
+    const bound = new Promise((resolve) => waiting.set(created.metadata.name, resolve));
+    await call("POST", PODS, created);
+    return { bound };
+  };
+}
+
+export function placement() {
+  return withApiServer((cluster) =>
+    withService(async ({ call }) => {
+      if (!cluster) throw new Error("this needs Kubernetes, which npm run test:e2e installs");
+      const create = await startKubernetes(cluster);
+      await load(NODES, 8, (i) => call("PUT", `/v1/nodes/n${i}`, { status: { allocatable } }));
+      await (await create()).bound;
+      const oneByOne = (count, callers) => [
+        () => load(count, callers, async () => (await create()).bound),
+        () => load(count, callers, () => call("POST", "/v1/placements", nextPod())),
+      ];
+      const atOnce = [
+        async () => {
+          const all = [];
+          await load(500, 32, async () => all.push((await create()).bound));
+          await Promise.all(all);
+        },
+        () => call("POST", "/v1/placements", list(times(500, nextPod))),
+      ];
+      const results = [];
+      for (const [what, count, sides, target] of [
+        ["placements from 16 callers", 1500, oneByOne(1500, 16), 1.5],
+        ["placements from one caller", 600, oneByOne(600, 1), 2],
+        ["500 pods in one request", 500, atOnce, 4],
+      ]) {
+        // The pause lets each side finish what it does after its answers.
+        const measure = (side) => () => timed(side).finally(() => pause(2500));
+        const [theirs, ours] = (await interleaved(ROUNDS, sides.map(measure))).map(
+          (ms) => (1000 * count) / ms,
+        );
+        results.push(
+          atLeast(
+            `${what} against Kubernetes`,
+            ours / theirs,
+            target,
+            `${ours.toFixed(0)}/s against ${theirs.toFixed(0)}/s`,
+          ),
+        );
+      }
+      return results;
+    }),
+  );
+}
