@@ -9,6 +9,23 @@ const mounted = (...mounts) => ({
   ...container({ volumeMounts: mounts }),
 });
 const init = (fields) => spec({ initContainers: [{ name: "init", image: "app:1", ...fields }] });
+const sysctl = (name, more) =>
+  spec({ securityContext: { sysctls: [{ name, value: "1" }] }, ...more });
+const appArmor = (name) => ({
+  metadata: {
+    annotations: { [`container.apparmor.security.beta.kubernetes.io/${name}`]: "unconfined" },
+  },
+});
+const affine = (requirement) =>
+  spec({
+    affinity: {
+      podAffinity: {
+        requiredDuringSchedulingIgnoredDuringExecution: [
+          { topologyKey: "zone", labelSelector: { matchExpressions: [requirement] } },
+        ],
+      },
+    },
+  });
 const probe = { tcpSocket: { port: 80 } };
 
 export const KUBELET_VERDICTS = [
@@ -32,7 +49,7 @@ export const KUBELET_VERDICTS = [
   [container({ command: "sleep 5" }), "containers[0].command"],
   [container({ args: ["sleep", 5] }), "args[1]"],
   [container({ imagePullPolicy: "always" }), "imagePullPolicy"],
-  [container({ restartPolicy: "Always" }), "containers[0].restartPolicy"],
+
   [container({ volumeMounts: [{ name: "none", mountPath: "/a" }] }), "volumeMounts"],
   [mounted({ name: "v", mountPath: "/a" }, { name: "v", mountPath: "/a" }), "volumeMounts"],
   [mounted({ name: "v", mountPath: "/a", subPath: "../b" }), "subPath"],
@@ -53,6 +70,26 @@ export const KUBELET_VERDICTS = [
   [spec({ schedulingGates: [{ name: "later" }] }), "spec.schedulingGates"],
   [spec({ hostAliases: [{ ip: "gateway" }] }), "hostAliases[0].ip"],
   [spec({ tolerations: [{ key: "a", operator: "Exists", value: "b" }] }), "tolerations[0].value"],
+  [mounted({ name: "v", mountPath: "/a", mountPropagation: "Bidirectional" }), "volumeMounts"],
+  [mounted({ name: "v", mountPath: "/a", recursiveReadOnly: "Enabled" }), "recursiveReadOnly"],
+  [sysctl("net.core.somaxconn", { hostNetwork: true }), "spec.securityContext"],
+  [sysctl("kernel.shm_rmid_forced", { hostIPC: true }), "spec.securityContext"],
+  [sysctl("Not a name"), "sysctls[0].name"],
+  [container({ lifecycle: { preStop: { sleep: { seconds: 31 } } } }), "lifecycle"],
+  [container({ resources: { limits: { "hugepages-2Mi": "2Mi" } } }), "resources"],
+  [container({ securityContext: { procMount: "Unmasked" } }), "securityContext"],
+  [
+    container({
+      securityContext: {
+        allowPrivilegeEscalation: false,
+        capabilities: { add: ["CAP_SYS_ADMIN"] },
+      },
+    }),
+    "capabilities",
+  ],
+  [appArmor("other"), "metadata.annotations"],
+  [spec({ dnsConfig: { searches: ["not a name"] } }), "dnsConfig.searches"],
+  [affine({ key: "a", operator: "In" }), "matchExpressions[0].values"],
   [{ metadata: { labels: { app: "my app" } } }, "metadata.labels"],
   [{ metadata: { annotations: { "prometheus.io/port": 9100 } } }, "metadata.annotations"],
   [{ metadata: { name: "a".repeat(250) } }, "metadata.name"],
@@ -60,6 +97,19 @@ export const KUBELET_VERDICTS = [
   [spec({ madeUp: [1], priorityClassName: "system-node-critical" }), null],
   [spec({ automountServiceAccountToken: false, imagePullSecrets: [] }), null],
   [volume({}), null],
+  [mounted({ name: "v", mountPath: "/a", readOnly: true, recursiveReadOnly: "IfPossible" }), null],
+  [sysctl("net.ipv4.ip_unprivileged_port_start"), null],
+  [container({ lifecycle: { preStop: { sleep: { seconds: 30 } } } }), null],
+  [container({ resources: { limits: { "hugepages-2Mi": "2Mi", memory: "1Mi" } } }), null],
+  [
+    container({
+      securityContext: { allowPrivilegeEscalation: false, capabilities: { add: ["SYS_ADMIN"] } },
+    }),
+    null,
+  ],
+  [appArmor("app"), null],
+  [spec({ dnsConfig: { searches: ["example.com.", "_srv.example.com", "."] } }), null],
+  [affine({ key: "a", operator: "Exists" }), null],
   [volume({ projected: { sources: [{ downwardAPI: { items: [] } }] } }), null],
   [env({ name: "my.var-1", value: null }), null],
   [env({ valueFrom: { fieldRef: { fieldPath: "metadata.labels['app']" } } }), null],

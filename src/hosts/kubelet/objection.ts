@@ -1,8 +1,10 @@
 // Would a kubelet refuse this pod? One that it refuses voids its whole list.
+
 import { isObject, type JsonObject, own } from "../../core/json";
 import { parseMilli } from "../../core/quantity";
 import POD_TYPES from "./pod-types.json";
-import { type Fault, metadataFault, RULES } from "./rules";
+import type { Fault } from "./rule-parts";
+import { appArmorFault, metadataFault, RULES } from "./rules";
 
 /** `[]T` is a list, `{}T` a map, `=A|B` one of some words, and a leading `!` means required. */
 const TYPES: Record<string, Record<string, string>> = POD_TYPES;
@@ -25,7 +27,9 @@ export function kubeletObjection(pod: {
   spec: JsonObject;
 }): string | undefined {
   const fault =
-    within("metadata", metadataFault(pod.metadata)) ?? within("spec", faultOf(pod.spec, "PodSpec"));
+    within("metadata", metadataFault(pod.metadata)) ??
+    within("spec", faultOf(pod.spec, "PodSpec")) ??
+    within("metadata", appArmorFault(pod));
   return fault && `${fault[0].slice(0, 200)}: ${fault[1]}`;
 }
 

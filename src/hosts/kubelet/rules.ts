@@ -1,97 +1,35 @@
 // What a kubelet asks of a static pod beyond its field types. Each rule sees one mapping of the
 // type that it is filed under, whose fields are known to be well typed.
-import { isObject, type JsonObject } from "../../core/json";
+
+import type { JsonObject } from "../../core/json";
 import { byteLength } from "../../core/text";
-import {
-  canonicalAddress,
-  dnsLabel,
-  dnsSubdomain,
-  isLabel,
-  portNumber,
-} from "../../manifest/fields";
-import { portName } from "../../manifest/kubernetes/pod-schema";
+import { canonicalAddress, dnsSubdomain, isLabel } from "../../manifest/fields";
 import { MIRROR_ANNOTATION } from "../existing-pod";
 import POD_TYPES from "./pod-types.json";
-
-export type Fault = [field: string, why: string] | undefined;
-type Rule = (value: JsonObject) => Fault;
+import {
+  all,
+  at,
+  atLeast,
+  type Fault,
+  ids,
+  isKey,
+  isLabelSet,
+  isSet,
+  label,
+  mode,
+  must,
+  never,
+  objects,
+  oneOf,
+  port,
+  profile,
+  type Rule,
+  relative,
+  unique,
+} from "./rule-parts";
 
 const ANNOTATION_BYTES = 256 * 1024;
-
 const NO_API = "a static pod cannot refer to objects of an API server";
-
-const isSet = (value: unknown): boolean =>
-  value != null && value !== "" && !(Array.isArray(value) && value.length === 0);
-const objects = (list: unknown): JsonObject[] => (Array.isArray(list) ? list.filter(isObject) : []);
-const at = (value: unknown, key: string): unknown => (isObject(value) ? value[key] : undefined);
-
-const isKey = (key: unknown): boolean => isLabel(key, "");
-
-const isLabelSet = (labels: unknown): boolean =>
-  Object.entries(Object(labels)).every(([key, value]) => isLabel(key, value));
-
-const all =
-  (...rules: Rule[]): Rule =>
-  (value) =>
-    rules.reduce<Fault>((found, rule) => found ?? rule(value), undefined);
-
-/** Of `keys`, those that are set must pass. */
-function must(
-  keys: string,
-  why: string,
-  passes: (field: unknown, whole: JsonObject) => unknown,
-): Rule {
-  const names = keys.split(" ");
-  return (value) => {
-    const key = names.find((name) => isSet(value[name]) && !passes(value[name], value));
-    return key ? [key, why] : undefined;
-  };
-}
-
-const never = (keys: string, why: string): Rule => must(keys, why, () => false);
-const atLeast = (least: number, keys: string): Rule =>
-  must(keys, `must be ${least} or more`, (n) => Number(n) >= least);
-const label = (keys: string): Rule =>
-  must(keys, "must be a DNS label", (name) => dnsLabel.safeParse(name).success);
-const relative = (keys: string): Rule =>
-  must(
-    keys,
-    "must be a relative path without ..",
-    (path) => !/^\/|(^|\/)\.\.(\/|$)/.test(`${path}`),
-  );
-const mode = must(
-  "mode defaultMode",
-  "must be a file mode from 0 to 511",
-  (n) => Number(n) >= 0 && Number(n) <= 0o777,
-);
-const ids = must(
-  "runAsUser runAsGroup fsGroup supplementalGroups",
-  "must be from 0 to 2147483647",
-  (id) => [id].flat().every((each) => Number(each) >= 0 && Number(each) < 2 ** 31),
-);
-const port = must(
-  "port",
-  "must be a port's number or name",
-  (value) => (typeof value === "string" ? portName : portNumber).safeParse(value).success,
-);
-const unique = (list: string, key: string): Rule =>
-  must(
-    list,
-    `repeats a ${key}`,
-    (items) => new Set(objects(items).map((item) => item[key])).size === objects(items).length,
-  );
-const profile: Rule = ({ type, localhostProfile }) =>
-  (type === "Localhost") === isSet(localhostProfile)
-    ? undefined
-    : ["localhostProfile", "goes with the type Localhost"];
-
-function oneOf(keys: readonly string[], least = 1): Rule {
-  return (value) => {
-    const set = keys.filter((key) => isSet(value[key]));
-    if (set.length > 1) return [set[1] ?? "", `cannot be combined with ${set[0]}`];
-    return set.length < least ? ["", `needs one of ${keys.join(", ")}`] : undefined;
-  };
-}
 
 const containers: Rule = (spec) => {
   const volumes = new Set(objects(spec.volumes).map(({ name }) => name));
@@ -102,21 +40,39 @@ const containers: Rule = (spec) => {
     "lifecycle livenessProbe readinessProbe startupProbe",
     "is only for containers and sidecars",
   );
-  const restart = "is only for init containers, as Always";
+  const grace = Number(spec.terminationGracePeriodSeconds ?? 30);
+  const fitsPod = all(
+    mounts,
+    must("lifecycle", "sleeps for longer than terminationGracePeriodSeconds", (lifecycle) =>
+      Object.values(Object(lifecycle)).every(
+        (hook) => Number(at(at(hook, "sleep"), "seconds") ?? 0) <= grace,
+      ),
+    ),
+    must(
+      "securityContext",
+      "procMount Unmasked needs hostUsers: false",
+      (context) => at(context, "procMount") !== "Unmasked" || spec.hostUsers === false,
+    ),
+  );
   for (const list of ["containers", "initContainers"]) {
     for (const [index, container] of objects(spec[list]).entries()) {
-      const rule =
-        list === "containers"
-          ? never("restartPolicy", restart)
-          : container.restartPolicy
-            ? must("restartPolicy", restart, (policy) => policy === "Always")
-            : hooks;
-      const fault = mounts(container) ?? rule(container);
+      const fault =
+        fitsPod(container) ??
+        (list === "initContainers" && container.restartPolicy !== "Always"
+          ? hooks(container)
+          : undefined);
       if (fault) return [`${list}[${index}].${fault[0]}`, fault[1]];
     }
   }
   return undefined;
 };
+
+const IPC_SYSCTL =
+  /^(kernel[./](sem|shm(all|max|mni|_rmid_forced)?|msg(max|mnb|mni)?)$|fs[./]mqueue[./])/;
+const SYSCTL_PART = /^[a-z0-9]([-_a-z0-9]*[a-z0-9])?$/;
+const SEARCH_PART = /^_?[a-z0-9]([-_a-z0-9]*[a-z0-9])?$/;
+const hasParts = (name: string, separator: RegExp, part: RegExp): boolean =>
+  name.length <= 253 && name.split(separator).every((each) => part.test(each));
 
 const FIELD_PATH =
   /^(metadata\.(name|namespace|uid|(labels|annotations)(\['[^']+'\])?)|spec\.(nodeName|serviceAccountName)|status\.(hostIP|podIP)s?)$/;
@@ -149,6 +105,16 @@ export const RULES: Record<string, Rule> = {
       (on, spec) => on || !(spec.hostNetwork || spec.hostPID || spec.hostIPC),
     ),
     unique("volumes", "name"),
+    must(
+      "securityContext",
+      "sets a sysctl of a namespace that the pod shares with its host",
+      (context, { hostNetwork, hostIPC }) =>
+        objects(at(context, "sysctls")).every(
+          ({ name }) =>
+            !(hostNetwork && /^net[./]/.test(`${name}`)) &&
+            !(hostIPC && IPC_SYSCTL.test(`${name}`)),
+        ),
+    ),
     containers,
   ),
   Container: all(
@@ -164,16 +130,35 @@ export const RULES: Record<string, Rule> = {
       "takes no terminationGracePeriodSeconds",
       (probe) => !isSet(at(probe, "terminationGracePeriodSeconds")),
     ),
-    never("volumeDevices restartPolicyRules", "cannot be set on a static pod"),
+    never("volumeDevices", "cannot be set on a static pod"),
+    must(
+      "restartPolicyRules",
+      "needs the container's own restartPolicy",
+      (_, { restartPolicy }) => restartPolicy,
+    ),
+    must(
+      "volumeMounts",
+      "mountPropagation Bidirectional needs a privileged container",
+      (list, { securityContext }) =>
+        at(securityContext, "privileged") ||
+        objects(list).every(({ mountPropagation }) => mountPropagation !== "Bidirectional"),
+    ),
   ),
-  ResourceRequirements: never("claims", NO_API),
+  ResourceRequirements: all(never("claims", NO_API), ({ requests, limits }) => {
+    const names = Object.keys({ ...Object(requests), ...Object(limits) });
+    const alone =
+      names.some((name) => name.startsWith("hugepages-")) &&
+      !names.includes("cpu") &&
+      !names.includes("memory");
+    return alone ? ["", "hugepages need cpu or memory too"] : undefined;
+  }),
   EnvVar: all(
     must("name", "must be printable ASCII without =", (name) => /^[ -<>-~]+$/.test(`${name}`)),
     oneOf(["value", "valueFrom"], 0),
   ),
   EnvVarSource: all(
     never("configMapKeyRef secretKeyRef", NO_API),
-    oneOf(["fieldRef", "resourceFieldRef"]),
+    oneOf(["fieldRef", "resourceFieldRef", "fileKeyRef"]),
     must(
       "fieldRef",
       "must name one label or annotation",
@@ -219,7 +204,16 @@ export const RULES: Record<string, Rule> = {
     (path) => !`${path}`.split("/").includes(".."),
   ),
   NFSVolumeSource: must("path", "must be absolute", (path) => `${path}`.startsWith("/")),
-  VolumeMount: all(relative("subPath subPathExpr"), oneOf(["subPath", "subPathExpr"], 0)),
+  VolumeMount: all(
+    relative("subPath subPathExpr"),
+    oneOf(["subPath", "subPathExpr"], 0),
+    must(
+      "recursiveReadOnly",
+      "needs readOnly, and no mountPropagation",
+      (how, { readOnly, mountPropagation }) =>
+        how === "Disabled" || (readOnly && (mountPropagation ?? "None") === "None"),
+    ),
+  ),
   Probe: all(
     oneOf(["exec", "httpGet", "tcpSocket", "grpc"]),
     atLeast(
@@ -229,11 +223,15 @@ export const RULES: Record<string, Rule> = {
     atLeast(1, "terminationGracePeriodSeconds"),
   ),
   LifecycleHandler: oneOf(["exec", "httpGet", "tcpSocket", "sleep"]),
+  SleepAction: atLeast(0, "seconds"),
   ExecAction: oneOf(["command"]),
   HTTPGetAction: port,
   TCPSocketAction: port,
   GRPCAction: port,
   HTTPHeader: must("name", "must be a header's name", (name) => /^[-A-Za-z0-9]+$/.test(`${name}`)),
+  Sysctl: must("name", "must be a sysctl's name", (name) =>
+    hasParts(`${name}`, /[./]/, SYSCTL_PART),
+  ),
   PodSecurityContext: all(ids, unique("sysctls", "name")),
   SecurityContext: all(
     ids,
@@ -241,6 +239,13 @@ export const RULES: Record<string, Rule> = {
       "privileged",
       "contradicts allowPrivilegeEscalation",
       (on, context) => !on || context.allowPrivilegeEscalation !== false,
+    ),
+    must(
+      "capabilities",
+      "CAP_SYS_ADMIN contradicts allowPrivilegeEscalation",
+      (capabilities, context) =>
+        context.allowPrivilegeEscalation !== false ||
+        ![at(capabilities, "add")].flat().includes("CAP_SYS_ADMIN"),
     ),
   ),
   SeccompProfile: profile,
@@ -251,10 +256,20 @@ export const RULES: Record<string, Rule> = {
       [names].flat().every((name) => dnsSubdomain.safeParse(name).success),
     ),
   ),
-  PodDNSConfig: must(
-    "nameservers",
-    "must be up to three IP addresses",
-    (list) => Array.isArray(list) && list.length <= 3 && list.every(canonicalAddress),
+  PodDNSConfig: all(
+    must(
+      "nameservers",
+      "must be up to three IP addresses",
+      (list) => Array.isArray(list) && list.length <= 3 && list.every(canonicalAddress),
+    ),
+    must(
+      "searches",
+      "must be up to 32 DNS names",
+      (list) =>
+        Array.isArray(list) &&
+        list.length <= 32 &&
+        list.every((name) => name === "." || hasParts(name.replace(/\.$/, ""), /\./, SEARCH_PART)),
+    ),
   ),
   Toleration: all(
     must("key", "must be a label's key", isKey),
@@ -271,6 +286,10 @@ export const RULES: Record<string, Rule> = {
   ),
   NodeSelector: oneOf(["nodeSelectorTerms"]),
   NodeSelectorRequirement: must("key", "must be a label's key", isKey),
+  LabelSelectorRequirement: ({ operator, values }) =>
+    /^(In|NotIn)$/.test(`${operator}`) === isSet(values)
+      ? undefined
+      : ["values", "In and NotIn take some values, and the others none"],
   PreferredSchedulingTerm: must(
     "weight",
     "must be from 1 to 100",
@@ -308,3 +327,24 @@ export const metadataFault: Rule = all(
     (annotations) => at(annotations, MIRROR_ANNOTATION) === undefined,
   ),
 );
+
+const APP_ARMOR = "container.apparmor.security.beta.kubernetes.io/";
+
+export function appArmorFault({ metadata, spec }: Record<"metadata" | "spec", JsonObject>): Fault {
+  const names = new Set(
+    [...objects(spec.containers), ...objects(spec.initContainers)].map(
+      ({ name }) => APP_ARMOR + name,
+    ),
+  );
+  return must(
+    "annotations",
+    "has an AppArmor profile that is not valid, or for a container that the pod lacks",
+    (annotations) =>
+      Object.entries(Object(annotations)).every(
+        ([key, value]) =>
+          !key.startsWith(APP_ARMOR) ||
+          (names.has(key) &&
+            /^(|runtime\/default|unconfined|localhost\/.*)$/.test(`${value ?? ""}`)),
+      ),
+  )(metadata);
+}
