@@ -6,6 +6,7 @@ import { type App, route } from "./route";
 import { backupRoutes } from "./routes/backup";
 import { checkRoute } from "./routes/check";
 import { addDashboard, type DashboardFiles } from "./routes/dashboard";
+import { endpointsRoute } from "./routes/endpoints";
 import { fleetRoutes } from "./routes/fleet";
 import { hostRoutes } from "./routes/hosts";
 import { kubernetesRoutes } from "./routes/kubernetes";
@@ -13,6 +14,7 @@ import { nodeRoutes } from "./routes/nodes";
 import { podRoutes } from "./routes/pods";
 import { schedulingRoutes } from "./routes/scheduling";
 import { tokenRoutes } from "./routes/tokens";
+import { workloadRoutes } from "./routes/workloads";
 
 export interface AppOptions {
   /** Without it, the app is the API alone. */
@@ -36,6 +38,8 @@ const ROUTES = [
   ...tokenRoutes,
   ...fleetRoutes,
   ...schedulingRoutes,
+  ...workloadRoutes,
+  endpointsRoute,
   ...kubernetesRoutes,
   ...backupRoutes,
 ];

@@ -4,8 +4,10 @@
 import type { Details } from "../core/fleet/summary";
 import { type Fields, fields, only } from "../core/pick-fields";
 import { TIMINGS } from "../core/timings";
+import { renderWorkload } from "../scheduling/workloads/wish";
+import type { Shown } from "../scheduling/workloads/workloads";
 import { renderNode } from "../wire/render";
-import type { StoredNode, StoredPod } from "../wire/schemas";
+import type { StoredNode, StoredPod, StoredWorkload } from "../wire/schemas";
 import type { Call } from "./route";
 
 const metadata = fields(
@@ -17,15 +19,19 @@ const container = fields("name image restartPolicy", {
   resources: fields("requests limits"),
 });
 
+const podSpec = fields("nodeName hostNetwork nodeSelector", {
+  containers: container,
+  initContainers: container,
+});
+const containerStatus = fields("name ready restartCount", { state: { waiting: fields("reason") } });
 const POD = fields("apiVersion kind", {
   metadata,
-  spec: fields("nodeName hostNetwork nodeSelector", {
-    containers: container,
-    initContainers: container,
-  }),
+  spec: podSpec,
   status: fields(
-    "phase reason message state source since ports expiresAt reporters served warnings",
+    "phase reason message state source since ports expiresAt reporters served warnings workload",
     {
+      containerStatuses: containerStatus,
+      initContainerStatuses: containerStatus,
       conditions: fields("type status reason lastTransitionTime"),
     },
   ),
@@ -33,9 +39,25 @@ const POD = fields("apiVersion kind", {
 
 const NODE = fields("apiVersion kind", {
   metadata,
-  spec: fields("unschedulable reservedPorts portPools", { taints: fields("key value effect") }),
-  status: fields("allocatable warnings reporters silent quarantinedUntil pods pools", {
-    addresses: fields("type address"),
+  spec: fields("unschedulable drain reservedPorts portPools", {
+    taints: fields("key value effect"),
+  }),
+  status: fields(
+    "allocatable warnings reportedAddress reporters silent quarantinedUntil pods pools",
+    {
+      addresses: fields("type address"),
+    },
+  ),
+});
+
+const rollout = fields("type", { rollingUpdate: fields("maxSurge maxUnavailable") });
+const WORKLOAD = fields("apiVersion kind status", {
+  metadata: { ...metadata, generation: true },
+  spec: fields("replicas minReadySeconds paused", {
+    selector: fields("matchLabels"),
+    strategy: rollout,
+    updateStrategy: rollout,
+    template: { metadata: fields("labels"), spec: podSpec },
   }),
 });
 
@@ -45,6 +67,10 @@ function visible<T>({ identity }: Call, value: T, allowed: Fields): T {
 
 export function showPod(call: Call, pod: StoredPod): StoredPod {
   return visible(call, pod, POD);
+}
+
+export function showWorkload(call: Call, shown: Shown): StoredWorkload {
+  return visible(call, renderWorkload(shown), WORKLOAD);
 }
 
 export function showNode(

@@ -1,5 +1,13 @@
-import type { Decision, HeldPort, LedgerEvent, Role } from "../core/values";
-import type { FleetPort, List, Receipt, StoredNode, StoredPod, Token } from "../wire/schemas";
+import type { Decision, Endpoint, HeldPort, LedgerEvent, Role } from "../core/values";
+import type {
+  FleetPort,
+  List,
+  Receipt,
+  StoredNode,
+  StoredPod,
+  StoredWorkload,
+  Token,
+} from "../wire/schemas";
 import { ApiError, type CallOptions, type ClientOptions, Transport } from "./transport";
 import { type WatchOptions, watch } from "./watch";
 
@@ -34,6 +42,9 @@ export type AdmitOptions = CreateOptions &
     source?: string;
   };
 
+export type WorkloadRef = Omit<PodRef, "node">;
+export type ChangeOptions = { dryRun?: boolean; uid?: string; resourceVersion?: string };
+
 export interface HostReport {
   observedAt: string;
   resourceVersion?: string;
@@ -42,6 +53,7 @@ export interface HostReport {
   listeners?: { protocol: string; hostIP: string; hostPort: number; process?: string }[];
   allocatable?: Record<string, string>;
   ephemeralPorts?: string;
+  address?: string;
   warnings?: (string | { reason: string; message: string })[];
 }
 
@@ -236,6 +248,45 @@ export class Client {
     return this.list("/v1/pods", options);
   }
 
+  /** Keeps a Deployment, ReplicaSet, ReplicationController or DaemonSet up. */
+  putWorkload(
+    workload: WorkloadRef,
+    body: Manifest,
+    options: Options<ChangeOptions> = {},
+  ): Promise<StoredWorkload> {
+    return this.send(options.dryRun, `PUT ${workloadPath(workload)}`, options, body);
+  }
+
+  getWorkload(workload: WorkloadRef, options: Options = {}): Promise<StoredWorkload> {
+    return this.send(RETRIED, `GET ${workloadPath(workload)}`, options);
+  }
+
+  deleteWorkload(
+    workload: WorkloadRef,
+    options: Options<ChangeOptions> = {},
+  ): Promise<StoredWorkload> {
+    return this.send(ONCE, `DELETE ${workloadPath(workload)}`, options);
+  }
+
+  /** Goes back to the template before this one. */
+  undoWorkload(
+    workload: WorkloadRef,
+    options: Options<ChangeOptions> = {},
+  ): Promise<StoredWorkload> {
+    return this.send(ONCE, `POST ${workloadPath(workload)}/undo`, options);
+  }
+
+  workloads(options: Options<PageSize> = {}): AsyncGenerator<StoredWorkload> {
+    return this.list("/v1/workloads", options);
+  }
+
+  /** The ready pods on live nodes, from the fleet view. `port` is a port's name. */
+  endpoints(
+    options: Options<PageSize & { labelSelector?: string; namespace?: string; port?: string }> = {},
+  ): AsyncGenerator<Endpoint> {
+    return this.list("/v1/endpoints", options);
+  }
+
   async rememberPending(pods: object[], options: Options = {}): Promise<void> {
     await this.send(RETRIED, "POST /v1/kubernetes/pending", options, { items: pods });
   }
@@ -270,10 +321,22 @@ export class Client {
   }
 
   /** `route` is such as `GET /v1/nodes`. */
-  private send<T>(repeatable: boolean, route: string, options: Asked, body?: Manifest): Promise<T> {
+  private send<T>(
+    repeatable: boolean | undefined,
+    route: string,
+    options: Asked,
+    body?: Manifest,
+  ): Promise<T> {
     const [method = "", path = ""] = route.split(" ");
     const { signal, ...query } = options;
-    return this.transport.send({ method, path, query, body, signal, repeatable });
+    return this.transport.send({
+      method,
+      path,
+      query,
+      body,
+      signal,
+      repeatable: repeatable === true,
+    });
   }
 }
 
@@ -294,6 +357,10 @@ function segment(name: string): string {
 
 function nodePath(node: string): string {
   return `/v1/nodes/${segment(node)}`;
+}
+
+function workloadPath({ namespace, name }: WorkloadRef): string {
+  return `/v1/workloads/${segment(namespace)}/${segment(name)}`;
 }
 
 function podPath({ node, namespace, name }: PodRef): string {

@@ -29,6 +29,9 @@ export const LIMITS = {
   claimsPerPod: 1_024,
   leaseSeconds: 365 * 24 * 3600,
 
+  /** Three versions of a workload share one row. */
+  workloadBytes: 400 * KiB,
+  replicasPerWorkload: 5_000,
   nodeBytes: 512 * KiB,
   reservationsPerNode: 1_024,
   podsPerNode: 20_000,

@@ -31,6 +31,8 @@ export interface NodeSettings {
   labels?: Labels;
   allocatable?: Amounts;
   unschedulable?: boolean;
+  /** Workloads move their replicas away. */
+  draining?: boolean;
   taints?: Taint[];
   reservations?: Reservation[];
   pools?: Record<string, PortRange>;

@@ -1,4 +1,5 @@
 import { spend } from "./budget";
+import { badRequest } from "./errors";
 import { own } from "./json";
 
 export type Labels = Record<string, string>;
@@ -72,4 +73,22 @@ function int64(text: string | undefined): bigint | undefined {
   spend(5);
   const value = BigInt(text);
   return BigInt.asIntN(64, value) === value ? value : undefined;
+}
+
+const REQUIREMENT =
+  /^\s*(!?)([\w./-]+)(?:\s*(==?|!=)\s*([\w.-]*)|\s+(in|notin)\s*\(([\w.,\s-]*)\))?\s*$/;
+
+/** As kubectl reads it: `a=b`, `a!=b`, `a in (b,c)`, `a notin (b)`, `a` and `!a`, joined by commas. */
+export function parseSelector(text: string): Requirement[] {
+  return text.split(/,(?![^(]*\))/).map((part): Requirement => {
+    const [, not, key = "", sign, value = "", word, values = ""] = REQUIREMENT.exec(part) ?? [];
+    if (!key || (not && (sign || word)))
+      throw badRequest(
+        `cannot read ${JSON.stringify(part)} in the selector; write it as zone=a, zone!=a, zone in (a,b), zone or !zone`,
+      );
+    if (sign) return { key, operator: sign === "!=" ? "NotIn" : "In", values: [value] };
+    const listed = values.split(",").map((each) => each.trim());
+    if (word) return { key, operator: word === "in" ? "In" : "NotIn", values: listed };
+    return { key, operator: not ? "DoesNotExist" : "Exists", values: [] };
+  });
 }

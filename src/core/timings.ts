@@ -32,6 +32,20 @@ export const TIMINGS = {
   assumption: 30 * SECOND,
   /** A pod that placement found no node for. */
   unplaced: 60 * MINUTE,
+  /** Between the two fetches that a kubelet gets to take a pod. */
+  secondOffer: 5 * SECOND,
+  /** For a pod that has voided its kubelet's list. */
+  firstWithholding: 2 * MINUTE,
+  longestWithholding: 60 * MINUTE,
+  /** Before a failed replica is replaced. */
+  firstBackOff: 1 * SECOND,
+  longestBackOff: 5 * MINUTE,
+  /** A replica that lasts this long was no failure, and a back-off that old is forgotten. */
+  provenAfter: 10 * MINUTE,
+  /** A workload asks all its nodes this often, in case one of them has lost its data. */
+  resync: 10 * MINUTE,
+  /** How long replicas stay on a silent node, unless they state a toleration. */
+  unreachable: 5 * MINUTE,
   /** A Kubernetes pod that has not been bound. */
   pending: 60 * MINUTE,
   /** An API server gives up on a write after 34 s. */

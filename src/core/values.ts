@@ -90,6 +90,19 @@ export const eventSchema = z.object({
   lastTimestamp: z.string(),
 });
 
+export const endpointSchema = z.object({
+  namespace: z.string(),
+  name: z.string(),
+  uid: z.string(),
+  node: z.string(),
+  address: z
+    .string()
+    .optional()
+    .describe("Absent if the Node states none, and no agent reports one"),
+  labels: z.record(z.string(), z.string()),
+  ports: z.array(claimSchema),
+});
+
 export const roleSchema = z.enum([
   "admin",
   "scheduler",
@@ -123,6 +136,7 @@ export type Conflict = z.infer<typeof conflictSchema>;
 export type Result = z.infer<typeof resultSchema>;
 export type Decision = z.infer<typeof decisionSchema>;
 export type LedgerEvent = z.infer<typeof eventSchema>;
+export type Endpoint = z.infer<typeof endpointSchema>;
 export type Role = z.infer<typeof roleSchema>;
 export type Cause = z.infer<typeof causeSchema>;
 export type Status = z.infer<typeof statusSchema>;

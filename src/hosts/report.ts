@@ -69,6 +69,10 @@ export const reportSchema = z
     listeners: z.array(listenerSchema).nullish(),
     allocatable: quantities.nullish(),
     ephemeralPorts: ephemeralSchema.nullish(),
+    address: z
+      .string()
+      .regex(/^[\w.:-]{1,253}$/, "must be an IP address or a host name")
+      .nullish(),
     warnings: z.array(warningSchema).nullish(),
   })
   .meta({ id: "Report" });
@@ -100,6 +104,7 @@ export function readReport(value: unknown, where: Location): Report {
           compareText(JSON.stringify(a), JSON.stringify(b)),
       ),
     allocatable: said.allocatable ? toAmounts(toMilli(said.allocatable)) : undefined,
+    address: said.address ?? undefined,
     ephemeralPorts: said.ephemeralPorts ? parseRange(said.ephemeralPorts) : undefined,
     warnings: said.warnings?.map(({ reason, message }) => ({
       reason,

@@ -1,6 +1,7 @@
 import type { Directory } from "../scheduling/directory";
 import type { Clock, Remote } from "../scheduling/fleet";
 import type { PlacingFleet } from "../scheduling/placement";
+import type { Workloads } from "../scheduling/workloads/workloads";
 import type { ObjectClass } from "./data-folder";
 import { fileOf } from "./data-folder";
 import type { PodDirectory } from "./directory/pod-directory";
@@ -116,7 +117,13 @@ export function directoryOf(env: Env, shard: number, repeatable = false): Remote
 /** Remembering a pod twice does no harm. */
 export function pendingOf(env: Env, shard: number): Remote<PendingTable> {
   return remote(directoryShardOf(env, shard), true, (sent) =>
-    env.POD_DIRECTORY.getByName(`${shard}`).callPending(shard, sent),
+    env.POD_DIRECTORY.getByName(`${shard}`).callPart(shard, "pending", sent),
+  );
+}
+
+export function workloadsOf(env: Env, shard: number, repeatable = false): Remote<Workloads> {
+  return remote(directoryShardOf(env, shard), repeatable, (sent) =>
+    env.POD_DIRECTORY.getByName(`${shard}`).callPart(shard, "workloads", sent),
   );
 }
 

@@ -15,15 +15,12 @@ export interface Changes {
   more: boolean;
 }
 
-/** Asks an index shard to tell a directory shard, once, of the next change to a Node, or else of any change. */
-export interface Subscription {
-  shard: number;
-  anyChange: boolean;
-}
+/** A change to a Node or its health, or a change in what it has room for. */
+export type Topic = "nodes" | "room";
 
 export interface IndexCalls {
-  /** `known` has the `tagOf` each node that the caller has. */
-  changes(known: Record<string, string>, subscription?: Subscription): Promise<Changes>;
+  /** `known` has the `tagOf` each node that the caller has. The directory shard `subscriber` is told of the next change. */
+  changes(known: Record<string, string>, subscriber?: number): Promise<Changes>;
 }
 
 interface Shard {
@@ -70,7 +67,7 @@ export class FleetView {
     shard: number,
     index: IndexCalls,
     fresh: boolean,
-    subscription?: Subscription,
+    subscriber?: number,
   ): Promise<Summary[]> {
     const kept = this.shards.get(shard);
     const now = this.now();
@@ -82,7 +79,7 @@ export class FleetView {
       const before = new Map(own.nodes);
       const answer = await index.changes(
         Object.fromEntries(Array.from(before, ([name, node]) => [name, tagOf(node)])),
-        subscription,
+        subscriber,
       );
       // What has arrived by another way meanwhile is no older.
       const isUntouched = (name: string): boolean => own.nodes.get(name) === before.get(name);

@@ -7,7 +7,9 @@ import type { PodRow } from "../core/ledger/draft";
 import { LIMITS } from "../core/limits";
 import type { PodRecord } from "../core/pod/record.ts";
 import type { Submission } from "../core/pod/submission.ts";
+import { KEPT_KINDS } from "../core/pod/workload";
 import { LAST_PORT } from "../core/ports/claim";
+import { byteLength } from "../core/text";
 import {
   claimSchema,
   eventSchema,
@@ -25,6 +27,7 @@ const port = z.int().min(1).max(LAST_PORT);
 const range = z.object({ first: port, last: port });
 const amounts = z.record(z.string(), z.string().regex(/^\d{1,210}$/));
 const name = z.string().regex(/^[!-~]{1,400}$/);
+const versionId = z.string().regex(/^[\da-f]{10}$/);
 const claim = claimSchema.extend({ hostPort: port, count: port });
 const claims = z.array(claim).max(LIMITS.claimsPerPod);
 const requirements = z.array(
@@ -99,6 +102,15 @@ const record = z.looseObject({
     .optional(),
   fetchedAt: time.optional(),
   adopt: z.boolean().optional(),
+  offers: z.array(time).optional(),
+  withheld: z.object({ until: time.optional() }).optional(),
+  voidings: count.optional(),
+  health: z
+    .object({ restarts: z.number(), waiting: z.string().optional(), readySince: time.optional() })
+    .optional(),
+  workload: z
+    .object({ kind: z.string(), name, version: versionId, shard: z.int().min(0).max(15) })
+    .optional(),
   attempt: z
     .object({ shard: z.int().min(0).max(15), number: z.int(), uid: z.string().optional() })
     .optional(),
@@ -128,6 +140,7 @@ const host = z.object({
   listeners: z.array(z.object({ socket: claim, process: z.string().optional() })).optional(),
   allocatable: amounts.optional(),
   ephemeralPorts: range.optional(),
+  address: z.string().optional(),
   warnings: z.array(rejection).optional(),
 });
 
@@ -167,6 +180,51 @@ export const entrySchema = z.looseObject({
   dueAt: time.optional(),
   refusal: rejection.optional(),
   grant: resultSchema.optional(),
+});
+
+const amount = z.union([count, z.string().regex(/^\d{1,9}%$/)]);
+const version = z.object({
+  id: versionId,
+  pod: z
+    .object({
+      ...pod,
+      owner: z.string(),
+      pools: z.tuple([]),
+      manifest: jsonObject,
+      warnings: z.array(z.string()),
+    })
+    .omit({ uid: true, createdAt: true, since: true, ttlSeconds: true }),
+  patienceMs: z.number().min(0).optional(),
+});
+
+export const savedWorkloadSchema = z.object({
+  workload: z
+    .object({
+      kind: z.enum(KEPT_KINDS),
+      namespace: name,
+      name,
+      uid: z.string().min(1),
+      createdAt: time,
+      revision: time,
+      generation: count,
+      manifest: jsonObject,
+      policy: z.object({
+        replicas: count.max(LIMITS.replicasPerWorkload),
+        strategy: z.enum(["RollingUpdate", "Recreate", "OnDelete"]),
+        maxSurge: amount,
+        maxUnavailable: amount,
+        minReadySeconds: count,
+        progressDeadlineSeconds: count,
+        paused: z.boolean(),
+      }),
+      versions: z.tuple([version], version),
+    })
+    .refine(
+      (workload) => byteLength(JSON.stringify(workload)) <= 4 * LIMITS.workloadBytes,
+      "is too large",
+    ),
+  stable: versionId.optional(),
+  nodes: z.array(name),
 });
 
 /** A directory entry for a pod that its node has and the directory lacks. It is verified when it is due. */

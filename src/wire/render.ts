@@ -2,10 +2,12 @@
 
 import { base64url } from "jose";
 import { isObject, type JsonObject } from "../core/json";
+import { hasVoided, VOIDED } from "../core/ledger/backstop";
 import type { PodRow } from "../core/ledger/draft";
 import type { NodeStatus } from "../core/ledger/node-status";
 import type { NodeRecord } from "../core/ledger/state";
 import type { Page } from "../core/page";
+import { originOf } from "../core/pod/origin";
 import {
   holdsPorts,
   isFinished,
@@ -30,11 +32,12 @@ interface Manifest {
 }
 
 export function renderPod(
-  { record, manifest, status }: PodRow,
+  { record, manifest, status, silent }: PodRow,
   node: string | undefined,
 ): StoredPod {
-  const { state, source } = record;
-  const reported: JsonObject & { phase: string } = status ? JSON.parse(status) : scheduled(record);
+  const { state, source, workload } = record;
+  const said: JsonObject & { phase: string } = status ? JSON.parse(status) : scheduled(record);
+  const reported = silent && record.presentIn && !originOf(source).ownNames ? unknown(said) : said;
   const granted = state !== "Refused" && state !== "Waiting";
   const released = granted && !holdsPorts(record) && !isFinished(reported.phase);
   const fill = (spec: PodSpec): PodSpec => ({
@@ -50,7 +53,8 @@ export function renderPod(
     ports: portsOf(record),
     expiresAt: leaseEnd(record),
     reporters: record.presentIn?.filter(isReporter),
-    served: isServed(record) || undefined,
+    workload: workload && { kind: workload.kind, name: workload.name, version: workload.version },
+    served: (isServed(record) && !hasVoided(record)) || undefined,
     warnings: warningsOf(record),
   });
 }
@@ -82,7 +86,25 @@ export function asStoredPod(
   };
 }
 
-function warningsOf({ unservable, ending }: PodRecord): string[] | undefined {
+/** The last word of a host that has gone silent. */
+function unknown(status: JsonObject): JsonObject & { phase: string } {
+  const why = { reason: "NodeSilent", message: "its host has stopped reporting" };
+  const isReadiness = ({ type }: JsonObject): boolean =>
+    type === "Ready" || type === "ContainersReady";
+  const others = Array.isArray(status.conditions)
+    ? status.conditions.filter((each) => isObject(each) && !isReadiness(each))
+    : [];
+  return {
+    ...status,
+    ...why,
+    phase: "Unknown",
+    conditions: [...others, { type: "Ready", status: "False", ...why }],
+    containerStatuses: mapObjects(status.containerStatuses, (each) => ({ ...each, ready: false })),
+  };
+}
+
+function warningsOf(record: PodRecord): string[] | undefined {
+  const { ending, unservable = hasVoided(record) ? VOIDED : undefined } = record;
   const pending =
     ending &&
     `it was reported as ${ending.status.phase}, and keeps its ports until no report lists it`;

@@ -1,6 +1,14 @@
 // What the service answers, beside the values of the core.
+
 import * as z from "zod";
-import { claimSchema, eventSchema, heldPortSchema, roleSchema, stateSchema } from "../core/values";
+import {
+  claimSchema,
+  endpointSchema,
+  eventSchema,
+  heldPortSchema,
+  roleSchema,
+  stateSchema,
+} from "../core/values";
 
 const fleetPortSchema = heldPortSchema.extend({ node: z.string() });
 
@@ -27,6 +35,10 @@ export const storedPodSchema = z
       ports: z.array(claimSchema),
       expiresAt: z.string().optional(),
       reporters: z.array(z.string()).optional().describe("Those whose latest report lists it"),
+      workload: z
+        .object({ kind: z.string(), name: z.string(), version: z.string() })
+        .optional()
+        .describe("It is a replica of this"),
       served: z.literal(true).optional().describe("It is in the kubelet manifest"),
       warnings: z.array(z.string()).optional(),
     }),
@@ -43,6 +55,7 @@ export const storedNodeSchema = z
       warnings: z.array(z.string()).optional(),
       silent: z.literal(true).optional(),
       quarantinedUntil: z.string().optional(),
+      reportedAddress: z.string().optional().describe("Used where the Node states none"),
       pods: z.object({ holding: z.int(), waiting: z.int() }).optional(),
       pools: z
         .array(z.object({ name: z.string(), first: z.int(), last: z.int(), used: z.int() }))
@@ -55,6 +68,45 @@ export const storedNodeSchema = z
     }),
   })
   .meta({ id: "StoredNode" });
+
+const ofDaemonSet = z.int().optional().describe("Only of a DaemonSet");
+const workloadStatusSchema = z.object({
+  observedGeneration: z.int().describe("The generation that the rest is about"),
+  replicas: z.int(),
+  updatedReplicas: z.int(),
+  readyReplicas: z.int(),
+  availableReplicas: z.int(),
+  unavailableReplicas: z.int(),
+  terminatingReplicas: z.int(),
+  desiredNumberScheduled: ofDaemonSet,
+  currentNumberScheduled: ofDaemonSet,
+  updatedNumberScheduled: ofDaemonSet,
+  numberReady: ofDaemonSet,
+  numberAvailable: ofDaemonSet,
+  numberUnavailable: ofDaemonSet,
+  numberMisscheduled: ofDaemonSet,
+  conditions: z.array(
+    z.object({
+      type: z.string(),
+      status: z.enum(["True", "False", "Unknown"]),
+      reason: z.string(),
+      message: z.string(),
+      lastTransitionTime: z.string(),
+    }),
+  ),
+  version: z.string().optional().describe("Of the current template"),
+  warnings: z.array(z.string()).optional(),
+});
+
+export const storedWorkloadSchema = z
+  .object({
+    apiVersion: z.string(),
+    kind: z.string(),
+    metadata: storedMetadata.extend({ namespace: z.string(), generation: z.int() }),
+    spec: z.looseObject({ replicas: z.int().optional() }),
+    status: workloadStatusSchema,
+  })
+  .meta({ id: "StoredWorkload" });
 
 export const receiptSchema = z
   .object({
@@ -92,6 +144,9 @@ export const nodeListSchema = listSchema.extend({ items: z.array(storedNodeSchem
 export const fleetPortListSchema = listSchema.extend({ items: z.array(fleetPortSchema) });
 export const eventListSchema = listSchema.extend({ items: z.array(eventSchema) });
 
+export const workloadListSchema = listSchema.extend({ items: z.array(storedWorkloadSchema) });
+export const endpointListSchema = listSchema.extend({ items: z.array(endpointSchema) });
+
 export const successSchema = z.object({
   kind: z.literal("Status"),
   status: z.literal("Success"),
@@ -102,6 +157,8 @@ export type FleetPort = z.infer<typeof fleetPortSchema>;
 
 export type StoredPod = z.infer<typeof storedPodSchema>;
 export type StoredNode = z.infer<typeof storedNodeSchema>;
+export type StoredWorkload = z.infer<typeof storedWorkloadSchema>;
+export type WorkloadStatus = z.infer<typeof workloadStatusSchema>;
 export type List<Item> = z.infer<typeof listSchema> & { items: Item[] };
 export type Receipt = z.infer<typeof receiptSchema>;
 

@@ -1,13 +1,16 @@
 // How the CLI and the dashboard word a node's and a holder's state.
 
 import type { JsonObject } from "../core/json";
+import type { Health } from "../core/pod/health";
+import { healthOf } from "../core/pod/health";
 import { originOf } from "../core/pod/origin";
 import type { Holder } from "../core/values";
-import type { StoredNode } from "./schemas";
+import type { StoredNode, StoredPod, StoredWorkload } from "./schemas";
 
 export function conditionsOf({ spec, status }: StoredNode): string[] {
   const conditions = [
     spec.unschedulable && "Cordoned",
+    spec.unschedulable && spec.drain && "Draining",
     status.quarantinedUntil && "Quarantined",
     status.silent && "Silent",
     // Of a silent host, that is said already.
@@ -17,6 +20,35 @@ export function conditionsOf({ spec, status }: StoredNode): string[] {
     ),
   ];
   return conditions.filter((each) => typeof each === "string");
+}
+
+/** How many replicas a workload should have. */
+export function desiredOf({ spec, status }: StoredWorkload): number {
+  return status.desiredNumberScheduled ?? spec.replicas ?? 0;
+}
+
+/** How its rollout stands, in a word and in a sentence. */
+export function rolloutOf({ metadata, status }: StoredWorkload): {
+  word: "Complete" | "Progressing" | "Paused" | "Stuck";
+  message: string;
+  overdue?: boolean;
+} {
+  const [progress, failure] = ["Progressing", "ReplicaFailure"].map((name) =>
+    status.conditions.find(({ type }) => type === name),
+  );
+  if (!progress || status.observedGeneration < metadata.generation)
+    return { word: "Progressing", message: "the change has yet to be taken up" };
+  const { message } = progress;
+  if (progress.reason === "NewReplicaSetAvailable") return { word: "Complete", message };
+  if (progress.status === "Unknown") return { word: "Paused", message };
+  const overdue = progress.status === "False";
+  return { word: overdue || failure ? "Stuck" : "Progressing", message, overdue };
+}
+
+/** Of a pod that its host has told of: whether it is ready, how often it has restarted, and why it waits. */
+export function faringOf({ status }: StoredPod): Partial<Health> {
+  const told = status.state === "Running" || status.state === "Terminating";
+  return told && !originOf(status.source).ownNames ? healthOf(status) : {};
 }
 
 export function labelsOf({ metadata }: { metadata: JsonObject }): Record<string, string> {

@@ -39,6 +39,19 @@ const theNode = nodeOf(node.name, {
   taints: [{ key: "a", effect: "PreferNoSchedule" }],
 });
 const reported = seen({ name: "r", uid: "u" }, [90], {}, { "kubernetes.io/config.source": "file" });
+// It matches no node, so that nothing changes behind the test's back.
+const kept = (kind, key) =>
+  workload(
+    kind,
+    "x",
+    [82],
+    { minReadySeconds: 1, [key]: { type: "RollingUpdate", rollingUpdate: { maxSurge: "50%" } } },
+    {
+      nodeName: "nowhere",
+      nodeSelector: { no: "node" },
+      tolerations: [{ operator: "Exists", effect: "NoExecute", tolerationSeconds: 5 }],
+    },
+  );
 const NODE = "/v1/nodes/:node";
 
 /** A good body for each route that takes one. */
@@ -89,6 +102,12 @@ const BODIES = {
     { ...reported, spec: { ...reported.spec, nodeName: node.name } },
   ],
   "POST /v1/fleet/rebuild": () => [{}],
+  "PUT /v1/workloads/:namespace/:name": () => [
+    kept("Deployment", "strategy"),
+    kept("DaemonSet", "updateStrategy"),
+  ],
+  "POST /v1/workloads/:namespace/:name/undo": () => [{}],
+  "POST /v1/backup/workloads": () => [{ workloads: backup.workloads }],
   "POST /v1/nodes/:node/tickets": () => [{}],
   "POST /v1/backup/nodes/:node": () => [backup.part],
   "POST /v1/backup/pods": () => [{ entries: backup.entries }],
@@ -99,15 +118,17 @@ beforeAll(async () => {
   const donor = newNode();
   await donor.admit([pod("kept", [70]), portClaim("picked", { name: "p", pool: "600-699" })]);
   await api("POST", "/v1/pods", pod("entry", [71]));
+  await api("PUT", "/v1/workloads/default/x", kept("Deployment", "strategy"));
   const { ground, items } = (await api("GET", `/v1/backup/nodes/${donor.name}`)).body;
   backup = {
     part: { ...ground, pods: items, events: await donor.events() },
     entries: (await api("GET", "/v1/backup/pods")).body.items,
+    workloads: (await api("GET", "/v1/backup/workloads")).body.items,
   };
 });
 
 const OPTIONS =
-  "dryRun atomic replace adopt onReject source namespace ttlSeconds uid force create limit continue since port holder live overwrite".split(
+  "dryRun atomic replace adopt onReject source namespace ttlSeconds uid force create limit continue since port holder live overwrite labelSelector format".split(
     " ",
   );
 const query = fc.oneof(

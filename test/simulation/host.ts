@@ -114,7 +114,13 @@ export class Host {
     const listed = Array.from(this.pods.values(), ({ manifest, source, phase, reason }) => ({
       metadata: { ...manifest.metadata, annotations: { "kubernetes.io/config.source": source } },
       spec: manifest.spec,
-      status: { phase, reason },
+      status: {
+        phase,
+        reason,
+        conditions: [
+          { type: "Ready", status: manifest.spec.containers[0].image === "bad" ? "False" : "True" },
+        ],
+      },
     }));
     const now = net.now + this.skewMs;
     this.#remembered = withStopping(this.#remembered, listed, now);

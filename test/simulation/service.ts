@@ -12,6 +12,7 @@ import { FleetView } from "../../src/scheduling/view";
 import { checkCommit, Witness } from "./invariants";
 import { copy, MemoryStore } from "./memory-store";
 import { Lost } from "./network";
+import { Keeper } from "./workloads";
 
 class Node {
   store = new MemoryStore();
@@ -121,14 +122,21 @@ export class Service {
         },
       );
     const { summaries } = this;
+    const subscribed = new Set();
     const index = (shard) => ({
       publish: ({ name, content: { summary } }) => {
-        if (!(summaries.get(name)?.revision > summary.revision)) summaries.set(name, summary);
+        if (summaries.get(name)?.revision >= summary.revision) return;
+        summaries.set(name, summary);
+        if (subscribed.delete(shard))
+          net.queue.push(() => ["nodes", "room"].map((topic) => this.keeper.workloads.wake(topic)));
       },
-      changes: () => ({
-        changed: [...summaries.values()].filter(({ name }) => shardOf(name) === shard),
-        gone: [],
-      }),
+      changes: (_, subscriber) => {
+        if (subscriber !== undefined) subscribed.add(shard);
+        return {
+          changed: [...summaries.values()].filter(({ name }) => shardOf(name) === shard),
+          gone: [],
+        };
+      },
     });
     this.fleet = {
       now: () => net.now,
@@ -137,10 +145,12 @@ export class Service {
       view: new FleetView(() => net.now),
       index: remote(index),
       directory: remote((shard) => this.directories[shard]),
+      workloads: remote(() => this.keeper.workloads),
       findNamesakes: (name, pods) => this.node(name).call(({ reads }) => reads.findNamesakes(pods)),
       readPods: (name, pods) => this.node(name).call(({ reads }) => reads.getPods(pods)),
     };
     this.nodes = Array.from({ length: size }, (_, i) => new Node(`node-${i}`, net, this.fleet));
+    this.keeper = new Keeper(this, net);
   }
 
   node = (name) => this.nodes.find((each) => each.name === name);

@@ -126,7 +126,7 @@ function users(net, nodes, service) {
     },
     (node) => {
       const reservedPorts = net.chance(0.7) ? [] : [{ ports: 80 + net.below(6) }];
-      const spec = { reservedPorts, unschedulable: net.chance(0.2) };
+      const spec = { reservedPorts, unschedulable: net.chance(0.2), drain: net.chance(0.5) };
       const patch = JSON.stringify({ spec, status: { allocatable: { pods: 6 + net.below(4) } } });
       return node.call(({ writes }) => writes.patchNode(patch));
     },
@@ -189,15 +189,21 @@ function users(net, nodes, service) {
 export async function simulate(seed, steps) {
   const net = new Network(seed);
   const service = new Service(net, 3);
-  const { nodes } = service;
+  const { nodes, keeper } = service;
+  // Half of the runs have workloads.
+  const keeps = seed % 2 === 0;
   const hosts = nodes.map((node) => new Host(node, net));
-  const requests = users(net, nodes, service);
+  const requests = [
+    ...users(net, nodes, service),
+    ...times(keeps ? 6 : 0, () => () => keeper.change()),
+  ];
   const routine = [
     (host) => host.poll(),
     (host) => host.report(),
     ({ cluster }) => cluster.report(),
     ({ node }) => service.ringNode(node),
     () => service.ringDirectory(),
+    ...times(keeps ? 2 : 0, () => () => keeper.ring()),
   ];
   const faults = [
     (host) => host.misbehave(),
@@ -207,6 +213,7 @@ export async function simulate(seed, steps) {
     ({ cluster }) => cluster.create(),
     ({ cluster }) => cluster.delete(),
     () => service.restartView(),
+    () => keeper.restart(),
     () => service.restartDirectory(shardOf(`default/s${net.below(5)}`)),
     () => Object.assign(net, { now: net.now + net.oneOf([-20_000, 5_000, 40_000]) }),
   ];
@@ -232,6 +239,7 @@ export async function simulate(seed, steps) {
 
   net.faulty = false;
   for (const host of hosts) host.skewMs = 0;
+  if (keeps) keeper.finish();
   // Fifteen minutes: past any clock that ran ahead, and any lease, grace period and second try.
   for (let round = 0; round < 60; round++) {
     net.now += 15_000;
@@ -239,5 +247,6 @@ export async function simulate(seed, steps) {
     for (await settle(); net.queue.length > 0; ) await step(() => net.deliverOne());
   }
   checkHealed(service, hosts);
+  if (keeps) keeper.checkHealed();
   return net.counts;
 }

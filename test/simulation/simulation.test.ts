@@ -20,7 +20,7 @@ test(`${runs * STEPS_PER_RUN} steps from seed ${first} keep every promise, and h
     for (const reason of Object.keys(counts)) seen.add(reason);
   }
   const events =
-    "Granted Released Terminating HostPortConflict BatchRefused LeaseExpired Reported Missing Failed Silent Quarantined Allowed Status Renewed Imported Moved";
+    "Granted Released Terminating HostPortConflict BatchRefused LeaseExpired Reported Missing Failed Silent Quarantined Allowed Status Renewed Imported Moved Replicated Rolled";
   if (!SEED) expect([...seen]).toEqual(expect.arrayContaining(events.split(" ")));
 });
 

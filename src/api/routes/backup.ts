@@ -5,11 +5,13 @@ import { groupBy } from "../../core/collections";
 import { requireWithin } from "../../core/errors";
 import { LIMITS } from "../../core/limits";
 import { readPatchedNode } from "../../manifest/kubernetes/node";
-import { directoryOf, fleetOf } from "../../objects/env";
+import { directoryOf, fleetOf, workloadsOf } from "../../objects/env";
 import { completeIndex, namePage } from "../../objects/repair";
+import { cursorOfEntry } from "../../scheduling/entry";
 import { entryPage } from "../../scheduling/pods";
-import { shardOfPod } from "../../scheduling/shards";
-import { entrySchema, nodePartSchema } from "../../wire/backup";
+import { mergedPage, shardOfPod } from "../../scheduling/shards";
+import type { SavedWorkload } from "../../scheduling/workloads/workloads";
+import { entrySchema, nodePartSchema, savedWorkloadSchema } from "../../wire/backup";
 import { toList } from "../../wire/render";
 import { parsed } from "../body";
 import { entryQuery, option, paged, podQuery } from "../options";
@@ -18,6 +20,7 @@ import { route } from "../route";
 const NODES = "/v1/backup/nodes";
 const ENTRIES = "/v1/backup/pods";
 
+const WORKLOADS = "/v1/backup/workloads";
 const anyList = z.looseObject({ kind: z.string(), items: z.array(z.unknown()) });
 
 const IMPORT = {
@@ -94,6 +97,37 @@ export const backupRoutes = [
       for (const [shard, entries] of groupBy(body.entries, shardOfPod))
         pods += await directoryOf(env, shard).restore(entries, overwrite, dryRun);
       return [200, { kind: "Imported", pods }];
+    },
+  }),
+
+  route(`GET ${WORKLOADS}`, {
+    summary: "Export the workloads",
+    roles: [],
+    query: entryQuery,
+    answers: { 200: ["A page of workloads, with their earlier templates", anyList] },
+    async handle({ query: { after, limit }, env }) {
+      const page = await mergedPage<SavedWorkload>(
+        limit,
+        ({ workload }) => cursorOfEntry(workload),
+        (shard, most) => workloadsOf(env, shard, true).backUp({ after, limit: most }),
+      );
+      return [200, toList("SavedWorkloadList", page)];
+    },
+  }),
+
+  route(`POST ${WORKLOADS}`, {
+    ...IMPORT,
+    summary: "Import workloads",
+    body: parsed(z.object({ workloads: z.array(savedWorkloadSchema) }), LIMITS.reviewBytes),
+    async handle({ query: { overwrite = false, dryRun = false }, body, env }) {
+      requireWithin(
+        "nodes of workloads in one request",
+        body.workloads.reduce((sum, { nodes }) => sum + nodes.length, 0),
+        LIMITS.claimsPerRequest,
+      );
+      for (const [shard, saved] of groupBy(body.workloads, ({ workload }) => shardOfPod(workload)))
+        await workloadsOf(env, shard, true).restore(saved, overwrite, dryRun);
+      return [200, { kind: "Imported", pods: 0 }];
     },
   }),
 ];

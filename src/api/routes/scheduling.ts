@@ -1,4 +1,5 @@
 // Pods that their author has not tied to a node: creating, binding and placing them.
+
 import { z } from "@hono/zod-openapi";
 import { conflict, requireWithin } from "../../core/errors";
 import { LIMITS } from "../../core/limits";
@@ -10,6 +11,7 @@ import { type Decision, decisionSchema, type Result, statusSchema } from "../../
 import { toSubmissions } from "../../hosts/submissions";
 import { bindingSchema } from "../../manifest/kubernetes/binding";
 import { preconditionsOf } from "../../manifest/kubernetes/pod";
+import { withUnjudged } from "../../manifest/kubernetes/policy";
 import { type Manifests, warningsOf } from "../../manifest/read";
 import { directoryOf, type Env, fleetOf } from "../../objects/env";
 import { logRefusals } from "../../objects/log";
@@ -161,7 +163,12 @@ export const schedulingRoutes = [
         manifests.nodes.map((node) => reads(node.name ?? "").getSummary(node)),
       );
       const changed = assumed.flatMap(({ content }) => content?.summary ?? []);
-      const results = await createAndPlace(fleetOf(env), unboundPods(manifests), query, changed);
+      const results = await createAndPlace(
+        fleetOf(env),
+        unboundPods({ ...manifests, workloads: manifests.workloads.map(withUnjudged) }),
+        query,
+        changed,
+      );
       if (!query.dryRun) logRefusals(results);
       return answerWith(results, warningsOf(manifests));
     },

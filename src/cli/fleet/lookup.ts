@@ -3,28 +3,10 @@ import { ApiError, type Client, collect, type StoredPod } from "../../client";
 import type { JsonObject } from "../../core/json";
 import { originOf } from "../../core/pod/origin";
 import { keyOf, type PodName } from "../../core/pod/record";
-import { matchesLabels, type Requirement } from "../../core/selectors";
+import { matchesLabels, parseSelector } from "../../core/selectors";
 import { abridge } from "../../core/text";
 import { labelsOf } from "../../wire/wording";
 import { complain, EXIT, progress, UsageError } from "../terminal";
-
-const REQUIREMENT =
-  /^\s*(!?)([\w./-]+)(?:\s*(==?|!=)\s*([\w.-]*)|\s+(in|notin)\s*\(([\w.,\s-]*)\))?\s*$/;
-
-/** As kubectl reads it: `a=b`, `a!=b`, `a in (b,c)`, `a notin (b)`, `a` and `!a`, joined by commas. */
-function parseSelector(text: string): Requirement[] {
-  return text.split(/,(?![^(]*\))/).map((part): Requirement => {
-    const [, not, key = "", sign, value = "", word, values = ""] = REQUIREMENT.exec(part) ?? [];
-    if (!key || (not && (sign || word)))
-      throw new UsageError(
-        `cannot read ${JSON.stringify(part)} in the selector; write it as zone=a, zone!=a, zone in (a,b), zone or !zone`,
-      );
-    if (sign) return { key, operator: sign === "!=" ? "NotIn" : "In", values: [value] };
-    const listed = values.split(",").map((each) => each.trim());
-    if (word) return { key, operator: word === "in" ? "In" : "NotIn", values: listed };
-    return { key, operator: not ? "DoesNotExist" : "Exists", values: [] };
-  });
-}
 
 export function matching<Item extends { metadata: JsonObject }>(
   items: readonly Item[],

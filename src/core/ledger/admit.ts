@@ -98,7 +98,7 @@ function resultOf(
   const keepsLease = intent.kind === "unchanged" || intent.kind === "relabel";
   if (keepsLease && options.ttlSeconds !== undefined && options.ttlSeconds !== record?.ttlSeconds)
     warnings.push("ttlSeconds was not applied: the pod is already here, and keeps its terms");
-  const { name: node, address } = draft.ledger.stated;
+  const { name: node, address } = draft.ledger.occupancy.node;
   const uid = record && record.serial <= revision ? record.uid : undefined;
   const ports = record ? portsOf(record) : askedPorts(pod.demand);
   const judged = { ...pod, uid, node, address, revision, state, ports, warnings };

@@ -55,7 +55,7 @@ export function resolve(
     const release = untold(sought);
     return release ? { kind: "released", rejection: release.rejection } : { kind: "absent" };
   }
-  const { name: node, address } = ledger.stated;
+  const { name: node, address } = ledger.occupancy.node;
   const where = { node, address, revision: ledger.revision };
   const warnings = pod.unservable ? [pod.unservable] : [];
   const held = { ports: portsOf(pod), expiresAt: leaseEnd(pod), warnings };
@@ -86,7 +86,7 @@ function versionsBoundAs(ledger: Ledger, bound: PodName & { uid: string }): PodR
 }
 
 /** Returns where it stood. */
-function raiseFence(draft: Draft, { shard, number }: Attempt): number {
+export function raiseFence(draft: Draft, { shard, number }: Attempt): number {
   const { fences = {} } = draft.ledger.meta;
   const fence = fences[shard] ?? 0;
   if (number > fence) draft.setMeta({ fences: { ...fences, [shard]: number } });

@@ -2,6 +2,7 @@ import { withBudget } from "../budget";
 import { isServed } from "../pod/record";
 import { releasesOf } from "./binding";
 import { type Change, type CommandContext, Draft } from "./draft";
+import { newsOf } from "./replicas";
 import { serveQueue } from "./serve-queue";
 import type { Ledger } from "./state";
 
@@ -24,7 +25,8 @@ export function decide<Answer>(
     if (draft.changes.length > 0) serveQueue(draft);
     return answer;
   });
-  for (const release of releasesOf(draft)) draft.changes.push({ kind: "release", release });
+  for (const release of [...releasesOf(draft), ...newsOf(draft)])
+    draft.changes.push({ kind: "release", release });
   const serves = (change: Change): boolean => change.kind === "pod" && isServed(change.after);
   if (!draft.ledger.meta.hasServed && draft.changes.some(serves))
     draft.setMeta({ hasServed: true });

@@ -1,6 +1,7 @@
 import { digest } from "../digest";
 import { canonicalJson } from "../json";
 import type { Occupancy } from "../occupancy";
+import { healthOf } from "../pod/health";
 import { type SourcedName, scopedName } from "../pod/origin";
 import {
   type Attempt,
@@ -15,7 +16,7 @@ import type { PortRelease } from "../ports/releases";
 import { noteReleases } from "../ports/releases";
 import { byteLength, timestamp } from "../text";
 import type { Claim, LedgerEvent } from "../values";
-import { fileListeners, type Host, listenersOf, withCapacity } from "./host";
+import { fileListeners, type Host, listenersOf, withReported } from "./host";
 import type { NodeRecord } from "./state";
 import { buildLedger, file, type Ledger, type LedgerMeta, withSettings } from "./state";
 
@@ -34,11 +35,15 @@ export interface PodBody {
   status?: string | null;
 }
 
-/** Tells the pod directory that a pod which it bound holds nothing any more. */
+/**
+ * Tells the pod directory that a pod which it bound holds nothing any more. With `news`, the name is
+ * a workload's instead, and its replicas here have changed.
+ */
 export interface Release extends PodName {
   uid: string;
   attempt: Attempt;
   rejection?: Rejection;
+  news?: { wanted: boolean };
 }
 
 export type Change =
@@ -100,7 +105,8 @@ export class Draft {
   }
 
   update(before: PodRecord, fields: Partial<PodRecord>, body: PodBody = {}): PodRecord {
-    const after = { ...before, ...fields, ...aboutStatus(body), revision: this.revise() };
+    const told = { ...aboutStatus(body), ...aboutHealth(before, body, this.now) };
+    const after = { ...before, ...fields, ...told, revision: this.revise() };
     this.ledger = file(file(this.ledger, before, -1), after, 1);
     if (!holdsPorts(after)) this.free(before);
     this.changes.push({ kind: "pod", before, after, body });
@@ -108,7 +114,10 @@ export class Draft {
   }
 
   /** For bookkeeping that nobody sees, and that therefore breaks no precondition. */
-  amend(before: PodRecord, fields: Pick<PodRecord, "rivals" | "synced" | "fetchedAt">): PodRecord {
+  amend(
+    before: PodRecord,
+    fields: Pick<PodRecord, "rivals" | "synced" | "fetchedAt" | "offers">,
+  ): PodRecord {
     const after = { ...before, ...fields };
     this.ledger = file(file(this.ledger, before, -1), after, 1);
     this.changes.push({ kind: "pod", before, after, body: {} });
@@ -156,9 +165,11 @@ export class Draft {
     this.revise();
     const { occupancy, stated, host: before } = this.ledger;
     const held = fileListeners(fileListeners(occupancy.held, before, "without"), host, "with");
-    const merged = withCapacity(stated, host);
+    const merged = withReported(stated, host);
     // The queue takes a new object to mean that every waiter deserves another look.
-    const same = canonicalJson(merged.allocatable) === canonicalJson(occupancy.node.allocatable);
+    const same =
+      merged.address === occupancy.node.address &&
+      canonicalJson(merged.allocatable) === canonicalJson(occupancy.node.allocatable);
     const node = same ? occupancy.node : merged;
     this.ledger = { ...this.ledger, host, occupancy: { ...occupancy, held, node } };
     const open = new Set(listenersOf(host).map(({ socket }) => describeClaim(socket)));
@@ -237,8 +248,19 @@ function aboutStatus({ status }: PodBody): Pick<PodRecord, "statusDigest" | "sta
   return { statusDigest: digest(status), statusBytes: byteLength(status) };
 }
 
+/** A restart between two reports starts the time of being ready anew. */
+function aboutHealth(pod: PodRecord, { status }: PodBody, now: number): Pick<PodRecord, "health"> {
+  if (!pod.workload || status === undefined) return {};
+  if (status === null) return { health: undefined };
+  const { ready, restarts, waiting } = healthOf(JSON.parse(status));
+  const since = restarts === pod.health?.restarts ? pod.health.readySince : undefined;
+  return { health: { restarts, waiting, readySince: ready ? (since ?? now) : undefined } };
+}
+
 export interface PodRow {
   record: PodRecord;
   manifest: string;
   status: string | null;
+  /** Its host has stopped reporting, so the status may be untrue. */
+  silent?: boolean;
 }

@@ -1,17 +1,20 @@
 // A kubelet may start a pod as soon as it has fetched it, before any report can say so.
 
 import { isReporter, type PodRecord } from "../pod/record";
+import { TIMINGS } from "../timings";
 import type { Draft } from "./draft";
 import type { Ledger } from "./state";
 
-/** Writes only for a pod that is fetched for the first time. */
+/** Writes only for a pod that its host has not listed, and for that at most twice. */
 export function noteFetch(draft: Draft, served: readonly PodRecord[]): void {
   if (!draft.ledger.meta.podReporters?.length) return;
   const { now } = draft;
   draft.ledger = { ...draft.ledger, poll: { at: now } };
   for (const pod of served) {
-    if (pod.fetchedAt === undefined && !pod.presentIn?.some(isReporter))
-      draft.amend(pod, { fetchedAt: now });
+    const { fetchedAt = now, offers = [] } = pod;
+    const counts = offers.length < 2 && offers.every((at) => now - at >= TIMINGS.secondOffer);
+    if (counts && !pod.presentIn?.some(isReporter))
+      draft.amend(pod, { fetchedAt, offers: [...offers, now] });
   }
 }
 

@@ -128,10 +128,18 @@ export function predecessorsOf(ledger: Ledger, pod: PodName & Terms): PodRecord[
 
 export function newRecord({ context }: Draft, pod: Submission, terms: Terms): NewRecord {
   const { namespace, name, demand, specDigest, metadataDigest, bytes, served, unservable } = pod;
-  const { source, ttlSeconds = pod.ttlSeconds, adopt, scheduled, synced, attempt } = terms;
+  const {
+    source,
+    ttlSeconds = pod.ttlSeconds,
+    adopt,
+    scheduled,
+    synced,
+    attempt,
+    workload,
+  } = terms;
   return {
     ...{ namespace, name, uid: pod.uid ?? context.newUid() },
-    ...{ source, ttlSeconds, adopt, scheduled, synced, attempt },
+    ...{ source, ttlSeconds, adopt, scheduled, synced, attempt, workload },
     ...{ createdAt: pod.createdAt ?? context.now, since: context.now },
     ...{ demand, picked: [], specDigest, metadataDigest, bytes, served, unservable },
   };

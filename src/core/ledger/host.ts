@@ -14,6 +14,7 @@ export interface HostFacts {
   listeners?: Listener[];
   allocatable?: Amounts;
   ephemeralPorts?: PortRange;
+  address?: string;
   warnings?: HostWarning[];
 }
 
@@ -41,8 +42,9 @@ export function fileListeners(
 }
 
 /** What the Node states wins: an operator may hold some of the machine back. */
-export function withCapacity(stated: NodeSettings, host: Host): NodeSettings {
+export function withReported(stated: NodeSettings, host: Host): NodeSettings {
   const reported = host.flatMap(({ allocatable }) => (allocatable ? [allocatable] : []));
-  if (reported.length === 0) return stated;
-  return { ...stated, allocatable: Object.assign({}, ...reported, stated.allocatable) };
+  const address = stated.address ?? host.findLast((each) => each.address)?.address;
+  if (reported.length === 0) return address === stated.address ? stated : { ...stated, address };
+  return { ...stated, address, allocatable: Object.assign({}, ...reported, stated.allocatable) };
 }

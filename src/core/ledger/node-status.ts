@@ -17,6 +17,7 @@ export interface NodeStatus {
   warnings?: string[];
   reporters?: { name: string; observedAt: string; stale?: true }[];
   silent?: true;
+  reportedAddress?: string;
   quarantinedUntil?: string;
   pods?: { holding: number; waiting: number };
   pools?: (PortRange & { name: string; used: number })[];
@@ -34,6 +35,7 @@ export function nodeStatusOf(ledger: Ledger): NodeStatus {
   const waiting = ledger.queue.byResources.reduce((sum, group) => sum + group.size, 0);
   return {
     silent: silent || undefined,
+    reportedAddress: ledger.host.findLast(({ address }) => address)?.address,
     quarantinedUntil: quarantine?.until === undefined ? undefined : timestamp(quarantine.until),
     pods: { holding: ledger.occupancy.footprint.pods - waiting, waiting },
     pools: poolUse(ledger),

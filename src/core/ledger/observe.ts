@@ -109,7 +109,12 @@ function confirm(draft: Draft, pod: PodRecord, reporter: string, status: StatusU
     state: pod.state === "Terminating" ? pod.state : "Running",
     presentIn: known.includes(reporter) ? known : [...known, reporter],
     ending: pod.ending?.reporter === reporter ? undefined : pod.ending,
-    fetchedAt: isReporter(reporter) ? undefined : pod.fetchedAt,
+    ...(isReporter(reporter) && {
+      fetchedAt: undefined,
+      offers: undefined,
+      withheld: undefined,
+      voidings: undefined,
+    }),
   };
   draft.update(pod, fields, news ? { status: status.json } : {});
 }
@@ -243,6 +248,7 @@ function isStillWanted(draft: Draft, pod: PodRecord): boolean {
     pod.state === "Ended" &&
     !pod.reported &&
     !pod.attempt &&
+    !pod.workload &&
     pod.ttlSeconds === undefined &&
     pod.picked.length >= pod.demand.picks.length &&
     versionsOf(draft.ledger, pod).length === 0

@@ -8,6 +8,7 @@ import type { ObservedPod } from "../pod/observed";
 import { originOf } from "../pod/origin";
 import { timestamp } from "../text";
 import { TIMINGS } from "../timings";
+import { checkTaken } from "./backstop";
 import type { Draft } from "./draft";
 import { noteHeard } from "./health";
 import type { HostFacts, HostWarning } from "./host";
@@ -42,6 +43,7 @@ export function report(draft: Draft, reporter: string, said: Report): boolean {
       draft.setMeta({ podReporters: [...podReporters, reporter] });
     const completeAt = Math.min(observedAt, draft.now);
     observe(draft, { reporter, pods, completeAt, confinedTo });
+    if (speaksForHost) checkTaken(draft, completeAt);
   }
   if (order > 0 && speaksForHost) noteHeard(draft, observedAt);
   return true;

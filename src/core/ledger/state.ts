@@ -6,7 +6,7 @@ import { DEFAULT_SOURCE, type SourcedName, scopedName, WITH_OWN_NAMES } from "..
 import { isLive, type PodName, type PodRecord } from "../pod/record";
 import { find, type Interval, type IntervalTree, insert, remove } from "../ports/interval-tree";
 import type { Releases } from "../ports/releases";
-import { fileListeners, type Host, withCapacity } from "./host";
+import { fileListeners, type Host, withReported } from "./host";
 import { dequeue, EMPTY_QUEUE, enqueue, type Queue, waitersOf } from "./queue";
 
 export interface Quarantine {
@@ -91,7 +91,7 @@ export function buildLedger(
   pods: Iterable<PodRecord> = [],
 ): Ledger {
   const { revision = 0, node, stated, host = [], meta = {}, poll = { at: 0 } } = state;
-  const empty = emptyNode(withCapacity(stated, host), releases);
+  const empty = emptyNode(withReported(stated, host), releases);
   let ledger: Ledger = {
     ...{ revision, node, stated, host, meta, poll },
     occupancy: { ...empty, held: fileListeners(empty.held, host, "with") },
@@ -116,7 +116,7 @@ function podsIn(tree: IntervalTree<Ranked>, pods: PodRecord[] = []): PodRecord[]
 /** The pods keep their places in every index that the settings have no bearing on. */
 export function withSettings(ledger: Ledger, stated: NodeSettings): Ledger {
   const { occupancy } = ledger;
-  const node = withCapacity(stated, ledger.host);
+  const node = withReported(stated, ledger.host);
   const held = fileReservations(
     fileReservations(occupancy.held, occupancy.node, "without"),
     node,

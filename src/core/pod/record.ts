@@ -1,5 +1,6 @@
 import type { Claim, PodState } from "../values";
 import { askedPorts, type Demand } from "./demand";
+import type { Health } from "./health";
 
 export interface PodName {
   namespace: string;
@@ -29,6 +30,16 @@ export interface StatusUpdate {
   rejection?: Rejection;
 }
 
+/** Ties a replica to the workload of its namespace that keeps it. */
+export interface Membership {
+  kind: string;
+  name: string;
+  /** Of the template. */
+  version: string;
+  /** The directory shard that has the workload. */
+  shard: number;
+}
+
 /** What a pod is admitted on. They are stored with it, so that a waiter is granted on them too. */
 export interface Terms {
   source: string;
@@ -41,6 +52,7 @@ export interface Terms {
   synced?: boolean;
   /** The attempt of the pod directory that bound it. */
   attempt?: Attempt;
+  workload?: Membership;
 }
 
 /** A pod as stored: what a node remembers of one version of it. Its manifest and status stay in storage. */
@@ -72,6 +84,14 @@ export interface PodRecord extends PodName, Terms {
   ending?: { reporter: string; status: StatusUpdate };
   /** When its kubelet fetched it, if no reporter has listed it since. */
   fetchedAt?: number;
+  /** The first two fetches that had it, for as long as its kubelet has not listed it. */
+  offers?: number[];
+  /** Left out of the manifest, since it may have voided it. With `until`, it is known to have. */
+  withheld?: { until?: number };
+  /** How often it was found to void the manifest. */
+  voidings?: number;
+  /** Only of a replica, whose controller must not have to read its status. */
+  health?: Omit<Health, "ready"> & { readySince?: number };
   /** Known from reports alone: nobody asked for it here. */
   reported?: boolean;
   /** Why its host would not start it. */

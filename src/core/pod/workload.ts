@@ -44,6 +44,22 @@ export interface Workload extends PodName {
   claimLocations: { claim: Claim; where: Location }[];
 }
 
+/** The kinds that the service can keep up. */
+export const KEPT_KINDS = ["Deployment", "ReplicaSet", "ReplicationController", "DaemonSet"];
+
+/** How a workload is kept, beside its template. */
+export interface Policy {
+  replicas: number;
+  /** With `OnDelete`, only new replicas get a new template. */
+  strategy: "RollingUpdate" | "Recreate" | "OnDelete";
+  /** A count, or a percentage such as `25%`. */
+  maxSurge: number | string;
+  maxUnavailable: number | string;
+  minReadySeconds: number;
+  progressDeadlineSeconds: number;
+  paused: boolean;
+}
+
 /** Whatever in the input asks for ports. */
 export type Claimant = Pick<Workload, "kind" | "namespace" | "name" | "where" | "claimLocations">;
 

@@ -55,6 +55,7 @@ export const nodeSchema = mapping(
     spec: mapping(
       {
         unschedulable: flag.nullish(),
+        drain: flag.nullish(),
         taints: z
           .array(
             z.looseObject({
@@ -91,7 +92,7 @@ export const nodeSchema = mapping(
 );
 
 /** The ledger's to say, and sent back with every Node that it has answered with. */
-const DERIVED_STATUS = "warnings reporters silent quarantinedUntil pods pools";
+const DERIVED_STATUS = "warnings reporters reportedAddress silent quarantinedUntil pods pools";
 
 /** Those that a client outside the fleet can reach come first. */
 const ADDRESS_TYPES = ["ExternalIP", "ExternalDNS", "InternalIP", "InternalDNS", "Hostname"];
@@ -114,6 +115,7 @@ export function readNode(value: unknown, where: Location, nameInUrl?: string): N
     labels: metadata?.labels ?? undefined,
     allocatable: status?.allocatable ? toAmounts(toMilli(status.allocatable)) : undefined,
     unschedulable: spec?.unschedulable ?? undefined,
+    draining: (spec?.unschedulable && spec.drain) || undefined,
     taints: spec?.taints?.map(({ key, value, effect }) => ({ key, value: value ?? "", effect })),
     reservations: spec?.reservedPorts?.map(toReservation),
     pools: Object.fromEntries(pools),
@@ -121,7 +123,8 @@ export function readNode(value: unknown, where: Location, nameInUrl?: string): N
   const manifest = canonicalJson({
     ...without(rest, "apiVersion kind"),
     metadata: withoutLedgerMetadata(metadata ?? {}),
-    spec: spec ?? {},
+    // A drain ends with its cordon, so that a later cordon moves nothing.
+    spec: spec?.unschedulable ? spec : without(spec ?? {}, "drain"),
     status: without(status ?? {}, DERIVED_STATUS),
   });
   where.requireWithin("bytes in one node", byteLength(manifest), LIMITS.nodeBytes);

@@ -18,7 +18,7 @@ import {
 
 export const replicaCount = wholeNumber(0, 2 ** 31 - 1);
 
-const countOrPercent = z.union(
+export const countOrPercent = z.union(
   [replicaCount, z.string().regex(/^\d{1,9}%$/)],
   "must be a whole number or a percentage",
 );

@@ -1,10 +1,13 @@
 import { DurableObject } from "cloudflare:workers";
 import { LIMITS } from "../../core/limits";
+import type { PodName } from "../../core/pod/record";
 import { isBound } from "../../core/pod/record";
 import { Directory } from "../../scheduling/directory";
 import type { DirectoryEntry } from "../../scheduling/entry";
 import { place } from "../../scheduling/placement";
 import { shardOfPod } from "../../scheduling/shards";
+import { Controller, fenceOf } from "../../scheduling/workloads/controller";
+import { Workloads } from "../../scheduling/workloads/workloads";
 import { entryOf } from "../../wire/backup";
 import { Alarm } from "../alarm";
 import { findLedgers } from "../data-folder";
@@ -14,11 +17,20 @@ import { log } from "../log";
 import { openTables, schemaVersion } from "../migrations";
 import { type Answer, answer, type Invocation, invoke } from "../rpc";
 import { DIRECTORY_MIGRATIONS, EntryTable, PendingTable } from "./tables";
+import { WorkloadTables } from "./workload-tables";
 
-/** One shard of the pods that are not tied to a node.  */
+interface Parts {
+  entries: EntryTable;
+  pending: PendingTable;
+  kept: WorkloadTables;
+  controller: Controller;
+  workloads: Workloads;
+}
+
+/** One shard of the workloads, and of the pods that are not tied to a node. */
 export class PodDirectory extends DurableObject<Env> {
   readonly #alarm = new Alarm(this.ctx.storage);
-  #tables: { entries: EntryTable; pending: PendingTable } | undefined;
+  #tables: Parts | undefined;
   #directory: Directory | undefined;
   #recovering: Promise<void> | undefined;
 
@@ -29,26 +41,33 @@ export class PodDirectory extends DurableObject<Env> {
     });
   }
 
-  callPending(shard: number, invocation: Invocation): Promise<Answer<unknown>> {
+  callPart(
+    shard: number,
+    part: "pending" | "workloads",
+    invocation: Invocation,
+  ): Promise<Answer<unknown>> {
     return answer(async () => {
       if (!this.#tables) await this.#recoverOnce(shard);
-      return invoke(this.#open().pending, invocation);
+      return invoke(this.#open()[part], invocation);
     });
   }
 
   override async alarm(): Promise<void> {
     // The alarm of a lost shard: its tables are for `#recover` to make.
     if (!this.#tables && this.#isBlank()) return;
-    const { entries, pending } = this.#open();
-    this.#alarm.rang();
+    const { entries, pending, kept, controller } = this.#open();
+    // The alarm is set once, at the end. If this one dies, the runtime runs it again.
+    this.#alarm.at = Date.now();
     try {
       // An alarm is not told the shard's number, but any entry shows it.
       const [any] = entries.page({ limit: 1 }).items;
       const displaced = any ? await this.#shard(shardOfPod(any)).heal() : [];
       // What fails here is due again shortly.
       await place(fleetOf(this.env), displaced).catch(() => {});
+      await controller.run();
     } finally {
-      this.#alarm.ringBy(Math.min(entries.nextDue(), pending.expire()));
+      this.#alarm.rang();
+      this.#alarm.ringBy(Math.min(entries.nextDue(), pending.expire(), kept.nextDue()));
     }
   }
 
@@ -67,20 +86,25 @@ export class PodDirectory extends DurableObject<Env> {
   async #recover(shard: number): Promise<void> {
     if (!this.#isBlank()) return;
     const entries: DirectoryEntry[] = [];
+    const replicas: [node: string, workload: PodName][] = [];
     for (const { name: node, boundBy } of (await findLedgers(this.env)).found) {
       let after: PodCursor | undefined;
-      while (boundBy.includes(shard)) {
+      while (boundBy.includes(shard) || boundBy.includes(fenceOf(shard))) {
         const page = await readsOf(this.env, { node, role: "admin" })
           .listPods({ after, limit: LIMITS.pageItems, live: true })
           .catch(() => undefined);
-        for (const row of page?.items ?? [])
+        for (const row of page?.items ?? []) {
+          const { namespace, workload } = row.record;
           if (isBound(row.record) && row.record.attempt.shard === shard)
             entries.push(entryOf(row, node));
+          if (workload?.shard === shard) replicas.push([node, { namespace, name: workload.name }]);
+        }
         after = page?.next;
         if (!after) break;
       }
     }
     this.#open().entries.write(entries, []);
+    for (const [node, workload] of replicas) this.#open().workloads.heard(node, [workload]);
     if (entries.length > 0)
       log("error", "recovered", {
         object: `shard ${shard} of the pod directory`,
@@ -88,13 +112,25 @@ export class PodDirectory extends DurableObject<Env> {
       });
   }
 
-  #open(): { entries: EntryTable; pending: PendingTable } {
+  #open(): Parts {
     if (!this.#tables) {
       const sql = openTables(this.ctx.storage, DIRECTORY_MIGRATIONS);
       const entries = new EntryTable(this.ctx.storage, this.#alarm);
+      const kept = new WorkloadTables(sql, this.#alarm);
+      const controller = new Controller(kept, {
+        ...fleetOf(this.env),
+        steer: (node, order) => writesOf(this.env, { node, role: "admin" }, true).steer(order),
+      });
+      const workloads = new Workloads(kept, controller, CLOCK);
       // It was set with the write that made it necessary, and must not be put off.
-      this.#alarm.at = entries.nextDue();
-      this.#tables = { entries, pending: new PendingTable(sql, this.#alarm) };
+      this.#alarm.at = Math.min(entries.nextDue(), kept.nextDue());
+      this.#tables = {
+        kept,
+        controller,
+        workloads,
+        entries,
+        pending: new PendingTable(sql, this.#alarm),
+      };
     }
     return this.#tables;
   }

@@ -31,9 +31,22 @@ export const DIRECTORY_MIGRATIONS: Migrations = [
      PRIMARY KEY (namespace, name, uid)
    ) WITHOUT ROWID;
    CREATE INDEX pending_by_expiry ON pending (expires_at);`,
+  `CREATE TABLE workloads (
+     namespace TEXT NOT NULL, name TEXT NOT NULL, deleted INTEGER NOT NULL, workload TEXT NOT NULL,
+     PRIMARY KEY (namespace, name)
+   ) WITHOUT ROWID;
+   CREATE TABLE progress (
+     namespace TEXT NOT NULL, name TEXT NOT NULL, due_at INTEGER NOT NULL, progress TEXT NOT NULL,
+     PRIMARY KEY (namespace, name)
+   ) WITHOUT ROWID;
+   CREATE INDEX progress_by_due ON progress (due_at);
+   CREATE TABLE sites (
+     namespace TEXT NOT NULL, name TEXT NOT NULL, node TEXT NOT NULL, site TEXT NOT NULL,
+     PRIMARY KEY (namespace, name, node)
+   ) WITHOUT ROWID;`,
 ];
 
-const BY_NAME = "namespace = ? AND name = ?";
+export const BY_NAME = "namespace = ? AND name = ?";
 const UPSERT = `INSERT INTO entries VALUES (?1, ?2, ?3, ?4, ?5)
   ON CONFLICT DO UPDATE SET due_at = ?3, entry = ?4, manifest = ?5`;
 const DUE_PER_ROUND = 500;
@@ -180,6 +193,6 @@ export class PendingTable {
   }
 }
 
-function earliest(sql: SqlStorage, query: string): number {
+export function earliest(sql: SqlStorage, query: string): number {
   return sql.exec<{ at: number | null }>(`SELECT ${query}`).one().at ?? Number.POSITIVE_INFINITY;
 }

@@ -3,9 +3,10 @@ import { withBudget } from "../../core/budget";
 import { LIMITS } from "../../core/limits";
 import type { Remote } from "../../scheduling/fleet";
 import { shardOf } from "../../scheduling/shards";
+import { Alarm } from "../alarm";
 import { findLedgers, wipe } from "../data-folder";
 import type { Env } from "../env";
-import { readsOf } from "../env";
+import { readsOf, workloadsOf } from "../env";
 import type { LedgerReads } from "../ledger/reads";
 import { log } from "../log";
 import { schemaVersion } from "../migrations";
@@ -13,8 +14,10 @@ import type { Answer, Invocation } from "../rpc";
 import { answer, invoke } from "../rpc";
 import { IndexShard } from "./index-shard";
 import { INDEX_MIGRATIONS, NodeTable } from "./node-table";
+import { Subscriptions } from "./subscriptions";
 
 export class FleetIndex extends DurableObject<Env> {
+  readonly #alarm = new Alarm(this.ctx.storage);
   #shard: IndexShard | undefined;
   #opening: Promise<IndexShard> | undefined;
 
@@ -26,6 +29,16 @@ export class FleetIndex extends DurableObject<Env> {
       const shard = await this.#opening;
       return withBudget(() => invoke(shard, invocation), LIMITS.workStepsPerShard);
     });
+  }
+
+  override async alarm(): Promise<void> {
+    const { sql } = this.ctx.storage;
+    this.#alarm.rang();
+    // The alarm of a lost shard: its tables are for `#open` to make.
+    if (schemaVersion(sql, INDEX_MIGRATIONS) < INDEX_MIGRATIONS.length) return;
+    await new Subscriptions(sql, this.#alarm).tell((shard, topic) =>
+      workloadsOf(this.env, shard, true).wake(topic),
+    );
   }
 
   wipe(): Promise<void> {
@@ -49,7 +62,11 @@ export class FleetIndex extends DurableObject<Env> {
           );
       }
     }
-    this.#shard = new IndexShard(new NodeTable(storage), ledgerOf);
+    this.#shard = new IndexShard(
+      new NodeTable(storage),
+      new Subscriptions(storage.sql, this.#alarm),
+      ledgerOf,
+    );
     for (const summary of summaries)
       if (summary) this.#shard.publish({ ...summary, changedAt: Date.now(), sentAt: Date.now() });
     if (summaries.length > 0)

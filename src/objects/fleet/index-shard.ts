@@ -20,8 +20,11 @@ import type { Remote } from "../../scheduling/fleet";
 import type { Changes } from "../../scheduling/view";
 import { tagOf } from "../../scheduling/view";
 import type { LedgerReads } from "../ledger/reads";
+import type { EndpointQuery, RankedEndpoint } from "./endpoint-table";
+import { EndpointTable } from "./endpoint-table";
 import { FLEET_VIEW } from "./isolate-view";
 import type { NodeTable, Remembered } from "./node-table";
+import type { Subscriptions } from "./subscriptions";
 
 export type ListedNode = Details & { name: string };
 export type RankedPort = PlacedPort & { node: string };
@@ -45,18 +48,23 @@ const HOLDERS_PER_PAGE = 50_000;
 /** One shard of the fleet view. All that it has, but the names, can be fetched again from the nodes. */
 export class IndexShard {
   private readonly nodes = new Map<string, Summary>();
+  private readonly endpoints: EndpointTable;
   private worstLag = { ms: 0, at: 0 };
 
   constructor(
     private readonly table: NodeTable,
+    private readonly subscriptions: Subscriptions,
     private readonly ledgerOf: (node: string) => Remote<LedgerReads>,
   ) {
+    this.endpoints = new EndpointTable(table.sql, ledgerOf);
     for (const summary of table.summaries()) this.nodes.set(summary.name, summary);
   }
 
   publish(publication: Publication, rewrite = false): void {
     if (!this.table.put(publication, rewrite)) return;
     const { name, content } = publication;
+    this.subscriptions.note(this.nodes.get(name), content?.summary);
+    if (rewrite || !content) this.endpoints.forget(name);
     if (content) this.nodes.set(name, content.summary);
     else this.nodes.delete(name);
     FLEET_VIEW.notePublished(name, content?.summary);
@@ -64,7 +72,8 @@ export class IndexShard {
     if (ms >= this.worstLag.ms || at - this.worstLag.at > LAG_MEMORY_MS) this.worstLag = { ms, at };
   }
 
-  changes(known: Record<string, string>): Changes {
+  changes(known: Record<string, string>, subscriber?: number): Changes {
+    if (subscriber !== undefined) this.subscriptions.add(subscriber);
     const differing = [...this.nodes.values()].filter(
       (node) => own(known, node.name) !== tagOf(node),
     );
@@ -133,6 +142,13 @@ export class IndexShard {
       LIMITS.shardPageBytes,
     );
     return { items, next, lagSeconds: this.lagSeconds() };
+  }
+
+  async listEndpoints(query: EndpointQuery): Promise<Page<RankedEndpoint>> {
+    return {
+      ...(await this.endpoints.page(this.nodes.values(), query)),
+      lagSeconds: this.lagSeconds(),
+    };
   }
 
   /** For each of `names`, what is in a pod's way that its scheduler cannot see. */

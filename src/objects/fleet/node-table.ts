@@ -16,6 +16,10 @@ export const INDEX_MIGRATIONS: Migrations = [
      details TEXT,
      held TEXT
    )`,
+  `CREATE TABLE subscriptions (
+     shard INTEGER NOT NULL, topic TEXT NOT NULL, due INTEGER NOT NULL, PRIMARY KEY (shard, topic, due)
+   ) WITHOUT ROWID;
+   CREATE TABLE endpoints (node TEXT PRIMARY KEY, tag TEXT NOT NULL, endpoints TEXT) WITHOUT ROWID;`,
 ];
 
 /** What the fleet index remembers of a node. */
@@ -25,7 +29,7 @@ export interface Remembered {
 }
 
 export class NodeTable {
-  private readonly sql: SqlStorage;
+  readonly sql: SqlStorage;
 
   constructor(storage: DurableObjectStorage) {
     this.sql = openTables(storage, INDEX_MIGRATIONS);

@@ -7,7 +7,7 @@ import { shardOf } from "../../scheduling/shards";
 import { Alarm } from "../alarm";
 import type { LedgerLabel } from "../data-folder";
 import { wipe } from "../data-folder";
-import { CLOCK, type Env, fleetOf, indexOf } from "../env";
+import { CLOCK, type Env, fleetOf, indexOf, workloadsOf } from "../env";
 import type { Remembered } from "../fleet/node-table";
 import { type Answer, answer, type Invocation, invoke } from "../rpc";
 import { News } from "./news";
@@ -48,6 +48,7 @@ export class NodeLedger extends DurableObject<Env> {
   readonly #outbox: Outbox = new Outbox(this.#stored, {
     ...fleetOf(this.env),
     index: (shard) => indexOf(this.env, shard),
+    workloads: (shard) => workloadsOf(this.env, shard, true),
     ringBy: (time) => this.#alarm.ringBy(time),
   });
 

@@ -3,8 +3,10 @@ import { type Publication, summarize } from "../../core/fleet/summary";
 import type { Change, Release } from "../../core/ledger/draft";
 import { originOf } from "../../core/pod/origin";
 import { TIMINGS } from "../../core/timings";
+import type { Remote } from "../../scheduling/fleet";
 import type { PlacingFleet } from "../../scheduling/placement";
 import { inGroups, shardOf } from "../../scheduling/shards";
+import type { Workloads } from "../../scheduling/workloads/workloads";
 import type { Commit, StoredLedger } from "./stored-ledger";
 
 const RELEASES_PER_ROUND = 2_000;
@@ -14,6 +16,7 @@ const BUSY_COMMITS = 8;
 
 export interface OutboxWorld extends Pick<PlacingFleet, "now" | "random" | "directory"> {
   index(shard: number): { publish(publication: Publication): Promise<void> };
+  workloads(shard: number): Pick<Remote<Workloads>, "heard">;
   ringBy(time: number): void;
 }
 
@@ -82,7 +85,10 @@ export class Outbox {
     const releases = store.untold(RELEASES_PER_ROUND);
     const shardOfRelease = ({ attempt }: Release): number => attempt.shard;
     await inGroups(releases, shardOfRelease, async (shard, group) => {
-      await this.world.directory(shard).released(ledger.stated.name ?? "", group);
+      const { name = "" } = ledger.stated;
+      const [news, pods] = [group.filter((each) => each.news), group.filter((each) => !each.news)];
+      if (pods.length > 0) await this.world.directory(shard).released(name, pods);
+      if (news.length > 0) await this.world.workloads(shard).heard(name, news);
       store.told(group);
     });
     if (releases.length === RELEASES_PER_ROUND) this.world.ringBy(this.world.now());

@@ -1,6 +1,9 @@
 import { withBudget } from "../../core/budget";
 import { notFound } from "../../core/errors";
+import type { EndpointFilter } from "../../core/fleet/endpoints";
+import { endpointOf, narrowed } from "../../core/fleet/endpoints";
 import { type Publication, summarize } from "../../core/fleet/summary";
+import { isInManifest } from "../../core/ledger/backstop";
 import type { PodRow } from "../../core/ledger/draft";
 import { noteFetch } from "../../core/ledger/fetched";
 import { predecessorsOf } from "../../core/ledger/grant";
@@ -14,9 +17,10 @@ import { livePods, type NodeRecord, versionsOf } from "../../core/ledger/state";
 import { LIMITS } from "../../core/limits";
 import type { NodeSettings } from "../../core/node";
 import type { Page, PageQuery } from "../../core/page";
+import { mapPage } from "../../core/page";
 import { DEFAULT_SOURCE } from "../../core/pod/origin";
-import { isServed, ownsName } from "../../core/pod/record";
-import type { Claim, HeldPort, LedgerEvent } from "../../core/values";
+import { holdsPorts, ownsName } from "../../core/pod/record";
+import type { Claim, Endpoint, HeldPort, LedgerEvent } from "../../core/values";
 import { renderKubeletManifest } from "../../wire/render";
 import type { Caller, EventQuery, PodCursor, PodQuery, StoredLedger } from "./stored-ledger";
 
@@ -46,7 +50,9 @@ export class LedgerReads {
 
   getPod(target: Target): PodRow {
     this.stored.requireNode();
-    return this.stored.store.pods.row(this.stored.run((draft) => findPod(draft, target)).answer);
+    return this.shown(
+      this.stored.store.pods.row(this.stored.run((draft) => findPod(draft, target)).answer),
+    );
   }
 
   /** Those that the pod directory has bound here, if they still hold their ports. */
@@ -56,7 +62,7 @@ export class LedgerReads {
     return targets.map((target) => {
       const versions = versionsOf(ledger, { ...target, source: DEFAULT_SOURCE });
       const pod = versions.find(({ uid, reported }) => uid === target.uid && !reported);
-      const row = pod && store.pods.row(pod);
+      const row = pod && this.shown(store.pods.row(pod));
       statusBytes += row?.status?.length ?? 0;
       // The directory has sized the page by the manifests, and knows nothing of these.
       if (!row?.status || statusBytes <= LIMITS.shardPageBytes * 4) return row;
@@ -65,7 +71,26 @@ export class LedgerReads {
   }
 
   listPods(query: PodQuery): Page<PodRow, PodCursor> {
-    return this.list(() => this.stored.store.pods.page(query));
+    return this.list(() => mapPage(this.stored.store.pods.page(query), (row) => this.shown(row)));
+  }
+
+  /** By serial. A page ends at so many bytes, of its own or of the manifests that were read for it. */
+  listEndpoints(filter: EndpointFilter, after = 0): Page<[serial: number, Endpoint], number> {
+    const { ledger, store } = this.stored;
+    const items: [number, Endpoint][] = [];
+    let [read, bytes, last] = [0, 0, after];
+    for (const pod of livePods(ledger).filter(({ serial }) => serial > after)) {
+      if (read > LIMITS.pageBytes || bytes > LIMITS.shardPageBytes / 4)
+        return { items, next: last };
+      const endpoint = holdsPorts(pod) && endpointOf(ledger, store.pods.row(pod));
+      for (const each of endpoint ? narrowed(endpoint, filter) : []) {
+        items.push([pod.serial, each]);
+        bytes += JSON.stringify(each).length;
+      }
+      read += pod.bytes + (pod.statusBytes ?? 0);
+      last = pod.serial;
+    }
+    return { items };
   }
 
   listPorts(query: PageQuery<PortCursor> & { port?: number }): Page<HeldPort> {
@@ -101,7 +126,7 @@ export class LedgerReads {
     const { meta } = this.stored.ledger;
     if (!meta.hasServed || meta.restoring)
       throw notFound(`node ${name} has had no pod for its kubelet yet`);
-    const served = livePods(this.stored.ledger).filter(isServed);
+    const served = livePods(this.stored.ledger).filter(isInManifest);
     this.stored.run((draft) => noteFetch(draft, served));
     return renderKubeletManifest(
       served.map((pod) => this.stored.store.pods.row(pod)),
@@ -134,6 +159,10 @@ export class LedgerReads {
       horizon: store.horizon(),
     };
     return { ...(node ? store.pods.page(query) : { items: [] }), revision, ground };
+  }
+
+  private shown(row: PodRow): PodRow {
+    return { ...row, silent: this.stored.ledger.meta.silent };
   }
 
   private list<Item, After>(read: () => Page<Item, After>): Page<Item, After> {

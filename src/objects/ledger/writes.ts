@@ -22,6 +22,8 @@ import {
   requirePuttable,
   writeStatus,
 } from "../../core/ledger/pod-commands";
+import type { Order, Steered } from "../../core/ledger/replicas";
+import { steer } from "../../core/ledger/replicas";
 import { forgetReporter, type Report, report } from "../../core/ledger/report";
 import { type NodePart, restore } from "../../core/ledger/restore";
 import type { NodeSettings } from "../../core/node";
@@ -144,6 +146,10 @@ export class LedgerWrites {
   resolve(pods: Sought[]): Fate[] {
     const untold = (pod: Sought): Release | undefined => this.stored.store.untold(pod)[0];
     return this.stored.run((draft) => pods.map((pod) => resolve(draft, pod, untold))).answer;
+  }
+
+  steer(order: Order): Steered {
+    return this.stored.run((draft) => steer(draft, order)).answer;
   }
 
   guard(pods: Submission[], terms: GuardTerms): Result | undefined {

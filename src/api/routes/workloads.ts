@@ -1,0 +1,130 @@
+import { z } from "@hono/zod-openapi";
+import { badRequest } from "../../core/errors";
+import type { Document } from "../../core/location";
+import { mapPage } from "../../core/page";
+import type { PodName } from "../../core/pod/record";
+import type { Submission } from "../../core/pod/submission";
+import { toSubmissions } from "../../hosts/submissions";
+import { patienceOf, readPolicy, withUnjudged } from "../../manifest/kubernetes/policy";
+import type { Env } from "../../objects/env";
+import { workloadsOf } from "../../objects/env";
+import { cursorOfEntry } from "../../scheduling/entry";
+import type { Remote } from "../../scheduling/fleet";
+import { mergedPage, shardOfPod } from "../../scheduling/shards";
+import type { Wish } from "../../scheduling/workloads/record";
+import { renderWorkload, toWish } from "../../scheduling/workloads/wish";
+import type { Shown, Workloads } from "../../scheduling/workloads/workloads";
+import { toList } from "../../wire/render";
+import { storedWorkloadSchema, workloadListSchema } from "../../wire/schemas";
+import { creationOptions, readBody, requireSameName } from "../admission";
+import { FLEET_READERS } from "../auth";
+import { MANIFESTS } from "../body";
+import { agreeing, entryQuery, option } from "../options";
+import { route } from "../route";
+import { showWorkload } from "../views";
+
+const WORKLOAD = "/v1/workloads/{namespace}/{name}";
+const THE_WORKLOAD = { 200: ["The workload", storedWorkloadSchema] } as const;
+const changeOptions = z.strictObject({
+  dryRun: creationOptions.dryRun,
+  uid: option.text,
+  resourceVersion: option.text,
+});
+
+function shardFor(env: Env, name: PodName, repeatable?: boolean): Remote<Workloads> {
+  return workloadsOf(env, shardOfPod(name), repeatable);
+}
+
+function readWish(body: Document[], name: PodName): Wish {
+  const {
+    workloads: [first, ...others],
+    documents: [written = {}],
+  } = readBody(body, { namespace: name.namespace });
+  if (!first || others.length > 0) throw badRequest("PUT takes exactly one workload");
+  const workload = withUnjudged(first);
+  const policy = readPolicy(workload, written.spec);
+  requireSameName(
+    { ...workload, name: workload.generateName ? `${workload.name}*` : workload.name },
+    name,
+  );
+  const [pod] = toSubmissions([{ ...workload, replicas: 1 }]) as [Submission];
+  return toWish(workload, pod, written, { policy, patienceMs: patienceOf(workload) });
+}
+
+export const workloadRoutes = [
+  route("GET /v1/workloads", {
+    summary: "List the workloads",
+    roles: FLEET_READERS,
+    query: entryQuery,
+    answers: { 200: ["A page of workloads", workloadListSchema] },
+    async handle(call) {
+      const { after, limit } = call.query;
+      const page = await mergedPage<Shown>(
+        limit,
+        ({ workload }) => cursorOfEntry(workload),
+        (shard, most) => workloadsOf(call.env, shard, true).list({ after, limit: most }),
+      );
+      return [
+        200,
+        toList(
+          "WorkloadList",
+          mapPage(page, (shown) => showWorkload(call, shown)),
+        ),
+      ];
+    },
+  }),
+
+  route(`GET ${WORKLOAD}`, {
+    summary: "Read a workload, with its status",
+    roles: FLEET_READERS,
+    answers: THE_WORKLOAD,
+    handle: async (call) => [
+      200,
+      showWorkload(call, await shardFor(call.env, call.params, true).get(call.params)),
+    ],
+  }),
+
+  route(`PUT ${WORKLOAD}`, {
+    summary: "Keep a Deployment, ReplicaSet, ReplicationController or DaemonSet up",
+    roles: ["scheduler"],
+    query: changeOptions,
+    body: MANIFESTS,
+    answers: { ...THE_WORKLOAD, 201: ["The workload, created", storedWorkloadSchema] },
+    async handle({ params, query, body, env }) {
+      const wish = readWish(body, params);
+      const uid = agreeing("uid", query.uid, wish.uid);
+      const resourceVersion = agreeing(
+        "resourceVersion",
+        query.resourceVersion,
+        wish.resourceVersion,
+      );
+      const shown = await shardFor(env, params, query.dryRun || !resourceVersion).put(
+        { ...wish, uid, resourceVersion },
+        query.dryRun,
+      );
+      return [shown.created ? 201 : 200, renderWorkload(shown)];
+    },
+  }),
+
+  route(`DELETE ${WORKLOAD}`, {
+    summary: "Delete a workload; its replicas are then stopped",
+    roles: ["scheduler"],
+    query: changeOptions,
+    answers: THE_WORKLOAD,
+    handle: async ({ params, query: { dryRun, ...expected }, env }) => [
+      200,
+      renderWorkload(await shardFor(env, params).delete({ ...params, ...expected }, dryRun)),
+    ],
+  }),
+
+  route(`POST ${WORKLOAD}/undo`, {
+    summary: "Go back to the template before this one",
+    roles: ["scheduler"],
+    query: changeOptions,
+    answers: THE_WORKLOAD,
+    handle: async ({ params, query: { dryRun, ...expected }, env }) => [
+      200,
+      renderWorkload(await shardFor(env, params).undo({ ...params, ...expected }, dryRun)),
+    ],
+  }),
+];

@@ -1,0 +1,68 @@
+// Where the ready pods can be reached.
+
+import { isObject } from "../json";
+import type { PodRow } from "../ledger/draft";
+import { isReadyByGrant } from "../ledger/replicas";
+import type { Ledger } from "../ledger/state";
+import { healthOf } from "../pod/health";
+import { originOf } from "../pod/origin";
+import { claimsOf } from "../pod/record";
+import type { Requirement } from "../selectors";
+import { matchesLabels } from "../selectors";
+import type { Endpoint } from "../values";
+
+export interface EndpointFilter {
+  labelSelector?: Requirement[];
+  namespace?: string;
+  /** The name of a port. Other ports are left out. */
+  port?: string;
+}
+
+/** Undefined unless the pod is ready. Of a Kubernetes pod, neither that nor its labels are reported. */
+export function endpointOf(
+  ledger: Ledger,
+  { record, manifest, status }: PodRow,
+): Endpoint | undefined {
+  const reportedReady =
+    record.state === "Running" && !record.ending && status && healthOf(JSON.parse(status)).ready;
+  if (
+    ledger.meta.silent ||
+    originOf(record.source).ownNames ||
+    !(reportedReady || isReadyByGrant(ledger, record))
+  )
+    return undefined;
+  const { metadata, spec } = JSON.parse(manifest);
+  const names = new Map<string, unknown>(
+    [spec?.containers ?? [], spec?.initContainers ?? []]
+      .flat()
+      .flatMap((container) => container.ports ?? [])
+      .map(({ name, protocol, hostPort, containerPort }) => [
+        `${hostPort || (spec.hostNetwork && containerPort)}/${protocol || "TCP"}`,
+        name,
+      ]),
+  );
+  const ports = claimsOf(record).map((claim) => {
+    const name = claim.name ?? names.get(`${claim.hostPort}/${claim.protocol}`);
+    return name && typeof name === "string" ? { ...claim, name } : claim;
+  });
+  const labels = Object.entries(isObject(metadata?.labels) ? metadata.labels : {}).map(
+    ([key, value]) => [key, typeof value === "string" ? value : JSON.stringify(value)],
+  );
+  const { namespace, name, uid } = record;
+  const { name: node = "", address } = ledger.occupancy.node;
+  return { namespace, name, uid, node, address, labels: Object.fromEntries(labels), ports };
+}
+
+/** The endpoint as the filter leaves it, if at all. */
+export function narrowed(
+  endpoint: Endpoint,
+  { labelSelector = [], namespace, port }: EndpointFilter,
+): Endpoint[] {
+  if (
+    (namespace && namespace !== endpoint.namespace) ||
+    !matchesLabels(labelSelector, endpoint.labels)
+  )
+    return [];
+  const ports = endpoint.ports.filter(({ name }) => !port || name === port);
+  return port && ports.length === 0 ? [] : [{ ...endpoint, ports }];
+}

@@ -1,0 +1,152 @@
+// A node's side of a workload: it carries out its controller's orders, and says what it has.
+
+import { isTrouble } from "../pod/health";
+import { DEFAULT_SOURCE, originOf } from "../pod/origin";
+import type { Attempt, Membership, PodName, PodRecord, Rejection } from "../pod/record";
+import { isWanted, keyOf } from "../pod/record";
+import type { Submission } from "../pod/submission";
+import type { Result } from "../values";
+import { admit } from "./admit";
+import { hasVoided } from "./backstop";
+import { raiseFence } from "./binding";
+import type { Draft, Release } from "./draft";
+import { withdraw } from "./life";
+import type { Ledger } from "./state";
+import { livePods } from "./state";
+
+export interface Replica {
+  name: string;
+  version: string;
+  since: number;
+  readySince?: number;
+  waiting?: string;
+}
+
+/** What a node has of one workload. */
+export interface Standing {
+  replicas: Replica[];
+  /** How many of each version are no longer wanted, and still hold their ports. */
+  stopping: Record<string, number>;
+  silent?: boolean;
+  draining?: boolean;
+}
+
+export interface Order {
+  workload: PodName;
+  /** It is carried out only if no attempt as late has arrived. So an empty order cancels a lost one. */
+  attempt?: Attempt;
+  start: { pod: Submission; member: Membership; names: string[] }[];
+  stop: string[];
+  /** The replicas that the controller believes to be here. */
+  known: string[];
+}
+
+export interface Steered {
+  standing: Standing;
+  results: Result[];
+  /** How the first of the known replicas that is gone has ended. */
+  ending?: { name: string; rejection?: Rejection };
+  /** The latest attempt before this one. */
+  fence: number;
+}
+
+/** So many replicas say why they wait, which keeps a standing within one row. */
+const MOST_REASONS = 20;
+
+export function steer(draft: Draft, { workload, attempt, start, stop, known }: Order): Steered {
+  const fence = attempt ? raiseFence(draft, attempt) : 0;
+  const results: Result[] = [];
+  // A view that lags must not bring a deleted node back.
+  if (attempt && attempt.number > fence && draft.ledger.node) {
+    const stopped = new Set(stop);
+    for (const pod of membersOf(draft.ledger, workload))
+      if (stopped.has(pod.name))
+        withdraw(draft, pod, { because: `was stopped by its ${pod.workload?.kind}` });
+    for (const { pod, member, names } of start) {
+      const terms = { source: DEFAULT_SOURCE, scheduled: true, workload: member };
+      results.push(
+        ...admit(
+          draft,
+          names.map((name) => ({ ...pod, name })),
+          { ...terms, onReject: "return" },
+        ),
+      );
+    }
+  }
+  const standing = standingOf(draft.ledger, workload);
+  const here = new Set([...stop, ...standing.replicas.map(({ name }) => name)]);
+  const name = known.find((each) => !here.has(each));
+  const [past] = name ? draft.context.past({ ...workload, name }) : [];
+  return {
+    standing,
+    results,
+    fence,
+    ending: past && { name: past.name, rejection: past.rejection },
+  };
+}
+
+function membersOf(ledger: Ledger, { namespace, name }: PodName): PodRecord[] {
+  return livePods(ledger).filter(
+    (pod) => pod.workload?.name === name && pod.namespace === namespace,
+  );
+}
+
+function standingOf(ledger: Ledger, workload: PodName): Standing {
+  const [replicas, stopping]: [Replica[], Standing["stopping"]] = [[], {}];
+  let reasons = 0;
+  for (const pod of membersOf(ledger, workload)) {
+    const { name, since, health, workload: { version = "" } = {} } = pod;
+    if (!isWanted(pod)) {
+      stopping[version] = (stopping[version] ?? 0) + 1;
+      continue;
+    }
+    const waiting = pod.unservable || hasVoided(pod) ? "Unservable" : health?.waiting;
+    const readySince = isReadyByGrant(ledger, pod)
+      ? since
+      : pod.ending
+        ? undefined
+        : health?.readySince;
+    const tells = isTrouble(waiting) && reasons++ < MOST_REASONS;
+    replicas.push({ name, version, since, readySince, waiting: tells ? waiting : undefined });
+  }
+  return { replicas, stopping, silent: ledger.meta.silent, draining: ledger.stated.draining };
+}
+
+/** True of a pod that no report will ever tell of. */
+export function isReadyByGrant({ meta }: Ledger, pod: PodRecord): boolean {
+  const awaited = meta.podReporters?.length && (pod.served || !originOf(pod.source).served);
+  return pod.state === "Granted" && !pod.unservable && !pod.ending && !awaited;
+}
+
+/** One message for each workload whose standing the command may have changed. */
+export function newsOf({ base, ledger, changes }: Draft): Release[] {
+  const ofNode = ({ meta, stated, node }: Ledger): string =>
+    `${meta.silent} ${stated.draining} ${!meta.podReporters?.length} ${!node}`;
+  const ofPod = (pod: PodRecord | undefined): string =>
+    JSON.stringify(
+      pod && [
+        pod.state,
+        pod.health?.readySince,
+        isTrouble(pod.health?.waiting) && pod.health?.waiting,
+        hasVoided(pod),
+        !pod.ending,
+      ],
+    );
+  const touched = changes.flatMap((change) => {
+    if (change.kind === "podRemoved") return change.last;
+    return change.kind === "pod" &&
+      change.after.workload &&
+      ofPod(change.before) !== ofPod(change.after)
+      ? change.after
+      : [];
+  });
+  const news = new Map<string, Release>();
+  for (const pod of ofNode(base) === ofNode(ledger) ? touched : [...livePods(base), ...touched]) {
+    if (!pod.workload) continue;
+    const name = { namespace: pod.namespace, name: pod.workload.name };
+    const wanted = isWanted(pod) || news.get(keyOf(name))?.news?.wanted === true;
+    const attempt = { shard: pod.workload.shard, number: ledger.revision };
+    news.set(keyOf(name), { ...name, uid: keyOf(name), attempt, news: { wanted } });
+  }
+  return [...news.values()];
+}

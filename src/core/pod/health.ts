@@ -1,0 +1,37 @@
+import type { JsonObject } from "../json";
+import { isObject } from "../json";
+
+/** How a pod fares, by the status that its host gave it. */
+export interface Health {
+  ready: boolean;
+  restarts: number;
+  /** Why a container does not run, such as `CrashLoopBackOff`. */
+  waiting?: string;
+}
+
+const objects = (list: unknown): JsonObject[] => (Array.isArray(list) ? list.filter(isObject) : []);
+
+/** A reporter that gives no Ready condition is taken at its phase. */
+export function healthOf(status: JsonObject): Health {
+  const condition = objects(status.conditions).find(({ type }) => type === "Ready");
+  const containers = [
+    ...objects(status.initContainerStatuses),
+    ...objects(status.containerStatuses),
+  ];
+  const reasons = containers
+    .map(({ state }): unknown => Object(Object(state).waiting).reason)
+    .filter((reason) => typeof reason === "string");
+  return {
+    ready:
+      status.phase === "Running" &&
+      !status.stoppedBy &&
+      (!condition || condition.status === "True"),
+    restarts: containers.reduce((sum, { restartCount }) => sum + (Number(restartCount) || 0), 0),
+    waiting: (reasons.find(isTrouble) ?? reasons[0])?.slice(0, 64),
+  };
+}
+
+/** Whether a reason to wait means that something has failed, and not just that it takes time. */
+export function isTrouble(waiting: string | undefined): boolean {
+  return /BackOff|Err|Invalid|Unservable/.test(waiting ?? "");
+}

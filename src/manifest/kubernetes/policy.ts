@@ -1,0 +1,126 @@
+// What only a kept workload needs: how it rolls, and how long its replicas wait for a silent node.
+
+import * as z from "zod";
+import type { JsonObject } from "../../core/json";
+import { LIMITS } from "../../core/limits";
+import type { Policy, Workload } from "../../core/pod/workload";
+import { KEPT_KINDS } from "../../core/pod/workload";
+import { matchesLabels } from "../../core/selectors";
+import { TIMINGS } from "../../core/timings";
+import { flag, mapping } from "../fields";
+import { countOrPercent, replicaCount } from "./workloads";
+
+function strategy(
+  ...types: ["RollingUpdate", Policy["strategy"]]
+): z.ZodType<Strategy | null | undefined> {
+  const amount = countOrPercent.nullish();
+  const rollingUpdate = z.looseObject({ maxSurge: amount, maxUnavailable: amount }).nullish();
+  return mapping({ type: z.enum(types).nullish(), rollingUpdate }, ["type", "rollingUpdate"], {
+    maxSurge: "in rollingUpdate",
+    maxUnavailable: "in rollingUpdate",
+  }).nullish();
+}
+
+interface Strategy {
+  type?: Policy["strategy"] | null;
+  rollingUpdate?: Partial<Record<"maxSurge" | "maxUnavailable", number | string | null>> | null;
+}
+
+const fields = {
+  strategy: strategy("RollingUpdate", "Recreate"),
+  updateStrategy: strategy("RollingUpdate", "OnDelete"),
+  minReadySeconds: replicaCount.nullish(),
+  progressDeadlineSeconds: replicaCount.nullish(),
+  paused: flag.nullish(),
+};
+const specSchema = mapping(fields, Object.keys(fields));
+
+const DEFAULTS: Record<
+  string,
+  [key: "strategy" | "updateStrategy", maxSurge: number | string, maxUnavailable: number | string]
+> = {
+  Deployment: ["strategy", "25%", "25%"],
+  DaemonSet: ["updateStrategy", 0, 1],
+};
+
+/** `written` is the workload's `spec`. */
+export function readPolicy(workload: Workload, written: unknown): Policy {
+  const { kind, replicas, selector = [], labels } = workload;
+  const where = workload.where.at("spec");
+  if (!KEPT_KINDS.includes(kind))
+    throw workload.where
+      .at("kind")
+      .invalid(
+        `a ${kind} cannot be kept; these can: ${KEPT_KINDS.join(", ")}`,
+        "FieldValueNotSupported",
+      );
+  if (!matchesLabels(selector, labels))
+    throw where.at("selector").invalid("does not match the template's labels");
+  where.requireWithin("replicas of one workload", replicas, LIMITS.replicasPerWorkload);
+  const spec = where.parse(specSchema, written ?? {});
+  const [key, surge = 0, unavailable = 0] = DEFAULTS[kind] ?? [];
+  const stray = (["strategy", "updateStrategy"] as const).find(
+    (each) => each !== key && spec[each]?.type,
+  );
+  if (stray)
+    throw where.at(stray).invalid(`has no effect in a ${kind}${key ? `; it takes ${key}` : ""}`);
+  const { type, rollingUpdate } = (key && spec[key]) ?? {};
+  const policy = {
+    replicas,
+    strategy: type ?? (key ? "RollingUpdate" : "OnDelete"),
+    maxSurge: rollingUpdate?.maxSurge ?? surge,
+    maxUnavailable: rollingUpdate?.maxUnavailable ?? unavailable,
+    minReadySeconds: spec.minReadySeconds ?? 0,
+    progressDeadlineSeconds: spec.progressDeadlineSeconds ?? 600,
+    paused: kind === "Deployment" && spec.paused === true,
+  };
+  const isZero = (amount: number | string): boolean => Number.parseInt(`${amount}`, 10) === 0;
+  if (
+    key &&
+    policy.strategy === "RollingUpdate" &&
+    isZero(policy.maxSurge) &&
+    isZero(policy.maxUnavailable)
+  )
+    throw where
+      .at(key, "rollingUpdate", "maxUnavailable")
+      .invalid("may not be 0 when maxSurge is 0");
+  return policy;
+}
+
+/** In milliseconds. Undefined if the pod tolerates a silent node for ever. */
+export function patienceOf({ manifest: { spec } }: Workload): number | undefined {
+  const tolerations: JsonObject[] = Array.isArray(spec.tolerations) ? spec.tolerations : [];
+  const own = tolerations.filter(
+    ({ key, effect }) =>
+      (!key || key === "node.kubernetes.io/unreachable") && (!effect || effect === "NoExecute"),
+  );
+  if (own.length === 0) return TIMINGS.unreachable;
+  const seconds = own.flatMap(({ tolerationSeconds }) =>
+    typeof tolerationSeconds === "number" ? tolerationSeconds : [],
+  );
+  return seconds.length > 0
+    ? 1000 *
+        Math.max(
+          0,
+          seconds.reduce((a, b) => Math.min(a, b)),
+        )
+    : undefined;
+}
+
+const UNJUDGED = [
+  "affinity.podAffinity",
+  "affinity.podAntiAffinity",
+  "affinity.nodeAffinity.preferredDuringSchedulingIgnoredDuringExecution",
+  "topologySpreadConstraints",
+];
+
+/** The workload, with a warning for each wish about its nodes that placement passes over. */
+export function withUnjudged(workload: Workload): Workload {
+  const isSet = (path: string): boolean =>
+    Object.keys(path.split(".").reduce((value, key) => Object(value[key]), workload.manifest.spec))
+      .length > 0;
+  const more = UNJUDGED.filter(isSet).map(
+    (path) => `${path}: placement does not judge it, so it has no effect`,
+  );
+  return { ...workload, warnings: [...workload.warnings, ...more] };
+}

@@ -1,0 +1,73 @@
+import type { Summary } from "../../core/fleet/summary";
+import { TIMINGS } from "../../core/timings";
+import type { Topic } from "../../scheduling/view";
+import type { Alarm } from "../alarm";
+
+/** Changes within it are told as one. */
+const GATHER_MS = 250;
+const TOPICS: readonly Topic[] = ["nodes", "room"];
+
+/**
+ * The directory shards that wait for a change in the fleet. Each is told once, and then has to ask again.
+ * A row is either a wait, or with `due` a message that has yet to arrive, so a new wait is never lost with one.
+ */
+export class Subscriptions {
+  constructor(
+    private readonly sql: SqlStorage,
+    private readonly alarm: Alarm,
+  ) {}
+
+  add(shard: number): void {
+    for (const topic of TOPICS)
+      this.sql.exec("INSERT OR IGNORE INTO subscriptions VALUES (?, ?, 0)", shard, topic);
+  }
+
+  note(before: Summary | undefined, after: Summary | undefined): void {
+    const waits = this.sql
+      .exec<{ topic: Topic }>("SELECT DISTINCT topic FROM subscriptions WHERE due = 0")
+      .toArray();
+    const partOf = (node: Summary | undefined, topic: Topic): string | undefined =>
+      node &&
+      JSON.stringify(
+        topic === "nodes"
+          ? [node.settings, node.skipped]
+          : [node.runs, node.used, node.footprint.pods],
+      );
+    for (const { topic } of waits.filter(
+      (each) => partOf(before, each.topic) !== partOf(after, each.topic),
+    )) {
+      this.sql.exec(
+        "UPDATE subscriptions SET due = (SELECT max(due) + 1 FROM subscriptions) WHERE topic = ? AND due = 0",
+        topic,
+      );
+      this.alarm.ringBy(Date.now() + GATHER_MS);
+    }
+  }
+
+  async tell(wake: (shard: number, topic: Topic) => Promise<void>): Promise<void> {
+    const query =
+      "SELECT shard, topic, max(due) AS due FROM subscriptions WHERE due > 0 GROUP BY shard, topic";
+    const tell = async ({
+      shard,
+      topic,
+      due,
+    }: {
+      shard: number;
+      topic: Topic;
+      due: number;
+    }): Promise<void> => {
+      await wake(shard, topic);
+      this.sql.exec(
+        "DELETE FROM subscriptions WHERE shard = ? AND topic = ? AND due BETWEEN 1 AND ?",
+        shard,
+        topic,
+        due,
+      );
+    };
+    const told = await Promise.allSettled(
+      this.sql.exec<Parameters<typeof tell>[0]>(query).toArray().map(tell),
+    );
+    if (told.some(({ status }) => status === "rejected"))
+      this.alarm.ringBy(Date.now() + TIMINGS.retry);
+  }
+}

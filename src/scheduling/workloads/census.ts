@@ -1,0 +1,115 @@
+// A workload's replicas as the plans see them.
+
+import type { Option } from "../../core/fleet/choose";
+import type { Shape } from "../../core/fleet/guess";
+import type { Replica } from "../../core/ledger/replicas";
+import { LIMITS } from "../../core/limits";
+import { footprintOf } from "../../core/occupancy";
+import { claimCount } from "../../core/pod/demand";
+import type { Rejection } from "../../core/pod/record";
+import type { KeptWorkload, Progress, Site, Version } from "./record";
+import { holdUp } from "./record";
+
+/** All that a plan goes by. */
+export interface Situation {
+  workload: KeptWorkload;
+  progress: Progress;
+  sites: readonly Site[];
+  /** The fleet view. Absent until a plan has asked for it. */
+  nodes?: readonly Option[];
+  now: number;
+}
+
+export interface Member extends Replica {
+  node: string;
+  current: boolean;
+  ready: boolean;
+  available: boolean;
+  /** Its host is silent, or its ledger does not answer: it may well be serving. */
+  unknown: boolean;
+  /** Its host has been silent for longer than it tolerates. */
+  lost: boolean;
+  draining: boolean;
+  /** When it becomes available or lost, if nothing else happens. */
+  changesAt?: number;
+}
+
+export interface Start {
+  node: string;
+  version: Version;
+}
+
+/** What a workload's own plan decides. */
+export interface Moves {
+  desired: number;
+  minimum: number;
+  start: Start[];
+  stop: Member[];
+  /** It has replicas to start, and was given no view. */
+  needsNodes?: boolean;
+  /** Why a replica that it lacks has no node. */
+  unplaced?: Rejection;
+  /** A DaemonSet's replicas on nodes that no longer match. */
+  misplaced?: number;
+}
+
+export function isUnsure({ pending, failingSince }: Site): boolean {
+  return pending !== undefined || failingSince !== undefined;
+}
+
+export function census({ workload: { versions, policy }, sites, now }: Situation): Member[] {
+  return sites.flatMap((site) =>
+    site.replicas.map((replica): Member => {
+      const { patienceMs = Number.POSITIVE_INFINITY } =
+        versions.find(({ id }) => id === replica.version) ?? versions[0];
+      const lostAt = site.silentSince === undefined ? undefined : site.silentSince + patienceMs;
+      const unknown = site.silent === true || isUnsure(site);
+      const readySince = unknown ? undefined : replica.readySince;
+      const availableAt =
+        readySince === undefined ? undefined : readySince + 1000 * policy.minReadySeconds;
+      return {
+        ...replica,
+        node: site.node,
+        current: replica.version === versions[0].id,
+        ready: readySince !== undefined,
+        // The node's clock may be a little ahead of this one.
+        available:
+          availableAt !== undefined && (availableAt <= now || policy.minReadySeconds === 0),
+        unknown,
+        lost: lostAt !== undefined && lostAt <= now,
+        draining: site.draining === true,
+        changesAt: lostAt ?? availableAt,
+      };
+    }),
+  );
+}
+
+export function amountOf(
+  amount: number | string,
+  total: number,
+  round: (exact: number) => number,
+): number {
+  return typeof amount === "number" ? amount : round((Number.parseInt(amount, 10) * total) / 100);
+}
+
+export function countOf<Item>(items: readonly Item[], test: (item: Item) => unknown): number {
+  return items.filter(test).length;
+}
+
+/** For placement, with the nodes that it has to pass over for now. */
+export function shapeOf({ id, pod }: Version, { sites, now }: Situation): Shape {
+  const barred = sites.flatMap((site) => {
+    const reason = isUnsure(site) ? "NodeUnavailable" : holdUp(site.setbacks, id, now)?.reason;
+    return reason ? [[site.node, [reason]]] : [];
+  });
+  return { demand: pod.demand, footprint: footprintOf(pod), refusedBy: Object.fromEntries(barred) };
+}
+
+/** How many replicas one round may start, so that no node is sent more than one request could. */
+export function startsPerRound({ pod }: Version): number {
+  const most = Math.min(
+    LIMITS.expandedBytesPerRequest / pod.bytes,
+    LIMITS.claimsPerRequest / claimCount(pod.demand),
+  );
+  return Math.min(500, Math.floor(most));
+}

@@ -1,0 +1,101 @@
+import { finishes } from "../../core/budget";
+import { groupBy } from "../../core/collections";
+import { choose, whyNoNode } from "../../core/fleet/choose";
+import type { Summary } from "../../core/fleet/summary";
+import { emptyNode } from "../../core/occupancy";
+import { affinity } from "../../core/rules/affinity";
+import { nodeName } from "../../core/rules/node-name";
+import { taints } from "../../core/rules/taints";
+import { abridge } from "../../core/text";
+import type { Member, Moves, Situation } from "./census";
+import { amountOf, countOf, isUnsure, shapeOf, startsPerRound } from "./census";
+import type { Version } from "./record";
+import { emptySite } from "./record";
+// The plan for a DaemonSet.
+
+export function planDaemons(situation: Situation, members: readonly Member[]): Moves {
+  const {
+    workload: {
+      policy,
+      versions: [version],
+    },
+    nodes,
+  } = situation;
+  const moves: Moves = { desired: 0, minimum: 0, start: [], stop: [], misplaced: 0 };
+  if (!nodes) return { ...moves, needsNodes: true };
+  const sites = new Map(situation.sites.map((site) => [site.node, site]));
+  const options = new Map(nodes.map((option) => [option.node.name, option]));
+  const byNode = groupBy(members, ({ node }) => node);
+  const stop = (some: readonly Member[]): void => {
+    for (const member of some)
+      if (!isUnsure(sites.get(member.node) ?? emptySite(""))) moves.stop.push(member);
+  };
+
+  const covered: [node: string, own: Member[]][] = [];
+  for (const name of [...new Set([...options.keys(), ...byNode.keys()])].sort()) {
+    const own = byNode.get(name) ?? [];
+    if (belongsOn(version, options.get(name)?.node, own.length > 0)) covered.push([name, own]);
+    else stop(own);
+  }
+  moves.desired = covered.length;
+  moves.misplaced = moves.stop.length;
+
+  const rolls = policy.strategy === "RollingUpdate";
+  const isNew = ({ current }: Member): boolean => current || !rolls;
+  const surge = rolls ? amountOf(policy.maxSurge, covered.length, Math.ceil) : 0;
+  const slack = surge > 0 ? 0 : amountOf(policy.maxUnavailable, covered.length, Math.ceil);
+  moves.minimum = Math.max(0, covered.length - slack);
+  let mayStop = slack - countOf(covered, ([, own]) => !own.some(({ available }) => available));
+  let maySurge = surge - countOf(covered, ([, own]) => own.some(isNew) && !own.every(isNew));
+
+  const lacking: string[] = [];
+  for (const [name, own] of covered) {
+    // What a silent host runs may well be serving.
+    if (own.some(({ unknown }) => unknown)) continue;
+    const [fresh, ...extra] = own
+      .filter(isNew)
+      .sort((a, b) => Number(b.available) - Number(a.available));
+    const old = own.filter((member) => !isNew(member));
+    const serves = old.some(({ available }) => available);
+    stop(extra);
+    if (own.length === 0) {
+      if (Object.keys(sites.get(name)?.stopping ?? {}).length === 0) lacking.push(name);
+    } else if (!serves || fresh?.available || (!fresh && mayStop-- > 0)) stop(old);
+    else if (!fresh && maySurge-- > 0) lacking.push(name);
+  }
+
+  const shape = shapeOf(version, situation);
+  const refusals: [node: string, reason: string][] = [];
+  for (const name of lacking) {
+    const option = options.get(name);
+    if (!option || moves.start.length >= startsPerRound(version)) continue;
+    const [outcome = { reasons: { OverBudget: 1 } }] = choose([shape], [option]);
+    if ("node" in outcome) moves.start.push({ node: name, version });
+    else refusals.push([name, whyNoNode(outcome.reasons, 1)[0].reason]);
+  }
+  const where = abridge(
+    refusals.map(([name, reason]) => `${name} (${reason})`),
+    5,
+  );
+  return {
+    ...moves,
+    unplaced: refusals[0] && { reason: refusals[0][1], message: `it cannot start on ${where}` },
+  };
+}
+
+/** As in Kubernetes, a `NoSchedule` taint keeps a daemon out, and removes none. Nor does a gap in the view. */
+function belongsOn(
+  { pod: { demand } }: Version,
+  node: Summary | undefined,
+  isThere: boolean,
+): boolean {
+  if (!node || node.skipped === "NodeTooLarge") return isThere;
+  const on = emptyNode({ ...node.settings, labels: node.settings.labels ?? {} });
+  let belongs = isThere;
+  finishes(() => {
+    belongs = [taints, affinity, nodeName].every(
+      (rule) => rule({ demand, effort: 1, scheduled: !isThere }, on).length === 0,
+    );
+  });
+  return belongs;
+}

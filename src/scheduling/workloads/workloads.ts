@@ -1,0 +1,173 @@
+// What callers, nodes and the fleet index may ask of one directory shard about its workloads.
+
+import { conflict, notFound } from "../../core/errors";
+import { canonicalJson } from "../../core/json";
+import type { Release } from "../../core/ledger/draft";
+import type { Target } from "../../core/ledger/pod-commands";
+import { requirePreconditions } from "../../core/ledger/pod-commands";
+import { clash } from "../../core/ledger/restore";
+import { LIMITS } from "../../core/limits";
+import type { Cursor, Page, PageQuery } from "../../core/page";
+import { mapPage, takePage } from "../../core/page";
+import type { PodName } from "../../core/pod/record";
+import { keyOf } from "../../core/pod/record";
+import type { WorkloadStatus } from "../../wire/schemas";
+import type { EntryCursor } from "../entry";
+import { cursorOfEntry } from "../entry";
+import type { Clock } from "../fleet";
+import type { Topic } from "../view";
+import type { Controller } from "./controller";
+import type { KeptWorkload, Progress, Wish } from "./record";
+import { emptySite, NO_PROGRESS } from "./record";
+import type { WorkloadStore } from "./store";
+
+export interface Shown {
+  workload: KeptWorkload;
+  status?: WorkloadStatus;
+}
+
+/** A workload in a backup. */
+export interface SavedWorkload {
+  workload: KeptWorkload;
+  stable?: string;
+  nodes: string[];
+}
+
+export class Workloads {
+  constructor(
+    private readonly store: WorkloadStore,
+    private readonly controller: Controller,
+    private readonly clock: Clock,
+  ) {}
+
+  get(name: PodName): Shown {
+    const workload = this.find(name);
+    if (!workload) throw notFound(`workload ${keyOf(name)} not found`);
+    return this.shown(workload);
+  }
+
+  list(query: PageQuery<EntryCursor>): Page<Shown> {
+    return mapPage(this.store.page(query), (workload) => this.shown(workload));
+  }
+
+  put(
+    { uid, resourceVersion, version, ...wish }: Wish,
+    dryRun = false,
+  ): Shown & { created: boolean } {
+    const known = this.find(wish);
+    if (known && known.kind !== wish.kind)
+      throw conflict(
+        `workload ${keyOf(wish)} is a ${known.kind}; delete it first, or name the ${wish.kind} otherwise`,
+      );
+    requirePreconditions(`workload ${keyOf(wish)}`, { uid, resourceVersion }, known);
+    const sameVersion = known?.versions[0].id === version.id;
+    if (sameVersion && known.manifest === wish.manifest)
+      return { ...this.shown(known), created: false };
+
+    const { stable } = this.store.progress(wish);
+    const earlier = known?.versions.filter(({ id }) => id !== version.id) ?? [];
+    const sameSpec = sameVersion && canonicalJson(known.policy) === canonicalJson(wish.policy);
+    const now = this.clock.now();
+    const workload: KeptWorkload = {
+      ...wish,
+      uid: known?.uid ?? this.clock.newUid(),
+      createdAt: known?.createdAt ?? now,
+      // From the clock, so that it never matches that of a deleted namesake.
+      revision: Math.max((known?.revision ?? 0) + 1, now),
+      generation: (known?.generation ?? 0) + Number(!sameSpec),
+      versions: [version, ...earlier.filter(({ id }, index) => index === 0 || id === stable)],
+    };
+    const shown = known ? this.shown(workload) : { workload };
+    if (!dryRun) this.save(workload, known ? undefined : NO_PROGRESS);
+    return { ...shown, created: !known };
+  }
+
+  /** Back to the template before this one. */
+  undo(target: Target, dryRun = false): Shown {
+    const { namespace, name, kind, manifest, policy } = this.get(target).workload;
+    const version = this.find(target)?.versions[1];
+    if (!version) throw conflict(`workload ${keyOf(target)} has had no other template`);
+    return this.put({ ...target, namespace, name, kind, manifest, policy, version }, dryRun);
+  }
+
+  delete(target: Target, dryRun = false): Shown {
+    const shown = this.get(target);
+    requirePreconditions(`workload ${keyOf(target)}`, target, shown.workload);
+    if (!dryRun) this.save({ ...shown.workload, deleted: true });
+    return shown;
+  }
+
+  /** Replicas may come before their workload, from a backup or after a lost shard, and are then adopted. */
+  heard(node: string, news: readonly (PodName & Pick<Release, "news">)[]): void {
+    for (const { namespace, name, news: { wanted = true } = {} } of news) {
+      const workload = { namespace, name };
+      const known = this.store.site(workload, node);
+      if (!known && !wanted) continue;
+      this.store.putSite(workload, {
+        ...(known ?? emptySite(node)),
+        stale: (known?.stale ?? 0) + 1,
+      });
+      this.controller.stir(workload);
+    }
+  }
+
+  wake(topic: Topic): void {
+    this.controller.wake(topic);
+  }
+
+  backUp(query: PageQuery<EntryCursor>): Page<SavedWorkload> {
+    const { items, next } = this.store.page(query);
+    const saved = (function* (store) {
+      for (const workload of items) {
+        const each = {
+          workload,
+          stable: store.progress(workload).stable,
+          nodes: store.sites(workload).map(({ node }) => node),
+        };
+        yield [each, JSON.stringify(each).length] as const;
+      }
+    })(this.store);
+    const page = takePage<SavedWorkload, Cursor>(
+      saved,
+      ({ workload }) => cursorOfEntry(workload),
+      query.limit,
+      LIMITS.shardPageBytes,
+    );
+    return { items: page.items, next: page.next ?? next };
+  }
+
+  restore(saved: readonly SavedWorkload[], overwrite: boolean, dryRun: boolean): void {
+    const differing = saved.filter(({ workload }) => {
+      const known = this.find(workload);
+      const same =
+        known?.manifest === workload.manifest && known.versions[0].id === workload.versions[0].id;
+      if (known && !same && !overwrite)
+        throw clash(`workload ${keyOf(workload)} is not as the backup has it`);
+      return !same;
+    });
+    for (const { workload, stable, nodes } of dryRun ? [] : differing) {
+      const revision = Math.max(workload.revision, (this.find(workload)?.revision ?? 0) + 1);
+      this.save({ ...workload, revision }, { ...NO_PROGRESS, stable });
+      for (const node of nodes) this.heard(node, [workload]);
+    }
+  }
+
+  private save(workload: KeptWorkload, progress?: Progress): void {
+    this.store.put(workload);
+    if (progress) this.store.setProgress(workload, progress, this.clock.now());
+    this.controller.stir(workload);
+  }
+
+  private find(name: PodName): KeptWorkload | undefined {
+    const workload = this.store.get(name);
+    return workload?.deleted ? undefined : workload;
+  }
+
+  private shown(workload: KeptWorkload): Shown {
+    const [current] = workload.versions;
+    return {
+      workload: { ...workload, versions: [current] },
+      status: this.store.progress(workload).status,
+    };
+  }
+}

@@ -1,0 +1,218 @@
+// The production controller on maps, its users, and what it promises. The promises are counted here
+// from the nodes' own answers and records, with none of the controller's bookkeeping.
+import assert from "node:assert/strict";
+import { toSubmissions } from "../../src/hosts/submissions";
+import { patienceOf, readPolicy } from "../../src/manifest/kubernetes/policy";
+import { parseDocuments } from "../../src/manifest/parse/documents";
+import { readManifests } from "../../src/manifest/read";
+import { Controller } from "../../src/scheduling/workloads/controller";
+import { NO_PROGRESS } from "../../src/scheduling/workloads/record";
+import { toWish } from "../../src/scheduling/workloads/wish";
+import { Workloads } from "../../src/scheduling/workloads/workloads";
+import { workload } from "../support/pods";
+import { copy } from "./memory-store";
+import { Lost } from "./network";
+
+const wanted = ({ state, reported }) => /Granted|Running/.test(state) && !reported;
+
+class MemoryWorkloads {
+  rows = new Map();
+  #row = ({ name }) => this.rows.get(name) ?? this.rows.set(name, { sites: new Map() }).get(name);
+  get = (name) => this.#row(name).workload;
+  progress = (name) => this.#row(name).progress ?? NO_PROGRESS;
+  sites = (name) => [...this.#row(name).sites.values()];
+  site = (name, node) => this.#row(name).sites.get(node);
+  due = (now) =>
+    [...this.rows.values()].filter(({ dueAt }) => dueAt <= now).sort((a, b) => a.dueAt - b.dueAt)[0]
+      ?.workload;
+  awaiting = (topic) =>
+    [...this.rows.values()]
+      .filter(({ progress }) => progress?.awaits.includes(topic))
+      .map(({ workload, progress }) => ({ ...workload, ...progress }));
+  put = (workload) => Object.assign(this.#row(workload), { workload: copy(workload) });
+  setProgress = (name, progress, dueAt) =>
+    Object.assign(this.#row(name), { progress: copy(progress), dueAt });
+  wakeBy = (name, time) =>
+    this.#row(name).dueAt > time && Object.assign(this.#row(name), { dueAt: time });
+  putSite = (name, site) => this.#row(name).sites.set(site.node, copy(site));
+  removeSite = (name, node) => this.#row(name).sites.delete(node);
+  remove = ({ name }) => this.rows.delete(name);
+}
+
+/** The image `bad` never gets ready. */
+function wishOf(kind, name, ports, image, spec) {
+  const tolerations = [
+    {
+      key: "node.kubernetes.io/unreachable",
+      operator: "Exists",
+      effect: "NoExecute",
+      tolerationSeconds: 20,
+    },
+  ];
+  const document = workload(kind, name, ports, spec, {
+    tolerations,
+    terminationGracePeriodSeconds: 1,
+  });
+  document.spec.template.spec.containers[0].image = image;
+  const [read] = readManifests([{ documents: parseDocuments(JSON.stringify(document)) }]).workloads;
+  const [pod] = toSubmissions([{ ...read, replicas: 1 }]);
+  return toWish(read, pod, document, {
+    policy: readPolicy(read, document.spec),
+    patienceMs: patienceOf(read),
+  });
+}
+
+export class Keeper {
+  store = new MemoryWorkloads();
+  /** The Deployment's replicas on each node, as that node last told the controller, less those it was told to stop. */
+  #told = new Map();
+  /** For each order to start that is on its way: the loosest bound since, and the nodes that were being left. */
+  #open = new Set();
+  #ringing;
+  #web;
+
+  constructor(
+    readonly service,
+    readonly net,
+  ) {
+    this.restart();
+  }
+
+  /** What the old one had under way can neither write nor call any more. */
+  restart() {
+    const { fleet } = this.service;
+    const alive =
+      (work) =>
+      (...args) => {
+        if (this.controller !== controller) throw new Lost();
+        return work(...args);
+      };
+    const store = new Proxy(this.store, { get: (real, method) => alive(real[method]) });
+    const controller = new Controller(store, {
+      ...fleet,
+      steer: alive((node, order) => this.#steer(controller, node, order)),
+    });
+    Object.assign(this, { controller, workloads: new Workloads(store, controller, fleet) });
+    this.#ringing = undefined;
+  }
+
+  ring() {
+    const { controller } = this;
+    this.#ringing ??= controller.run().finally(() => {
+      if (this.controller === controller) this.#ringing = undefined;
+    });
+    return this.#ringing;
+  }
+
+  change(image = this.net.oneOf(["v1", "v2", "v3", "bad"])) {
+    const { net } = this;
+    if (image !== "last" && net.chance(0.3))
+      return this.workloads.put(wishOf("DaemonSet", "daemon", [99], image, {}));
+    const [maxSurge, maxUnavailable] = net.oneOf([
+      [1, 0],
+      [0, 1],
+      [1, 1],
+      [2, 0],
+    ]);
+    const replicas = net.chance(0.3) || !this.#web ? net.below(5) : this.#web.replicas;
+    const wish = wishOf("Deployment", "web", [], image, {
+      replicas,
+      strategy: { rollingUpdate: { maxSurge, maxUnavailable } },
+    });
+    this.workloads.put(wish);
+    this.#web = {
+      replicas,
+      most: replicas + maxSurge,
+      least: replicas - maxUnavailable,
+      version: wish.version.id,
+    };
+    for (const each of this.#open) each.most = Math.max(each.most, this.#web.most);
+  }
+
+  /** Good versions, on nodes that have room for them. */
+  finish() {
+    const patch = JSON.stringify({
+      spec: { unschedulable: false },
+      status: { allocatable: { pods: 100 } },
+    });
+    for (const node of this.service.nodes) node.run(({ writes }) => writes.patchNode(patch));
+    this.change("last");
+    this.workloads.put(wishOf("DaemonSet", "daemon", [99], "last", {}));
+  }
+
+  #replicas = (node, name) =>
+    node.records().filter((pod) => pod.workload?.name === name && wanted(pod));
+
+  async #steer(controller, name, order) {
+    const node = this.service.node(name);
+    const isWeb = order.workload.name === "web";
+    const leaving = [...this.#told]
+      .filter(([, { silent, draining }]) => silent || draining)
+      .map(([each]) => each);
+    const bound = { most: this.#web?.most, leaving: new Set(leaving) };
+    if (isWeb) this.#checkStops(name, order.stop);
+    const heard = ({ results }) => {
+      if (!results.some(({ admitted }) => admitted)) return;
+      this.net.count("Replicated");
+      if (!isWeb)
+        return assert.equal(this.#replicas(node, "daemon").length, 1, `${name} has two daemons`);
+      const all = this.service.nodes
+        .filter((each) => !bound.leaving.has(each.name))
+        .flatMap((each) => this.#replicas(each, "web"));
+      assert(
+        all.length <= bound.most,
+        `${all.length} replicas are wanted, and ${bound.most} may be`,
+      );
+    };
+    if (isWeb && order.start.length > 0) this.#open.add(bound);
+    const sent = structuredClone(order);
+    const answer = await node.call(({ writes }) => writes.steer(sent), {
+      mayEnd: (pod) => order.stop.includes(pod.name),
+      heard,
+    });
+    if (isWeb && this.controller === controller) this.#told.set(name, copy(answer.standing));
+    if (answer.standing.silent || answer.standing.draining)
+      for (const each of this.#open) each.leaving.add(name);
+    return answer;
+  }
+
+  #checkStops(node, names) {
+    const available = () =>
+      [...this.#told.values()].flatMap(({ replicas, silent }) =>
+        replicas.filter(({ readySince }) => readySince && !silent),
+      );
+    const before = available();
+    const own = this.#told.get(node);
+    if (own) own.replicas = own.replicas.filter(({ name }) => !names.includes(name));
+    const left = available().length;
+    if (left === before.length) return;
+    this.net.count("Rolled");
+    if (left < this.#web.least)
+      this.net.failure ??= new Error(
+        `a stop leaves ${left} replicas available, and ${this.#web.least} must be`,
+      );
+  }
+
+  checkHealed() {
+    const { nodes } = this.service;
+    const [web, daemon] = ["web", "daemon"].map((name) =>
+      this.workloads.get({ namespace: "default", name }),
+    );
+    const versions = (name) =>
+      nodes.map((node) => this.#replicas(node, name).map(({ workload }) => workload.version));
+    assert.deepEqual(
+      versions("web").flat(),
+      Array(this.#web.replicas).fill(this.#web.version),
+      "the Deployment has not healed",
+    );
+    assert.deepEqual(
+      versions("daemon"),
+      nodes.map(() => [daemon.workload.versions[0].id]),
+      "the DaemonSet has not healed",
+    );
+    assert.deepEqual(
+      [web.status.availableReplicas, daemon.status.numberAvailable],
+      [this.#web.replicas, nodes.length],
+    );
+  }
+}
