@@ -29,7 +29,7 @@ async function startKubernetes({ call, cwd, start, stream }) {
     call("POST", "/api/v1/nodes", { metadata: { name: `n${i}` }, status: { allocatable } }),
   );
   const waiting = new Map();
-  const input = await stream(`${PODS}?watch=true&fieldSelector=spec.nodeName!=`);
+  const input = await stream(`${PODS}?watch=true&resourceVersion=0&fieldSelector=spec.nodeName!=`);
   createInterface({ input })
     .on("error", () => {})
     .on("line", (line) => waiting.get(/"name":"(p\d+)"/.exec(line)?.[1])?.());

@@ -5,6 +5,7 @@ import { Subcommand } from "./cli/arguments";
 import { addFleetCommands } from "./cli/commands/fleet";
 import { addPortCommands } from "./cli/commands/ports";
 import { addServiceCommands } from "./cli/commands/service";
+import { addWorkloadCommands } from "./cli/commands/workloads";
 import { codeOf, complain, EXIT, printJson } from "./cli/terminal";
 
 declare const PORTLEDGER_VERSION: string;
@@ -18,6 +19,7 @@ const program = new Subcommand("portledger")
   .exitOverride();
 
 addFleetCommands(program);
+addWorkloadCommands(program);
 addPortCommands(program);
 addServiceCommands(program);
 

@@ -24,6 +24,8 @@ interface AgentFlags extends ObserverFlags {
 
 /** How often an unchanged host is reported. The service takes 90 s without a report for silence. */
 const HEARTBEAT_MS = 20_000;
+/** While the kubelet lacks a pod, each report helps to find out whether one has voided its list. */
+const EXPECTANT_MS = 4_000;
 
 export async function agent(flags: AgentFlags): Promise<number> {
   if (
@@ -31,6 +33,10 @@ export async function agent(flags: AgentFlags): Promise<number> {
     !(/^https?:/.test(flags.kubelet) && URL.canParse(flags.kubelet))
   )
     throw new UsageError("--kubelet must be a URL such as http://127.0.0.1:10255");
+  if (flags.kubeletConfig && !flags.kubelet)
+    throw new UsageError("--kubelet-config needs --kubelet");
+  if (flags.address !== undefined && !/^[\w.:-]{1,253}$/.test(flags.address))
+    throw new UsageError("--address must be an IP address or a host name");
   const client = connect(flags.once ? {} : { retries: 0 });
   const rounds = new Rounds(client, flags, await openGate(client, flags));
   if (flags.once) return rounds.run();
@@ -119,7 +125,13 @@ class Rounds {
       LIMITS.warningsPerReport,
     );
     const text = JSON.stringify([seen, warnings]);
-    if (text !== this.sent.text || performance.now() - this.sent.at > HEARTBEAT_MS) {
+    const expectant = this.ledger?.pods.some(
+      ({ status }) => status.served && status.state === "Granted",
+    );
+    if (
+      text !== this.sent.text ||
+      performance.now() - this.sent.at > (expectant ? EXPECTANT_MS : HEARTBEAT_MS)
+    ) {
       const receipt = await this.client.report(node, reporter, { ...seen, warnings, observedAt });
       if (!receipt.applied)
         throw new Error(

@@ -1,20 +1,46 @@
 import { readFileSync } from "node:fs";
+import type { JsonObject } from "../../core/json";
 import { isObject } from "../../core/json";
 import { fields, only } from "../../core/pick-fields";
 import { FILE_SOURCE, URL_SOURCE } from "../../core/pod/origin";
 import type { HostPod } from "../../hosts/stopping";
+import { readText } from "../../manifest/parse/text";
 
 const TIMEOUT_MS = 10_000;
 
-/** Throws unless the answer is a kubelet's list: a wrong "no pods" would free their ports. */
-export async function readKubelet(url: string, tokenFile: string | undefined): Promise<HostPod[]> {
+function ask(url: string, path: string, tokenFile: string | undefined): Promise<Response> {
   const token = tokenFile && readFileSync(tokenFile, "utf8").trim();
   if (token && !/^[ -~]+$/.test(token)) throw new Error(`${tokenFile} is not a token on one line`);
-  const response = await fetch(`${url.replace(/(\/pods)?\/*$/, "")}/pods`, {
+  return fetch(`${url.replace(/(\/pods)?\/*$/, "")}${path}`, {
     headers: token ? { Authorization: `Bearer ${token}` } : {},
     redirect: "error",
     signal: AbortSignal.timeout(TIMEOUT_MS),
   });
+}
+
+/** From its file, or else from the kubelet, which tells only on its secure port. */
+export async function readKubeletConfig(
+  url: string,
+  tokenFile: string | undefined,
+  file: string | undefined,
+): Promise<JsonObject> {
+  if (file) {
+    const [{ value } = {}] = (await import("../../manifest/parse/documents")).parseDocuments(
+      readText(readFileSync(file)),
+      file,
+    );
+    if (isObject(value) && value.kind === "KubeletConfiguration") return value;
+    throw new Error(`${file} is not a KubeletConfiguration`);
+  }
+  const answer: unknown = await (await ask(url, "/configz", tokenFile))
+    .json()
+    .catch(() => undefined);
+  return Object(Object(answer).kubeletconfig);
+}
+
+/** Throws unless the answer is a kubelet's list: a wrong "no pods" would free their ports. */
+export async function readKubelet(url: string, tokenFile: string | undefined): Promise<HostPod[]> {
+  const response = await ask(url, "/pods", tokenFile);
   const list: unknown = await response.json().catch(() => undefined);
   if (!response.ok) throw new Error(`it answered ${response.status}`);
   // Go writes an empty list as null.
@@ -27,6 +53,9 @@ export async function readKubelet(url: string, tokenFile: string | undefined): P
 const container = fields("name image ports resources restartPolicy");
 const state = fields("reason exitCode startedAt");
 
+const containerStatus = fields("name ready restartCount", {
+  state: { waiting: state, running: state, terminated: state },
+});
 /** Only what the ledger needs: environments and commands stay on the host. */
 const KEPT = {
   metadata: fields("name namespace uid creationTimestamp labels", {
@@ -38,9 +67,8 @@ const KEPT = {
   }),
   status: fields("phase reason message podIP startTime", {
     conditions: fields("type status reason"),
-    containerStatuses: fields("name ready restartCount", {
-      state: { waiting: state, running: state, terminated: state },
-    }),
+    containerStatuses: containerStatus,
+    initContainerStatuses: containerStatus,
   }),
 };
 

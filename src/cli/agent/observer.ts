@@ -1,18 +1,21 @@
 import { readFileSync } from "node:fs";
-import { cpus, totalmem } from "node:os";
 import type { HostReport, StoredPod } from "../../client";
+import type { JsonObject } from "../../core/json";
 import { LIMITS } from "../../core/limits";
 import { keyOf } from "../../core/pod/record";
 import { type HostPod, lastReported, withStopping } from "../../hosts/stopping";
 import type { Container } from "../containers/engine";
 import { withContainers } from "../containers/listeners";
 import { reasonOf } from "../terminal";
-import { readKubelet } from "./kubelet";
+import { allocatableOf, hostAddress } from "./capacity";
+import { readKubelet, readKubeletConfig } from "./kubelet";
 import { SocketTable } from "./sockets";
 
 export interface ObserverFlags {
   kubelet?: string;
   kubeletTokenFile?: string;
+  kubeletConfig?: string;
+  address?: string;
   pickupTimeout: number;
   reporter: string;
 }
@@ -24,6 +27,7 @@ export type Observation = Omit<HostReport, "observedAt" | "warnings"> & { warnin
 export class Observer {
   private readonly sockets = new SocketTable();
   private pods: HostPod[] | undefined;
+  private config: JsonObject | undefined;
   private lastSeen = new Map<string, number>();
 
   constructor(private readonly flags: ObserverFlags) {}
@@ -50,7 +54,7 @@ export class Observer {
         return undefined;
       }
     };
-    const { kubelet, kubeletTokenFile, reporter } = this.flags;
+    const { kubelet, kubeletTokenFile, kubeletConfig, address, reporter } = this.flags;
     const listed = kubelet
       ? await attempt("KubeletUnreadable", `the kubelet at ${new URL(kubelet).origin}`, () =>
           readKubelet(kubelet, kubeletTokenFile),
@@ -60,6 +64,12 @@ export class Observer {
       this.pods = withStopping(this.pods ?? lastReported(ledger, reporter), listed, Date.now());
       warnings.push(...this.notPickedUp(ledger, listed));
     }
+    // A kubelet reads its settings only when it starts.
+    if (!listed) this.config = undefined;
+    else
+      this.config ??= await attempt("KubeletUnreadable", "the kubelet's settings", () =>
+        readKubeletConfig(`${kubelet}`, kubeletTokenFile, kubeletConfig),
+      );
     const ephemeral = await attempt("HostUnreadable", "the ephemeral range", () =>
       readFileSync("/proc/sys/net/ipv4/ip_local_port_range", "utf8")
         .trim()
@@ -85,7 +95,8 @@ export class Observer {
       pods: listed && this.pods,
       listeners,
       ephemeralPorts: ephemeral && `${first}-${last}`,
-      allocatable: { cpu: `${cpus().length}`, memory: `${totalmem()}` },
+      allocatable: kubelet && !this.config ? undefined : allocatableOf(this.config),
+      address: address ?? hostAddress(),
       warnings,
     };
   }

@@ -20,6 +20,7 @@ export async function exportAll(
 ): Promise<number> {
   let file = given ?? flags.file ?? "-";
   const exporter = new Exporter();
+  const workloads = await exporter.workloads();
   const draft = `${file}.${process.pid}.part`;
   try {
     // It holds every pod's environment.
@@ -27,7 +28,9 @@ export async function exportAll(
       file === "-"
         ? process.stdout
         : createWriteStream(draft, { mode: 0o600, flags: "wx", flush: true });
-    await pipeline(toLines(exporter.parts()), output, { end: file !== "-" });
+    await pipeline(toLines(exporter.parts(workloads), workloads.length > 0), output, {
+      end: file !== "-",
+    });
     // The earlier backup may be the only one that has what this one lacks.
     if (exporter.missing.length > 0 && file !== "-" && existsSync(file)) file += ".partial";
     if (file !== "-") renameSync(draft, file);
@@ -37,7 +40,9 @@ export async function exportAll(
       ? new UsageError(`cannot write ${file}: ${reasonOf(error)}`)
       : error;
   }
-  tell(`exported ${plural(exporter.nodes, "node")} with ${plural(exporter.pods, "pod")}`);
+  tell(
+    `exported ${plural(exporter.nodes, "node")} with ${plural(exporter.pods, "pod")}${workloads.length > 0 ? `, and ${plural(workloads.length, "workload")}` : ""}`,
+  );
   if (exporter.missing.length === 0) return EXIT.fine;
   complain(
     "error",
@@ -53,8 +58,15 @@ class Exporter {
   private readonly options = { ...connection(), timeoutMs: 60_000 };
   private readonly transport = new Transport(this.options);
 
-  /** The directory last, so that it has the last word on where a placed pod is. */
-  async *parts(): AsyncGenerator<Part> {
+  async workloads(): Promise<object[]> {
+    const pages = await this.pages<object>("/v1/backup/workloads")
+      .catch(unlessMissing)
+      .catch(this.leaveOut("the workloads"));
+    return pages?.flatMap(({ items }) => items) ?? [];
+  }
+
+  /** The directory after the nodes, so that it has the last word on where a placed pod is, and a workload finds its replicas. */
+  async *parts(workloads: readonly object[]): AsyncGenerator<Part> {
     const listed = await this.pages<string>("/v1/backup/nodes");
     const names = listed.flatMap(({ items }) => items);
     this.missing.push(...(listed[0]?.unreadable ?? []));
@@ -67,6 +79,7 @@ class Exporter {
       await this.pages<Entry>("/v1/backup/pods").catch(this.leaveOut("the pod directory"))
     ).flatMap(({ items }) => items);
     for (const some of inParts(entries)) yield { kind: "Entries", entries: some };
+    for (const some of inParts(workloads)) yield { kind: "Workloads", workloads: some };
   }
 
   private leaveOut(what: string): (error: unknown) => [] {

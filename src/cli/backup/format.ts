@@ -9,9 +9,13 @@ import type { PodName } from "../../core/pod/record";
 import { ifPossible, reasonOf, toJson, UsageError } from "../terminal";
 
 const HEADER = { kind: "PortledgerBackup", version: 1 };
+/** Only a backup that has workloads says so, and the others still open in older releases. */
+const WITH_WORKLOADS = 2;
 
 export type Part =
-  { kind: "Node"; name: string; part: NodePart } | { kind: "Entries"; entries: Entry[] };
+  | { kind: "Node"; name: string; part: NodePart }
+  | { kind: "Entries"; entries: Entry[] }
+  | { kind: "Workloads"; workloads: object[] };
 
 type NodePart = { node?: object; pods: PodRow[]; events: object[]; more: boolean };
 
@@ -24,14 +28,21 @@ export type Entry = PodName & {
   rejectedBy: object;
 };
 
-export async function* toLines(parts: AsyncIterable<Part>): AsyncGenerator<string> {
+export async function* toLines(
+  parts: AsyncIterable<Part>,
+  hasWorkloads: boolean,
+): AsyncGenerator<string> {
   const hash = createHash("sha256");
   const line = (value: object): string => {
     const text = toJson(value);
     hash.update(text);
     return `${text}\n`;
   };
-  yield line({ ...HEADER, createdAt: new Date().toISOString() });
+  yield line({
+    ...HEADER,
+    ...(hasWorkloads && { version: WITH_WORKLOADS }),
+    createdAt: new Date().toISOString(),
+  });
   for await (const part of parts) yield line(part);
   yield `${JSON.stringify({ kind: "End", sha256: hash.digest("hex") })}\n`;
 }
@@ -70,7 +81,7 @@ export async function* fromFile(path: string, shownAs: string): AsyncGenerator<P
 function requireHeader(value: Partial<typeof HEADER>, shownAs: string): void {
   if (value.kind !== HEADER.kind)
     throw new UsageError(`${shownAs} is not a backup from portledger export`);
-  if (value.version !== HEADER.version)
+  if (value.version !== HEADER.version && value.version !== WITH_WORKLOADS)
     throw new UsageError(
       `${shownAs} has format version ${value.version}; import it with the release that wrote it, or a later one`,
     );
@@ -96,7 +107,8 @@ export function inParts<Item>(items: readonly Item[]): Item[][] {
 
 /** The service validates the rest. */
 function isWhole(line: object): boolean {
-  const { kind, part, entries } = Object(line);
+  const { kind, part, entries, workloads } = Object(line);
+  if (kind === "Workloads") return Array.isArray(workloads);
   if (kind === "Node")
     return Array.isArray(part?.pods) && part.pods.every((row: PodRow) => isObject(row?.record));
   return (

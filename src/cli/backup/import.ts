@@ -47,12 +47,9 @@ async function importFile(
   const send = (part: Part, trial: boolean): Promise<{ pods: number }> =>
     transport.send({
       method: "POST",
-      path:
-        part.kind === "Node"
-          ? `/v1/backup/nodes/${encodeURIComponent(part.name)}`
-          : "/v1/backup/pods",
+      path: `/v1/backup/${part.kind === "Node" ? `nodes/${encodeURIComponent(part.name)}` : part.kind === "Entries" ? "pods" : "workloads"}`,
       query: { overwrite, dryRun: trial },
-      body: part.kind === "Node" ? part.part : { entries: part.entries },
+      body: part.kind === "Node" ? part.part : { ...part, kind: undefined },
       repeatable: true,
     });
 
@@ -60,11 +57,12 @@ async function importFile(
   const placed = new PlacedPods();
   const read = (): AsyncIterable<Part> =>
     placed.reconcile(confinedTo(only, fromFile(path, shownAs)));
-  let [parts, total] = [0, 0];
+  let [parts, total, workloads] = [0, 0, 0];
   const nodes = new Set<string>();
   for await (const part of confinedTo(only, fromFile(path, shownAs))) {
     parts++;
     placed.note(part);
+    if (part.kind === "Workloads") workloads += part.workloads.length;
     if (part.kind === "Node") total += part.part.pods.length;
     if (part.kind === "Node" && part.part.node) nodes.add(part.name);
   }
@@ -105,7 +103,9 @@ async function importFile(
     writing.step();
   }
   const here = total > pods ? `; ${total - pods} more needed no change` : "";
-  print(`imported ${plural(nodes.size, "node")} with ${plural(pods, "pod")}${here}`);
+  print(
+    `imported ${plural(nodes.size, "node")} with ${plural(pods, "pod")}${workloads > 0 ? `, and ${plural(workloads, "workload")}` : ""}${here}`,
+  );
   return EXIT.fine;
 }
 
@@ -117,6 +117,6 @@ async function* confinedTo(
   for await (const part of parts) {
     if (part.kind === "Entries")
       yield { ...part, entries: part.entries.filter(({ node }) => wanted(node)) };
-    else if (wanted(part.name)) yield part;
+    else if (part.kind === "Node" ? wanted(part.name) : !nodes) yield part;
   }
 }

@@ -14,6 +14,7 @@ export class PlacedPods {
 
   /** Give it every part before `reconcile`. */
   note(part: Part): void {
+    if (part.kind === "Workloads") return;
     if (part.kind === "Entries") {
       for (const { node, attempt, placed, ...name } of part.entries)
         this.entries.set(keyOf(name), { node, attempt, placed });
@@ -55,6 +56,10 @@ export class PlacedPods {
   async *reconcile(parts: AsyncIterable<Part>): AsyncGenerator<Part> {
     const lacking = new Map<string, Entry>();
     for await (const part of parts) {
+      if (part.kind === "Workloads") {
+        yield part;
+        continue;
+      }
       if (part.kind === "Entries") {
         yield { ...part, entries: part.entries.flatMap((entry) => this.entryFor(entry)) };
         continue;

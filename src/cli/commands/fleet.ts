@@ -1,7 +1,7 @@
 import { Argument, InvalidArgumentError } from "commander";
 import { filename, type Subcommand, seconds, wholeNumber } from "../arguments";
 
-const SHORT_NAMES: Record<string, string> = { no: "node", po: "pod", ev: "event" };
+const SHORT_NAMES: Record<string, string> = { no: "node", po: "pod", ev: "event", ep: "endpoint" };
 
 /** Takes `pods`, `pod` and `po` alike. */
 function kind(...kinds: string[]): Argument {
@@ -23,11 +23,12 @@ export function addFleetCommands(program: Subcommand): void {
     .option("--node <name>", "to this node")
     .option("-l, --selector <labels>", "to every node that matches, such as zone=a,tier!=db")
     .option("--source <name>", "make these all that the source wants, and drop its other pods")
+    .option("--keep", "have the service keep the workloads up, and roll changes out")
     .option("--dry-run", "decide, and store nothing")
     .option("--atomic", "on each node, admit all the pods or none")
     .option("--adopt", "they run there already, so listeners on their ports are their own")
-    .option("--wait", "queue for taken ports, and wait until the pods run")
-    .option("--timeout <time>", "how long to wait for each node", seconds, 300)
+    .option("--wait", "queue for taken ports, and wait until the pods are ready")
+    .option("--timeout <time>", "how long to wait for each node or workload", seconds, 300)
     .option(
       "--max-parallel <count>",
       "nodes at a time; none is started after a failure",
@@ -42,24 +43,29 @@ export function addFleetCommands(program: Subcommand): void {
       "portledger apply -f web.yaml --node vm-1",
       "portledger apply -f agents/ -l zone=a --source agents --wait --max-parallel 5",
       "portledger apply -f match.yaml",
+      "portledger apply -f deployment.yaml --keep --wait",
     )
     .loads(async () => (await import("../fleet/apply")).apply);
 
   program
     .command("get")
-    .description("list nodes, pods, ports or events")
-    .addArgument(kind("node", "pod", "port", "event"))
-    .argument("[name]", "only this node, pod or port")
+    .description("list nodes, pods, workloads, endpoints, ports or events")
+    .addArgument(kind("node", "pod", "workload", "endpoint", "port", "event"))
+    .argument("[name]", "only this node, pod, workload or port")
     .option("--node <name>", "on this node; by default on all")
-    .option("-l, --selector <labels>", "pods by their labels, and all else by its node's")
+    .option(
+      "-l, --selector <labels>",
+      "ports and events by their node's labels, and all else by its own",
+    )
     .option("-n, --namespace <name>", "by default all")
     .option("-A, --all-namespaces", "the default")
-    .option("--port <port>", "only what has this port", wholeNumber(1, 65_535))
+    .option("--port <port>", "only what has this port; for endpoints, its name")
     .option("-w, --watch", "go on, and print what changes")
     .prints("text", "wide", "json", "yaml")
     .examples(
       "portledger get nodes -l zone=a",
       "portledger get pods --node vm-1 -o wide",
+      "portledger get endpoints -l app=web --port http",
       "portledger get events --node vm-1 --port 8080 --watch",
     )
     .loads(async () => (await import("../fleet/get")).get);
@@ -69,18 +75,18 @@ export function addFleetCommands(program: Subcommand): void {
       .command(name)
       .addArgument(which)
       .option("--node <name>", "the pod's node; looked for if left out")
-      .option("-n, --namespace <name>", "the pod's namespace", "default");
+      .option("-n, --namespace <name>", "the pod's or workload's namespace", "default");
 
-  aboutOne("describe", kind("node", "pod"))
-    .description("show a node or a pod, with its events")
-    .argument("<name>", "a node, or a pod as NAME or NAMESPACE/NAME")
+  aboutOne("describe", kind("node", "pod", "workload"))
+    .description("show a node, a pod or a workload in full")
+    .argument("<name>", "a node, or a pod or workload as NAME or NAMESPACE/NAME")
     .prints("text", "json")
     .examples("portledger describe pod web", "portledger describe node vm-1")
     .loads(async () => (await import("../fleet/describe")).describe);
 
-  aboutOne("delete", kind("node", "pod").argOptional())
-    .description("delete pods or nodes, by name or by the files that were applied")
-    .argument("[names...]", "nodes, or pods as NAME or NAMESPACE/NAME")
+  aboutOne("delete", kind("node", "pod", "workload").argOptional())
+    .description("delete pods, nodes or workloads, by name or by the files that were applied")
+    .argument("[names...]", "nodes, or pods or workloads as NAME or NAMESPACE/NAME")
     .addOption(filename())
     .option("-l, --selector <labels>", "with -f: from every node that matches")
     .readsCompose()

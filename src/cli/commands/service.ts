@@ -26,6 +26,14 @@ export function addServiceCommands(program: Subcommand): void {
     .option("--kubelet <url>", "report this kubelet's pods, such as http://127.0.0.1:10255")
     .option("--kubelet-token-file <file>", "a bearer token for the kubelet")
     .option(
+      "--kubelet-config <file>",
+      "the kubelet's settings, for what it keeps back of the machine",
+    )
+    .option(
+      "--address <address>",
+      "where others reach this host; by default that of its default route",
+    )
+    .option(
       "--containers <socket>",
       "report this Docker or Podman engine's containers; may be repeated",
       collect,

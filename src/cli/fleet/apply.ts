@@ -18,15 +18,17 @@ import {
   tell,
   UsageError,
 } from "../terminal";
+import { keep, keptIn } from "../workloads/keep";
 import { type InputFlags, readInput, targetsOf } from "./input";
 import { isBadNode, unlessMissing } from "./lookup";
-import { untilRunning } from "./wait";
+import { untilReady } from "./wait";
 
 interface ApplyFlags extends InputFlags {
   dryRun?: boolean;
   atomic?: boolean;
   adopt?: boolean;
   wait?: boolean;
+  keep?: boolean;
   timeout: number;
   maxParallel: number;
   ttl?: number;
@@ -35,6 +37,13 @@ interface ApplyFlags extends InputFlags {
 
 export async function apply(flags: ApplyFlags): Promise<number> {
   const placing = flags.node === undefined && flags.selector === undefined;
+  if (
+    flags.keep &&
+    (!placing || flags.source !== undefined || flags.adopt || flags.atomic || flags.ttl)
+  )
+    throw new UsageError(
+      "--keep finds the nodes itself, and takes no --node, -l, --source, --adopt, --atomic or --ttl; confine a workload with its nodeSelector",
+    );
   if (placing && (flags.source !== undefined || flags.adopt || flags.atomic))
     throw new UsageError("--source, --adopt and --atomic need --node or -l");
   if (flags.atomic && flags.wait)
@@ -44,9 +53,10 @@ export async function apply(flags: ApplyFlags): Promise<number> {
   const everywhere = workloads.find(({ replication }) =>
     ["everyNode", "compose"].includes(replication),
   );
-  if (placing && everywhere)
+  const kept = flags.keep && manifests && keptIn(manifests);
+  if (placing && everywhere && !kept)
     throw new UsageError(
-      `${everywhere.where.describe()} belongs on particular nodes; pass --node or -l`,
+      `${everywhere.where.describe()} belongs on particular nodes; pass --node or -l${everywhere.kind === "DaemonSet" ? ", or --keep" : ""}`,
     );
 
   const client = connect({ timeoutMs: 60_000 });
@@ -64,6 +74,7 @@ export async function apply(flags: ApplyFlags): Promise<number> {
     else await setNode(client, name, written);
     tell(`node ${name} set${flags.dryRun ? " (dry run)" : ""}`);
   }
+  if (kept) return keep(client, kept, flags);
   if (!manifests || (pods.length === 0 && !flags.source)) return EXIT.fine;
 
   const targets = await targetsOf(client, flags, assumed);
@@ -76,7 +87,7 @@ export async function apply(flags: ApplyFlags): Promise<number> {
     try {
       const sent = (await send(client, target, manifests.documents, assumed, flags)).results;
       const waits = flags.wait && !flags.dryRun && !sent.some(({ state }) => state === "Refused");
-      const own = waits ? await untilRunning(client, sent, flags.timeout) : sent;
+      const own = waits ? await untilReady(client, sent, flags.timeout) : sent;
       bar.clear();
       results.push(...own);
       if (flags.output === "text") printResults(own, target, told, flags);
@@ -140,7 +151,11 @@ async function withWhatStays(
   return {
     ...written,
     metadata: over(written.metadata, "resourceVersion", current.metadata.resourceVersion),
-    spec: over(written.spec, "unschedulable", current.spec.unschedulable),
+    spec: over(
+      over(written.spec, "unschedulable", current.spec.unschedulable),
+      "drain",
+      current.spec.drain,
+    ),
     status: over(written.status, "addresses", current.status.addresses),
   };
 }

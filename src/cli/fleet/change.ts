@@ -11,7 +11,7 @@ import { unlessBadNode } from "./lookup";
 type Flags = { output: string };
 
 /** `patchFor` gets the node as it is. */
-async function patchNode(
+export async function patchNode(
   name: string,
   patchFor: (node: StoredNode) => JsonObject,
 ): Promise<StoredNode> {

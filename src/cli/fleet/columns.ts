@@ -1,7 +1,17 @@
 import type { FleetPort, LedgerEvent, StoredNode, StoredPod } from "../../client";
 import { keyOf } from "../../core/pod/record";
 import { describeClaim, describeClaims } from "../../core/ports/claim";
-import { age, conditionsOf, holderName, labelsOf } from "../../wire/wording";
+import type { Endpoint } from "../../core/values";
+import type { StoredWorkload, WorkloadStatus } from "../../wire/schemas";
+import {
+  age,
+  conditionsOf,
+  desiredOf,
+  faringOf,
+  holderName,
+  labelsOf,
+  rolloutOf,
+} from "../../wire/wording";
 
 export type Column<Item> = [
   title: string,
@@ -16,6 +26,10 @@ export function pairs(record: unknown): string {
   return Object.entries(Object(record))
     .map(([key, value]) => `${key}=${value}`)
     .join(",");
+}
+
+export function yesOrNo(value: boolean | undefined): string | undefined {
+  return value === undefined ? undefined : value ? "yes" : "no";
 }
 
 export const NODE_COLUMNS: Column<StoredNode>[] = [
@@ -41,11 +55,47 @@ export const POD_COLUMNS: Column<StoredPod>[] = [
   ["NODE", ({ spec }) => spec.nodeName],
   ["STATE", ({ status }) => status.state],
   ["PORTS", ({ status }) => (status.ports.length > 0 ? describeClaims(status.ports) : undefined)],
-  ["REASON", ({ status }) => status.reason],
+  ["READY", (pod) => yesOrNo(faringOf(pod).ready)],
+  ["RESTARTS", (pod) => faringOf(pod).restarts],
+  ["REASON", (pod) => pod.status.reason ?? faringOf(pod).waiting],
   ["AGE", ({ metadata }) => ago(metadata.creationTimestamp)],
   ["SOURCE", ({ status }) => status.source, "wide"],
   ["UID", ({ metadata }) => metadata.uid, "wide"],
   ["MESSAGE", ({ status }) => status.message ?? status.warnings?.[0], "wide"],
+];
+
+export const WORKLOAD_COLUMNS: Column<StoredWorkload>[] = [
+  ["NAMESPACE", ({ metadata }) => metadata.namespace],
+  ["NAME", ({ metadata }) => metadata.name],
+  ["KIND", ({ kind }) => kind],
+  ["READY", (workload) => `${workload.status.readyReplicas}/${desiredOf(workload)}`],
+  ["UP-TO-DATE", ({ status }) => status.updatedReplicas],
+  ["AVAILABLE", ({ status }) => status.availableReplicas],
+  ["STATUS", (workload) => rolloutOf(workload).word],
+  ["AGE", ({ metadata }) => ago(metadata.creationTimestamp)],
+  ["VERSION", ({ status }) => status.version, "wide"],
+  ["MESSAGE", (workload) => rolloutOf(workload).message, "wide"],
+];
+
+export const CONDITION_COLUMNS: Column<WorkloadStatus["conditions"][number]>[] = [
+  ["TYPE", ({ type }) => type],
+  ["STATUS", ({ status }) => status],
+  ["REASON", ({ reason }) => reason],
+  ["AGE", ({ lastTransitionTime }) => ago(lastTransitionTime)],
+  ["MESSAGE", ({ message }) => message],
+];
+
+export const ENDPOINT_COLUMNS: Column<Endpoint>[] = [
+  ["NAMESPACE", ({ namespace }) => namespace],
+  ["NAME", ({ name }) => name],
+  ["NODE", ({ node }) => node],
+  ["ADDRESS", ({ address }) => address],
+  [
+    "PORTS",
+    ({ ports }) =>
+      ports.map((port) => `${port.name ? `${port.name}=` : ""}${describeClaim(port)}`).join(","),
+  ],
+  ["LABELS", ({ labels }) => pairs(labels), "wide"],
 ];
 
 export const PORT_COLUMNS: Column<FleetPort>[] = [

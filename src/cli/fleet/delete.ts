@@ -1,10 +1,15 @@
 import pMap from "p-map";
 import type { Client } from "../../client";
 import { originOf } from "../../core/pod/origin";
+import type { PodName } from "../../core/pod/record";
 import { keyOf } from "../../core/pod/record";
+import type { Workload } from "../../core/pod/workload";
+import { KEPT_KINDS } from "../../core/pod/workload";
 import { describeClaims } from "../../core/ports/claim";
+import { toSubmissions } from "../../hosts/submissions";
 import { connect } from "../connect";
 import { complain, EXIT, say, UsageError } from "../terminal";
+import { titleOf } from "../workloads/rollout";
 import { type InputFlags, readInput, targetsOf } from "./input";
 import { type Found, findPod, lookForPod, podName, unlessBadNode, unlessMissing } from "./lookup";
 
@@ -22,13 +27,17 @@ export async function remove(
 ): Promise<number> {
   const { filename } = flags;
   if (filename ? kind !== undefined : names.length === 0)
-    throw new UsageError("name pods or nodes, as in `delete pod web`, or else pass -f FILE");
+    throw new UsageError(
+      "name pods, nodes or workloads, as in `delete pod web`, or else pass -f FILE",
+    );
   if (filename) return removeWritten({ ...flags, filename });
   if (flags.selector !== undefined || flags.ignoreNotFound)
     throw new UsageError("-l and --ignore-not-found need -f");
   const client = connect();
   for (const written of names) {
     if (kind === "node") await deleteNode(client, written, flags).catch(unlessBadNode);
+    else if (kind === "workload")
+      await deleteWorkload(client, podName(written, flags.namespace), flags);
     else
       await deletePod(
         client,
@@ -41,7 +50,7 @@ export async function remove(
 
 /** What `apply` makes of the same files. All is looked for first, so that a doubt deletes nothing. */
 async function removeWritten(flags: DeleteFlags & InputFlags): Promise<number> {
-  const { manifests, pods, nodes } = await readInput(flags);
+  const { manifests, nodes } = await readInput(flags);
   const unnamed = manifests?.workloads.find(({ generateName }) => generateName);
   if (unnamed)
     throw unnamed.where.at("metadata", "name").invalid("is required to find the pods to delete");
@@ -52,6 +61,17 @@ async function removeWritten(flags: DeleteFlags & InputFlags): Promise<number> {
     complain("error", `${what} not found`);
     code = EXIT.failed;
   };
+  // What `apply --keep` has made of them.
+  const placing = flags.node === undefined && flags.selector === undefined;
+  const kept: Workload[] = [];
+  for (const each of manifests?.workloads ?? []) {
+    const stored =
+      placing &&
+      KEPT_KINDS.includes(each.kind) &&
+      (await client.getWorkload(each).catch(unlessMissing));
+    if (stored && stored.kind === each.kind) kept.push(each);
+  }
+  const pods = toSubmissions(manifests?.workloads.filter((each) => !kept.includes(each)) ?? []);
   const targets = pods.length > 0 ? await targetsOf(client, flags) : [];
   const sought = targets.flatMap((node) =>
     pods.map(({ namespace, name }) => ({ node, namespace, name })),
@@ -65,6 +85,7 @@ async function removeWritten(flags: DeleteFlags & InputFlags): Promise<number> {
   const found = (
     await pMap(sought, (each) => look(each).catch(unlessBadNode), { concurrency: 8 })
   ).filter((each) => each !== undefined);
+  for (const each of kept) await deleteWorkload(client, each, flags);
   // Waiters first, or they would be granted what the others give up.
   const rank = ({ pod }: Found): number => Number(pod.status.state !== "Waiting");
   for (const each of found.sort((a, b) => rank(a) - rank(b))) await deletePod(client, each, flags);
@@ -73,6 +94,15 @@ async function removeWritten(flags: DeleteFlags & InputFlags): Promise<number> {
       (error) => unlessMissing(error) ?? missing(`node ${name}`),
     );
   return code;
+}
+
+async function deleteWorkload(
+  client: Client,
+  name: PodName,
+  { output }: DeleteFlags,
+): Promise<void> {
+  const workload = await client.deleteWorkload(name);
+  say(output, workload, `${titleOf(workload)} deleted`);
 }
 
 async function deleteNode(

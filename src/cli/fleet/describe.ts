@@ -1,20 +1,23 @@
 import { type Client, collect, type LedgerEvent } from "../../client";
+import type { JsonObject } from "../../core/json";
 import { keyOf } from "../../core/pod/record";
 import { describeClaim } from "../../core/ports/claim";
-import { conditionsOf, labelsOf } from "../../wire/wording";
+import { conditionsOf, desiredOf, faringOf, labelsOf, rolloutOf } from "../../wire/wording";
 import { connect } from "../connect";
 import { EXIT, paint, print, printJson, printTable } from "../terminal";
 import {
   ago,
+  CONDITION_COLUMNS,
   type Column,
   EVENT_COLUMNS,
   POD_COLUMNS,
   PORT_COLUMNS,
   pairs,
   toRows,
+  yesOrNo,
 } from "./columns";
 import { parsePort, readPorts } from "./get";
-import { findPod, podName } from "./lookup";
+import { findPod, fromEach, nodeNames, podName } from "./lookup";
 
 const LATEST_EVENTS = 15;
 
@@ -25,7 +28,8 @@ interface Flags {
 }
 
 export async function describe(kind: string, name: string, flags: Flags): Promise<number> {
-  await (kind === "node" ? describeNode : describePod)(connect(), name, flags);
+  const describeOne = { node: describeNode, workload: describeWorkload }[kind] ?? describePod;
+  await describeOne(connect(), name, flags);
   return EXIT.fine;
 }
 
@@ -33,10 +37,14 @@ async function describePod(client: Client, written: string, flags: Flags): Promi
   const { node, pod } = await findPod(client, podName(written, flags.namespace), flags.node);
   if (flags.output === "json") return printJson(pod);
   const { metadata, status } = pod;
+  const { ready, restarts, waiting } = faringOf(pod);
   printFields({
     Name: keyOf(metadata),
     Node: node ?? "none",
     State: `${status.state} (phase ${status.phase})`,
+    Ready: yesOrNo(ready),
+    Restarts: restarts?.toString(),
+    Waiting: waiting,
     Reason: status.reason,
     Message: status.message,
     Warning: status.warnings?.join("; "),
@@ -45,6 +53,9 @@ async function describePod(client: Client, written: string, flags: Flags): Promi
       .join(", "),
     Expires: status.expiresAt,
     Source: status.source,
+    "Kept by":
+      status.workload &&
+      `${status.workload.kind} ${status.workload.name} (version ${status.workload.version})`,
     "Reported by": status.reporters?.join(", "),
     Labels: pairs(labelsOf(pod)),
     Created: `${metadata.creationTimestamp} (${ago(metadata.creationTimestamp)} ago)`,
@@ -54,6 +65,35 @@ async function describePod(client: Client, written: string, flags: Flags): Promi
   const isOwn = ({ involvedObject: about }: LedgerEvent): boolean =>
     about.name === metadata.name && about.namespace === metadata.namespace;
   printEvents("Events", node, (await collect(client.events(node))).filter(isOwn));
+}
+
+async function describeWorkload(client: Client, written: string, flags: Flags): Promise<void> {
+  const workload = await client.getWorkload(podName(written, flags.namespace));
+  if (flags.output === "json") return printJson(workload);
+  const { kind, metadata, spec, status } = workload;
+  const { metadata: own = {}, spec: { containers = [] } = {} } = Object(spec.template);
+  const { type, rollingUpdate } = Object(spec.strategy ?? spec.updateStrategy);
+  printFields({
+    Name: keyOf(metadata),
+    Kind: kind,
+    Status: rolloutOf(workload).word,
+    Replicas: `${desiredOf(workload)} desired, ${status.replicas} in all, ${status.updatedReplicas} up to date, ${status.readyReplicas} ready, ${status.availableReplicas} available`,
+    Strategy: [type, pairs(rollingUpdate)].filter(Boolean).join(" "),
+    Version: status.version,
+    Images: containers.map(({ image }: JsonObject) => image).join(", "),
+    "Pod labels": pairs(own.labels),
+    Warning: status.warnings?.join("; "),
+    Created: `${metadata.creationTimestamp} (${ago(metadata.creationTimestamp)} ago)`,
+  });
+  printSection("Conditions", CONDITION_COLUMNS, status.conditions);
+  const pods = await fromEach(await nodeNames(client), async (node) =>
+    (await collect(client.pods(node, { live: true }))).filter(
+      (pod) =>
+        pod.metadata.namespace === metadata.namespace &&
+        pod.status.workload?.name === metadata.name,
+    ),
+  );
+  printSection("Pods", POD_COLUMNS, pods, "NAMESPACE");
 }
 
 async function describeNode(client: Client, name: string, { output }: Flags): Promise<void> {
@@ -70,9 +110,10 @@ async function describeNode(client: Client, name: string, { output }: Flags): Pr
     Taints: objects(spec.taints)
       .map(({ key, value, effect }) => `${key}${value ? `=${value}` : ""}:${effect}`)
       .join(", "),
-    Addresses: objects(status.addresses)
-      .map(({ address }) => address)
-      .join(", "),
+    Addresses:
+      objects(status.addresses)
+        .map(({ address }) => address)
+        .join(", ") || status.reportedAddress,
     Allocatable: pairs(status.allocatable),
     Pools: status.pools
       ?.map(({ name, first, last, used }) => `${name} ${first}-${last} (${used} used)`)
@@ -115,8 +156,9 @@ function printSection<Item>(
   title: string,
   columns: readonly Column<Item>[],
   items: readonly Item[],
+  known = "NODE",
 ): void {
   print(`\n${paint("bold", `${title}:`)}${items.length > 0 ? "" : " none"}`);
-  const shown = columns.filter(([name]) => name !== "NODE");
+  const shown = columns.filter(([name]) => name !== known);
   if (items.length > 0) printTable(toRows(shown, items));
 }

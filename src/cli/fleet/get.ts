@@ -10,17 +10,21 @@ import {
 import { sleep } from "../../client/transport";
 import { rangeOf } from "../../core/ports/claim";
 import { compareText } from "../../core/text";
+import type { Endpoint } from "../../core/values";
+import type { StoredWorkload } from "../../wire/schemas";
 import { connect } from "../connect";
 import { interruption } from "../interruption";
 import { EXIT, print, printTable, tell, toJson, UsageError } from "../terminal";
 import {
   type Column,
+  ENDPOINT_COLUMNS,
   EVENT_COLUMNS,
   NODE_COLUMNS,
   type NodeEvent,
   POD_COLUMNS,
   PORT_COLUMNS,
   toRows,
+  WORKLOAD_COLUMNS,
 } from "./columns";
 import { fromEach, matching, nodeNames, podName } from "./lookup";
 
@@ -44,9 +48,16 @@ interface Listing<Item> {
 
 const POLL_MS = 2_000;
 
-export function get(kind: string, name: string | undefined, flags: GetFlags): Promise<number> {
+export function get(
+  kind: string,
+  name: string | undefined,
+  given: Omit<GetFlags, "port"> & { port?: string },
+): Promise<number> {
   const client = connect();
-  const single = name !== undefined && (kind === "node" || kind === "pod");
+  const single = name !== undefined && ["node", "pod", "workload"].includes(kind);
+  if (kind === "endpoint") return show(endpoints(client, name, given), given, false);
+  const flags = { ...given, port: given.port === undefined ? undefined : portNumberOf(given.port) };
+  if (kind === "workload") return show(workloads(client, name, flags), flags, single);
   if (kind === "node") {
     const only = name ?? flags.node;
     const read = async (): Promise<StoredNode[]> =>
@@ -67,6 +78,51 @@ export function get(kind: string, name: string | undefined, flags: GetFlags): Pr
     JSON.stringify({ ...held, holder: held.holder.uid ?? held.holder.name });
   const read = (): Promise<FleetPort[]> => readPorts(client, { ...flags, ...only });
   return show({ kind: "Port", columns: PORT_COLUMNS, read, identify }, flags, false);
+}
+
+function portNumberOf(written: string): number {
+  if (/^\d+$/.test(written)) return parsePort(written).port;
+  throw new UsageError(
+    "--port must be a whole number from 1 to 65535; only endpoints take a port's name",
+  );
+}
+
+function workloads(
+  client: Client,
+  written: string | undefined,
+  { node, port, selector, namespace }: GetFlags,
+): Listing<StoredWorkload> {
+  if (node || port) throw new UsageError("workloads have no --node or --port; their pods do");
+  const read = async (): Promise<StoredWorkload[]> => {
+    if (written)
+      return matching(
+        [await client.getWorkload(podName(written, namespace ?? "default"))],
+        selector,
+      );
+    return matching(await collect(client.workloads()), selector).filter(
+      ({ metadata }) => !namespace || metadata.namespace === namespace,
+    );
+  };
+  return {
+    kind: "Workload",
+    columns: WORKLOAD_COLUMNS,
+    read,
+    identify: ({ metadata }) => metadata.uid,
+  };
+}
+
+function endpoints(
+  client: Client,
+  name: string | undefined,
+  { node, port, selector, namespace }: Omit<GetFlags, "port"> & { port?: string },
+): Listing<Endpoint> {
+  if (name)
+    throw new UsageError(`choose endpoints by their labels, as in get endpoints -l app=${name}`);
+  const read = async (): Promise<Endpoint[]> =>
+    (await collect(client.endpoints({ labelSelector: selector, namespace, port }))).filter(
+      (each) => !node || each.node === node.toLowerCase(),
+    );
+  return { kind: "Endpoint", columns: ENDPOINT_COLUMNS, read, identify: ({ uid }) => uid };
 }
 
 export function parsePort(written: string): { port: number; protocol?: string } {
@@ -166,7 +222,7 @@ function events(
 
 async function show<Item>(
   listing: Listing<Item>,
-  flags: GetFlags,
+  flags: Omit<GetFlags, "port">,
   single: boolean,
 ): Promise<number> {
   const { output, watch } = flags;

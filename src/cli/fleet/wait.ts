@@ -3,12 +3,14 @@ import { type Client, collect, type Result, type StoredPod } from "../../client"
 import { sleep } from "../../client/transport";
 import { originOf } from "../../core/pod/origin";
 import { toResult } from "../../core/pod/result";
+import { plural } from "../../core/text";
+import { faringOf } from "../../wire/wording";
 import { unlessMissing } from "./lookup";
 
 const POLL_MS = 500;
 
-/** Only a pod that goes to a kubelet, on a node that reports, can be seen to run; others need only their grant. */
-export async function untilRunning(
+/** Only a pod that goes to a kubelet, on a node that reports, can be seen to be ready; others need only their grant. */
+export async function untilReady(
   client: Client,
   results: readonly Result[],
   timeout: number,
@@ -56,11 +58,15 @@ function outcomeOf(
   const { state, phase, reason, message, served, warnings, ports, expiresAt } = pod.status;
   if (phase === "Failed") return failed(reason ?? phase, message ?? "it failed on its host");
   if (warnings?.[0] && !served) return failed("Unservable", warnings[0]);
-  if (state !== "Waiting" && (!(watched && served) || phase === "Running"))
+  const { ready, waiting, restarts = 0 } = faringOf(pod);
+  if (waiting === "CrashLoopBackOff")
+    return failed(waiting, `it keeps crashing, and has had ${plural(restarts, "restart")}`);
+  if (state !== "Waiting" && (!(watched && served) || ready || phase === "Succeeded"))
     return toResult({ ...result, state, ports, expiresAt });
   if (lateAfter === undefined) return undefined;
+  const why = waiting ?? message;
   return failed(
     "Timeout",
-    `still ${state} after ${lateAfter} s, and it stays so${message ? `: ${message}` : ""}`,
+    `still ${state === "Running" ? "not ready" : state} after ${lateAfter} s, and it stays so${why ? `: ${why}` : ""}`,
   );
 }

@@ -1,0 +1,80 @@
+// The service does the moving, so a drain goes on if this command is interrupted.
+
+import { collect } from "../../client/client";
+import { sleep } from "../../client/transport";
+import type { PodName } from "../../core/pod/record";
+import { keyOf } from "../../core/pod/record";
+import type { StoredPod } from "../../wire/schemas";
+import { rolloutOf } from "../../wire/wording";
+import { connect } from "../connect";
+import { patchNode } from "../fleet/change";
+import { unlessMissing } from "../fleet/lookup";
+import { complain, EXIT, print, printable, printJson, tell } from "../terminal";
+
+const POLL_MS = 500;
+
+export async function drain(
+  node: string,
+  { timeout, output }: { timeout: number; output: string },
+): Promise<number> {
+  const client = connect();
+  await patchNode(node, () => ({ spec: { unschedulable: true, drain: true } }));
+  const report = (line: string): void => void (output === "text" && print(printable(line)));
+  report(`node ${node} cordoned`);
+
+  const deadline = Date.now() + timeout * 1000;
+  const kept = new Set((await collect(client.workloads())).map(({ metadata }) => keyOf(metadata)));
+  const ownerOf = ({ metadata: { namespace }, status }: StoredPod): PodName => ({
+    namespace,
+    name: status.workload?.name ?? "",
+  });
+  const whyItStays = (pod: StoredPod): string | undefined => {
+    const { workload, source, state } = pod.status;
+    if (workload?.kind === "DaemonSet") return `it belongs to daemonset ${workload.name}`;
+    return workload && (kept.has(keyOf(ownerOf(pod))) || state === "Terminating")
+      ? undefined
+      : `no workload keeps it (source ${source})`;
+  };
+
+  const [moving, moved] = [new Set<string>(), [] as string[]];
+  for (;;) {
+    const pods = await collect(client.pods(node, { live: true }));
+    // A silent host never says that a pod has stopped.
+    const { silent } = (await client.getNode(node)).status;
+    const left = pods.filter(
+      (pod) => !whyItStays(pod) && !(silent && pod.status.state === "Terminating"),
+    );
+    const names = new Set(left.map(({ metadata }) => keyOf(metadata)));
+    for (const name of moving) {
+      if (names.has(name)) continue;
+      moving.delete(name);
+      moved.push(name);
+      report(`pod ${name} moved`);
+    }
+    for (const name of names) moving.add(name);
+    if (left.length > 0 && Date.now() < deadline) {
+      await sleep(POLL_MS);
+      continue;
+    }
+
+    const staying = pods
+      .filter(({ metadata }) => !names.has(keyOf(metadata)))
+      .map((pod) => ({
+        pod: keyOf(pod.metadata),
+        why: whyItStays(pod) ?? "it is replaced, and keeps its ports until its silent host speaks",
+      }));
+    for (const { pod, why } of staying) report(`pod ${pod} stays: ${why}`);
+    for (const pod of left) {
+      const owner = await client.getWorkload(ownerOf(pod)).catch(unlessMissing);
+      const why =
+        pod.status.state === "Terminating" || !owner
+          ? "it is still stopping"
+          : rolloutOf(owner).message;
+      complain("error", `pod ${keyOf(pod.metadata)} has not moved in ${timeout} s: ${why}`);
+    }
+    if (output === "json") printJson({ kind: "Drain", node, moved, pending: [...names], staying });
+    if (left.length === 0) report(`node ${node} drained`);
+    else tell(`the drain goes on; portledger uncordon ${node} ends it`);
+    return left.length === 0 ? EXIT.fine : EXIT.refused;
+  }
+}

@@ -1,0 +1,75 @@
+// `apply --keep`: hands workloads to the service, which keeps them up.
+
+import type { Client } from "../../client/client";
+import { groupBy, zip } from "../../core/collections";
+import type { JsonObject } from "../../core/json";
+import { keyOf } from "../../core/pod/record";
+import type { Workload } from "../../core/pod/workload";
+import { readPolicy } from "../../manifest/kubernetes/policy";
+import { repeatedName } from "../../manifest/names";
+import type { Manifests } from "../../manifest/read";
+import type { StoredWorkload } from "../../wire/schemas";
+import { unlessMissing } from "../fleet/lookup";
+import { complain, EXIT, print, printable, printJson } from "../terminal";
+import { followRollout, titleOf } from "./rollout";
+
+interface KeepFlags {
+  dryRun?: boolean;
+  wait?: boolean;
+  timeout: number;
+  output: string;
+}
+
+/** Each with its document. All are read before any is sent, so that a mistake changes nothing. */
+export function keptIn({ workloads, documents }: Manifests): [Workload, JsonObject][] {
+  const kept = zip(workloads, documents).map(([workload, document]): [Workload, JsonObject] => {
+    readPolicy(workload, document.spec);
+    return [workload, document];
+  });
+  for (const [first, second] of groupBy(workloads, keyOf).values())
+    if (first && second) throw repeatedName(second, keyOf(second), first);
+  return kept;
+}
+
+export async function keep(
+  client: Client,
+  kept: readonly [Workload, JsonObject][],
+  flags: KeepFlags,
+): Promise<number> {
+  const put = async (
+    [workload, document]: [Workload, JsonObject],
+    dryRun?: boolean,
+  ): Promise<[StoredWorkload, string]> => {
+    const current = await client.getWorkload(workload).catch(unlessMissing);
+    const spec: JsonObject = Object(document.spec);
+    // As with kubectl, a file that states no count leaves it to `scale`.
+    const body =
+      "spec" in document
+        ? { ...document, spec: { ...spec, replicas: spec.replicas ?? current?.spec.replicas } }
+        : document;
+    const stored = await client.putWorkload(workload, body, { dryRun });
+    const same = stored.metadata.resourceVersion === current?.metadata.resourceVersion;
+    return [stored, current ? (same ? "unchanged" : "configured") : "created"];
+  };
+  if (kept.length > 1 && !flags.dryRun) for (const each of kept) await put(each, true);
+
+  const items: StoredWorkload[] = [];
+  for (const each of kept) {
+    const [stored, outcome] = await put(each, flags.dryRun);
+    items.push(stored);
+    for (const warning of stored.status.warnings ?? [])
+      if (!each[0].warnings.includes(warning))
+        complain("warning", `${keyOf(stored.metadata)}: ${warning}`);
+    if (flags.output === "text")
+      print(printable(`${titleOf(stored)} ${outcome}${flags.dryRun ? " (dry run)" : ""}`));
+  }
+  let code: number = EXIT.fine;
+  for (const [index, { metadata }] of flags.wait && !flags.dryRun ? items.entries() : []) {
+    const followed = await followRollout(client, metadata, flags);
+    items[index] = followed.workload;
+    code = Math.max(code, followed.code);
+  }
+  if (flags.output === "json")
+    printJson({ apiVersion: "v1", kind: "WorkloadList", metadata: {}, items });
+  return code;
+}
