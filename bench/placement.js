@@ -8,7 +8,7 @@ import { withApiServer } from "./api-server.js";
 import { atLeast, interleaved, list, load, pod, timed, times, withService } from "./harness.js";
 
 const NODES = 200;
-const ROUNDS = 5;
+const ROUNDS = 4;
 const PODS = "/api/v1/namespaces/default/pods";
 const allocatable = { cpu: "64", memory: "256Gi", pods: "1000" };
 
@@ -61,10 +61,11 @@ export function placement() {
         },
         () => call("POST", "/v1/placements", list(times(500, nextPod))),
       ];
+      // Long enough to take in the summaries that the nodes send meanwhile.
       const results = [];
       for (const [what, count, sides, target] of [
-        ["placements from 16 callers", 1500, oneByOne(1500, 16), 1.5],
-        ["placements from one caller", 600, oneByOne(600, 1), 2],
+        ["placements from 16 callers", 3000, oneByOne(3000, 16), 1.5],
+        ["placements from one caller", 1500, oneByOne(1500, 1), 2],
         ["500 pods in one request", 500, atOnce, 4],
       ]) {
         // The pause lets each side finish what it does after its answers.

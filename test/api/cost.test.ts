@@ -4,8 +4,9 @@ import { env } from "cloudflare:workers";
 import { expect, test, vi } from "vitest";
 import { IndexShard } from "../../src/objects/fleet/index-shard";
 import { shardOf } from "../../src/scheduling/shards";
-import { newNode, stopClock } from "../support/api";
+import { api, newNode, stopClock } from "../support/api";
 import { breakMethod, ring } from "../support/fleet";
+import { keptFleet } from "../support/kept";
 import { pod, seen } from "../support/pods";
 
 async function meter(node) {
@@ -70,4 +71,30 @@ test("a pod's life: admitted, running, deleted, gone", async () => {
     await step();
   }
   expect(await read()).toEqual({ rows: 25, backgroundRequests: 8 });
+});
+
+test("an idle workload's hour, on one node and on three", async () => {
+  const costs = [];
+  for (const size of [1, 3]) {
+    const { put, pass, inDirectory, path } = await keptFleet(size, { hosts: false });
+    await put({ replicas: size });
+    await pass(10, 1);
+    let statements, alarms;
+    await inDirectory("web", (_, { storage }) => {
+      [statements, alarms] = [vi.spyOn(storage.sql, "exec"), vi.spyOn(storage, "setAlarm")];
+    });
+    await pass(6, 601);
+    costs.push(
+      await inDirectory("web", () =>
+        statements.mock.results.reduce(
+          (sum, { value }) => sum + value.rowsWritten,
+          alarms.mock.calls.length,
+        ),
+      ),
+    );
+    for (const spy of [statements, alarms]) spy.mockRestore();
+    await api("DELETE", path);
+    await pass();
+  }
+  expect(costs).toEqual([42, 66]);
 });

@@ -1,5 +1,6 @@
-import { pod, portClaim, seen, times } from "./pods";
-import { all } from "./processes";
+import { expect } from "vitest";
+import { pod, portClaim, seen, times, workload } from "./pods";
+import { all, eventually } from "./processes";
 
 const YEAR = 365 * 24 * 3600;
 
@@ -40,6 +41,14 @@ export async function populate(client, bulk = 0) {
     "two",
     times(bulk || 1, (i) => pod(`p${i}`, [1000 + i])),
   );
+  await client.putNode("three", { metadata: { labels: { zone: "c" } } });
+  await client.putWorkload(
+    { namespace: "default", name: "kept" },
+    workload("Deployment", "kept", [86], {}, { nodeSelector: { zone: "c" } }),
+  );
+  await eventually(async () =>
+    expect((await all(client.workloads()))[0].status.availableReplicas).toBe(1),
+  );
   const { token: revoked } = await client.createToken({ role: "node", node: "gone" });
   await client.admit("gone", pod("a"));
   await client.deleteNode("gone", { force: true });
@@ -63,5 +72,9 @@ export async function contents({ client, url, env }) {
       manifest: await manifest.text(),
     };
   }
-  return { nodes, scheduled: await all(client.scheduledPods()) };
+  const workloads = (await all(client.workloads())).map(({ metadata, spec }) => ({
+    metadata,
+    spec,
+  }));
+  return { nodes, workloads, scheduled: await all(client.scheduledPods()) };
 }

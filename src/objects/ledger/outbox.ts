@@ -45,7 +45,9 @@ export class Outbox {
     if (after.revision === before.revision && !due) return;
     this.changedAt ??= this.world.now();
     const urgent = changes.some(isUrgent);
-    const delay = this.busy ? TIMINGS.publishWhenBusy : TIMINGS.publish;
+    // A summary costs more than a placement, and the view that placed a pod has it already.
+    const placed = after.meta.fences !== before.meta.fences;
+    const delay = this.busy || placed ? TIMINGS.publishWhenBusy : TIMINGS.publish;
     this.commits++;
     this.world.ringBy(this.world.now() + (urgent ? 0 : delay));
   }
