@@ -38,6 +38,11 @@ export function restore(draft: Draft, part: NodePart, overwrite: boolean): numbe
   const lasting = lastingMeta(before.meta, part.marks);
   if (!part.node) {
     draft.setMeta(lasting);
+    // With its revision, the deleted node is listed for the next backup too.
+    if (!current && before.revision < part.revision) {
+      draft.ledger = { ...draft.ledger, revision: part.revision - 1 };
+      draft.removeNode();
+    }
     return 0;
   }
   const live = livePods(before);
