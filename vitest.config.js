@@ -1,3 +1,4 @@
+import { availableParallelism } from "node:os";
 import { cloudflareTest } from "@cloudflare/vitest-pool-workers";
 import { defineConfig } from "vitest/config";
 
@@ -12,6 +13,8 @@ const patience = { testTimeout: 60_000, hookTimeout: 60_000 };
 
 export default defineConfig({
   test: {
+    // Many tests wait on other processes, so more run at once than there are cores.
+    maxWorkers: availableParallelism() + 2,
     projects: [
       {
         plugins: [
@@ -23,7 +26,7 @@ export default defineConfig({
         test: {
           name: "workerd",
           include: ["test/{core,manifest,api}/**/*.test.ts"],
-          setupFiles: ["test/support/cloudflare-limits.ts"],
+          setupFiles: ["test/support/pool.ts", "test/support/cloudflare-limits.ts"],
           ...patience,
         },
       },

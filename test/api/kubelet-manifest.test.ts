@@ -45,11 +45,8 @@ test.each(KUBELET_VERDICTS)("%j is left out for %s", async (change, field) => {
   const { results } = await node.admit(list(pod("good"), pod("a", [], change)));
   const { name, admitted, warnings } = results[1];
   const told = field ? [expect.stringContaining(`${field}: `)] : [];
-  expect([admitted, warnings, (await node.get(name)).status.warnings ?? []]).toEqual([
-    true,
-    told,
-    told,
-  ]);
+  const own = warnings.filter((warning) => !warning.includes("no port is declared"));
+  expect([admitted, own, (await node.get(name)).status.warnings ?? []]).toEqual([true, told, told]);
   expect(await node.served()).toEqual(field ? ["good"] : ["good", name]);
 });
 

@@ -18,7 +18,7 @@ beforeAll(async () => {
   original = await contents(source);
   expect(await cli(["export", file], { env: source.env })).toMatchObject({
     code: 0,
-    stderr: expect.stringContaining("2 nodes"),
+    stderr: expect.stringContaining("3 nodes"),
   });
 });
 
@@ -50,7 +50,7 @@ test("a damaged file imports nothing", async () => {
     lines.toSpliced(2, 1).join("\n"),
     text.replace('"hostPort":80', '"hostPort":90'),
     text + text,
-    text.replace('"version":1', '"version":2'),
+    text.replace('"version":2', '"version":3'),
   ];
   for (const input of damaged)
     expect((await cli(["import"], { env: target.env, input })).code).toBe(2);

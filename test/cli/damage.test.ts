@@ -129,7 +129,7 @@ describe.each(Object.keys(DAMAGE))("a file that is %s", (how) => {
     expect(again.message).toMatch(/portledger-PodDirectory\/\w+\.sqlite is damaged/);
     expect(await run(`export ${join(folder(), "file")}`)).toMatchObject({
       code: 2,
-      stderr: expect.stringContaining("lacks the pod directory"),
+      stderr: expect.stringContaining("lacks the workloads, the pod directory"),
     });
   });
 });

@@ -214,7 +214,7 @@ test("get, describe, who and delete find things without being told the node", as
     pod("two", [9090]),
   ]);
   expect((await run("get pods -l app=x")).stdout).toMatch(
-    /^NAMESPACE +NAME +NODE +STATE +PORTS +REASON +AGE\ndefault +one +c +Granted +9090\/TCP +- +\d+s\n$/,
+    /^NAMESPACE +NAME +NODE +STATE +PORTS +READY +RESTARTS +REASON +AGE\ndefault +one +c +Granted +9090\/TCP +- +- +- +\d+s\n$/,
   );
   expect((await run("get no -l zone=a,!tier -o yaml")).stdout).toMatch(/^kind: NodeList$/m);
   expect(JSON.parse((await run("get pod one -o json")).stdout).spec.nodeName).toBe("c");
@@ -264,7 +264,7 @@ test("a watch of events goes on through a restart of the service, and prints tex
 });
 
 test.each([
-  ["get things", "nodes, pods, ports, events"],
+  ["get things", "nodes, pods, workloads, endpoints, ports, events"],
   ["who http", "8080 or 53/udp"],
   ["get pods -l a>b", "cannot read"],
   ["apply -f none.yaml --node a", "cannot read none.yaml"],

@@ -1,0 +1,14 @@
+// vitest-pool-workers 0.15 wraps a class's prototype in one more Proxy for each object that it makes,
+// so that every call gets slower with the number of nodes so far. One wrapper does the same job.
+globalThis.plainProxy ??= Proxy;
+const wrappers = new WeakSet();
+
+globalThis.Proxy = new globalThis.plainProxy(globalThis.plainProxy, {
+  construct(plain, [target, handler]) {
+    if (!`${handler.get}`.includes("getUnknownPrototypeKey")) return new plain(target, handler);
+    if (wrappers.has(target)) return target;
+    const wrapper = new plain(target, handler);
+    wrappers.add(wrapper);
+    return wrapper;
+  },
+});
