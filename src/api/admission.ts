@@ -1,4 +1,5 @@
 // The options and the answers that the admitting routes share.
+
 import { z } from "@hono/zod-openapi";
 import { badRequest } from "../core/errors";
 import type { AdmitOptions } from "../core/ledger/intent";
@@ -6,6 +7,7 @@ import type { Document } from "../core/location";
 import { DEFAULT_SOURCE } from "../core/pod/origin";
 import { keyOf, type PodName } from "../core/pod/record";
 import { toDecision } from "../core/pod/result";
+import { areNamed } from "../core/pod/submission";
 import { type Decision, decisionSchema } from "../core/values";
 import { toSubmissions } from "../hosts/submissions";
 import { type Manifests, type ReadOptions, readManifests, warningsOf } from "../manifest/read";
@@ -70,7 +72,9 @@ export async function admitTo(
 ): Promise<[200 | 201 | 202 | 409, Decision]> {
   const pods = toSubmissions(manifests.workloads);
   const settings = manifests.nodes.find(({ name }) => name === node);
-  const admitted = await call.writes(node, options.dryRun).admit(pods, options, settings);
+  const admitted = await call
+    .writes(node, options.dryRun || areNamed(pods))
+    .admit(pods, options, settings);
   return answerTo(call, admitted, warningsOf(manifests));
 }
 

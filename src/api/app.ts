@@ -1,6 +1,7 @@
 import { OpenAPIHono, z } from "@hono/zod-openapi";
+import { unavailable } from "../core/errors";
 import { authenticate } from "./auth";
-import { onError, onNotFound } from "./errors";
+import { onError, onNotFound, respond } from "./errors";
 import { ANY_OPTIONS } from "./options";
 import { type App, route } from "./route";
 import { backupRoutes } from "./routes/backup";
@@ -21,16 +22,38 @@ export interface AppOptions {
   dashboard?: DashboardFiles;
 }
 
+const statusOk = z.object({ status: z.literal("ok") });
+
 const health = route("GET /healthz", {
   summary: "Liveness",
   roles: "anyone",
   query: ANY_OPTIONS,
-  answers: { 200: ["The Worker is running", z.object({ status: z.literal("ok") })] },
+  answers: { 200: ["The Worker is running", statusOk] },
   handle: () => [200, { status: "ok" }],
+});
+
+const readiness = route("GET /readyz", {
+  summary: "Whether this instance should get traffic",
+  roles: "anyone",
+  query: ANY_OPTIONS,
+  answers: { 200: ["It should", statusOk] },
+  async handle({ env }) {
+    const ready = await env.PORTLEDGER_CLUSTER?.fetch("http://peer/ready").then(
+      ({ ok }) => ok,
+      () => false,
+    );
+    // Not thrown, since a probe that fails as it should is no error for the log.
+    if (ready === false)
+      return respond(
+        unavailable("this instance is stopping, or has lost its place in the cluster"),
+      );
+    return [200, { status: "ok" }];
+  },
 });
 
 const ROUTES = [
   health,
+  readiness,
   checkRoute,
   ...podRoutes,
   ...nodeRoutes,

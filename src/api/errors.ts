@@ -56,7 +56,7 @@ export function onNotFound(app: Hono<{ Bindings: Env }>, c: Context): Response {
   return respond(error, { Allow: allowed.join(", ") });
 }
 
-function respond(error: StatusError, headers: Record<string, string> = {}): Response {
+export function respond(error: StatusError, headers: Record<string, string> = {}): Response {
   const status = error.toStatus();
   if (status.code === 503 || status.code === 429) headers["Retry-After"] = "1";
   if (error.reason === "Unauthorized") headers["WWW-Authenticate"] = "Bearer";

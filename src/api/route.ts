@@ -53,7 +53,7 @@ export interface Call<Params = unknown, Query = unknown, Body = unknown> {
   setHeader: (name: string, value: string) => void;
   /** A node's ledger, called on behalf of whoever sent the request. */
   reads: (node: string) => Remote<LedgerReads>;
-  writes: (node: string, dryRun?: boolean) => Remote<LedgerWrites>;
+  writes: (node: string, repeatable?: boolean) => Remote<LedgerWrites>;
 }
 
 export type Route = (app: App) => void;
@@ -85,7 +85,7 @@ export function route<Name extends string, Query, Body, const A extends Answers>
       ...{ params, query, body, env, identity, request: c.req.raw },
       setHeader: (name, value) => c.header(name, value),
       reads: (node) => readsOf(env, { ...identity, node }),
-      writes: (node, dryRun) => writesOf(env, { ...identity, node }, dryRun),
+      writes: (node, repeatable) => writesOf(env, { ...identity, node }, repeatable),
     };
     const reply = await withBudget(() => handle(call));
     return reply instanceof Response ? reply : c.json(Object(reply[1]), reply[0] as 200);

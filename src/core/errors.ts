@@ -85,7 +85,8 @@ export const notFound = (what: string): StatusError => new StatusError("NotFound
 export const unavailable = (why: string): StatusError => new StatusError("ServiceUnavailable", why);
 
 /** Causes that code acts on. */
-type KnownCause = "OverBudget" | "QueueFirst" | "NewsDue" | "LedgerLost" | "ObjectFailed";
+type KnownCause =
+  "OverBudget" | "QueueFirst" | "NewsDue" | "LedgerLost" | "ObjectFailed" | "Takeover";
 
 export function withCause(reason: StatusReason, cause: KnownCause, message: string): StatusError {
   return new StatusError(reason, message, [{ reason: cause, field: "", message }]);

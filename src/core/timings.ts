@@ -54,6 +54,12 @@ export const TIMINGS = {
   news: 1 * SECOND,
   /** The same for the extender, which holds up its whole scheduler meanwhile. */
   extenderNews: 200,
+  /** In a cluster: after this long, an object that has yet to answer a call is pinged. */
+  pingAfter: 1 * SECOND,
+  /** It then has this long, which covers being handed to another instance. */
+  pong: 5 * SECOND,
+  /** The same for a call that its caller can do without. */
+  optionalCall: 2 * SECOND,
   /** For a request's body to arrive. */
   body: 30 * SECOND,
   /** For a ticket to open its watch. */

@@ -48,7 +48,7 @@ export async function guardOn(
   // Kubernetes does not check a binding's node name; no kubelet can have such a name.
   const node = nodeName.safeParse(name).data;
   if (!node || pods.length === 0) return undefined;
-  const result = await writesOf(env, { node, role: KUBERNETES }, true).guard(
+  const result = await writesOf(env, { node, role: KUBERNETES }).guard(
     pods.map(asSubmission),
     terms,
   );

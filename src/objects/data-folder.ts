@@ -3,10 +3,10 @@
 // is no folder, and no file to lose.
 
 import pMap from "p-map";
+import type { ObjectClass } from "../wire/bindings";
+import { storageKeyOf } from "../wire/bindings";
 import type { Env } from "./env";
 import { logFault } from "./log";
-
-export type ObjectClass = "NodeLedger" | "FleetIndex" | "PodDirectory";
 
 /** What a ledger that is not blank says of itself, without loading its pods. */
 export interface LedgerLabel {
@@ -17,7 +17,7 @@ export interface LedgerLabel {
 
 /** Within the data folder. */
 export function fileOf(type: ObjectClass, id: DurableObjectId | string): string {
-  return `v3/do/portledger-${type}/${id}.sqlite`;
+  return `v3/do/${storageKeyOf(type)}/${id}.sqlite`;
 }
 
 function urlOf(path: string): string {
@@ -25,13 +25,13 @@ function urlOf(path: string): string {
 }
 
 export async function removeFile(
-  { DATA_FOLDER }: Env,
+  { PORTLEDGER_DATA }: Env,
   type: ObjectClass,
   id: DurableObjectId,
 ): Promise<void> {
   // The database last, so that no journal can outlive it.
   for (const suffix of ["-wal", "-shm", ""])
-    await DATA_FOLDER?.fetch(urlOf(fileOf(type, id) + suffix), { method: "DELETE" });
+    await PORTLEDGER_DATA?.fetch(urlOf(fileOf(type, id) + suffix), { method: "DELETE" });
 }
 
 /** All shards that were lost ask at once, and an answer stays true for long enough. */
@@ -43,7 +43,7 @@ export async function findLedgers(
   env: Env,
   known: readonly string[] = [],
 ): Promise<{ found: LedgerLabel[]; unreadable: string[] }> {
-  const listing = await env.DATA_FOLDER?.fetch("http://data/portledger-NodeLedger/");
+  const listing = await env.PORTLEDGER_DATA?.fetch(`http://data/${storageKeyOf("NodeLedger")}/`);
   const files: { name: string }[] = listing?.ok ? await listing.json() : [];
   const skipped = new Set(
     files.length > 0 ? known.map((name) => `${env.NODE_LEDGER.idFromName(name)}`) : [],

@@ -1,10 +1,13 @@
+import { unavailable } from "../core/errors";
+import { quote } from "../core/text";
 import type { Directory } from "../scheduling/directory";
 import type { Clock, Remote } from "../scheduling/fleet";
 import type { PlacingFleet } from "../scheduling/placement";
 import type { Workloads } from "../scheduling/workloads/workloads";
-import type { ObjectClass } from "./data-folder";
+import { DURABLE_OBJECTS } from "../wire/bindings";
+import { newCallId } from "./answers";
 import { fileOf } from "./data-folder";
-import type { PodDirectory } from "./directory/pod-directory";
+import type { DirectoryPart, PodDirectory } from "./directory/pod-directory";
 import type { PendingTable } from "./directory/tables";
 import type { FleetIndex } from "./fleet/fleet-index";
 import type { IndexShard } from "./fleet/index-shard";
@@ -13,76 +16,119 @@ import type { NodeLedger } from "./ledger/node-ledger";
 import type { LedgerReads } from "./ledger/reads";
 import type { Caller } from "./ledger/stored-ledger";
 import type { LedgerWrites } from "./ledger/writes";
-import type { Callee } from "./rpc";
+import type { Callee, CallTerms } from "./rpc";
 import { type Answer, call, remote } from "./rpc";
 
 export interface Env {
   NODE_LEDGER: DurableObjectNamespace<NodeLedger>;
   FLEET_INDEX: DurableObjectNamespace<FleetIndex>;
   POD_DIRECTORY: DurableObjectNamespace<PodDirectory>;
-  /** The folder of the objects' files, under `portledger serve`. */
-  DATA_FOLDER?: Fetcher;
+  /** The folder of the objects' files, under a single `portledger serve`. */
+  PORTLEDGER_DATA?: Fetcher;
+  /** This instance's port for its peers, under `portledger serve --cluster`. */
+  PORTLEDGER_CLUSTER?: Fetcher;
   PORTLEDGER_ADMIN_TOKEN?: string | null;
   PORTLEDGER_PREVIOUS_ADMIN_TOKEN?: string | null;
+  /** The region in which Cloudflare should make new objects. */
+  PORTLEDGER_LOCATION?: string | null;
 }
 
 export const CLOCK: Clock = { now: () => Date.now(), newUid: () => crypto.randomUUID() };
 
-function ledgerOf(env: Env, { node }: Caller): Callee {
-  const remedy = `delete the node by force (portledger delete node ${node} --force), and then import it from a backup`;
+const LOCATIONS: readonly DurableObjectLocationHint[] = [
+  "wnam",
+  "enam",
+  "sam",
+  "weur",
+  "eeur",
+  "apac",
+  "apac-ne",
+  "apac-se",
+  "oc",
+  "afr",
+  "me",
+];
+
+/** An object never moves, so a misspelt region must not be passed over. */
+function locationOf(env: Env): DurableObjectLocationHint | undefined {
+  const given = env.PORTLEDGER_LOCATION?.trim().toLowerCase();
+  const location = LOCATIONS.find((each) => each === given);
+  if (location || !given) return location;
+  throw unavailable(
+    `PORTLEDGER_LOCATION is ${quote(given)}, and must be one of ${LOCATIONS.join(", ")}`,
+  );
+}
+
+type Binding = keyof typeof DURABLE_OBJECTS;
+
+/** `remedy` is for a damaged file. */
+function calleeOf<B extends Binding>(
+  env: Env,
+  binding: B,
+  name: string,
+  what: string,
+  remedy: string,
+): Callee<ReturnType<Env[B]["getByName"]>> {
+  const locationHint = locationOf(env);
   return {
-    what: `the ledger of node ${node}`,
-    advice: () => damaged(env, "NodeLedger", env.NODE_LEDGER, node, remedy),
+    what,
+    inCluster: env.PORTLEDGER_CLUSTER !== undefined,
+    stub: () => env[binding].getByName(name, { locationHint }) as ReturnType<Env[B]["getByName"]>,
+    advice: () =>
+      env.PORTLEDGER_DATA
+        ? `see the log: if ${fileOf(DURABLE_OBJECTS[binding], env[binding].idFromName(name))} is damaged, ${remedy}`
+        : "see the log",
   };
 }
 
-function indexShardOf(env: Env, shard: number): Callee {
-  const advice = (): string =>
-    damaged(
-      env,
-      "FleetIndex",
-      env.FLEET_INDEX,
-      `${shard}`,
-      "rebuild it with POST /v1/fleet/rebuild",
-    );
-  return { what: `shard ${shard} of the fleet index`, advice };
+export function ledgerOf(env: Env, node: string): Callee<DurableObjectStub<NodeLedger>> {
+  const remedy = `delete the node by force (portledger delete node ${node} --force), and then import it from a backup`;
+  return calleeOf(env, "NODE_LEDGER", node, `the ledger of node ${node}`, remedy);
 }
 
-function directoryShardOf(env: Env, shard: number): Callee {
-  const advice = (): string =>
-    damaged(
-      env,
-      "PodDirectory",
-      env.POD_DIRECTORY,
-      `${shard}`,
-      "stop the service, remove that file, and start it again",
-    );
-  return { what: `shard ${shard} of the pod directory`, advice };
-}
-
-function damaged(
-  env: Env,
-  type: ObjectClass,
-  objects: Pick<DurableObjectNamespace, "idFromName">,
-  name: string,
-  remedy: string,
-): string {
-  return env.DATA_FOLDER
-    ? `see the log: if ${fileOf(type, objects.idFromName(name))} is damaged, ${remedy}`
-    : "see the log";
-}
-
-export function readsOf(env: Env, caller: Caller): Remote<LedgerReads> {
-  return remote(ledgerOf(env, caller), true, (sent) =>
-    env.NODE_LEDGER.getByName(caller.node).read(caller, sent),
+export function indexShardOf(env: Env, shard: number): Callee<DurableObjectStub<FleetIndex>> {
+  return calleeOf(
+    env,
+    "FLEET_INDEX",
+    `${shard}`,
+    `shard ${shard} of the fleet index`,
+    "rebuild it with POST /v1/fleet/rebuild",
   );
 }
 
-/** A write is `repeatable` if it is a dry run, or if doing it twice does what doing it once does. */
+const READING: CallTerms = { repeatable: true, readOnly: true };
+
+export function readsOf(env: Env, caller: Caller, optional = false): Remote<LedgerReads> {
+  return remote((sent) =>
+    call(ledgerOf(env, caller.node), (ledger, tryId) => ledger.read(caller, sent, tryId), {
+      ...READING,
+      optional,
+    }),
+  );
+}
+
+const ALWAYS_REPEATABLE: ReadonlySet<string> = new Set<keyof LedgerWrites>([
+  "report",
+  "renew",
+  "guard",
+  "bind",
+  "resolve",
+  "steer",
+  "restore",
+]);
+
+/** In a cluster any write can be sent again, since the ledger stores its answer in the same commit. */
 export function writesOf(env: Env, caller: Caller, repeatable = false): Remote<LedgerWrites> {
-  return remote(ledgerOf(env, caller), repeatable, (sent) =>
-    env.NODE_LEDGER.getByName(caller.node).write(caller, sent),
-  );
+  return remote(([method, args]) => {
+    const id = env.PORTLEDGER_CLUSTER && newCallId();
+    return call(
+      ledgerOf(env, caller.node),
+      (ledger, tryId) => ledger.write(caller, [method, args, id], tryId),
+      {
+        repeatable: repeatable || id !== undefined || ALWAYS_REPEATABLE.has(method),
+      },
+    );
+  });
 }
 
 /** Without `upgrade`, it only says why a watch would fail. */
@@ -92,49 +138,83 @@ export function watchOf(
   since: number | undefined,
   upgrade: boolean,
 ): Promise<WebSocket> {
-  const url = `http://ledger/?${new URLSearchParams({ watch: JSON.stringify([caller, since]) })}`;
-  const open = async (): Promise<Answer<WebSocket>> => {
-    const stub = env.NODE_LEDGER.getByName(caller.node);
-    const response = await stub.fetch(url, { headers: upgrade ? { Upgrade: "websocket" } : {} });
+  const open = async (
+    ledger: DurableObjectStub<NodeLedger>,
+    tryId?: string,
+  ): Promise<Answer<WebSocket>> => {
+    const url = `http://ledger/?${new URLSearchParams({ watch: JSON.stringify({ caller, since, tryId }) })}`;
+    const response = await ledger.fetch(url, { headers: upgrade ? { Upgrade: "websocket" } : {} });
     return response.webSocket ? { ok: true, value: response.webSocket } : response.json();
   };
-  return call(ledgerOf(env, caller), open, true);
+  return call(ledgerOf(env, caller.node), open, READING);
 }
 
 /** Whatever a caller does to the index, it can do again. */
-export function indexOf(env: Env, shard: number): Remote<IndexShard> {
-  return remote(indexShardOf(env, shard), true, (sent) =>
-    env.FLEET_INDEX.getByName(`${shard}`).call(shard, sent),
+export function indexOf(env: Env, shard: number, optional = false): Remote<IndexShard> {
+  return remote((sent) =>
+    call(indexShardOf(env, shard), (index, tryId) => index.call(shard, sent, tryId), {
+      ...READING,
+      optional,
+    }),
   );
 }
 
+const DIRECTORY_READS = new Set(["find", "list", "get", "backUp", "recall"]);
+
+function partOf<Service>(
+  env: Env,
+  shard: number,
+  part: DirectoryPart,
+  terms: CallTerms,
+): Remote<Service> {
+  const remedy = "stop the service, remove that file, and start it again";
+  return remote(([method, args]) => {
+    // Here a stored answer takes a commit of its own.
+    const id = env.PORTLEDGER_CLUSTER && !terms.repeatable ? newCallId() : undefined;
+    return call(
+      calleeOf(env, "POD_DIRECTORY", `${shard}`, `shard ${shard} of the pod directory`, remedy),
+      (directory, tryId) => directory.call(shard, part, [method, args, id], tryId),
+      {
+        ...terms,
+        repeatable: terms.repeatable || id !== undefined,
+        readOnly: DIRECTORY_READS.has(method),
+      },
+    );
+  });
+}
+
 export function directoryOf(env: Env, shard: number, repeatable = false): Remote<Directory> {
-  return remote(directoryShardOf(env, shard), repeatable, (sent) =>
-    env.POD_DIRECTORY.getByName(`${shard}`).call(shard, sent),
-  );
+  return partOf(env, shard, "pods", { repeatable });
 }
 
 /** Remembering a pod twice does no harm. */
 export function pendingOf(env: Env, shard: number): Remote<PendingTable> {
-  return remote(directoryShardOf(env, shard), true, (sent) =>
-    env.POD_DIRECTORY.getByName(`${shard}`).callPart(shard, "pending", sent),
-  );
+  return partOf(env, shard, "pending", { repeatable: true });
 }
 
 export function workloadsOf(env: Env, shard: number, repeatable = false): Remote<Workloads> {
-  return remote(directoryShardOf(env, shard), repeatable, (sent) =>
-    env.POD_DIRECTORY.getByName(`${shard}`).callPart(shard, "workloads", sent),
-  );
+  return partOf(env, shard, "workloads", { repeatable });
 }
 
 export function fleetOf(env: Env): PlacingFleet {
+  const readsOn = (node: string): Remote<LedgerReads> =>
+    readsOf(env, { node, role: "admin" }, true);
   return {
     ...CLOCK,
     random: Math.random,
     view: FLEET_VIEW,
-    index: (shard) => indexOf(env, shard),
+    index: (shard) => indexOf(env, shard, true),
     directory: (shard, repeatable) => directoryOf(env, shard, repeatable),
-    findNamesakes: (node, pods) => readsOf(env, { node, role: "admin" }).findNamesakes(pods),
-    readPods: (node, pods) => readsOf(env, { node, role: "admin" }).getPods(pods),
+    isAway:
+      env.PORTLEDGER_CLUSTER &&
+      ((shard) =>
+        partOf<Directory>(env, shard, "pods", { repeatable: true, optional: true })
+          .list({ limit: 1 })
+          .then(
+            () => false,
+            () => true,
+          )),
+    findNamesakes: (node, pods) => readsOn(node).findNamesakes(pods),
+    readPods: (node, pods) => readsOn(node).getPods(pods),
   };
 }

@@ -8,7 +8,7 @@ import type { Cursor, Page, PageQuery } from "../core/page";
 import { ALL_SHARDS, inGroups, mergedPage, shardOf } from "../scheduling/shards";
 import { findLedgers, removeFile } from "./data-folder";
 import type { Env } from "./env";
-import { indexOf, writesOf } from "./env";
+import { indexOf, indexShardOf, ledgerOf, writesOf } from "./env";
 import type { NodeView } from "./ledger/reads";
 import type { Caller } from "./ledger/stored-ledger";
 
@@ -47,7 +47,7 @@ async function refresh(env: Env, names: readonly string[]): Promise<string[]> {
 
 /** Gives the index the ledgers on disk that it lacks. Returns those that it cannot, as nodes or files. */
 export async function completeIndex(env: Env): Promise<string[]> {
-  if (!env.DATA_FOLDER) return [];
+  if (!env.PORTLEDGER_DATA) return [];
   const { found, unreadable } = await findLedgers(env, await allNames(env));
   return [
     ...(await refresh(
@@ -66,8 +66,10 @@ export async function rebuildIndex(env: Env): Promise<{ asked: number; failed: s
     await probe()
       .catch(probe)
       .catch(async (error) => {
-        if (!hasCause(error, "ObjectFailed")) throw error;
-        await env.FLEET_INDEX.getByName(`${shard}`)
+        // Only the folder has the names again.
+        if (!env.PORTLEDGER_DATA || !hasCause(error, "ObjectFailed")) throw error;
+        await indexShardOf(env, shard)
+          .stub()
           .wipe()
           .catch(() => {});
         await probe().catch(() =>
@@ -99,7 +101,8 @@ export async function deleteNodeByForce(
       return attempt();
     };
   const wipe = (): Promise<void> =>
-    env.NODE_LEDGER.getByName(node)
+    ledgerOf(env, node)
+      .stub()
       .wipe()
       .catch(() => {});
   return attempt()

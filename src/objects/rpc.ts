@@ -1,17 +1,25 @@
 import { StatusError, type StatusReason, unavailable, withCause } from "../core/errors";
 import type { Cause } from "../core/values";
 import type { Remote } from "../scheduling/fleet";
+import { hasLatelyFailed, noteFailure, Silence, whileAlive, whileUnderWay } from "./liveness";
 import { logFault } from "./log";
 
 /** Expected errors cross RPC as values, so that an exception always means a fault. */
 export type Answer<T> =
   { ok: true; value: T } | { ok: false; reason: StatusReason; message: string; causes: Cause[] };
 
-/** A method of the service that an object runs, and its arguments. */
-export type Invocation = [method: string, args: unknown[]];
+/** A method of the service that an object runs, and its arguments. With an `id`, see `Answers`. */
+export type Invocation = [method: string, args: unknown[], id?: string];
 
 /** `work` starts at once, and so decides before anything is awaited. */
-export async function answer<T>(work: () => T | Promise<T>): Promise<Answer<T>> {
+export function answer<T>(
+  tryId: string | undefined,
+  work: () => T | Promise<T>,
+): Promise<Answer<T>> {
+  return whileUnderWay(tryId, outcomeOf(work));
+}
+
+async function outcomeOf<T>(work: () => T | Promise<T>): Promise<Answer<T>> {
   try {
     return { ok: true, value: await work() };
   } catch (error) {
@@ -24,27 +32,43 @@ export function invoke(service: object, [method, args]: Invocation): unknown {
   return Object(service)[method](...args);
 }
 
-export interface Callee {
+export interface Callee<Stub> {
   what: string;
   /** What to do if it goes on failing. */
   advice(): string;
+  /** A fresh one each time, since one that has thrown may stay broken. */
+  stub(): Stub;
+  /** Its instance may hang, or be gone. */
+  inCluster: boolean;
 }
 
-const RETRY_DELAYS_MS = [50, 200];
+export interface CallTerms {
+  /** Doing it twice does what doing it once does. */
+  repeatable: boolean;
+  readOnly?: boolean;
+  /** Its caller can do without the answer, and would rather not wait for a takeover. */
+  optional?: boolean;
+}
 
-/**
- * Calls an object. `send` must take a fresh stub, since one that has thrown may stay broken.
- * A failed call may still have taken effect, so only a `repeatable` one is ever sent again.
- */
-export async function call<T>(
-  callee: Callee,
-  send: () => PromiseLike<Answer<T>>,
-  repeatable: boolean,
+type Pingable = { ping(tryId: string): PromiseLike<boolean> };
+
+const RETRY_DELAYS_MS = [20, 80, 250];
+
+/** A failed call may still have taken effect, so only a repeatable one is ever sent again. */
+export async function call<T, Stub extends Pingable>(
+  callee: Callee<Stub>,
+  send: (stub: Stub, tryId: string | undefined) => PromiseLike<Answer<T>>,
+  { repeatable, readOnly, optional }: CallTerms,
 ): Promise<T> {
+  if (optional && hasLatelyFailed(callee.what)) throw takeover(callee.what, "");
   for (let attempt = 0; ; attempt++) {
     let answer: Answer<T>;
     try {
-      answer = await send();
+      const tryId = callee.inCluster ? crypto.randomUUID() : undefined;
+      const sent = send(callee.stub(), tryId);
+      answer = await (tryId
+        ? whileAlive(sent, optional ? undefined : () => callee.stub().ping(tryId))
+        : sent);
     } catch (error) {
       const { retryable, overloaded } = Object(error);
       const delayMs = RETRY_DELAYS_MS[attempt];
@@ -53,8 +77,12 @@ export async function call<T>(
         continue;
       }
       logFault(callee.what, error);
-      const outcome = repeatable ? "" : "; the request may or may not have taken effect";
+      const outcome = readOnly ? "" : "; the request may or may not have taken effect";
       if (overloaded) throw unavailable(`${callee.what} is overloaded${outcome}`);
+      if (callee.inCluster && (retryable || error instanceof Silence)) {
+        noteFailure(callee.what);
+        throw takeover(callee.what, outcome);
+      }
       throw withCause(
         "ServiceUnavailable",
         "ObjectFailed",
@@ -66,16 +94,22 @@ export async function call<T>(
   }
 }
 
+function takeover(what: string, outcome: string): StatusError {
+  return withCause(
+    "ServiceUnavailable",
+    "Takeover",
+    `${what} does not answer${outcome}. Its instance or the bucket is away; another instance takes over in about 20 s`,
+  );
+}
+
 /** The service in an object, as its callers see it. */
 export function remote<Service>(
-  callee: Callee,
-  repeatable: boolean,
-  send: (invocation: Invocation) => PromiseLike<Answer<unknown>>,
+  send: (invocation: Invocation) => Promise<unknown>,
 ): Remote<Service> {
   return new Proxy({} as Remote<Service>, {
     get:
       (_, method: string) =>
       (...args: unknown[]) =>
-        call(callee, () => send([method, args]), repeatable),
+        send([method, args]),
   });
 }

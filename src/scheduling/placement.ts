@@ -18,11 +18,13 @@ import type { Directory, Tried } from "./directory";
 import type { DirectoryEntry } from "./entry";
 import { refusedResult, toSubmission } from "./entry";
 import type { Fleet, Remote } from "./fleet";
-import { inGroups, shardOfPod } from "./shards";
+import { ALL_SHARDS, inGroups, shardOfPod } from "./shards";
 import type { IndexCalls } from "./view";
 
 export interface PlacingFleet extends Fleet {
   directory(shard: number, repeatable?: boolean): Remote<Directory>;
+  /** Whether a shard of the directory does not answer. Absent where shards do not fail one by one. */
+  isAway?(shard: number): Promise<boolean>;
 }
 
 export interface PlaceOptions {
@@ -61,12 +63,12 @@ const OVER_BUDGET = {
 };
 
 /** `pods` are in the order of who wins. They are new, or else entries of the directory. */
-export function place(
+export async function place(
   fleet: PlacingFleet,
   pods: readonly (Submission & Partial<DirectoryEntry>)[],
   options: PlaceOptions = {},
 ): Promise<Result[]> {
-  const tickets = zip(pods, withNames(pods, fleet.newUid)).map(
+  const tickets = zip(pods, await withLiveNames(fleet, pods)).map(
     ([asked, pod]): Ticket => ({
       pod: pod.rejectedBy ? toSubmission(pod as DirectoryEntry) : pod,
       unnamed: asked.generateName ? asked : undefined,
@@ -76,6 +78,24 @@ export function place(
     }),
   );
   return new Placement(fleet, tickets, options).run();
+}
+
+/** A name decides a pod's directory shard, so one that is made up keeps clear of the shards that are away. */
+async function withLiveNames<Pod extends Submission>(
+  { newUid, isAway }: PlacingFleet,
+  pods: readonly Pod[],
+): Promise<Pod[]> {
+  const named = withNames(pods, newUid);
+  const open = named.filter(({ generateName, uid }) => generateName && !uid);
+  if (
+    !isAway ||
+    !(await Promise.all([...new Set(open.map(shardOfPod))].map(isAway))).includes(true)
+  )
+    return named;
+  const away = await Promise.all(ALL_SHARDS.map(isAway));
+  return away.includes(false)
+    ? withNames(pods, newUid, (pod) => away[shardOfPod(pod)] === true)
+    : named;
 }
 
 class Placement {

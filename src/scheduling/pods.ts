@@ -6,7 +6,7 @@ import type { Summary } from "../core/fleet/summary";
 import { LIMITS } from "../core/limits";
 import { type Cursor, type Page, type PageQuery, takePage } from "../core/page";
 import { oldestFirst } from "../core/pod/demand";
-import { type Submission, withNames } from "../core/pod/submission";
+import { areNamed, type Submission, withNames } from "../core/pod/submission";
 import type { Result } from "../core/values";
 import { renderPod } from "../wire/render";
 import type { StoredPod } from "../wire/schemas";
@@ -139,7 +139,7 @@ async function enter(
   terms: CreateOptions & BindTerms,
 ): Promise<Created[]> {
   const entered = await inGroups(withNames(pods, fleet.newUid), shardOfPod, (shard, group) =>
-    fleet.directory(shard, terms.dryRun).create(group, terms),
+    fleet.directory(shard, terms.dryRun || areNamed(group)).create(group, terms),
   );
   return Promise.all(
     zip(pods, entered).map(async ([pod, each]) =>

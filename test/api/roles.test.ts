@@ -11,6 +11,7 @@ const READERS = "scheduler node viewer";
 /** Who may call each route, beside admin. `node` is the node's own token. */
 const MATRIX = {
   "GET /healthz": "anyone",
+  "GET /readyz": "anyone",
   "GET /openapi.json": "anyone",
   "POST /v1/check": "scheduler viewer",
   "GET /": "anyone",

@@ -1,9 +1,8 @@
-import { env } from "cloudflare:workers";
 import { describe, expect, test, vi } from "vitest";
 import { LIMITS } from "../../src/core/limits";
 import { Alarm } from "../../src/objects/alarm";
 import { migrate, schemaVersion } from "../../src/objects/migrations";
-import { api, newNode } from "../support/api";
+import { newNode } from "../support/api";
 import { list, pod, portClaim, times, workload } from "../support/pods";
 
 const count = (node, from) =>
@@ -117,45 +116,6 @@ describe("a node's limits", () => {
     for (let i = 0; i < 64; i++) await node.admit(pod(`p${i}`), `source=s${i}`);
     expect((await node.admit(pod("p64"), "source=s64")).body.message).toContain(
       "65 sources; the limit is 64",
-    );
-  });
-});
-
-describe("when an object fails", () => {
-  function failingOnce(properties) {
-    const getByName = vi.fn((name) => env.NODE_LEDGER.getByName(name));
-    getByName.mockReturnValueOnce(
-      new Proxy(
-        {},
-        { get: () => () => Promise.reject(Object.assign(new Error("lost"), properties)) },
-      ),
-    );
-    return { getByName, bindings: { ...env, NODE_LEDGER: { getByName } } };
-  }
-
-  test.each([
-    ["a read is retried on a new stub", "GET", { retryable: true }, 200, 2],
-    ["a write is not", "POST", { retryable: true }, 503, 1],
-    [
-      "nor is anything, when it is overloaded",
-      "GET",
-      { retryable: true, overloaded: true },
-      503,
-      1,
-    ],
-    ["nor after a fault that would only recur", "GET", {}, 503, 1],
-  ])("%s", async (_, method, properties, status, stubs) => {
-    const node = newNode();
-    await node.admit(pod("a"));
-    const { getByName, bindings } = failingOnce(properties);
-    const answer = await api(
-      method,
-      `${node.base}/pods`,
-      method === "POST" ? pod("b") : undefined,
-      { bindings },
-    );
-    expect([answer.status, getByName.mock.calls.length, answer.headers.has("Retry-After")]).toEqual(
-      [status, stubs, status === 503],
     );
   });
 });

@@ -27,6 +27,11 @@ export interface Submission extends PodName {
   warnings: string[];
 }
 
+/** A request for such pods can be repeated, and then finds them. */
+export function areNamed(pods: readonly Submission[]): boolean {
+  return pods.every(({ generateName }) => !generateName);
+}
+
 /** No vowels, so that no words come up. */
 const SUFFIX_LETTERS = "bcdfghjklmnpqrstvwxz2456789";
 

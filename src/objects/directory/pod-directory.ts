@@ -10,14 +10,18 @@ import { Controller, fenceOf } from "../../scheduling/workloads/controller";
 import { Workloads } from "../../scheduling/workloads/workloads";
 import { entryOf } from "../../wire/backup";
 import { Alarm } from "../alarm";
+import { Answers } from "../answers";
 import { findLedgers } from "../data-folder";
 import { CLOCK, type Env, fleetOf, readsOf, writesOf } from "../env";
 import type { PodCursor } from "../ledger/stored-ledger";
+import { isUnderWay } from "../liveness";
 import { log } from "../log";
 import { openTables, schemaVersion } from "../migrations";
 import { type Answer, answer, type Invocation, invoke } from "../rpc";
 import { DIRECTORY_MIGRATIONS, EntryTable, PendingTable } from "./tables";
 import { WorkloadTables } from "./workload-tables";
+
+export type DirectoryPart = "pods" | "pending" | "workloads";
 
 interface Parts {
   entries: EntryTable;
@@ -30,26 +34,26 @@ interface Parts {
 /** One shard of the workloads, and of the pods that are not tied to a node. */
 export class PodDirectory extends DurableObject<Env> {
   readonly #alarm = new Alarm(this.ctx.storage);
+  readonly #answers = new Answers(this.ctx.storage);
   #tables: Parts | undefined;
   #directory: Directory | undefined;
   #recovering: Promise<void> | undefined;
 
-  call(shard: number, invocation: Invocation): Promise<Answer<unknown>> {
-    return answer(async () => {
+  call(
+    shard: number,
+    part: DirectoryPart,
+    invocation: Invocation,
+    tryId?: string,
+  ): Promise<Answer<unknown>> {
+    return answer(tryId, async () => {
       if (!this.#tables) await this.#recoverOnce(shard);
-      return invoke(this.#shard(shard), invocation);
+      const service = part === "pods" ? this.#shard(shard) : this.#open()[part];
+      return this.#answers.once(invocation[2], () => invoke(service, invocation));
     });
   }
 
-  callPart(
-    shard: number,
-    part: "pending" | "workloads",
-    invocation: Invocation,
-  ): Promise<Answer<unknown>> {
-    return answer(async () => {
-      if (!this.#tables) await this.#recoverOnce(shard);
-      return invoke(this.#open()[part], invocation);
-    });
+  ping(tryId: string): boolean {
+    return isUnderWay(tryId);
   }
 
   override async alarm(): Promise<void> {
@@ -119,7 +123,7 @@ export class PodDirectory extends DurableObject<Env> {
       const kept = new WorkloadTables(sql, this.#alarm);
       const controller = new Controller(kept, {
         ...fleetOf(this.env),
-        steer: (node, order) => writesOf(this.env, { node, role: "admin" }, true).steer(order),
+        steer: (node, order) => writesOf(this.env, { node, role: "admin" }).steer(order),
       });
       const workloads = new Workloads(kept, controller, CLOCK);
       // It was set with the write that made it necessary, and must not be put off.

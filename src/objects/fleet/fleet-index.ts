@@ -8,6 +8,7 @@ import { findLedgers, wipe } from "../data-folder";
 import type { Env } from "../env";
 import { readsOf, workloadsOf } from "../env";
 import type { LedgerReads } from "../ledger/reads";
+import { isUnderWay } from "../liveness";
 import { log } from "../log";
 import { schemaVersion } from "../migrations";
 import type { Answer, Invocation } from "../rpc";
@@ -21,8 +22,8 @@ export class FleetIndex extends DurableObject<Env> {
   #shard: IndexShard | undefined;
   #opening: Promise<IndexShard> | undefined;
 
-  call(number: number, invocation: Invocation): Promise<Answer<unknown>> {
-    return answer(async () => {
+  call(number: number, invocation: Invocation, tryId?: string): Promise<Answer<unknown>> {
+    return answer(tryId, async () => {
       this.#opening ??= this.#open(number).finally(() => {
         this.#opening = undefined;
       });
@@ -39,6 +40,10 @@ export class FleetIndex extends DurableObject<Env> {
     await new Subscriptions(sql, this.#alarm).tell((shard, topic) =>
       workloadsOf(this.env, shard, true).wake(topic),
     );
+  }
+
+  ping(tryId: string): boolean {
+    return isUnderWay(tryId);
   }
 
   wipe(): Promise<void> {

@@ -5,10 +5,12 @@ import { nextTimer } from "../../core/ledger/timers";
 import { TIMINGS } from "../../core/timings";
 import { shardOf } from "../../scheduling/shards";
 import { Alarm } from "../alarm";
+import { Answers } from "../answers";
 import type { LedgerLabel } from "../data-folder";
 import { wipe } from "../data-folder";
 import { CLOCK, type Env, fleetOf, indexOf, workloadsOf } from "../env";
 import type { Remembered } from "../fleet/node-table";
+import { isUnderWay } from "../liveness";
 import { type Answer, answer, type Invocation, invoke } from "../rpc";
 import { News } from "./news";
 import { Outbox } from "./outbox";
@@ -53,10 +55,11 @@ export class NodeLedger extends DurableObject<Env> {
   });
 
   readonly #news = new News();
+  readonly #answers = new Answers(this.ctx.storage);
   #knownToBeNew = false;
 
-  read(caller: Caller, invocation: Invocation): Promise<Answer<unknown>> {
-    return answer(async () => {
+  read(caller: Caller, invocation: Invocation, tryId?: string): Promise<Answer<unknown>> {
+    return answer(tryId, async () => {
       const lost = this.#mayBeLost(caller) && (await this.#findIfLost(caller));
       if (lost) throw lostLedger(caller.node);
       const reads = new LedgerReads(this.#stored, caller);
@@ -66,16 +69,24 @@ export class NodeLedger extends DurableObject<Env> {
     });
   }
 
-  write(caller: Caller, invocation: Invocation): Promise<Answer<unknown>> {
-    return answer(async () => {
-      const [method, args] = invocation;
+  write(caller: Caller, invocation: Invocation, tryId?: string): Promise<Answer<unknown>> {
+    return answer(tryId, async () => {
+      const [method, args, id] = invocation;
       const lost =
         method !== "restore" && this.#mayBeLost(caller) && (await this.#findIfLost(caller));
       const forced = method === "deleteNode" && args[1] === true;
       if (lost && !forced) throw lostLedger(caller.node);
       const sent: Invocation = lost ? [method, [...args, lost]] : invocation;
       const write = (asked: Invocation): Promise<unknown> =>
-        this.#afterQueue(() => invoke(new LedgerWrites(this.#stored, caller), asked));
+        this.#afterQueue(() => {
+          const writes = new LedgerWrites(this.#stored, caller);
+          const before = this.#stored.ledger;
+          return this.#answers.once(
+            id,
+            () => invoke(writes, asked),
+            () => this.#stored.ledger !== before,
+          );
+        });
       const value = await (method === "guard"
         ? this.#news.awaitedBy((patient) =>
             write([method, [args[0], { ...Object(args[1]), patient }]]),
@@ -89,6 +100,10 @@ export class NodeLedger extends DurableObject<Env> {
     });
   }
 
+  ping(tryId: string): boolean {
+    return isUnderWay(tryId);
+  }
+
   label(): LedgerLabel | undefined {
     return this.#store.label();
   }
@@ -99,10 +114,10 @@ export class NodeLedger extends DurableObject<Env> {
 
   /** A watch. RPC cannot carry a WebSocket, so the arguments come in the URL. */
   override async fetch(request: Request): Promise<Response> {
-    const [caller, since]: [Caller, number | null] = JSON.parse(
+    const { caller, since, tryId }: { caller: Caller; since?: number; tryId?: string } = JSON.parse(
       new URL(request.url).searchParams.get("watch") ?? "",
     );
-    const opened = await answer(async () => {
+    const opened = await answer(tryId, async () => {
       if (this.#mayBeLost(caller) && (await this.#findIfLost(caller)))
         throw lostLedger(caller.node);
       const { revision } = this.#stored.openFor(caller);

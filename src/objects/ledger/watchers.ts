@@ -33,6 +33,8 @@ export class Watchers {
     this.requireRoom(caller.node);
     const { 0: client, 1: server } = new WebSocketPair();
     this.state.acceptWebSocket(server);
+    // It lets a client notice a connection that has died without a word, and wakes nothing.
+    this.state.setWebSocketAutoResponse(new WebSocketRequestResponsePair("ping", "pong"));
     server.serializeAttachment({ ...caller, openedAt: Date.now() } satisfies Watcher);
     this.behind.set(server, { after: since, at: Date.now() });
     this.feed(server);
