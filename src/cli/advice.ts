@@ -1,4 +1,4 @@
-import { ApiError, NoAnswerError } from "../client/transport";
+import { ApiError, causeOf, NoAnswerError } from "../client/transport";
 
 /** What to do next, by an error's code. */
 export function adviceFor(error: unknown): string | undefined {
@@ -10,8 +10,8 @@ export function adviceFor(error: unknown): string | undefined {
     return "check PORTLEDGER_URL, and that the service runs";
   }
   if (!(error instanceof ApiError)) return undefined;
-  const { reason, details } = error.status;
-  if (details?.causes[0]?.reason === "OwnNodeOnly") return "name this token's node with --node";
+  const { reason } = error.status;
+  if (causeOf(error) === "OwnNodeOnly") return "name this token's node with --node";
   if (reason === "Forbidden") return "use a token of another role";
   return reason === "Unauthorized" ? "check PORTLEDGER_TOKEN" : undefined;
 }

@@ -6,7 +6,7 @@ export interface ClientOptions {
   token: string;
   /** For each attempt. Default 10 s. */
   timeoutMs?: number;
-  /** Further attempts, where one is safe. Default 3. */
+  /** Further attempts, where one is safe. By default 3, or as many as it takes to wait out a takeover in a cluster. */
   retries?: number;
   fetch?: (url: string, init: RequestInit) => Promise<Response>;
 }
@@ -47,6 +47,13 @@ export class NoAnswerError extends Error {
 
 const FIRST_DELAY_MS = 200;
 const LONGEST_DELAY_MS = 5_000;
+/** A dead instance's lease ends after 20 s. */
+const TAKEOVER_MS = 40_000;
+
+/** The first cause of an error that the service has answered with. */
+export function causeOf(error: unknown): string | undefined {
+  return error instanceof ApiError ? error.status.details?.causes[0]?.reason : undefined;
+}
 
 export function sleep(ms: number, signal?: AbortSignal): Promise<void> {
   return new Promise((resolve) => {
@@ -108,8 +115,9 @@ export class Transport {
   /** A refusal is an answer like any other; only errors throw. */
   async send<T>(call: Call): Promise<T> {
     const { retries = 3 } = this.options;
-    for (let attempt = 0; ; attempt++) {
-      let waitMs = FIRST_DELAY_MS * 2 ** attempt;
+    const patientUntil = this.options.retries === undefined ? Date.now() + TAKEOVER_MS : 0;
+    for (let attempt = 0, failures = 0; ; attempt++) {
+      let waitMs = FIRST_DELAY_MS * 2 ** failures;
       try {
         const response = await unlessStranded(this.attempt(call));
         waitMs = Math.max(waitMs, Number(response.headers.get("Retry-After")) * 1000 || 0);
@@ -121,7 +129,8 @@ export class Transport {
             ? error
             : this.noAnswer(error);
         const passing = failure instanceof NoAnswerError || failure.status.code === 503;
-        if (!passing || !call.repeatable || attempt >= retries) throw failure;
+        failures = causeOf(failure) === "Takeover" && Date.now() < patientUntil ? 0 : failures + 1;
+        if (!passing || !call.repeatable || failures > retries) throw failure;
       }
       await sleep(Math.min(waitMs, LONGEST_DELAY_MS) * (1 + Math.random() / 2), call.signal);
     }

@@ -4,6 +4,7 @@ import { ApiError, NoAnswerError, sleep, type Transport } from "./transport";
 export interface Socket {
   addEventListener(type: "message", listener: (event: { data: unknown }) => void): void;
   addEventListener(type: "open" | "close" | "error", listener: () => void): void;
+  send?(message: string): void;
   close(): void;
 }
 
@@ -21,6 +22,8 @@ export interface WatchOptions {
 
 const PROTOCOL = "portledger";
 const RECONNECT_MS = 1_000;
+/** How often the service is pinged, and how long it has to answer. */
+const PING_MS = 10_000;
 /** A connection can die without a word, so none is trusted for longer. */
 const LONGEST_CONNECTION_MS = 5 * 60_000;
 
@@ -93,8 +96,22 @@ async function* eventsOf(
     wake();
   };
   const end = (): void => put();
-  socket.addEventListener("open", onOpen);
-  socket.addEventListener("message", ({ data }) => put(JSON.parse(`${data}`)));
+  // An older service answers no ping, so silence counts only once one has been answered.
+  let [awaited, answers] = [true, false];
+  const ping = (): void => {
+    awaited = answers;
+    socket.send?.("ping");
+  };
+  socket.addEventListener("open", () => {
+    onOpen();
+    ping();
+  });
+  socket.addEventListener("message", ({ data }) => {
+    awaited = false;
+    if (data === "pong") answers = true;
+    else put(JSON.parse(`${data}`));
+  });
+  const pings = setInterval(() => (awaited ? end() : ping()), PING_MS);
   socket.addEventListener("close", end);
   socket.addEventListener("error", end);
   signal?.addEventListener("abort", end);
@@ -112,7 +129,10 @@ async function* eventsOf(
     }
   } finally {
     clearTimeout(timer);
+    clearInterval(pings);
     signal?.removeEventListener("abort", end);
+    // `ws` would wait 30 s for a dead peer to agree.
+    if (awaited) Object(socket).terminate?.();
     socket.close();
   }
 }

@@ -85,7 +85,7 @@ export function addPortCommands(program: Subcommand): void {
     .description("lease ports for as long as a command runs")
     .argument("<command...>", "gets each port as PORTLEDGER_PORT_<NAME>")
     .option("--name <name>", "the claim's name; made up if left out")
-    .option("--ttl <time>", "how long the lease outlasts a crash", seconds, 30)
+    .option("--ttl <time>", "how long the lease outlasts a crash", seconds, 60)
     .passThroughOptions()
     .examples(
       "portledger run --node vm-1 --port http -- sh -c 'exec ./server --port $PORTLEDGER_PORT_HTTP'",

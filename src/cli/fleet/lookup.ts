@@ -1,5 +1,6 @@
 import pMap from "p-map";
 import { ApiError, type Client, collect, type StoredPod } from "../../client";
+import { causeOf } from "../../client/transport";
 import type { JsonObject } from "../../core/json";
 import { originOf } from "../../core/pod/origin";
 import { keyOf, type PodName } from "../../core/pod/record";
@@ -26,10 +27,7 @@ export function unlessMissing(error: unknown): undefined {
 }
 
 export function isBadNode(error: unknown): error is ApiError {
-  return (
-    error instanceof ApiError &&
-    ["LedgerLost", "ObjectFailed"].includes(`${error.status.details?.causes[0]?.reason}`)
-  );
+  return ["LedgerLost", "ObjectFailed", "Takeover"].includes(`${causeOf(error)}`);
 }
 
 /** A command for many nodes goes on past one whose ledger fails. It names the node, and fails at the end. */

@@ -35,7 +35,7 @@ export async function kubeSync(flags: KubeSyncFlags): Promise<number> {
   const api = new KubeApi(flags.kubeconfig, stopped);
   const reporter = new Reporter(
     api,
-    connect(once ? {} : { retries: 0, timeoutMs: 5_000 }),
+    connect(once ? {} : { retries: 0, timeoutMs: 8_000 }),
     stopped,
   );
   if (webhook && tls) {

@@ -19,7 +19,7 @@ const FORWARDED = [
 
 // Shares of the lease, counted from before the last good renewal was sent, so that the command is
 // gone before the service can give its ports to anyone else.
-const RENEW_AT = 0.25;
+const RENEW_AT = 1 / 6;
 const RETRY_AFTER = 0.05;
 const GIVE_UP_AT = 0.75;
 const KILL_AFTER = 0.15;
