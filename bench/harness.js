@@ -52,9 +52,9 @@ export function caller(
 }
 
 /** Runs `work` against a `serve` of its own, on loopback. */
-export async function withService(work, args = []) {
+export async function withService(work, args = [], variables = {}) {
   const data = mkdtempSync(join(tmpdir(), "portledger-bench-"));
-  const env = { ...process.env, PORTLEDGER_ADMIN_TOKEN: TOKEN, XDG_STATE_HOME: data };
+  const env = { ...process.env, ...variables, PORTLEDGER_ADMIN_TOKEN: TOKEN, XDG_STATE_HOME: data };
   const child = spawn(process.execPath, [CLI, "serve", "--port", "0", "--data", data, ...args], {
     env,
     stdio: ["ignore", "pipe", "ignore"],

@@ -5,7 +5,7 @@ import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } f
 import { createRequire } from "node:module";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { caller, TOKEN } from "./harness.js";
+import { caller, TOKEN, withService } from "./harness.js";
 
 const fromRoot = (path) => new URL(`../${path}`, import.meta.url);
 
@@ -14,9 +14,10 @@ export async function withWorkerd({ script = "dist/worker.js", v8Flags }, work) 
   const folder = mkdtempSync(join(tmpdir(), "portledger-bench-"));
   mkdirSync(join(folder, "data"));
   cpSync(fromRoot(script), join(folder, "worker.js"));
-  const config = readFileSync(fromRoot("dist/workerd.capnp"), "utf8").replace(
-    "= .v8Flags",
-    (kept) => (v8Flags ? `= ${JSON.stringify(v8Flags)}` : kept),
+  const config = (
+    await withService(({ data }) => readFileSync(join(data, "run/config.capnp"), "utf8"))
+  ).replace(/v8Flags = \[.*\]/, (kept) =>
+    v8Flags ? `v8Flags = ${JSON.stringify(v8Flags)}` : kept,
   );
   writeFileSync(join(folder, "config.capnp"), config);
   const flags = ["--control-fd=3", "--socket-addr=http=127.0.0.1:0", "--directory-path=data=data"];

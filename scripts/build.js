@@ -61,12 +61,7 @@ if (forPackage) await rm("dist", { recursive: true, force: true });
 await Promise.all([
   buildWorker(),
   bundle({
-    entryPoints: {
-      cli: "src/cli.ts",
-      workerd: "src/cli/serve/workerd.capnp",
-      "workerd-tls": "src/cli/serve/workerd-tls.capnp",
-    },
-    loader: { ".capnp": "copy" },
+    entryPoints: { cli: "src/cli.ts" },
     platform: "node",
     splitting: true,
     chunkNames: "chunk-[hash]",

@@ -1,8 +1,9 @@
 import { execFileSync } from "node:child_process";
 import { readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { Client } from "../../src/client";
+import { COMPATIBILITY_DATE, DURABLE_OBJECTS } from "../../src/wire/bindings";
 import { pod, times } from "../support/pods";
 import {
   all,
@@ -123,12 +124,59 @@ test("an oversized body gets its 413 over a real connection", async () => {
   expect([answer.status, (await answer.json()).reason]).toEqual([413, "RequestEntityTooLarge"]);
 });
 
-test("bare workerd and Cloudflare get the same date and classes", () => {
-  const settings = (file, date, classes) => {
-    const text = readFileSync(join(ROOT, file), "utf8");
-    return [date.exec(text)[1], ...Array.from(text.matchAll(classes), (match) => match[1])];
+test("wrangler.toml has the date and the classes that serve has", () => {
+  const text = readFileSync(join(ROOT, "wrangler.toml"), "utf8");
+  const bindings = Array.from(text.matchAll(/name = "(\w+)"\nclass_name = "(\w+)"/g), (match) =>
+    match.slice(1),
+  );
+  expect([/compatibility_date = "(.+)"/.exec(text)[1], bindings]).toEqual([
+    COMPATIBILITY_DATE,
+    Object.entries(DURABLE_OBJECTS),
+  ]);
+});
+
+describe("--cluster checks before it starts", () => {
+  const env = {
+    PORTLEDGER_ADMIN_TOKEN: TOKEN,
+    PORTLEDGER_CLUSTER_KEY: "k".repeat(32),
+    AWS_ACCESS_KEY_ID: "id",
+    AWS_SECRET_ACCESS_KEY: "hunter2",
+    AWS_ENDPOINT_URL: "http://127.0.0.1:1",
   };
-  expect(
-    settings("dist/workerd.capnp", /compatibilityDate = "(.+)"/, /className = "(\w+)"/g),
-  ).toEqual(settings("wrangler.toml", /compatibility_date = "(.+)"/, /class_name = "(\w+)"/g));
+  const joining = "--cluster s3://b/p --peer-address 127.0.0.1:0";
+  const attempt = (flags, changes, data = folder()) =>
+    cli(["serve", "--port", "0", "--data", data, ...flags.split(" ")], {
+      env: { ...env, ...changes },
+    });
+
+  test.each([
+    [joining, { PORTLEDGER_CLUSTER_KEY: "" }, "PORTLEDGER_CLUSTER_KEY is not set"],
+    [joining, { PORTLEDGER_CLUSTER_KEY: "hunter2" }, "at least 32 bytes"],
+    [joining, { PORTLEDGER_ADMIN_TOKEN: " " }, "each instance would differ"],
+    [joining, {}, /cannot use the bucket s3:\/\/b\/p .*Connection refused/],
+    ["--cluster s3://id:hunter2@b/p --peer-address 127.0.0.1:0", {}, "must be s3://BUCKET/PREFIX"],
+    ["--cluster s3://b/p", {}, "needs --peer-address"],
+    ["--peer-address 127.0.0.1:0", {}, "need --cluster"],
+    ["--cluster s3://b/p --peer-address 203.0.113.7:7000", {}, "is a public address"],
+    [`${joining} --advertise [2001:db8::1]:7000`, {}, "is a public address"],
+    ["--cluster s3://b/p --peer-address 0.0.0.0:0", {}, "add --advertise"],
+  ])("%s, with %j", async (flags, changes, cause) => {
+    const { code, stdout, stderr } = await attempt(flags, changes);
+    expect([code, stdout, stderr.includes("hunter2")]).toEqual([2, "", false]);
+    expect(stderr).toMatch(cause);
+  });
+
+  test("and leaves the folder of a single serve untouched", async () => {
+    const single = await serve();
+    await single.client.admit("n", pod("a", [80]));
+    single.child.kill();
+    await single.exited;
+    const listing = () => execFileSync("ls", ["-lRA", "-i", single.data], { encoding: "utf8" });
+    const before = listing();
+    expect(await attempt(joining, {}, single.data)).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining("portledger export"),
+    });
+    expect(listing()).toBe(before);
+  });
 });

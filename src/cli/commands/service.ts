@@ -17,6 +17,22 @@ export function addServiceCommands(program: Subcommand): void {
     .option("--data <dir>", "where the ledgers and the admin token are kept", ".portledger")
     .option("--tls-cert <file>", "serve HTTPS with this PEM certificate chain")
     .option("--tls-key <file>", "and this key")
+    .option("--cluster <bucket>", "be one instance of a cluster that shares s3://BUCKET/PREFIX")
+    .option(
+      "--peer-address <host:port>",
+      "where it listens for the other instances, on a private network",
+      hostPort,
+    )
+    .option("--advertise <host:port>", "where they reach it, if that differs", hostPort)
+    .option(
+      "--shutdown-delay <time>",
+      "after SIGTERM, serve on for this long with /readyz failing",
+      seconds,
+    )
+    .examples(
+      "portledger serve --host 0.0.0.0 --tls-cert tls.crt --tls-key tls.key",
+      "portledger serve --cluster s3://ledger/prod --peer-address 10.0.0.1:7000",
+    )
     .loads(async () => (await import("../serve/serve")).serve);
 
   program

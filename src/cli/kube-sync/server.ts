@@ -1,7 +1,6 @@
 // The HTTPS server of the webhook. An API server sends it no token, so it asks for none.
 
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
 import type { IncomingMessage } from "node:http";
 import { createServer, type Server } from "node:https";
 import { badRequest, requireWithin, StatusError } from "../../core/errors";
@@ -9,8 +8,9 @@ import { LIMITS } from "../../core/limits";
 import { TIMINGS } from "../../core/timings";
 import type { HostPort } from "../arguments";
 import { log, Troubles } from "../log";
+import { authorityOf } from "../serve/listener";
 import type { TlsFiles } from "../serve/tls";
-import { checkTls } from "../serve/tls";
+import { checkTls, readPem } from "../serve/tls";
 import { ifPossible, reasonOf, UsageError } from "../terminal";
 import type { Admission } from "./admission";
 import type { Reporter } from "./reporter";
@@ -51,10 +51,7 @@ export class WebhookServer {
       );
     });
     const address = Object(server.address());
-    log(
-      "info",
-      `the webhook listens at https://${address.family === "IPv6" ? `[${address.address}]` : address.address}:${address.port}`,
-    );
+    log("info", `the webhook listens at https://${authorityOf(address.address, address.port)}`);
     followCertificate(server, tls);
     stopped.addEventListener("abort", () => {
       server.close();
@@ -131,10 +128,6 @@ function asReply(error: unknown): Reply {
     error instanceof StatusError ? error : new StatusError("InternalError", reasonOf(error))
   ).toStatus();
   return [status.code, JSON.stringify(status), "application/json"];
-}
-
-function readPem({ cert, key }: TlsFiles): { cert: string; key: string } {
-  return { cert: readFileSync(cert, "utf8"), key: readFileSync(key, "utf8") };
 }
 
 /** By polling, since a mounted Secret changes by a swap of links. A pair that does not fit is passed over. */

@@ -2,7 +2,6 @@
 
 import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
-import { once } from "node:events";
 import {
   chmodSync,
   existsSync,
@@ -11,9 +10,8 @@ import {
   renameSync,
   writeFileSync,
 } from "node:fs";
-import { createServer, type Server } from "node:net";
 import { resolve } from "node:path";
-import { codeOf, complain, ifPossible, reasonOf, UsageError } from "../terminal";
+import { complain, ifPossible, UsageError } from "../terminal";
 
 const DESCRIPTORS_PER_NODE = 3;
 const LEAST_DESCRIPTORS = 1024;
@@ -64,18 +62,4 @@ export function adminToken(): AdminToken {
   const value = readFileSync(file, "utf8").trim();
   if (!value) throw new UsageError(`${file} is empty; delete it to get a new token`);
   return { value, file };
-}
-
-/** Bound here and handed to workerd, so that a failure has a cause that can be told. */
-export async function listen(host: string, port: number): Promise<Server> {
-  if (!host.trim()) throw new UsageError("--host is empty; use 0.0.0.0 to listen on every address");
-  const server = createServer().listen({ host, port, backlog: 4096 });
-  try {
-    await once(server, "listening");
-    return server.unref();
-  } catch (error) {
-    if (codeOf(error) === "EADDRINUSE")
-      throw new UsageError(`port ${port} on ${host} is already in use; choose another with --port`);
-    throw new UsageError(`cannot listen on ${host} port ${port}: ${reasonOf(error)}`);
-  }
 }

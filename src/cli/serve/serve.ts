@@ -1,21 +1,25 @@
-import { once } from "node:events";
-import { mkdirSync } from "node:fs";
-import { createRequire } from "node:module";
+import { mkdirSync, readdirSync, rmSync } from "node:fs";
 import type { AddressInfo, Server } from "node:net";
 import { resolve } from "node:path";
-import type { Readable } from "node:stream";
-import { fileURLToPath } from "node:url";
+import { sleep } from "../../client/transport";
 import { interruption } from "../interruption";
 import { announce } from "../local-service";
-import { EXIT, print, reasonOf, UsageError } from "../terminal";
-import { spawnTied, type TiedProcess } from "../tied-process";
+import { EXIT, ifPossible, print, reasonOf, UsageError } from "../terminal";
+import { exitCodeOf } from "../tied-process";
+import type { ClusterFlags, ClusterSettings } from "./cluster";
+import { checkCluster } from "./cluster";
+import type { ForwardedLog } from "./forward-log";
 import { forwardLog } from "./forward-log";
+import { listen, localAuthorityOf, notReadyServer } from "./listener";
 import { lockWorkingDirectory } from "./lock";
-import { adminToken, checkAlarmFiles, checkDescriptorLimit, listen } from "./preflight";
-import { checkTls, linkTls, type TlsFiles } from "./tls";
+import { adminToken, checkAlarmFiles, checkDescriptorLimit } from "./preflight";
+import type { TlsFiles } from "./tls";
+import { checkTls } from "./tls";
 import { welcome } from "./welcome";
+import type { Workerd } from "./workerd";
+import { startWorkerd, workerdBinary } from "./workerd";
 
-interface ServeOptions {
+interface ServeOptions extends ClusterFlags {
   port: number;
   host: string;
   data: string;
@@ -25,97 +29,150 @@ interface ServeOptions {
 
 /** The layout of `wrangler dev --persist-to`, so that either can open the other's data. */
 const OBJECTS_FOLDER = "v3/do";
-
-/** Open watches never finish by themselves, and whatever was acknowledged is on disk. */
+/** An instance's copies of the objects that it runs. The bucket has the real ones. */
+const COPIES_FOLDER = "cluster-cache";
+/** Open watches never finish by themselves, and whatever was acknowledged is stored. */
 const DRAIN_MS = 3_000;
+const JOIN_MS = 15_000;
+const REJOIN_PAUSE_MS = 1_000;
 
 export async function serve(options: ServeOptions): Promise<number> {
+  workerdBinary();
   checkDescriptorLimit();
   const tls = checkTls(options.tlsCert, options.tlsKey);
-  const folder = resolve(options.data);
-  try {
-    mkdirSync(resolve(folder, OBJECTS_FOLDER), { recursive: true, mode: 0o700 });
-    process.chdir(folder);
-  } catch (error) {
-    throw new UsageError(`cannot use ${folder} as the data folder: ${reasonOf(error)}`);
-  }
+  const cluster = await checkCluster(options);
+  const folder = enterFolder(resolve(options.data), cluster !== undefined);
   const lock = await lockWorkingDirectory();
   if (!lock)
     throw new UsageError(
       `the data folder ${folder} is locked: it is in use by another portledger serve; stop that one, or pass another --data`,
     );
+  const log = forwardLog();
+  let withdraw = (): void => {};
   try {
-    checkAlarmFiles(OBJECTS_FOLDER);
     const token = adminToken();
-    const listener = await listen(options.host, options.port);
-    const url = urlOf(tls ? "https" : "http", listener.address() as AddressInfo);
-    const workerd = startWorkerd(listener, lock.socket, token.value, tls);
-    listener.close();
-    const endLog = forwardLog(...(workerd.child.stdio.slice(1, CONTROL_FD) as Readable[]));
+    const { PORTLEDGER_PREVIOUS_ADMIN_TOKEN } = process.env;
+    const env = {
+      ...cluster?.env,
+      PORTLEDGER_ADMIN_TOKEN: token.value,
+      PORTLEDGER_PREVIOUS_ADMIN_TOKEN,
+    };
     const stopping = interruption();
-    stopping.addEventListener("abort", () => {
-      workerd.signal("SIGTERM");
-      setTimeout(() => workerd.signal("SIGKILL"), DRAIN_MS).unref();
-    });
-
-    let withdraw = (): void => {};
-    const control = workerd.child.stdio[CONTROL_FD] as Readable;
-    if (await Promise.race([once(control, "data"), workerd.exited.then(() => false)])) {
-      withdraw = announce({ pid: process.pid, startedAt: Date.now(), url, tokenFile: token.file });
-      print(welcome(url, folder, token.file));
-    }
-    const code = await workerd.exited;
-    withdraw();
-    endLog();
-    if (!stopping.aborted)
-      throw new UsageError(
-        `workerd stopped unexpectedly, with exit code ${code}; if it speaks of SQLite, see "Damaged storage" in docs/operations.md`,
-      );
+    const run: Run = {
+      ...{ host: options.host, port: options.port, tls, log, stopping },
+      start(listener) {
+        const objectsFolder = cluster ? COPIES_FOLDER : OBJECTS_FOLDER;
+        const workerd = startWorkerd({
+          folder,
+          objectsFolder,
+          listener,
+          lock: lock.socket,
+          env,
+          tls,
+          clusterFlags: cluster?.flags,
+        });
+        log.follow(workerd.output);
+        const stop = (): void => {
+          workerd.signal("SIGTERM");
+          setTimeout(() => workerd.signal("SIGKILL"), (cluster?.stopMs ?? 0) + DRAIN_MS).unref();
+        };
+        if (stopping.aborted) stop();
+        stopping.addEventListener("abort", stop);
+        void workerd.exited.then(() => stopping.removeEventListener("abort", stop));
+        return workerd;
+      },
+      onReady(address) {
+        const url = `${tls ? "https" : "http"}://${localAuthorityOf(address)}`;
+        withdraw = announce({
+          pid: process.pid,
+          startedAt: Date.now(),
+          url,
+          tokenFile: token.file,
+        });
+        print(welcome(url, cluster?.bucket ?? folder, token.file));
+      },
+    };
+    await (cluster ? runInCluster(run, cluster) : runAlone(run));
     return EXIT.fine;
   } finally {
+    withdraw();
+    log.end();
     lock.release();
   }
 }
 
-const CONTROL_FD = 3;
-const LISTENER_FD = 4;
-
-/** workerd inherits the lock, which therefore lasts for as long as anything can write. */
-function startWorkerd(
-  listener: Server,
-  lock: Server,
-  token: string,
-  tls: TlsFiles | undefined,
-): TiedProcess {
-  const binary: string = createRequire(import.meta.url)("workerd").default;
-  const config = fileURLToPath(
-    new URL(tls ? "workerd-tls.capnp" : "workerd.capnp", import.meta.url),
-  );
-  const flags = [
-    `--control-fd=${CONTROL_FD}`,
-    `--socket-fd=http=${LISTENER_FD}`,
-    `--directory-path=data=${OBJECTS_FOLDER}`,
-    ...(tls ? [`--import-path=${linkTls(tls)}`] : []),
-  ];
-  const { PATH, PORTLEDGER_PREVIOUS_ADMIN_TOKEN } = process.env;
-  const sockets = [listener, lock].map(descriptorOf);
-  return spawnTied(
-    [binary, "serve", ...flags, config],
-    ["ignore", "pipe", "pipe", "pipe", ...sockets],
-    {
-      PATH,
-      PORTLEDGER_ADMIN_TOKEN: token,
-      PORTLEDGER_PREVIOUS_ADMIN_TOKEN,
-    },
-  );
+interface Run extends Pick<ServeOptions, "host" | "port"> {
+  tls: TlsFiles | undefined;
+  log: ForwardedLog;
+  stopping: AbortSignal;
+  start(listener: Server): Workerd;
+  onReady(address: AddressInfo): void;
 }
 
-/** Node has no public way to a server's descriptor. */
-function descriptorOf(server: Server): number {
-  return Object(server)._handle.fd;
+/** The other kind of `serve` would start on it with empty ledgers, and grant every port again. */
+function enterFolder(folder: string, inCluster: boolean): string {
+  const [own, other] = inCluster
+    ? [COPIES_FOLDER, OBJECTS_FOLDER]
+    : [OBJECTS_FOLDER, COPIES_FOLDER];
+  if (ifPossible(() => readdirSync(resolve(folder, other)).length))
+    throw new UsageError(
+      `${folder} is the data folder of ${inCluster ? "a single serve, which a cluster cannot open" : "a cluster's instance, which needs --cluster"}; it is left as it is. Pass another --data, and move the data with portledger export and portledger import`,
+    );
+  try {
+    mkdirSync(resolve(folder, own), { recursive: true, mode: 0o700 });
+    process.chdir(folder);
+    return folder;
+  } catch (error) {
+    throw new UsageError(`cannot use ${folder} as the data folder: ${reasonOf(error)}`);
+  }
 }
 
-function urlOf(scheme: string, { address, port }: AddressInfo): string {
-  const host = address === "0.0.0.0" || address === "::" ? "127.0.0.1" : address;
-  return `${scheme}://${host.includes(":") ? `[${host}]` : host}:${port}`;
+async function runAlone({ host, port, stopping, start, onReady }: Run): Promise<void> {
+  checkAlarmFiles(OBJECTS_FOLDER);
+  const listener = await listen(host, port);
+  const address = listener.address() as AddressInfo;
+  const workerd = start(listener);
+  listener.close();
+  if (await workerd.ready) onReady(address);
+  const code = await workerd.exited;
+  if (!stopping.aborted)
+    throw new UsageError(
+      `workerd stopped unexpectedly, with exit code ${code}; if it speaks of SQLite, see "Damaged storage" in docs/operations.md`,
+    );
+}
+
+/** workerd ends when it cannot renew its lease. It is then started again, until the bucket is back. */
+async function runInCluster(
+  { host, port, tls, log, stopping, start, onReady }: Run,
+  { bucket }: ClusterSettings,
+): Promise<void> {
+  let listener = await listen(host, port, "--port", notReadyServer(tls));
+  const address = listener.address() as AddressInfo;
+  for (let hasJoined = false; !stopping.aborted; await sleep(REJOIN_PAUSE_MS, stopping)) {
+    rmSync(COPIES_FOLDER, { recursive: true, force: true });
+    mkdirSync(COPIES_FOLDER, { mode: 0o700 });
+    const workerd = start(listener);
+    const timer = setTimeout(() => workerd.signal("SIGKILL"), JOIN_MS);
+    const joined = await workerd.ready.finally(() => clearTimeout(timer));
+    if (joined) listener.close();
+    if (joined && !hasJoined) onReady(address);
+    hasJoined ||= joined;
+    const code = await workerd.exited;
+    if (stopping.aborted) return;
+    if (!hasJoined) {
+      rmSync(COPIES_FOLDER, { recursive: true, force: true });
+      const why =
+        code === exitCodeOf("SIGKILL") ? `no answer in ${JOIN_MS / 1000} s` : log.lastLine();
+      throw new UsageError(
+        `cannot use the bucket ${bucket} (${why}); check that it exists and can be reached, and check AWS_ENDPOINT_URL, AWS_REGION, AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY`,
+      );
+    }
+    if (!joined) continue;
+    log.note(
+      "error",
+      "rejoining",
+      `workerd has left the cluster, with exit code ${code}, and is started again`,
+    );
+    listener = await listen(host, address.port, "--port", notReadyServer(tls));
+  }
 }

@@ -1,5 +1,5 @@
-import { mkdirSync, readFileSync, rmSync, symlinkSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { readFileSync } from "node:fs";
+import { resolve } from "node:path";
 import { createSecureContext } from "node:tls";
 import { reasonOf, UsageError } from "../terminal";
 
@@ -12,7 +12,7 @@ export function checkTls(cert: string | undefined, key: string | undefined): Tls
   if (cert === undefined && key === undefined) return undefined;
   if (!cert || !key) throw new UsageError("--tls-cert and --tls-key go together");
   try {
-    const pem = { cert: readFileSync(cert, "utf8"), key: readFileSync(key, "utf8") };
+    const pem = readPem({ cert, key });
     if (!pem.cert.trim() || !pem.key.trim()) throw new Error("one of them is empty");
     createSecureContext(pem);
   } catch (error) {
@@ -23,12 +23,6 @@ export function checkTls(cert: string | undefined, key: string | undefined): Tls
   return { cert: resolve(cert), key: resolve(key) };
 }
 
-/** Gives them the names that workerd's configuration embeds, without copying the key. Returns the folder. */
-export function linkTls({ cert, key }: TlsFiles): string {
-  const folder = resolve("tls-links");
-  rmSync(folder, { recursive: true, force: true });
-  mkdirSync(folder);
-  symlinkSync(cert, join(folder, "tls.crt"));
-  symlinkSync(key, join(folder, "tls.key"));
-  return folder;
+export function readPem({ cert, key }: TlsFiles): { cert: string; key: string } {
+  return { cert: readFileSync(cert, "utf8"), key: readFileSync(key, "utf8") };
 }

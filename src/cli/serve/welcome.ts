@@ -3,7 +3,7 @@ function shellQuote(text: string): string {
 }
 
 /** Commands to paste. They name where the token is, and never the token: this may be a log. */
-export function welcome(url: string, folder: string, tokenFile: string | undefined): string {
+export function welcome(url: string, data: string, tokenFile: string | undefined): string {
   const token = tokenFile ? `$(cat ${shellQuote(tokenFile)})` : "$PORTLEDGER_ADMIN_TOKEN";
   const curl = `curl -s${url.includes("[") ? "g" : ""} -w '\\n' -H "Authorization: Bearer ${token}"`;
   const post = (name: string): string => {
@@ -18,7 +18,7 @@ export function welcome(url: string, folder: string, tokenFile: string | undefin
   };
   return [
     `Portledger is ready at ${url}`,
-    `Data:  ${folder}`,
+    `Data:  ${data}`,
     `Token: ${tokenFile ?? "from PORTLEDGER_ADMIN_TOKEN"}`,
     "",
     "Paste these in another terminal. The first pod gets port 8080; the second is told who has it.",
