@@ -4,6 +4,7 @@ import { cpus, totalmem } from "node:os";
 import { crowded, throughput, waking } from "./admission.js";
 import { agent } from "./agent.js";
 import { check } from "./check.js";
+import { cluster } from "./cluster.js";
 import { handover } from "./handover.js";
 import { placement } from "./placement.js";
 import { ports } from "./ports.js";
@@ -23,6 +24,7 @@ const BENCHMARKS = {
   worst,
   handover,
   placement,
+  cluster,
 };
 
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);
