@@ -132,7 +132,7 @@ test("Prometheus finds the replicas, and scrapes them", async () => {
   const discovery = {
     url: `${service.url}/v1/endpoints?format=prometheus&labelSelector=app%3Dweb&port=http`,
     refresh_interval: "1s",
-    authorization: { credentials: token },
+    authorization: { type: "Bearer", credentials: token },
   };
   const relabel = { source_labels: ["__meta_portledger_pod"], target_label: "pod" };
   const cwd = folder({
@@ -151,9 +151,11 @@ test("Prometheus finds the replicas, and scrapes them", async () => {
   const names = (await endpoints()).map(({ name }) => `${name} 2`).sort();
   await soon(async () => {
     const { data } = JSON.parse(await get("http://127.0.0.1:9090/api/v1/query?query=version"));
-    expect(data.result.map(({ metric, value }) => `${metric.pod} ${value[1]}`).sort()).toEqual(
-      names,
-    );
+    const targets = await get("http://127.0.0.1:9090/api/v1/targets");
+    expect(
+      data.result.map(({ metric, value }) => `${metric.pod} ${value[1]}`).sort(),
+      targets,
+    ).toEqual(names);
   });
 });
 

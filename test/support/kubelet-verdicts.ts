@@ -89,6 +89,9 @@ export const KUBELET_VERDICTS = [
   ],
   [appArmor("other"), "metadata.annotations"],
   [spec({ dnsConfig: { searches: ["not a name"] } }), "dnsConfig.searches"],
+  // An API server takes these two.
+  [spec({ dnsConfig: { searches: ["_srv.example.com"] } }), "dnsConfig.searches"],
+  [spec({ dnsConfig: { searches: ["."] } }), "dnsConfig.searches"],
   [affine({ key: "a", operator: "In" }), "matchExpressions[0].values"],
   [{ metadata: { labels: { app: "my app" } } }, "metadata.labels"],
   [{ metadata: { annotations: { "prometheus.io/port": 9100 } } }, "metadata.annotations"],
@@ -108,7 +111,7 @@ export const KUBELET_VERDICTS = [
     null,
   ],
   [appArmor("app"), null],
-  [spec({ dnsConfig: { searches: ["example.com.", "_srv.example.com", "."] } }), null],
+  [spec({ dnsConfig: { searches: ["example.com."] } }), null],
   [affine({ key: "a", operator: "Exists" }), null],
   [volume({ projected: { sources: [{ downwardAPI: { items: [] } }] } }), null],
   [env({ name: "my.var-1", value: null }), null],

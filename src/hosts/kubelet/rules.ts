@@ -70,7 +70,6 @@ const containers: Rule = (spec) => {
 const IPC_SYSCTL =
   /^(kernel[./](sem|shm(all|max|mni|_rmid_forced)?|msg(max|mnb|mni)?)$|fs[./]mqueue[./])/;
 const SYSCTL_PART = /^[a-z0-9]([-_a-z0-9]*[a-z0-9])?$/;
-const SEARCH_PART = /^_?[a-z0-9]([-_a-z0-9]*[a-z0-9])?$/;
 const hasParts = (name: string, separator: RegExp, part: RegExp): boolean =>
   name.length <= 253 && name.split(separator).every((each) => part.test(each));
 
@@ -268,7 +267,7 @@ export const RULES: Record<string, Rule> = {
       (list) =>
         Array.isArray(list) &&
         list.length <= 32 &&
-        list.every((name) => name === "." || hasParts(name.replace(/\.$/, ""), /\./, SEARCH_PART)),
+        list.every((name) => dnsSubdomain.safeParse(name.replace(/\.$/, "")).success),
     ),
   ),
   Toleration: all(
