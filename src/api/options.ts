@@ -1,10 +1,12 @@
 // What paths and queries hold.
+
 import { z } from "@hono/zod-openapi";
 import { base64url } from "jose";
 import { badRequest, invalid } from "../core/errors";
 import { LIMITS } from "../core/limits";
 import type { PageQuery } from "../core/page";
-import { LAST_PORT } from "../core/ports/claim";
+import type { PortSearch } from "../core/ports/claim";
+import { LAST_PORT, PROTOCOLS } from "../core/ports/claim";
 import { dnsLabel, dnsSubdomain } from "../manifest/fields";
 import { nodeName } from "../manifest/kubernetes/node";
 
@@ -49,6 +51,16 @@ export const option = {
 };
 
 export const portOption = option.whole(1, LAST_PORT);
+
+export const portSearch = {
+  port: portOption,
+  lastPort: portOption.describe("Makes `port` the first of a range"),
+  protocol: z.string().toUpperCase().pipe(z.enum(PROTOCOLS, "must be TCP, UDP or SCTP")).optional(),
+};
+
+export function requireInOrder({ port = 1, lastPort = LAST_PORT }: PortSearch): void {
+  if (lastPort < port) throw badRequest('"lastPort" must not be below "port"');
+}
 
 export const revisionOption = option.whole(0, Number.MAX_SAFE_INTEGER);
 

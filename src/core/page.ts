@@ -16,6 +16,7 @@ export interface Page<Item, After = Cursor> {
   next?: After;
   revision?: number;
   lagSeconds?: number;
+  total?: number;
 }
 
 /** Reads no further in `sorted`, whose items come with their sizes, than it has to. */

@@ -75,6 +75,7 @@ export const decisionSchema = z
 
 export const eventSchema = z.object({
   revision: z.int(),
+  firstRevision: z.int().optional().describe("Of a folded event: the revision that it first had"),
   type: z.enum(["Normal", "Warning"]),
   reason: z.string(),
   message: z.string(),
@@ -88,6 +89,18 @@ export const eventSchema = z.object({
   count: z.int(),
   firstTimestamp: z.string(),
   lastTimestamp: z.string(),
+});
+
+export const refusalSchema = z.object({
+  namespace: z.string(),
+  name: z.string(),
+  node: z.string().optional().describe("Absent if placement found none"),
+  state: z.enum(["Refused", "Waiting"]),
+  time: z.string().describe("When it was last refused, or began to wait"),
+  count: z.int(),
+  reason: z.string(),
+  message: z.string().describe("As it was at that time"),
+  ports: z.array(claimSchema),
 });
 
 export const endpointSchema = z.object({
@@ -136,6 +149,7 @@ export type Conflict = z.infer<typeof conflictSchema>;
 export type Result = z.infer<typeof resultSchema>;
 export type Decision = z.infer<typeof decisionSchema>;
 export type LedgerEvent = z.infer<typeof eventSchema>;
+export type Refusal = z.infer<typeof refusalSchema>;
 export type Endpoint = z.infer<typeof endpointSchema>;
 export type Role = z.infer<typeof roleSchema>;
 export type Cause = z.infer<typeof causeSchema>;

@@ -159,7 +159,7 @@ export function indexOf(env: Env, shard: number, optional = false): Remote<Index
   );
 }
 
-const DIRECTORY_READS = new Set(["find", "list", "get", "backUp", "recall"]);
+const DIRECTORY_READS = new Set(["find", "list", "get", "backUp", "recall", "listRefusals"]);
 
 function partOf<Service>(
   env: Env,

@@ -24,6 +24,8 @@ import { inGroups } from "./shards";
 export interface EntryStore {
   get(name: PodName): DirectoryEntry | undefined;
   due(now: number): DirectoryEntry[];
+  /** Those for which placement found no node, newest first. */
+  unplaced(): Iterable<Omit<DirectoryEntry, "manifest">>;
   page(query: PageQuery<EntryCursor>): Page<DirectoryEntry>;
   /** All or none, and durable before any later call leaves. */
   write(puts: readonly DirectoryEntry[], removals: readonly PodName[]): void;

@@ -1,13 +1,17 @@
 import { zip } from "../core/collections";
 import { conflict, notFound } from "../core/errors";
+import type { RefusalQuery } from "../core/fleet/refusals";
+import { newestMatching } from "../core/fleet/refusals";
 import type { Release } from "../core/ledger/draft";
 import { requirePreconditions, type Target } from "../core/ledger/pod-commands";
 import { clash } from "../core/ledger/restore";
 import type { Page, PageQuery } from "../core/page";
+import { askedPorts } from "../core/pod/demand";
 import { keyOf, type PodName, type Rejection } from "../core/pod/record";
 import type { Submission } from "../core/pod/submission";
+import { timestamp } from "../core/text";
 import { TIMINGS } from "../core/timings";
-import type { Result } from "../core/values";
+import type { Refusal, Result } from "../core/values";
 import { renderPod } from "../wire/render";
 import type { StoredPod } from "../wire/schemas";
 import { Binder, type DirectoryWorld, type EntryStore } from "./binder";
@@ -95,6 +99,23 @@ export class Directory {
 
   list(query: PageQuery<EntryCursor>): Page<DirectoryEntry> {
     return this.store.page(query);
+  }
+
+  listRefusals(query: RefusalQuery): Refusal[] {
+    const refusals = (function* (entries): Generator<Refusal> {
+      for (const { namespace, name, since, refusal, demand } of entries)
+        if (refusal)
+          yield {
+            namespace,
+            name,
+            state: "Refused",
+            time: timestamp(since),
+            count: 1,
+            ...refusal,
+            ports: askedPorts(demand),
+          };
+    })(this.store.unplaced());
+    return newestMatching(refusals, query);
   }
 
   /** For a caller that has chosen the node. */

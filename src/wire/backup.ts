@@ -123,6 +123,7 @@ const marks = z.object({
   heardAhead: z.record(z.string(), time).optional(),
   podReporters: z.array(z.string()).optional(),
   heardAt: time.optional(),
+  refusedAt: time.optional(),
   silent: z.boolean().optional(),
   quarantine: z
     .object({

@@ -189,12 +189,12 @@ export function renderNode(
 }
 
 export function toList<Item>(kind: string, page: Page<Item, unknown>): List<Item> {
-  const { items, next, revision = "", lagSeconds } = page;
+  const { items, next, revision = "", lagSeconds, total } = page;
   const token = next === undefined ? undefined : base64url.encode(JSON.stringify(next));
   return {
     apiVersion: "v1",
     kind,
-    metadata: { resourceVersion: `${revision}`, continue: token, lagSeconds },
+    metadata: { resourceVersion: `${revision}`, continue: token, lagSeconds, total },
     items,
   };
 }

@@ -6,6 +6,7 @@ import {
   endpointSchema,
   eventSchema,
   heldPortSchema,
+  refusalSchema,
   roleSchema,
   stateSchema,
 } from "../core/values";
@@ -134,6 +135,7 @@ const listSchema = z.object({
   metadata: z.object({
     resourceVersion: z.string(),
     continue: z.string().optional(),
+    total: z.int().optional().describe("On all pages, if it was asked for and can be counted"),
     lagSeconds: z.number().optional().describe("How far the fleet view is behind the nodes"),
   }),
 });
@@ -142,6 +144,12 @@ export const podListSchema = listSchema.extend({ items: z.array(storedPodSchema)
 export const portListSchema = listSchema.extend({ items: z.array(heldPortSchema) });
 export const nodeListSchema = listSchema.extend({ items: z.array(storedNodeSchema) });
 export const fleetPortListSchema = listSchema.extend({ items: z.array(fleetPortSchema) });
+export const refusalListSchema = z.object({
+  kind: z.literal("RefusalList"),
+  items: z.array(refusalSchema),
+  more: z.boolean().describe("Whether older ones may have been left out"),
+  unanswered: z.array(z.string()).describe("Nodes that did not answer"),
+});
 export const eventListSchema = listSchema.extend({ items: z.array(eventSchema) });
 
 export const workloadListSchema = listSchema.extend({ items: z.array(storedWorkloadSchema) });
@@ -160,6 +168,7 @@ export type StoredNode = z.infer<typeof storedNodeSchema>;
 export type StoredWorkload = z.infer<typeof storedWorkloadSchema>;
 export type WorkloadStatus = z.infer<typeof workloadStatusSchema>;
 export type List<Item> = z.infer<typeof listSchema> & { items: Item[] };
+export type RefusalList = z.infer<typeof refusalListSchema>;
 export type Receipt = z.infer<typeof receiptSchema>;
 
 export type Token = z.infer<typeof tokenSchema>;

@@ -3,7 +3,7 @@
 import type { JsonObject } from "../core/json";
 import type { Health } from "../core/pod/health";
 import { healthOf } from "../core/pod/health";
-import { originOf } from "../core/pod/origin";
+import { CONTAINER, CONTAINER_ENGINE, originOf } from "../core/pod/origin";
 import type { Holder } from "../core/values";
 import type { StoredNode, StoredPod, StoredWorkload } from "./schemas";
 
@@ -53,6 +53,15 @@ export function faringOf({ status }: StoredPod): Partial<Health> {
 
 export function labelsOf({ metadata }: { metadata: JsonObject }): Record<string, string> {
   return Object(metadata.labels);
+}
+
+export function labelTexts(node: StoredNode): string[] {
+  return Object.entries(labelsOf(node)).map(([key, value]) => `${key}=${value}`);
+}
+
+export function holderKind({ kind, source, process }: Holder): string {
+  if (source === CONTAINER_ENGINE || process?.startsWith(CONTAINER)) return "Container";
+  return kind === "Listener" ? "Process" : kind;
 }
 
 export function holderName({ kind, namespace, name }: Holder): string {

@@ -34,6 +34,7 @@ const MATRIX = {
   "POST /v1/tokens": "",
   "GET /v1/nodes": "scheduler viewer kubernetes",
   "GET /v1/ports": "scheduler viewer",
+  "GET /v1/refusals": "scheduler viewer",
   "POST /v1/fleet/rebuild": "",
   "GET /v1/pods": "scheduler viewer",
   "POST /v1/pods": "scheduler",

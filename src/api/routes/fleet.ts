@@ -5,12 +5,12 @@ import { abridge, plural } from "../../core/text";
 import { type Env, indexOf } from "../../objects/env";
 import type { ListedNode, RankedPort } from "../../objects/fleet/index-shard";
 import { rebuildIndex } from "../../objects/repair";
-import { mergedPage } from "../../scheduling/shards";
+import { ALL_SHARDS, mergedPage } from "../../scheduling/shards";
 import { success, toList } from "../../wire/render";
 import { fleetPortListSchema, nodeListSchema, successSchema } from "../../wire/schemas";
 import { FLEET_READERS } from "../auth";
 import { renderMetrics } from "../metrics";
-import { option, paged, portOption } from "../options";
+import { option, paged, portSearch, requireInOrder } from "../options";
 import { route } from "../route";
 import { showNode } from "../views";
 
@@ -44,11 +44,17 @@ export const fleetRoutes = [
     summary: "List who holds which port on any node, from the fleet view",
     roles: FLEET_READERS,
     query: paged(z.tuple([z.string(), z.int()]), {
-      port: portOption,
+      ...portSearch,
+      total: option.flag.describe("Count them all"),
       holder: option.text.describe("Part of the holder's namespace/name"),
     }),
     answers: { 200: ["A page of held ports", fleetPortListSchema] },
-    async handle({ query, env }) {
+    async handle({ query: { total, ...query }, env }) {
+      requireInOrder(query);
+      const counts = total
+        ? await Promise.all(ALL_SHARDS.map((shard) => indexOf(env, shard).countPorts(query)))
+        : [undefined];
+      const sum = counts.reduce((a, b) => (a === undefined || b === undefined ? undefined : a + b));
       const page = await mergedPage<RankedPort>(
         query.limit,
         ({ node, position }) => [node, position],
@@ -58,7 +64,7 @@ export const fleetRoutes = [
         200,
         toList(
           "PortList",
-          mapPage(page, ({ position: _position, ...held }) => held),
+          mapPage({ ...page, total: sum }, ({ position: _position, ...held }) => held),
         ),
       ];
     },

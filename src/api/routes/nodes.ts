@@ -7,7 +7,7 @@ import { toList } from "../../wire/render";
 import { eventListSchema, portListSchema, storedNodeSchema } from "../../wire/schemas";
 import { READERS } from "../auth";
 import { oneDocument } from "../body";
-import { deleteOptions, paged, portOption, revisionOption } from "../options";
+import { deleteOptions, option, paged, portOption, revisionOption } from "../options";
 import { route } from "../route";
 import { showNode } from "../views";
 
@@ -80,12 +80,15 @@ export const nodeRoutes = [
   }),
 
   route(`GET ${NODE}/events`, {
-    summary: "List a node's events, oldest first",
+    summary: "List a node's events, oldest first unless newestFirst",
     roles: READERS,
-    query: paged(z.int(), { since: revisionOption, port: portOption }),
+    query: paged(z.int(), { since: revisionOption, port: portOption, newestFirst: option.flag }),
     answers: { 200: ["A page of events", eventListSchema] },
-    async handle({ params, query: { after = 0, since = 0, ...query }, reads }) {
-      const page = await reads(params.node).listEvents({ ...query, after: Math.max(since, after) });
+    async handle({ params, query: { after, since = 0, newestFirst, ...query }, reads }) {
+      const span = newestFirst
+        ? { after: since, before: after ?? Number.MAX_SAFE_INTEGER }
+        : { after: Math.max(since, after ?? 0) };
+      const page = await reads(params.node).listEvents({ ...query, ...span });
       return [200, toList("EventList", page)];
     },
   }),

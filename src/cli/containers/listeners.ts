@@ -4,8 +4,9 @@ import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import type { HostReport } from "../../client/client";
 import type { Listener } from "../../core/pod/holder";
+import { CONTAINER } from "../../core/pod/origin";
 import { ANY_ADDRESS, isWildcard } from "../../core/ports/claim";
-import { CONTAINER } from "../../core/rules/host-ports";
+
 import { canonicalAddress, protocol } from "../../manifest/fields";
 import { SocketTable } from "../agent/sockets";
 import { identityOf } from "../files/read";

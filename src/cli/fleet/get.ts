@@ -1,6 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
 import {
-  type Claim,
   type Client,
   collect,
   type FleetPort,
@@ -8,7 +7,7 @@ import {
   type StoredPod,
 } from "../../client";
 import { sleep } from "../../client/transport";
-import { rangeOf } from "../../core/ports/claim";
+import { claimsOfSearch, meetsAny } from "../../core/ports/claim";
 import { compareText } from "../../core/text";
 import type { Endpoint } from "../../core/values";
 import type { StoredWorkload } from "../../wire/schemas";
@@ -132,11 +131,6 @@ export function parsePort(written: string): { port: number; protocol?: string } 
   throw new UsageError(`${JSON.stringify(written)} is not a port; write it as 8080 or 53/udp`);
 }
 
-function hasPort(claims: readonly Claim[], port: number | undefined): boolean {
-  const ranges = claims.filter(({ hostPort }) => hostPort > 0).map(rangeOf);
-  return !port || ranges.some(({ first, last }) => first <= port && port <= last);
-}
-
 async function readPods(
   client: Client,
   written: string | undefined,
@@ -160,7 +154,7 @@ async function readPods(
     ({ metadata, status }) =>
       (!name || metadata.name === name) &&
       (!namespace || metadata.namespace === namespace) &&
-      hasPort(status.ports, port),
+      meetsAny(status.ports, claimsOfSearch({ port })),
   );
   if (written && found.length === 0 && !flags.watch)
     throw new UsageError(`pod ${written} not found; portledger get pods lists them`);
@@ -213,7 +207,8 @@ function events(
     const { WebSocket } = await import("ws");
     const since = cursors.get(node) ?? 0;
     for await (const event of client.watch(node, { since, signal, WebSocket })) {
-      if (hasPort(event.ports, port)) yield [{ node, ...event }].filter(wanted);
+      if (meetsAny(event.ports, claimsOfSearch({ port })))
+        yield [{ node, ...event }].filter(wanted);
     }
   }
   const identify = (event: NodeEvent): string => `${event.node} ${event.revision}`;

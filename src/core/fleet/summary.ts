@@ -21,6 +21,8 @@ export interface Summary {
   footprint: Footprint;
   /** The ports that are taken. Any past the limit look free, and the node will say otherwise. */
   runs: Claim[];
+  refusedAt?: number;
+  hasWaiters?: true;
   /** Why placement skips it. */
   skipped?: "NodeSilent" | "NodeQuarantined" | "NodeTooLarge";
 }
@@ -54,7 +56,7 @@ export function summarize(ledger: Ledger): Omit<Publication, "changedAt" | "sent
 
 function contentOf(ledger: Ledger, { settings: _stated, ...record }: NodeRecord): Content {
   const { node, held, used, footprint } = ledger.occupancy;
-  const { silent, quarantine, decisions = {} } = ledger.meta;
+  const { silent, quarantine, decisions = {}, refusedAt } = ledger.meta;
   const claims = ALL_PORTS.flatMap((all) => held.conflicting(all).map(({ claim }) => claim));
   const limit = LIMITS.summaryHolders;
   const summary: Summary = {
@@ -68,6 +70,8 @@ function contentOf(ledger: Ledger, { settings: _stated, ...record }: NodeRecord)
       .toObject(),
     footprint,
     runs: mergeClaims(claims).slice(0, LIMITS.summaryRuns),
+    refusedAt,
+    hasWaiters: ledger.queue.byResources.size > 0 || undefined,
     skipped: quarantine?.until ? "NodeQuarantined" : silent ? "NodeSilent" : undefined,
   };
   return {

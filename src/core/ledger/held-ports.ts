@@ -66,7 +66,7 @@ export function isHeldBy(
   { namespace = "", name }: { namespace?: string; name: string },
   part: string | undefined,
 ): boolean {
-  return !part || `${namespace}/${name}`.includes(part);
+  return !part || `${namespace}/${name}`.toLowerCase().includes(part.toLowerCase());
 }
 
 /** A Kubernetes scheduler compares the ports that its own pods declare, and no others. */

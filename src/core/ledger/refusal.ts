@@ -13,6 +13,9 @@ import { newRecord, type Outcome } from "./grant";
 import type { AdmitOptions, Applicant } from "./intent";
 import { versionsOf } from "./state";
 
+/** It starts the event of a pod that was queued. */
+export const WAITING = "waiting: ";
+
 /** Queues a pod that does not fit, or lists it as refused; either way with a Warning event. */
 export function refuse(
   draft: Draft,
@@ -46,7 +49,7 @@ export function refuse(
       { manifest: pod.manifest, status: JSON.stringify(status) },
     );
   }
-  const told = waits ? `waiting: ${message}` : message;
+  const told = waits ? WAITING + message : message;
   noteRefusal(draft, { ...pod, uid: record?.uid ?? pod.uid }, reason, told);
   return { record, objections };
 }
@@ -69,6 +72,7 @@ export function noteRefusal(
   const foldKey = digest(JSON.stringify([countAs, numbers, pod.namespace, pod.owner]));
   draft.note(pod, { type: "Warning", reason, message, ports, foldKey });
   draft.count(countAs);
+  draft.setMeta({ refusedAt: draft.now });
 }
 
 /** Not of the message, whose figures and suggestions move while the cause stays. */

@@ -38,6 +38,8 @@ export interface LedgerMeta {
   fences?: Record<number, number>;
   /** Grants, and refusals by reason. */
   decisions?: Record<string, number>;
+  /** When a pod was last refused or queued. */
+  refusedAt?: number;
   /** Whether the fleet index is known to have the node's name. */
   registered?: boolean;
   /** Some parts of a backup are in, and others are to come. */

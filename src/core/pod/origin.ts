@@ -7,6 +7,8 @@ export const DEFAULT_SOURCE = "api";
 export const FILE_SOURCE = "file";
 /** The reporter of a Docker or Podman engine's containers, and so their source. */
 export const CONTAINER_ENGINE = "container-engine";
+/** An agent gives a container's socket this word and the container's name, in place of a process. */
+export const CONTAINER = "container ";
 export const KUBERNETES = "kubernetes";
 /** The kubelet's word for pods from its URL: those that a ledger once served. */
 export const URL_SOURCE = "http";

@@ -38,6 +38,35 @@ export function overlap(held: Claim, asked: Claim): Claim | undefined {
   return { protocol: held.protocol, hostIP: held.hostIP, hostPort, count };
 }
 
+/** With `lastPort`, a range. */
+export interface PortSearch {
+  port?: number;
+  lastPort?: number;
+  protocol?: Protocol;
+}
+
+/** One claim for each protocol. Undefined if the search is for any port. */
+export function claimsOfSearch({
+  port,
+  lastPort = port ?? LAST_PORT,
+  protocol,
+}: PortSearch): Claim[] | undefined {
+  const span = { hostPort: port ?? 1, count: lastPort - (port ?? 1) + 1 };
+  if (!protocol && span.count === LAST_PORT) return undefined;
+  return ALL_PORTS.filter((all) => all.protocol === (protocol ?? all.protocol)).map((all) => ({
+    ...all,
+    ...span,
+  }));
+}
+
+/** True for any ports if nothing is `sought`. A pick that has not been made meets nothing. */
+export function meetsAny(ports: readonly Claim[], sought: readonly Claim[] | undefined): boolean {
+  return (
+    !sought ||
+    ports.some((port) => port.hostPort > 0 && sought.some((claim) => overlap(port, claim)))
+  );
+}
+
 /** Reads `80` or `7000-7999`. */
 export function parseRange(text: string): PortRange | undefined {
   const match = /^\s*(\d{1,5})(?:\s*-\s*(\d{1,5}))?\s*$/.exec(text);

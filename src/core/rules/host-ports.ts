@@ -1,7 +1,7 @@
 import { spend } from "../budget";
 import { isPodsOwnSocket } from "../occupancy";
 import { holderOf, isListener, isPod, type Owner } from "../pod/holder";
-import { CONTAINER_ENGINE, originOf } from "../pod/origin";
+import { CONTAINER, CONTAINER_ENGINE, originOf } from "../pod/origin";
 import {
   ANY_ADDRESS,
   describeClaim,
@@ -86,9 +86,6 @@ function suggest(
     freeRuns(taken, block, { first, last: LAST_PORT }, 4 * effort).next().value?.first;
   return firstFrom(claim.hostPort) ?? firstFrom(FIRST_UNPRIVILEGED_PORT);
 }
-
-/** An agent gives a container's socket this word and the container's name, in place of a process. */
-export const CONTAINER = "container ";
 
 function describeProcess(process: string | undefined): string {
   if (!process) return "a process";

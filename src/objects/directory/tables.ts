@@ -72,6 +72,14 @@ export class EntryTable implements EntryStore {
     return this.select("due_at <= ? ORDER BY due_at LIMIT ?", now, DUE_PER_ROUND);
   }
 
+  *unplaced(): Generator<Omit<DirectoryEntry, "manifest">> {
+    this.flush();
+    const query = `SELECT entry FROM entries INDEXED BY entries_by_due WHERE due_at IS NOT NULL
+      AND entry ->> 'node' IS NULL AND entry ->> 'refusal' IS NOT NULL ORDER BY entry ->> 'since' DESC`;
+    for (const { entry } of this.storage.sql.exec<Pick<Row, "entry">>(query))
+      yield JSON.parse(entry);
+  }
+
   nextDue(): number {
     this.flush();
     return earliest(this.storage.sql, "min(due_at) AS at FROM entries WHERE due_at IS NOT NULL");

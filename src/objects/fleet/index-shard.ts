@@ -1,6 +1,7 @@
 import { spend } from "../../core/budget";
 import { zip } from "../../core/collections";
 import { lackOfRoom } from "../../core/fleet/guess";
+import type { RefusalQuery } from "../../core/fleet/refusals";
 import type { Details, Publication, Summary } from "../../core/fleet/summary";
 import { own } from "../../core/json";
 import type { PlacedPort } from "../../core/ledger/held-ports";
@@ -10,7 +11,8 @@ import type { Cursor } from "../../core/page";
 import { type Page, type PageQuery, takePage } from "../../core/page";
 import type { Demand } from "../../core/pod/demand";
 import { originOf } from "../../core/pod/origin";
-import { ALL_PORTS, describeClaim, overlap } from "../../core/ports/claim";
+import type { PortSearch } from "../../core/ports/claim";
+import { claimsOfSearch, describeClaim, meetsAny } from "../../core/ports/claim";
 import { PortIndex } from "../../core/ports/port-index";
 import { describeHold } from "../../core/rules/host-ports";
 import { compareText } from "../../core/text";
@@ -29,8 +31,7 @@ import type { Subscriptions } from "./subscriptions";
 export type ListedNode = Details & { name: string };
 export type RankedPort = PlacedPort & { node: string };
 
-export interface PortQuery extends PageQuery<[node: string, position: number]> {
-  port?: number;
+export interface PortQuery extends PortSearch, PageQuery<[node: string, position: number]> {
   /** Part of the holder's `namespace/name`. */
   holder?: string;
 }
@@ -42,6 +43,7 @@ export interface Obstacle {
 }
 
 const LAG_MEMORY_MS = 60_000;
+const PAGES_PER_COUNT = 4;
 /** A page ends early once so many holders have been looked through. Asking a node counts as a tenth. */
 const HOLDERS_PER_PAGE = 50_000;
 
@@ -100,11 +102,14 @@ export class IndexShard {
     return { ...this.table.page(query), lagSeconds: this.lagSeconds() };
   }
 
-  async listPorts({ port, holder, after = ["", 0], limit }: PortQuery): Promise<Page<RankedPort>> {
-    const claims = port
-      ? ALL_PORTS.map((all) => ({ ...all, hostPort: port, count: 1 }))
-      : undefined;
-    const meets = (held: Claim): boolean => !claims || claims.some((claim) => overlap(held, claim));
+  async listPorts({
+    holder,
+    after = ["", 0],
+    limit,
+    ...search
+  }: PortQuery): Promise<Page<RankedPort>> {
+    const claims = claimsOfSearch(search);
+    const meets = (held: Claim): boolean => meetsAny([held], claims);
     const nodes = [...this.nodes.values()]
       .filter(({ name }) => name >= after[0])
       .sort((a, b) => compareText(a.name, b.name));
@@ -142,6 +147,28 @@ export class IndexShard {
       LIMITS.shardPageBytes,
     );
     return { items, next, lagSeconds: this.lagSeconds() };
+  }
+
+  /** Undefined if there are more than a few pages can look through. */
+  async countPorts(query: Omit<PortQuery, "after" | "limit">): Promise<number | undefined> {
+    let [count, after]: [number, PortQuery["after"]] = [0, undefined];
+    for (let pages = 0; pages < PAGES_PER_COUNT; pages++) {
+      const { items, next } = await this.listPorts({ ...query, after, limit: LIMITS.pageItems });
+      count += items.length;
+      if (!next) return count;
+      after = [`${next[0]}`, Number(next[1])];
+    }
+    return undefined;
+  }
+
+  /** The nodes that have refused or queued a pod, with the last time. */
+  listRefusing({ state, since }: RefusalQuery): [node: string, at: number][] {
+    return [...this.nodes.values()].flatMap(
+      ({ name, refusedAt = 0, hasWaiters }): [string, number][] =>
+        (hasWaiters && state !== "Refused") || (refusedAt > since && state !== "Waiting")
+          ? [[name, refusedAt]]
+          : [],
+    );
   }
 
   async listEndpoints(query: EndpointQuery): Promise<Page<RankedEndpoint>> {

@@ -14,14 +14,25 @@ const COVERS_PORT = `EXISTS (
 export class EventTable {
   constructor(private readonly sql: SqlStorage) {}
 
-  /** Oldest first. A folded event has the revision of its latest repeat. */
-  page({ after = 0, port, limit }: EventQuery, mostBytes?: number): Page<LedgerEvent, number> {
-    const query = `SELECT event FROM events WHERE revision > ?1 AND (?2 IS NULL OR ${COVERS_PORT}) ORDER BY revision`;
+  /** Oldest first, or with `before` newest first. A folded event has the revision of its latest repeat. */
+  page(
+    { after = 0, before, port, limit }: EventQuery,
+    mostBytes?: number,
+  ): Page<LedgerEvent, number> {
+    const query = `SELECT event FROM events WHERE revision > ?1 AND revision < ?3 AND (?2 IS NULL OR ${COVERS_PORT})
+      ORDER BY revision ${before === undefined ? "" : "DESC"}`;
     const events = sized(
-      this.sql.exec<Row>(query, after, port ?? null),
+      this.sql.exec<Row>(query, after, port ?? null, before ?? Number.MAX_SAFE_INTEGER),
       ({ event }): LedgerEvent => JSON.parse(event),
     );
     return takePage(events, ({ revision }) => revision, limit, mostBytes);
+  }
+
+  /** The warnings about pods that fold, newest first. */
+  *warnings(): Generator<LedgerEvent> {
+    const query = `SELECT event FROM events WHERE revision IN (SELECT revision FROM events WHERE fold_key IS NOT NULL)
+      AND event ->> '$.involvedObject.kind' = 'Pod' ORDER BY revision DESC`;
+    for (const { event } of this.sql.exec<Row>(query)) yield JSON.parse(event);
   }
 
   /** Returns the events as stored, oldest first. Repeats within the batch cost no rows. */
@@ -87,5 +98,6 @@ export class EventTable {
 
 function fold(earlier: LedgerEvent | undefined, latest: LedgerEvent): LedgerEvent {
   if (!earlier) return latest;
-  return { ...latest, count: earlier.count + latest.count, firstTimestamp: earlier.firstTimestamp };
+  const { firstRevision = earlier.revision, firstTimestamp } = earlier;
+  return { ...latest, count: earlier.count + latest.count, firstRevision, firstTimestamp };
 }

@@ -54,6 +54,14 @@ export class PodTable {
     return this.records(`INDEXED BY past_pods_by_source WHERE ${where}`, source);
   }
 
+  /** The refused pods that have `part` in their `namespace/name`, newest first. */
+  *refused(part: string): Generator<PodRecord> {
+    const query = `SELECT record FROM pods INDEXED BY past_pods_by_age WHERE live = 0
+      AND instr(namespace || '/' || name, ?) AND record ->> 'state' = 'Refused' ORDER BY revision DESC`;
+    for (const { record } of this.sql.exec<Pick<Row, "record">>(query, part.toLowerCase()))
+      yield JSON.parse(record);
+  }
+
   row(record: PodRecord): PodRow {
     const query = `SELECT status, manifest FROM pods WHERE ${BY_KEY}`;
     return { ...this.sql.exec<Omit<Row, "record">>(query, ...keyOfRow(record)).one(), record };

@@ -2,6 +2,7 @@ import { withBudget } from "../../core/budget";
 import { notFound } from "../../core/errors";
 import type { EndpointFilter } from "../../core/fleet/endpoints";
 import { endpointOf, narrowed } from "../../core/fleet/endpoints";
+import type { RefusalQuery } from "../../core/fleet/refusals";
 import { type Publication, summarize } from "../../core/fleet/summary";
 import { isInManifest } from "../../core/ledger/backstop";
 import type { PodRow } from "../../core/ledger/draft";
@@ -20,8 +21,9 @@ import type { Page, PageQuery } from "../../core/page";
 import { mapPage } from "../../core/page";
 import { DEFAULT_SOURCE } from "../../core/pod/origin";
 import { holdsPorts, ownsName } from "../../core/pod/record";
-import type { Claim, Endpoint, HeldPort, LedgerEvent } from "../../core/values";
+import type { Claim, Endpoint, HeldPort, LedgerEvent, Refusal } from "../../core/values";
 import { renderKubeletManifest } from "../../wire/render";
+import { refusalsOn } from "./refusals";
 import type { Caller, EventQuery, PodCursor, PodQuery, StoredLedger } from "./stored-ledger";
 
 export interface NodeView {
@@ -119,6 +121,10 @@ export class LedgerReads {
 
   listEvents(query: EventQuery): Page<LedgerEvent, number> {
     return this.list(() => this.stored.store.events.page(query));
+  }
+
+  listRefusals(query: RefusalQuery): Refusal[] {
+    return this.stored.ledger.node ? refusalsOn(this.stored, query) : [];
   }
 
   getKubeletManifest(): string {

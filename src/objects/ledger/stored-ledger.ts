@@ -13,7 +13,7 @@ import type { Clock } from "../../scheduling/fleet";
 
 export type PodCursor = [namespace: string, name: string, serial: number];
 export type PodQuery = PageQuery<PodCursor> & { live?: boolean };
-export type EventQuery = PageQuery<number> & { port?: number };
+export type EventQuery = PageQuery<number> & { port?: number; before?: number };
 
 /** Where a ledger is kept. Nothing here waits. */
 export interface LedgerStore {
@@ -24,8 +24,12 @@ export interface LedgerStore {
   pods: Pick<CommandContext, "past" | "pastOfSource"> & {
     row(pod: PodRecord): PodRow;
     page(query: PodQuery): Page<PodRow, PodCursor>;
+    refused(part: string): Iterable<PodRecord>;
   };
-  events: { page(query: EventQuery, mostBytes?: number): Page<LedgerEvent, number> };
+  events: {
+    page(query: EventQuery, mostBytes?: number): Page<LedgerEvent, number>;
+    warnings(): Iterable<LedgerEvent>;
+  };
   /** Events up to this revision may be gone. */
   horizon(): number;
   /** Releases that the pod directory has yet to hear of: some of them, or that of one attempt. */

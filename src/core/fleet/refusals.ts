@@ -1,0 +1,42 @@
+import { isHeldBy } from "../ledger/held-ports";
+import type { PortSearch } from "../ports/claim";
+import { claimsOfSearch, meetsAny } from "../ports/claim";
+import { compareText } from "../text";
+import type { Refusal } from "../values";
+// The pods that were refused or wait, as the fleet's list of them has it.
+
+export interface RefusalQuery extends PortSearch {
+  /** Part of its `namespace/name`. */
+  pod?: string;
+  state?: Refusal["state"];
+  /** No refusal before this. A waiter counts however long it has waited. */
+  since: number;
+  limit: number;
+}
+
+const LONGEST_MESSAGE = 2_000;
+const MOST_PORTS = 20;
+
+/** Takes from `candidates`, which are newest first, and reads no further than it has to. */
+export function newestMatching(
+  candidates: Iterable<Refusal>,
+  { pod, state, since, limit, ...search }: RefusalQuery,
+): Refusal[] {
+  const sought = claimsOfSearch(search);
+  const found: Refusal[] = [];
+  for (const each of candidates) {
+    if (found.length >= limit || each.state !== (state ?? each.state)) break;
+    if (each.state === "Refused" && Date.parse(each.time) < since) break;
+    if (isHeldBy(each, pod) && meetsAny(each.ports, sought))
+      found.push({
+        ...each,
+        message: each.message.slice(0, LONGEST_MESSAGE),
+        ports: each.ports.slice(0, MOST_PORTS),
+      });
+  }
+  return found;
+}
+
+export function newestFirst(refusals: readonly Refusal[]): Refusal[] {
+  return refusals.toSorted((a, b) => compareText(b.time, a.time));
+}
