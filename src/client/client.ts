@@ -1,17 +1,21 @@
-import type { Decision, Endpoint, HeldPort, LedgerEvent, Role } from "../core/values";
+import type { PortSearch } from "../core/ports/claim";
+import type { Decision, Endpoint, HeldPort, LedgerEvent, Refusal, Role } from "../core/values";
 import type {
   FleetPort,
   List,
   Receipt,
+  RefusalList,
   StoredNode,
   StoredPod,
   StoredWorkload,
   Token,
 } from "../wire/schemas";
-import { ApiError, type CallOptions, type ClientOptions, Transport } from "./transport";
+import type { Lease, LeaseOptions } from "./lease";
+import { takeLease } from "./lease";
+import { type CallOptions, type ClientOptions, isGone, Transport } from "./transport";
 import { type WatchOptions, watch } from "./watch";
 
-/** YAML or JSON text, or a value to send as JSON. */
+/** YAML or JSON text, or a value to send as JSON, such as a `PortClaim`, a `Pod` or a `Workload`. */
 export type Manifest = string | object;
 
 export interface PodRef {
@@ -169,7 +173,7 @@ export class Client {
 
   events(
     node: string,
-    options: Options<PageSize & { port?: number; since?: number }> = {},
+    options: Options<PageSize & { port?: number; since?: number; newestFirst?: boolean }> = {},
   ): AsyncGenerator<LedgerEvent> {
     return this.list(`${nodePath(node)}/events`, options);
   }
@@ -214,6 +218,17 @@ export class Client {
     return this.send(safe, "POST /v1/placements", options, body);
   }
 
+  /**
+   * Gets ports, and keeps them renewed until they are released. A refusal throws a `RefusedError`.
+   *
+   * @example
+   * await using lease = await client.lease({ ports: [{ name: "game" }], ttlSeconds: 60 });
+   * await runMatch(lease.address, lease.ports.game, lease.signal);
+   */
+  lease<const Name extends string>(options: LeaseOptions<Name>): Promise<Lease<Name>> {
+    return takeLease(this, options);
+  }
+
   /** Creates pods that wait for `bind`. */
   async createPods(body: Manifest, options: Options<CreateOptions> = {}): Promise<StoredPod[]> {
     const safe = options.dryRun || !generatesNames(body);
@@ -238,9 +253,26 @@ export class Client {
   }
 
   fleetPorts(
-    options: Options<PageSize & { port?: number; holder?: string }> = {},
+    options: Options<PageSize & PortSearch & { holder?: string }> = {},
   ): AsyncGenerator<FleetPort> {
     return this.list("/v1/ports", options);
+  }
+
+  /** How many `fleetPorts` would list. Undefined if they are too many to count. */
+  async countFleetPorts(
+    options: Options<PortSearch & { holder?: string }> = {},
+  ): Promise<number | undefined> {
+    const query = { ...options, total: true, limit: 1 };
+    return (await this.send<List<FleetPort>>(RETRIED, "GET /v1/ports", query)).metadata.total;
+  }
+
+  /** The latest refusals and the waiting pods of all nodes, newest first. */
+  refusals(
+    options: Options<
+      PageSize & PortSearch & { pod?: string; state?: Refusal["state"]; sinceSeconds?: number }
+    > = {},
+  ): Promise<RefusalList> {
+    return this.send(RETRIED, "GET /v1/refusals", options);
   }
 
   /** Those that are unassigned, or were bound or placed. */
@@ -338,11 +370,6 @@ export class Client {
       repeatable: repeatable === true,
     });
   }
-}
-
-/** Whether the version that a call named no longer exists, or has given way to a successor. */
-export function isGone(error: unknown): error is ApiError {
-  return error instanceof ApiError && (error.status.code === 404 || error.status.code === 409);
 }
 
 function generatesNames(body: Manifest): boolean {

@@ -45,6 +45,16 @@ export class NoAnswerError extends Error {
   }
 }
 
+/** Whether the version that a call named no longer exists, or has given way to a successor. */
+export function isGone(error: unknown): error is ApiError {
+  return error instanceof ApiError && (error.status.code === 404 || error.status.code === 409);
+}
+
+/** Whether another try may do better. */
+export function isPassing(error: unknown): boolean {
+  return error instanceof NoAnswerError || (error instanceof ApiError && error.status.code === 503);
+}
+
 const FIRST_DELAY_MS = 200;
 const LONGEST_DELAY_MS = 5_000;
 /** A dead instance's lease ends after 20 s. */
@@ -128,9 +138,9 @@ export class Transport {
           error instanceof ApiError || error instanceof NoAnswerError
             ? error
             : this.noAnswer(error);
-        const passing = failure instanceof NoAnswerError || failure.status.code === 503;
+
         failures = causeOf(failure) === "Takeover" && Date.now() < patientUntil ? 0 : failures + 1;
-        if (!passing || !call.repeatable || failures > retries) throw failure;
+        if (!isPassing(failure) || !call.repeatable || failures > retries) throw failure;
       }
       await sleep(Math.min(waitMs, LONGEST_DELAY_MS) * (1 + Math.random() / 2), call.signal);
     }

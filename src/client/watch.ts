@@ -1,5 +1,5 @@
 import type { LedgerEvent } from "../core/values";
-import { ApiError, NoAnswerError, sleep, type Transport } from "./transport";
+import { ApiError, isPassing, sleep, type Transport } from "./transport";
 
 export interface Socket {
   addEventListener(type: "message", listener: (event: { data: unknown }) => void): void;
@@ -78,8 +78,7 @@ export async function* watch(
 /** Trouble that may pass only means another try. */
 function unlessPassing(error: unknown): undefined {
   const code = error instanceof ApiError ? error.status.code : undefined;
-  if (error instanceof NoAnswerError || code === 400 || code === 429 || code === 503)
-    return undefined;
+  if (isPassing(error) || code === 400 || code === 429) return undefined;
   throw error;
 }
 

@@ -1,8 +1,8 @@
 // One checkout of a Compose project on one node: its containers, and its pods in the ledger.
 
 import pMap from "p-map";
-import { type Client, collect, isGone } from "../../client/client";
-import { sleep } from "../../client/transport";
+import { type Client, collect } from "../../client/client";
+import { isGone, sleep } from "../../client/transport";
 import { digest } from "../../core/digest";
 import { portSet } from "../../core/ports/port-index";
 import type { Decision, HeldPort } from "../../core/values";

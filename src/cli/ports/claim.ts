@@ -1,11 +1,12 @@
+import { untilGranted } from "../../client/lease";
 import { holdsPorts, keyOf } from "../../core/pod/record";
-import { describeClaims, describeRange, rangeOf } from "../../core/ports/claim";
+import { describeClaims, describeRange, portVariable, rangeOf } from "../../core/ports/claim";
 import { connect } from "../connect";
 import { podName } from "../fleet/lookup";
 import { interruption } from "../interruption";
 import { complain, EXIT, print, printJson, printTable, tell } from "../terminal";
 import { exitCodeOf } from "../tied-process";
-import { type ClaimFlags, madeUpName, portVariables, postClaim, untilGranted } from "./request";
+import { type ClaimFlags, madeUpName, postClaim } from "./request";
 
 export async function claim(
   given: string | undefined,
@@ -35,8 +36,10 @@ export async function claim(
   if (flags.output === "json") printJson(decision);
   if (!result.admitted) return EXIT.refused;
   if (flags.output === "env")
-    for (const [name, value] of Object.entries(portVariables(result.ports)))
-      print(`${name}=${value}`);
+    for (const line of new Set(
+      result.ports.map(({ name = "", hostPort }) => `${portVariable(name)}=${hostPort}`),
+    ))
+      print(line);
   if (flags.output === "text") {
     const until = result.expiresAt ? ` until ${result.expiresAt}` : "";
     print(

@@ -1,7 +1,8 @@
 import { randomBytes } from "node:crypto";
-import type { Claim, Client, Decision, PodVersion, Result } from "../../client";
-import { sleep } from "../../client/transport";
-import { parseRange, portVariable, widthOf } from "../../core/ports/claim";
+import type { Client, Decision, PodVersion, Result } from "../../client";
+import type { PortRequest } from "../../client/manifests";
+import { parseRange, widthOf } from "../../core/ports/claim";
+import type { Protocol } from "../../core/values";
 import { complain, tell, UsageError } from "../terminal";
 
 export interface ClaimFlags {
@@ -13,11 +14,10 @@ export interface ClaimFlags {
   wait?: boolean;
 }
 
-const POLL_MS = 500;
 const SYNTAX = "NAME[=PORT[-LAST]][/tcp+udp][,count=N][,pool=POOL][,ip=IP]";
 
 /** The service validates the values; this only takes the text apart. */
-function parseRequest(text: string, defaultPool: string | undefined): object {
+export function parseRequest(text: string, defaultPool: string | undefined): PortRequest {
   const wrong = (): UsageError =>
     new UsageError(`--port ${text}: expected ${SYNTAX}, with ports from 1 to 65535`);
   const [head = "", ...settings] = text.split(",");
@@ -33,13 +33,18 @@ function parseRequest(text: string, defaultPool: string | undefined): object {
       return [key, value];
     }),
   );
-  if (Object.keys(unknown).length > 0 || (count && range && widthOf(range) > 1)) throw wrong();
+  if (
+    Object.keys(unknown).length > 0 ||
+    !/^\d*$/.test(count ?? "") ||
+    (count && range && widthOf(range) > 1)
+  )
+    throw wrong();
   return {
     name,
-    protocols: protocols?.split("+"),
+    protocols: protocols?.split("+") as Protocol[] | undefined,
     hostIP: ip,
     hostPort: range?.first,
-    count: count ?? (range && widthOf(range)),
+    count: count ? Number(count) : range && widthOf(range),
     pool: pool ?? (range ? undefined : defaultPool),
   };
 }
@@ -57,7 +62,7 @@ export interface Posted {
 
 export async function postClaim(
   client: Client,
-  metadata: { name: string; annotations?: object },
+  metadata: { name: string },
   flags: ClaimFlags,
 ): Promise<Posted> {
   const { node, namespace } = flags;
@@ -81,25 +86,4 @@ export async function postClaim(
     result,
     pod: uid && state !== "Refused" ? { node, namespace, name, uid } : undefined,
   };
-}
-
-/** Resolves once the queue has granted the claim; rejects when `signal` aborts. */
-export async function untilGranted(
-  client: Client,
-  pod: PodVersion,
-  signal: AbortSignal,
-): Promise<Claim[]> {
-  for (;;) {
-    const { metadata, status } = await client.getPod(pod, { signal });
-    if (metadata.uid !== pod.uid || status.state === "Ended")
-      throw new UsageError(`claim ${pod.name} was taken out of the queue`);
-    if (status.state !== "Waiting") return status.ports;
-    await sleep(POLL_MS, signal);
-  }
-}
-
-export function portVariables(ports: readonly Claim[]): Record<string, string> {
-  return Object.fromEntries(
-    ports.map(({ name = "", hostPort }) => [portVariable(name), `${hostPort}`]),
-  );
 }

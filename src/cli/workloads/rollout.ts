@@ -1,8 +1,7 @@
 // `scale`, `rollout status` and `rollout undo`.
 
 import type { Client } from "../../client/client";
-import { isGone } from "../../client/client";
-import { sleep } from "../../client/transport";
+import { isGone, sleep } from "../../client/transport";
 import type { PodName } from "../../core/pod/record";
 import { keyOf } from "../../core/pod/record";
 import type { StoredWorkload } from "../../wire/schemas";
