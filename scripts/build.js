@@ -24,7 +24,7 @@ async function bundle(options, suffix = "") {
 
 async function buildWorker() {
   const entryPoints = {
-    app: "src/dashboard/main.ts",
+    app: "src/dashboard/main.tsx",
     style: "src/dashboard/style.css",
     index: "src/dashboard/index.html",
   };
@@ -69,6 +69,18 @@ await Promise.all([
     define: { PORTLEDGER_VERSION: JSON.stringify(version) },
     // Bundled CommonJS packages still call `require` for Node's own modules.
     banner: { js: 'const require = (await import("node:module")).createRequire(import.meta.url);' },
+  }),
+  bundle({
+    entryPoints: { testing: "src/testing.ts" },
+    platform: "node",
+    // The client's errors must be the classes that `portledger/client` exports.
+    plugins: [
+      {
+        name: "client",
+        setup: (on) =>
+          on.onResolve({ filter: /^\.\/client$/ }, () => ({ path: "./client.js", external: true })),
+      },
+    ],
   }),
   bundle({
     entryPoints: { client: "src/client.ts", core: "src/core.ts" },

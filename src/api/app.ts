@@ -1,9 +1,11 @@
 import { OpenAPIHono, z } from "@hono/zod-openapi";
-import { unavailable } from "../core/errors";
+import { notFound, unavailable } from "../core/errors";
+import { quote } from "../core/text";
 import { authenticate } from "./auth";
 import { onError, onNotFound, respond } from "./errors";
 import { ANY_OPTIONS } from "./options";
-import { type App, route } from "./route";
+import type { App } from "./route";
+import { route } from "./route";
 import { backupRoutes } from "./routes/backup";
 import { checkRoute } from "./routes/check";
 import { addDashboard, type DashboardFiles } from "./routes/dashboard";
@@ -13,14 +15,10 @@ import { hostRoutes } from "./routes/hosts";
 import { kubernetesRoutes } from "./routes/kubernetes";
 import { nodeRoutes } from "./routes/nodes";
 import { podRoutes } from "./routes/pods";
+import { refusalsRoute } from "./routes/refusals";
 import { schedulingRoutes } from "./routes/scheduling";
 import { tokenRoutes } from "./routes/tokens";
 import { workloadRoutes } from "./routes/workloads";
-
-export interface AppOptions {
-  /** Without it, the app is the API alone. */
-  dashboard?: DashboardFiles;
-}
 
 const statusOk = z.object({ status: z.literal("ok") });
 
@@ -63,11 +61,12 @@ const ROUTES = [
   ...schedulingRoutes,
   ...workloadRoutes,
   endpointsRoute,
+  refusalsRoute,
   ...kubernetesRoutes,
   ...backupRoutes,
 ];
 
-export function createApp({ dashboard }: AppOptions = {}): App {
+export function createApp(dashboard: DashboardFiles, basePath: string): App {
   const app: App = new OpenAPIHono();
   app.onError(onError);
   app.notFound(async (c) => {
@@ -75,7 +74,7 @@ export function createApp({ dashboard }: AppOptions = {}): App {
     return onNotFound(app, c);
   });
   for (const add of ROUTES) add(app);
-  if (dashboard) addDashboard(app, dashboard);
+  addDashboard(app, dashboard);
 
   app.openAPIRegistry.registerComponent("securitySchemes", "token", {
     type: "http",
@@ -85,6 +84,24 @@ export function createApp({ dashboard }: AppOptions = {}): App {
     openapi: "3.1.0",
     info: { title: "Portledger", version: "v1" },
     security: [{ token: [] }],
+    servers: basePath ? [{ url: basePath }] : undefined,
   });
   return app;
+}
+
+export function underPath(basePath: string, app: App): Pick<App, "fetch"> {
+  return {
+    fetch(request, ...rest) {
+      const url = new URL(request.url);
+      // The dashboard's links are relative.
+      if (url.pathname === basePath)
+        return new Response(null, { status: 308, headers: { Location: `${basePath}/` } });
+      if (!url.pathname.startsWith(`${basePath}/`))
+        return respond(
+          notFound(`no route ${quote(url.pathname)}; Portledger is under ${basePath}`),
+        );
+      url.pathname = url.pathname.slice(basePath.length);
+      return app.fetch(new Request(url, request), ...rest);
+    },
+  };
 }

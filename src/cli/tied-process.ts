@@ -14,19 +14,25 @@ export interface TiedProcess {
 /**
  * Starts a program in a process group that cannot outlive this process, even if this one is
  * killed: a watchdog in the group waits on a pipe from here, and kills the group when it closes.
+ * In that case it also removes the folder `removeAfter`.
  */
 export function spawnTied(
   command: readonly string[],
   stdio: Exclude<StdioOptions, string>,
   env: NodeJS.ProcessEnv,
+  removeAfter = "",
 ): TiedProcess {
   if (process.platform === "win32")
     throw new UsageError("this command needs Linux or macOS; on Windows, use WSL");
   const pipe = stdio.length;
+  // A socket that the watchdog kept open could not be bound again as soon as the program has ended.
+  const closed = stdio.slice(3).map((_, index) => `${index + 3}<&-`);
   const script = `
-    ( trap '' HUP INT QUIT TERM USR1 USR2; (read _ <&${pipe}; kill -9 -$$) >/dev/null 2>&1 & )
+    portledger_folder=$1; shift
+    ( exec ${closed.join(" ")}; trap '' HUP INT QUIT TERM USR1 USR2
+      (read _ <&${pipe}; [ -z "$portledger_folder" ] || { kill -9 $$; rm -rf "$portledger_folder"; }; kill -9 -$$) >/dev/null 2>&1 & )
     exec "$@" ${pipe}<&-`;
-  const child = spawn("/bin/sh", ["-c", script, "portledger", ...command], {
+  const child = spawn("/bin/sh", ["-c", script, "portledger", removeAfter, ...command], {
     stdio: [...stdio, "pipe"],
     env,
     detached: true,

@@ -26,6 +26,8 @@ export interface Launch {
   env: NodeJS.ProcessEnv;
   tls?: TlsFiles;
   clusterFlags?: string[];
+  /** A folder that is removed if this process ends first. */
+  removeAfter?: string;
 }
 
 export interface Workerd extends TiedProcess {
@@ -55,6 +57,7 @@ export function startWorkerd({
   env,
   tls,
   clusterFlags,
+  removeAfter,
 }: Launch): Workerd {
   const run = join(folder, "run");
   rmSync(run, { recursive: true, force: true });
@@ -83,6 +86,7 @@ export function startWorkerd({
     [workerdBinary(), "serve", ...flags, config],
     ["ignore", "pipe", "pipe", "pipe", ...sockets],
     { PATH: process.env.PATH, ...env },
+    removeAfter,
   );
   const [, stdout, stderr, control] = workerd.child.stdio as unknown as [
     null,
