@@ -1,4 +1,4 @@
-import { Client } from "portledger/client";
+import { Client, type Pod, type PortClaim } from "portledger/client";
 import { check, type Decision } from "portledger/core";
 
 const clash = 'services: {a: {image: a, ports: ["80:80"]}, b: {image: b, ports: ["80:80"]}}';
@@ -13,4 +13,22 @@ export async function use(url: string, token: string): Promise<void> {
     results[1].reason satisfies number;
     if (results[1].reason !== "HostPortConflict") throw new Error(JSON.stringify(results));
   }
+}
+
+export async function misspell(client: Client): Promise<void> {
+  const lease = await client.lease({ ports: [{ name: "game" }], ttlSeconds: 60 });
+  lease.ports.game satisfies number;
+  // @ts-expect-error No request has this name.
+  lease.ports.gmae;
+  // @ts-expect-error It is `protocols`.
+  await client.lease({ ports: [{ name: "game", protocol: "UDP" }], ttlSeconds: 60 });
+  // @ts-expect-error It is `hostPort`.
+  const claim: PortClaim = {
+    kind: "PortClaim",
+    metadata: {},
+    spec: { ports: [{ name: "a", hostport: 80 }] },
+  };
+  // @ts-expect-error It is `hostNetwork`.
+  const pod: Pod = { kind: "Pod", metadata: {}, spec: { containers: [], hostnetwork: true } };
+  await client.admit("vm-1", [claim, pod, { any: "object" }]);
 }
