@@ -1,0 +1,172 @@
+import type { VNode } from "preact";
+import { useEffect, useState } from "preact/hooks";
+import { type Client, collect } from "../client";
+import { sleep } from "../client/transport";
+import { describeClaim } from "../core/ports/claim";
+import type { HeldPort, LedgerEvent } from "../core/values";
+import type { StoredNode, StoredPod } from "../wire/schemas";
+import { age, holderName, labelTexts } from "../wire/wording";
+import { param } from "./address";
+import { Events } from "./events";
+import { Shown, useLive } from "./live";
+import {
+  describeHolder,
+  NodeBadges,
+  PoolUse,
+  rowsWanted,
+  SearchBox,
+  Section,
+  Table,
+  When,
+} from "./parts";
+import { Pods } from "./pods";
+import { PortMap } from "./port-map";
+import { matches, parseSearch, type Search } from "./search";
+import { useSession } from "./session";
+
+interface NodeState {
+  node: StoredNode;
+  /** The lists are at least this new. */
+  revision: number;
+  pods: StoredPod[];
+  held: HeldPort[];
+  /** Newest first, and one more than `eventsWanted` if there are more. */
+  events: LedgerEvent[];
+  eventsWanted: number;
+}
+
+/** The lists are loaded again only if the node has changed. */
+async function load(
+  client: Client,
+  name: string,
+  signal: AbortSignal,
+  last: NodeState | undefined,
+): Promise<NodeState> {
+  const eventsWanted = rowsWanted("events");
+  const revision = await client.revision(name, { signal });
+  const same = last?.revision === revision ? last : undefined;
+  const latestEvents = async (): Promise<LedgerEvent[]> => {
+    const events: LedgerEvent[] = [];
+    for await (const event of client.events(name, {
+      newestFirst: true,
+      limit: eventsWanted + 1,
+      signal,
+    }))
+      if (events.push(event) > eventsWanted) break;
+    return events;
+  };
+  const [node, pods, held, events] = await Promise.all([
+    client.getNode(name, { signal }),
+    same?.pods ?? collect(client.pods(name, { signal })),
+    same?.held ?? collect(client.ports(name, { signal })),
+    same?.eventsWanted === eventsWanted ? same.events : latestEvents(),
+  ]);
+  return { node, revision, pods, held, events, eventsWanted };
+}
+
+/** Calls `onEvent` for each event from now on. Returns whether it is connected. */
+function useWatch(name: string, onEvent: () => void): boolean {
+  const { client } = useSession();
+  const [connected, setConnected] = useState(false);
+  useEffect(() => {
+    const leaving = new AbortController();
+    const { signal } = leaving;
+    const follow = async (): Promise<void> => {
+      const since = await client.revision(name, { signal });
+      for await (const _ of client.watch(name, { since, signal, onConnection: setConnected }))
+        onEvent();
+    };
+    void (async () => {
+      // The page's own loading says what is wrong.
+      for (; !signal.aborted; await sleep(5_000, signal)) await follow().catch(onEvent);
+    })();
+    return () => leaving.abort();
+  }, []);
+  return connected;
+}
+
+export function NodePage({ name }: { name: string }): VNode {
+  const { client } = useSession();
+  const live = useLive<NodeState>(name, (signal, last) => load(client, name, signal, last));
+  const connected = useWatch(name, live.refresh);
+  useEffect(live.refresh, [param("events")]);
+  return (
+    <>
+      <h1>{name}</h1>
+      <Shown live={live}>
+        {({ node, pods, held, events, eventsWanted }) => {
+          const search = searchOn(node);
+          return (
+            <>
+              <Facts node={node} />
+              <SearchBox label="Search by pod, pool or port" example="web, 53/udp or 8080-8090" />
+              <Pods troubled pods={pods} held={held} search={search} />
+              <Section title="Ports">
+                <PortMap held={held} pools={node.status.pools ?? []} search={search} />
+                {node.status.pools?.map((pool) => (
+                  <PoolUse key={pool.name} pool={pool} node={name} />
+                ))}
+                <Table
+                  name="ports"
+                  items={held.filter((each) =>
+                    matches(search, [holderName(each.holder), each.name], [each]),
+                  )}
+                  keyOf={(each) =>
+                    `${describeClaim(each)} ${each.hostIP} ${each.holder.uid ?? each.holder.name}`
+                  }
+                  empty={search.text ? "No held port matches." : "No port is held."}
+                  columns={{
+                    Port: describeClaim,
+                    Name: (each) => each.name,
+                    Holder: ({ holder }) => describeHolder(holder),
+                    Source: ({ holder }) => holder.source,
+                    Until: ({ holder }) => holder.expiresAt && <When time={holder.expiresAt} />,
+                  }}
+                />
+              </Section>
+              <Pods pods={pods} held={held} search={search} />
+              <Events
+                events={events.slice(0, eventsWanted)}
+                more={events.length > eventsWanted}
+                live={connected && !live.error}
+              />
+            </>
+          );
+        }}
+      </Shown>
+    </>
+  );
+}
+
+/** A pool's name stands for its ports. */
+function searchOn({ status }: StoredNode): Search {
+  const search = parseSearch(param("q"));
+  const pool = status.pools?.find(({ name }) => name.toLowerCase() === search.text);
+  return pool ? { ...search, ports: { port: pool.first, lastPort: pool.last } } : search;
+}
+
+function Facts({ node }: { node: StoredNode }): VNode {
+  const { reporters = [], quarantinedUntil, warnings = [] } = node.status;
+  const heard = reporters.map(
+    ({ name, observedAt }) => `${name} reported ${age(observedAt, Date.now())} ago`,
+  );
+  const facts = [
+    ...labelTexts(node),
+    ...(heard.length > 0 ? heard : ["no agent reports"]),
+    ...(quarantinedUntil
+      ? [`quarantined until ${new Date(quarantinedUntil).toLocaleString()}`]
+      : []),
+  ];
+  return (
+    <>
+      <p class="soft">
+        <NodeBadges node={node} /> {facts.join(" · ")}
+      </p>
+      {warnings.map((warning) => (
+        <p key={warning} class="warning">
+          {warning}
+        </p>
+      ))}
+    </>
+  );
+}
