@@ -1,10 +1,12 @@
 // `helm install` on an API server that has no admission file. The chart's pods run on a real kubelet,
 // from the Dockerfile's image, beside a real controller manager and two schedulers.
+
 import { readdirSync, readFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { join } from "node:path";
 import { setTimeout as pause } from "node:timers/promises";
 import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
+import { checkout, follow, stepsOf } from "../support/manual";
 import { pod, times, workload } from "../support/pods";
 import { eventually, folder, ROOT, serve, start, TOKEN } from "../support/processes";
 import {
@@ -81,7 +83,7 @@ async function upgrade(...args) {
 beforeAll(async () => {
   service = await serveTls();
   startEtcd();
-  await startApiServer();
+  await startApiServer("--enable-admission-plugins=PodNodeSelector");
   // What kube-proxy would do for the Service `kubernetes`.
   clusterIp = createServer((socket) => {
     const upstream = connect(6443, "127.0.0.1").on("error", () => socket.destroy());
@@ -99,14 +101,32 @@ beforeAll(async () => {
     startScheduler("second"),
     addNodes(NODES, { kind: "bare" }),
   ]);
-  const values = {
-    url: service.url.replace("127.0.0.1", HOST),
-    token: (await ledger("POST", "/v1/tokens", { role: "kubernetes" })).token,
-    ca: readFileSync(cert, "utf8"),
-    image: { repository: "localhost/portledger", tag: "lab" },
-    nodeSelector: { "kubernetes.io/hostname": REAL },
+  // Only the real node can run the chart's pods.
+  await kube("POST", "/api/v1/namespaces", {
+    metadata: {
+      name: "portledger",
+      annotations: {
+        "scheduler.alpha.kubernetes.io/node-selector": `kubernetes.io/hostname=${REAL}`,
+      },
+    },
+  });
+});
+
+test("the guide's commands install the chart, in audit mode", async () => {
+  const env = {
+    ...{
+      REGISTRY: "localhost",
+      PORTLEDGER_URL: service.url.replace("127.0.0.1", HOST),
+      PORTLEDGER_TOKEN: TOKEN,
+    },
+    ...{ NODE_EXTRA_CA_CERTS: cert, KUBECONFIG: kubeconfig("admin", "admin") },
+    PATH: ["helm/bin", "env/bin"].map((path) => join(process.env.LAB_HOME, path)).join(":"),
   };
-  await upgrade("-f", join(folder({ "values.json": values }), "values.json"));
+  await soon(async () => expect((await kube("GET", `/api/v1/nodes/${REAL}`)).status).toBe(200));
+  await follow(
+    stepsOf("docs/kubernetes.md", "kubernetes"),
+    checkout(env, { "ca.crt": readFileSync(cert, "utf8") }),
+  );
 });
 
 afterEach(async () => {
@@ -325,7 +345,7 @@ test("with the service stopped, a plain pod is bound, and one that wants a port 
 test("its own pods come back when none is left, and the image serves as a user who is not root", async () => {
   await kube("DELETE", "/api/v1/namespaces/portledger/pods?gracePeriodSeconds=0");
   const container = {
-    image: "localhost/portledger:lab",
+    image: "localhost/portledger:0.1.0",
     args: ["serve", "--port", "7060"],
     securityContext: { runAsNonRoot: true },
   };

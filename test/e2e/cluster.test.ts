@@ -1,4 +1,5 @@
 // `serve --cluster` with the lease of 20 s that users get.
+
 import { execFileSync } from "node:child_process";
 import { join } from "node:path";
 import { setTimeout as pause } from "node:timers/promises";
@@ -6,6 +7,7 @@ import { expect, test } from "vitest";
 import { WebSocket } from "ws";
 import { Client } from "../../src/client";
 import { contents, populate } from "../support/installation";
+import { checkout, follow, stepsOf } from "../support/manual";
 import { pod, portClaim, times, workload } from "../support/pods";
 import { all, cli, eventually, folder, serve, startCli, TOKEN } from "../support/processes";
 import { balancer, Instance, SECRETS, startBucket, startCluster } from "./cluster";
@@ -319,4 +321,8 @@ test("an instance serves TLS, also while it has lost the bucket", async () => {
   expect(status()).toBe("200");
   bucket.signal("SIGKILL");
   await eventually(() => expect(status()).toBe("503"), 40_000);
+});
+
+test("the manual's commands start an instance", async () => {
+  await follow(stepsOf("docs/operations.md", "bucket"), checkout((await startBucket()).env));
 });

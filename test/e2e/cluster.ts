@@ -12,7 +12,7 @@ import {
 } from "node:fs";
 import { createServer } from "node:net";
 import { join } from "node:path";
-import { expect, onTestFinished } from "vitest";
+import { expect, onTestFailed, onTestFinished } from "vitest";
 import { Client } from "../../src/client";
 import { times } from "../support/pods";
 import { CLI, eventually, folder, ROOT, start, TOKEN, whenReady } from "../support/processes";
@@ -83,6 +83,9 @@ export class Instance {
   constructor(bucket, program = CLI, args = []) {
     Object.assign(this, { bucket, program, args });
     onTestFinished(() => void this.running?.child.kill("SIGKILL"));
+    onTestFailed(() =>
+      console.log(`the end of the log of ${this.url}:\n${this.running?.stderr.slice(-1500)}`),
+    );
   }
 
   async start() {

@@ -1,4 +1,5 @@
 // `portledger compose`, `check --host` and the agent, on a real Docker and on Podman's socket.
+
 import { once } from "node:events";
 import { existsSync, readdirSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
@@ -14,6 +15,7 @@ import {
   onTestFinished,
   test,
 } from "vitest";
+import { follow, checkout as manualCheckout, stepsOf } from "../support/manual";
 import { pod, times } from "../support/pods";
 import { all, cli, eventually, folder, ROOT, serve, start, startCli } from "../support/processes";
 
@@ -103,6 +105,14 @@ describe.each(["docker", "podman"])("on %s", (engine) => {
     sh(
       "docker ps -aq | xargs -r docker kill; docker ps -aq | xargs -r docker rm -f; docker network prune -f",
     ),
+  );
+
+  test.each(["README.md", "docs/compose.md"])(
+    "the commands of %s print what it shows",
+    async (page) => {
+      expect((await sh(`docker tag ${IMAGE} docker.io/library/busybox:latest`)).code).toBe(0);
+      await follow(stepsOf(page, "docker"), manualCheckout(env));
+    },
   );
 
   test.each([[{}], [{ name: "shop" }]])(

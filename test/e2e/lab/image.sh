@@ -18,6 +18,6 @@ tar -C "$base" -c . | podman import -q --change 'ENV PATH=/usr/local/bin:/usr/bi
 # `npm ci` has filled the cache, so the build needs no network.
 printf 'offline=true\nregistry=%s\n' "$(npm config get registry)" >"$work/npmrc"
 podman build -q --isolation chroot --layers=false --pull=never --build-arg BASE=localhost/base:lab \
-  -v "$(npm config get cache):/root/.npm" -v "$work/npmrc:/root/.npmrc" -t localhost/portledger:lab .
+  -v "$(npm config get cache):/root/.npm" -v "$work/npmrc:/root/.npmrc" -t localhost/portledger:0.1.0 .
 rm -f "$LAB_HOME/portledger.tar"
-podman save -q -o "$LAB_HOME/portledger.tar" localhost/portledger:lab
+podman save -q -o "$LAB_HOME/portledger.tar" localhost/portledger:0.1.0

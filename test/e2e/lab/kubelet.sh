@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # A standalone kubelet with containerd and runc, in mount, pid and UTS namespaces of their own.
 #   kubelet.sh RUN_FOLDER STATIC_POD_URL TOKEN    runs until it is sent SIGTERM
-# With KUBECONFIG set it joins that cluster, and has the image localhost/portledger:lab too.
+# With KUBECONFIG set it joins that cluster, and has the image localhost/portledger:0.1.0 too.
 # It also runs the pods in RUN_FOLDER/static, and lists its pods at http://127.0.0.1:10255/pods.
 # Image: localhost/busybox:lab. Node: lab-node, 10.99.0.1.
 set -euo pipefail
