@@ -1,5 +1,6 @@
 import type { Page } from "../core/page";
 import type { ListedNode } from "../objects/fleet/index-shard";
+import { gauge, metricHeader, metricLine } from "../wire/prometheus";
 
 type Sample = [labels: Record<string, string>, value: number];
 type Family = [name: string, help: string, samples: (node: ListedNode) => Sample[]];
@@ -44,14 +45,16 @@ const COUNTS: [name: string, help: string, counts: (node: ListedNode) => unknown
 export async function renderMetrics(
   page: (after: [string]) => Promise<Page<ListedNode>>,
 ): Promise<string> {
-  const families = BY_NODE.map(([name, help]) => [header(name, help)]);
+  const families = BY_NODE.map(([name, help]) => [metricHeader(name, help)]);
   const counts = COUNTS.map(() => 0);
   let lag = 0;
   for (let after: string | undefined = ""; after !== undefined; ) {
     const { items, next, lagSeconds = 0 } = await page([after]);
     for (const [index, [name, , samples]] of BY_NODE.entries()) {
       const lines = items.flatMap((node) =>
-        samples(node).map(([labels, value]) => line(name, { node: node.name, ...labels }, value)),
+        samples(node).map(([labels, value]) =>
+          metricLine(name, { node: node.name, ...labels }, value),
+        ),
       );
       families[index]?.push(lines.join(""));
     }
@@ -61,18 +64,8 @@ export async function renderMetrics(
     after = next ? items.at(-1)?.name : undefined;
   }
   return [
-    ...COUNTS.map(([name, help], index) => header(name, help) + line(name, {}, counts[index] ?? 0)),
-    header("view_lag_seconds", "How far the fleet view is behind.") +
-      line("view_lag_seconds", {}, lag),
+    ...COUNTS.map(([name, help], index) => gauge(name, help, counts[index])),
+    gauge("view_lag_seconds", "How far the fleet view is behind.", lag),
     ...families.flat(),
   ].join("");
-}
-
-function header(name: string, help: string): string {
-  return `# HELP portledger_${name} ${help}\n# TYPE portledger_${name} ${name.endsWith("_total") ? "counter" : "gauge"}\n`;
-}
-
-function line(name: string, labels: Record<string, string>, value: number): string {
-  const pairs = Object.entries(labels).map(([key, text]) => `${key}=${JSON.stringify(text)}`);
-  return `portledger_${name}${pairs.length > 0 ? `{${pairs}}` : ""} ${value}\n`;
 }

@@ -5,7 +5,7 @@ import type { Details } from "../core/fleet/summary";
 import { type Fields, fields, only } from "../core/pick-fields";
 import { TIMINGS } from "../core/timings";
 import { renderWorkload } from "../scheduling/workloads/wish";
-import type { Shown } from "../scheduling/workloads/workloads";
+import type { WorkloadView } from "../scheduling/workloads/workloads";
 import { renderNode } from "../wire/render";
 import type { StoredNode, StoredPod, StoredWorkload } from "../wire/schemas";
 import type { Call } from "./route";
@@ -69,7 +69,7 @@ export function showPod(call: Call, pod: StoredPod): StoredPod {
   return visible(call, pod, POD);
 }
 
-export function showWorkload(call: Call, shown: Shown): StoredWorkload {
+export function showWorkload(call: Call, shown: WorkloadView): StoredWorkload {
   return visible(call, renderWorkload(shown), WORKLOAD);
 }
 

@@ -29,7 +29,7 @@ export function hostPort(text: string): HostPort {
   return { host: bracketed || plain || undefined, port: Number(port) };
 }
 
-export function collect(value: string, earlier: string[] = []): string[] {
+export function repeatable(value: string, earlier: string[] = []): string[] {
   return [...earlier, value];
 }
 
@@ -37,7 +37,7 @@ export const filename = (): Option =>
   new Option(
     "-f, --filename <path>",
     "a file or folder, or - for standard input; may be repeated",
-  ).argParser(collect);
+  ).argParser(repeatable);
 
 export const thisNode = (description: string): Option =>
   new Option("--node <name>", description).default(hostname().toLowerCase(), "this host's name");
@@ -53,7 +53,11 @@ export class Subcommand extends Command {
   }
 
   readsCompose(): this {
-    return this.option("--profile <name>", "a Compose profile to turn on; may be repeated", collect)
+    return this.option(
+      "--profile <name>",
+      "a Compose profile to turn on; may be repeated",
+      repeatable,
+    )
       .option(
         "--merge",
         "the named files are the layers of one Compose project, as with Compose's -f",
@@ -61,10 +65,14 @@ export class Subcommand extends Command {
       .option(
         "--env-file <file>",
         "Compose's variables, in place of .env; may be repeated",
-        collect,
+        repeatable,
       )
       .option("-p, --project-name <name>", "the Compose project's name")
-      .option("--exclude <glob>", "leave matching files and folders out; may be repeated", collect);
+      .option(
+        "--exclude <glob>",
+        "leave matching files and folders out; may be repeated",
+        repeatable,
+      );
   }
 
   examples(...lines: string[]): this {

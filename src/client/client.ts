@@ -12,6 +12,7 @@ import type {
 } from "../wire/schemas";
 import type { Lease, LeaseOptions } from "./lease";
 import { takeLease } from "./lease";
+import { nodePath, podPath, segment, workloadPath } from "./paths";
 import { type CallOptions, type ClientOptions, isGone, Transport } from "./transport";
 import { type WatchOptions, watch } from "./watch";
 
@@ -376,27 +377,12 @@ function generatesNames(body: Manifest): boolean {
   return (typeof body === "string" ? body : JSON.stringify(body)).includes("generateName");
 }
 
-/** `.` and `..` would be resolved away, and so address another resource. */
-function segment(name: string): string {
-  if (/^\.*$/.test(name)) throw new TypeError(`${JSON.stringify(name)} is not a name`);
-  return encodeURIComponent(name);
-}
-
-function nodePath(node: string): string {
-  return `/v1/nodes/${segment(node)}`;
-}
-
-function workloadPath({ namespace, name }: WorkloadRef): string {
-  return `/v1/workloads/${segment(namespace)}/${segment(name)}`;
-}
-
-function podPath({ node, namespace, name }: PodRef): string {
-  return `${node === undefined ? "/v1" : nodePath(node)}/pods/${segment(namespace)}/${segment(name)}`;
-}
-
-/** A whole list as an array. */
-export async function collect<Item>(items: AsyncIterable<Item>): Promise<Item[]> {
+/** A list as an array: all of it, or its first `most` items. */
+export async function collect<Item>(
+  items: AsyncIterable<Item>,
+  most = Number.POSITIVE_INFINITY,
+): Promise<Item[]> {
   const all: Item[] = [];
-  for await (const item of items) all.push(item);
+  for await (const item of items) if (all.push(item) >= most) break;
   return all;
 }

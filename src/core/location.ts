@@ -43,6 +43,11 @@ export class Location {
     private readonly subject?: string,
   ) {}
 
+  /** For a value that has no lines. */
+  static of(value: unknown, file?: string): Location {
+    return new Location({ value, file, number: 1, lineOf: () => undefined });
+  }
+
   at(...path: Path): Location {
     return new Location(this.document, [...this.path, ...path], this.subject);
   }

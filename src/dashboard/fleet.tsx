@@ -82,16 +82,12 @@ async function find(
     client.refusals({ ...refusalFilter(search), signal }),
   ]);
   const filter = { ...(search.ports ?? { holder: search.text }), signal };
-  const held: FleetPort[] = [];
-  for await (const each of client.fleetPorts({ ...filter, limit: PORTS_AT_ONCE + 1 }))
-    if (held.push(each) > wanted)
-      return {
-        nodes,
-        refusals,
-        held: held.slice(0, wanted),
-        more: { total: await client.countFleetPorts(filter) },
-      };
-  return { nodes, refusals, held };
+  const held = await collect(
+    client.fleetPorts({ ...filter, limit: PORTS_AT_ONCE + 1 }),
+    wanted + 1,
+  );
+  const more = held.length > wanted ? { total: await client.countFleetPorts(filter) } : undefined;
+  return { nodes, refusals, held: held.slice(0, wanted), more };
 }
 
 function Results({ search }: { search: Search }): VNode {

@@ -6,7 +6,7 @@ import { FleetPage } from "./fleet";
 import { Problem } from "./live";
 import { NodePage } from "./node";
 import { RefusalsPage } from "./refusals";
-import { identityOf, SessionContext, TOKEN_KEY, useSession, verify } from "./session";
+import { SessionContext, sessionOf, TOKEN_KEY, useSession, verify } from "./session";
 import { WorkloadsPage } from "./workloads";
 
 const PAGES = {
@@ -25,7 +25,7 @@ function App(): VNode {
     setWhy(reason);
     setToken(null);
   };
-  const session = useMemo(() => token && { ...identityOf(token), signOut }, [token]);
+  const session = useMemo(() => token && { ...sessionOf(token), signOut }, [token]);
   const signIn = (given: string): Promise<void> =>
     verify(given).then(() => {
       sessionStorage.setItem(TOKEN_KEY, given);

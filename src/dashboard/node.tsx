@@ -45,21 +45,14 @@ async function load(
   const eventsWanted = rowsWanted("events");
   const revision = await client.revision(name, { signal });
   const same = last?.revision === revision ? last : undefined;
-  const latestEvents = async (): Promise<LedgerEvent[]> => {
-    const events: LedgerEvent[] = [];
-    for await (const event of client.events(name, {
-      newestFirst: true,
-      limit: eventsWanted + 1,
-      signal,
-    }))
-      if (events.push(event) > eventsWanted) break;
-    return events;
-  };
+  const limit = eventsWanted + 1;
   const [node, pods, held, events] = await Promise.all([
     client.getNode(name, { signal }),
     same?.pods ?? collect(client.pods(name, { signal })),
     same?.held ?? collect(client.ports(name, { signal })),
-    same?.eventsWanted === eventsWanted ? same.events : latestEvents(),
+    same?.eventsWanted === eventsWanted
+      ? same.events
+      : collect(client.events(name, { newestFirst: true, limit, signal }), limit),
   ]);
   return { node, revision, pods, held, events, eventsWanted };
 }

@@ -17,7 +17,7 @@ export const SessionContext = createContext<Session>(Object());
 export const useSession = (): Session => useContext(SessionContext);
 
 /** The role only decides what is offered. The service checks the token itself. */
-export function identityOf(token: string): Omit<Session, "signOut"> {
+export function sessionOf(token: string): Omit<Session, "signOut"> {
   const client = new Client({ url: new URL(".", location.href).href, token, retries: 0 });
   try {
     const { role = "admin", sub } = JSON.parse(
@@ -30,7 +30,7 @@ export function identityOf(token: string): Omit<Session, "signOut"> {
 }
 
 export async function verify(token: string): Promise<void> {
-  const { client, role, node } = identityOf(token);
+  const { client, role, node } = sessionOf(token);
   await (node ? client.getNode(node) : client.nodes({ limit: 1 }).next()).catch((error) => {
     // Any other error is the page's to show.
     if (!(error instanceof ApiError) || error.status.code === 401) throw error;

@@ -26,7 +26,7 @@ export const TICKET_ANNOTATION = "portledger/ticket";
 /** After the slash, an annotation's key has at most 63 characters. */
 const LONGEST_PICK_NAME = 58;
 const LOOKS_LIKE_OURS = /^portledger(?!\/(ports|port-.+|ticket|kind|file|run)$)/i;
-const NOWHERE = new Location({ value: null, number: 1, lineOf: () => undefined });
+const NOWHERE = Location.of(null);
 
 export interface Annotated {
   /** Its fixed requests, and the picks that have their numbers. */

@@ -76,11 +76,7 @@ const MOST_WARNINGS = 200;
 export function readManifests(sources: readonly Source[], options: ReadOptions = {}): Manifests {
   const reader = new Reader(options);
   for (const { file, message } of options.unread ?? [])
-    reader.warn(
-      new Location({ value: null, file, number: 1, lineOf: () => undefined }),
-      message,
-      "unread",
-    );
+    reader.warn(Location.of(null, file), message, "unread");
   for (const source of sources) reader.readSource(source);
   const { workloads, nodes, services, partial, skipped, warnings, warningLocations, documents } =
     reader;

@@ -1,7 +1,7 @@
 // What the service holds, as the Kubernetes objects that callers see.
 
 import { base64url } from "jose";
-import { isObject, type JsonObject } from "../core/json";
+import { isObject, type JsonObject, objectsIn } from "../core/json";
 import { hasVoided, VOIDED } from "../core/ledger/backstop";
 import type { PodRow } from "../core/ledger/draft";
 import type { NodeStatus } from "../core/ledger/node-status";
@@ -91,9 +91,7 @@ function unknown(status: JsonObject): JsonObject & { phase: string } {
   const why = { reason: "NodeSilent", message: "its host has stopped reporting" };
   const isReadiness = ({ type }: JsonObject): boolean =>
     type === "Ready" || type === "ContainersReady";
-  const others = Array.isArray(status.conditions)
-    ? status.conditions.filter((each) => isObject(each) && !isReadiness(each))
-    : [];
+  const others = objectsIn(status.conditions).filter((each) => !isReadiness(each));
   return {
     ...status,
     ...why,

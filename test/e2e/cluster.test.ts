@@ -9,7 +9,16 @@ import { Client } from "../../src/client";
 import { contents, populate } from "../support/installation";
 import { checkout, follow, stepsOf } from "../support/manual";
 import { pod, portClaim, times, workload } from "../support/pods";
-import { all, cli, eventually, folder, serve, startCli, TOKEN } from "../support/processes";
+import {
+  all,
+  certificate,
+  cli,
+  eventually,
+  folder,
+  serve,
+  startCli,
+  TOKEN,
+} from "../support/processes";
 import { balancer, Instance, SECRETS, startBucket, startCluster } from "./cluster";
 
 const post = ({ url }, path, body) =>
@@ -289,21 +298,9 @@ test("a bucket that is missing, or that refuses the keys or does not answer, is 
 });
 
 test("an instance serves TLS, also while it has lost the bucket", async () => {
-  const files = folder();
-  execFileSync(
-    "openssl",
-    "req -x509 -newkey rsa:2048 -nodes -keyout key -out cert -subj /CN=lab -addext subjectAltName=IP:127.0.0.1".split(
-      " ",
-    ),
-    { cwd: files, stdio: "ignore" },
-  );
+  const { cert, flags } = certificate();
   const bucket = await startBucket();
-  const { port } = await new Instance(bucket, undefined, [
-    "--tls-cert",
-    join(files, "cert"),
-    "--tls-key",
-    join(files, "key"),
-  ]).start();
+  const { port } = await new Instance(bucket, undefined, flags).start();
   const status = () =>
     execFileSync(
       "curl",
@@ -313,7 +310,7 @@ test("an instance serves TLS, also while it has lost the bucket", async () => {
         "-w",
         "%{http_code}",
         "--cacert",
-        join(files, "cert"),
+        cert,
         `https://127.0.0.1:${port}/readyz`,
       ],
       { encoding: "utf8" },

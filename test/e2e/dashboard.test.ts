@@ -6,7 +6,7 @@ import { setTimeout as pause } from "node:timers/promises";
 import { chromium } from "playwright-core";
 import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
 import { pod, portClaim, seen, times, workload } from "../support/pods";
-import { eventually, folder, ROOT, serve, shell, TOKEN } from "../support/processes";
+import { certificate, eventually, ROOT, serve, shell, TOKEN } from "../support/processes";
 
 const MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>';
 const PHONE = { viewport: { width: 360, height: 740 }, colorScheme: "dark", hasTouch: true };
@@ -326,21 +326,13 @@ test("a port that 962 nodes hold is counted and paged", async () => {
 });
 
 test("it works over TLS, live events too", async () => {
-  const cwd = folder();
-  execFileSync(
-    "openssl",
-    "req -x509 -newkey rsa:2048 -nodes -keyout key -out cert -subj /CN=lab -addext subjectAltName=IP:127.0.0.1".split(
-      " ",
-    ),
-    { cwd, stdio: "ignore" },
-  );
+  const { cert, flags } = certificate();
   const { url } = await serve({
-    args: ["--tls-cert", join(cwd, "cert"), "--tls-key", join(cwd, "key")],
+    args: flags,
   });
   const admit = (name) =>
     shell(
-      `curl -s --cacert cert -H 'Authorization: Bearer ${TOKEN}' ${url}/v1/nodes/n/pods -d '${JSON.stringify(pod(name, [80]))}'`,
-      { cwd },
+      `curl -s --cacert ${cert} -H 'Authorization: Bearer ${TOKEN}' ${url}/v1/nodes/n/pods -d '${JSON.stringify(pod(name, [80]))}'`,
     );
   await admit("first");
   await open("/nodes/n", { url, ignoreHTTPSErrors: true });

@@ -1,6 +1,3 @@
-// kube-sync against a real API server, with the chart's RBAC. The tests call its webhook as an API
-// server would, so that they can choose the replica and the moment.
-import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { copyFileSync, readFileSync, writeFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
@@ -9,7 +6,7 @@ import { setTimeout as pause } from "node:timers/promises";
 import { connect as connectTls } from "node:tls";
 import { afterEach, beforeAll, expect, onTestFinished, test } from "vitest";
 import { pod, review } from "../support/pods";
-import { all, cli, eventually, folder, serve, startCli } from "../support/processes";
+import { all, certificate, cli, eventually, folder, serve, startCli } from "../support/processes";
 import {
   addNodes,
   cert,
@@ -252,18 +249,11 @@ test("it picks up a renewed certificate, and keeps the old one while the pair is
     await once(socket, "secureConnect");
     return [socket.getPeerCertificate().subject.CN, socket.destroy()][0];
   };
-  const next = folder();
-  execFileSync(
-    "openssl",
-    "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=renewed -keyout key -out cert".split(
-      " ",
-    ),
-    { cwd: next, stdio: "ignore" },
-  );
-  writeFileSync(tls[0], readFileSync(join(next, "cert")));
+  const next = certificate("renewed");
+  writeFileSync(tls[0], readFileSync(next.cert));
   await eventually(() => expect(running.stderr).toContain("the old certificate stays"));
   expect(await subject()).toBe("lab");
-  writeFileSync(tls[1], readFileSync(join(next, "key")));
+  writeFileSync(tls[1], readFileSync(next.key));
   await eventually(async () => expect(await subject()).toBe("renewed"));
 });
 

@@ -22,10 +22,11 @@ export async function misspell(client: Client): Promise<void> {
   lease.ports.gmae;
   // @ts-expect-error It is `protocols`.
   await client.lease({ ports: [{ name: "game", protocol: "UDP" }], ttlSeconds: 60 });
-  // @ts-expect-error It is `hostPort`.
+
   const claim: PortClaim = {
     kind: "PortClaim",
     metadata: {},
+    // @ts-expect-error It is `hostPort`.
     spec: { ports: [{ name: "a", hostport: 80 }] },
   };
   // @ts-expect-error It is `hostNetwork`.

@@ -1,11 +1,11 @@
-import { spawn } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { afterAll, expect, vi } from "vitest";
-import { Client } from "../../src/client";
+import { Client, collect } from "../../src/client";
 
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 export const CLI = join(ROOT, "dist/cli.js");
@@ -89,8 +89,13 @@ export async function serve({
   return Object.assign(running, { data });
 }
 
-export async function all(items) {
-  const collected = [];
-  for await (const item of items) collected.push(item);
-  return collected;
+export const all = collect;
+
+/** For 127.0.0.1, and signed by itself. */
+export function certificate(name = "lab") {
+  const cwd = folder();
+  const request = `req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=${name} -addext subjectAltName=IP:127.0.0.1 -keyout key -out cert`;
+  execFileSync("openssl", request.split(" "), { cwd, stdio: "ignore" });
+  const [cert, key] = [join(cwd, "cert"), join(cwd, "key")];
+  return { cert, key, flags: ["--tls-cert", cert, "--tls-key", key] };
 }

@@ -13,7 +13,7 @@ import type { Remote } from "../../scheduling/fleet";
 import { mergedPage, shardOfPod } from "../../scheduling/shards";
 import type { Wish } from "../../scheduling/workloads/record";
 import { renderWorkload, toWish } from "../../scheduling/workloads/wish";
-import type { Shown, Workloads } from "../../scheduling/workloads/workloads";
+import type { Workloads, WorkloadView } from "../../scheduling/workloads/workloads";
 import { toList } from "../../wire/render";
 import { storedWorkloadSchema, workloadListSchema } from "../../wire/schemas";
 import { creationOptions, readBody, requireSameName } from "../admission";
@@ -59,7 +59,7 @@ export const workloadRoutes = [
     answers: { 200: ["A page of workloads", workloadListSchema] },
     async handle(call) {
       const { after, limit } = call.query;
-      const page = await mergedPage<Shown>(
+      const page = await mergedPage<WorkloadView>(
         limit,
         ({ workload }) => cursorOfEntry(workload),
         (shard, most) => workloadsOf(call.env, shard, true).list({ after, limit: most }),

@@ -1,4 +1,4 @@
-import { collect, type Subcommand, seconds, thisNode, wholeNumber } from "../arguments";
+import { repeatable, type Subcommand, seconds, thisNode, wholeNumber } from "../arguments";
 
 function claiming(command: Subcommand): Subcommand {
   return command
@@ -6,7 +6,7 @@ function claiming(command: Subcommand): Subcommand {
     .requiredOption(
       "--port <request>",
       "NAME[=PORT[-LAST]][/tcp+udp][,count=N][,pool=POOL][,ip=IP]; may be repeated",
-      collect,
+      repeatable,
     )
     .option("--pool <pool>", "a pool's name or a range, for picks that name none")
     .option("-n, --namespace <name>", "the claim's namespace", "default")
@@ -29,7 +29,7 @@ export function addPortCommands(program: Subcommand): void {
     .option(
       "--cluster <file>",
       "a dump of nodes, pods and services, taken as facts; may be repeated",
-      collect,
+      repeatable,
     )
     .option("--ports-only", "judge no resources, taints or selectors")
     .option("--allow-empty", "pass if the input has no workload")

@@ -1,6 +1,13 @@
 import { setFlagsFromString } from "node:v8";
 import { Option } from "commander";
-import { collect, hostPort, type Subcommand, seconds, thisNode, wholeNumber } from "../arguments";
+import {
+  hostPort,
+  repeatable,
+  type Subcommand,
+  seconds,
+  thisNode,
+  wholeNumber,
+} from "../arguments";
 
 /** For commands that run on every host and mostly wait: a small heap, and no optimizing compilers. */
 function saveMemory(): void {
@@ -52,7 +59,7 @@ export function addServiceCommands(program: Subcommand): void {
     .option(
       "--containers <socket>",
       "report this Docker or Podman engine's containers; may be repeated",
-      collect,
+      repeatable,
     )
     .option("--manifests <dir>", "sync this folder as the source `file`")
     .option("--out <dir>", "write the admitted pods here")
@@ -132,7 +139,7 @@ export function addServiceCommands(program: Subcommand): void {
     .description("read a backup into this installation")
     .argument("[file]", "standard input if left out")
     .option("-f, --file <file>", "the same as the argument")
-    .option("--node <name>", "only this node; may be repeated", collect)
+    .option("--node <name>", "only this node; may be repeated", repeatable)
     .option("--overwrite", "replace pods and nodes that differ from the backup")
     .option("--dry-run", "only check the file, and whether it clashes with what is here")
     .examples("PORTLEDGER_URL=https://new.example.com portledger import backup.jsonl")

@@ -1,5 +1,5 @@
 import pMap from "p-map";
-import { type Client, type Decision, isGone, type Result } from "../../client";
+import type { Client, Decision, Result } from "../../client";
 import type { JsonObject } from "../../core/json";
 import { DEFAULT_SOURCE } from "../../core/pod/origin";
 import { keyOf } from "../../core/pod/record";
@@ -20,7 +20,7 @@ import {
 } from "../terminal";
 import { keep, keptIn } from "../workloads/keep";
 import { type InputFlags, readInput, targetsOf } from "./input";
-import { isBadNode, unlessMissing } from "./lookup";
+import { isBadNode, unlessMissing, untilUncontested } from "./lookup";
 import { untilReady } from "./wait";
 
 interface ApplyFlags extends InputFlags {
@@ -71,7 +71,10 @@ export async function apply(flags: ApplyFlags): Promise<number> {
   const assumed = new Map<string, JsonObject>();
   for (const [name, written] of nodes) {
     if (flags.dryRun) assumed.set(name, await withWhatStays(client, name, written));
-    else await setNode(client, name, written);
+    else
+      await untilUncontested(async () =>
+        client.putNode(name, await withWhatStays(client, name, written)),
+      );
     tell(`node ${name} set${flags.dryRun ? " (dry run)" : ""}`);
   }
   if (kept) return keep(client, kept, flags);
@@ -158,23 +161,6 @@ async function withWhatStays(
     ),
     status: over(written.status, "addresses", current.status.addresses),
   };
-}
-
-const MOST_TRIES = 5;
-
-async function setNode(
-  client: Client,
-  name: string,
-  written: JsonObject,
-  tries = 1,
-): Promise<void> {
-  try {
-    await client.putNode(name, await withWhatStays(client, name, written));
-  } catch (error) {
-    // Someone changed it between the read and the write.
-    if (!isGone(error) || tries === MOST_TRIES) throw error;
-    await setNode(client, name, written, tries + 1);
-  }
 }
 
 function printResults(

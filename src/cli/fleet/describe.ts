@@ -1,5 +1,6 @@
 import { type Client, collect, type LedgerEvent } from "../../client";
 import type { JsonObject } from "../../core/json";
+import { objectsIn } from "../../core/json";
 import { keyOf } from "../../core/pod/record";
 import { describeClaim } from "../../core/ports/claim";
 import { conditionsOf, desiredOf, faringOf, labelsOf, rolloutOf } from "../../wire/wording";
@@ -100,18 +101,18 @@ async function describeNode(client: Client, name: string, { output }: Flags): Pr
   const node = await client.getNode(name);
   if (output === "json") return printJson(node);
   const { metadata, spec, status } = node;
-  const objects = (list: unknown): Record<string, string>[] => (Array.isArray(list) ? list : []);
+
   printFields({
     Name: metadata.name,
     Status: conditionsOf(node).join(", ") || "Ready",
     "Quarantined until": status.quarantinedUntil,
     Warnings: status.warnings?.join("; "),
     Labels: pairs(labelsOf(node)),
-    Taints: objects(spec.taints)
+    Taints: objectsIn(spec.taints)
       .map(({ key, value, effect }) => `${key}${value ? `=${value}` : ""}:${effect}`)
       .join(", "),
     Addresses:
-      objects(status.addresses)
+      objectsIn(status.addresses)
         .map(({ address }) => address)
         .join(", ") || status.reportedAddress,
     Allocatable: pairs(status.allocatable),

@@ -1,6 +1,6 @@
 import pMap from "p-map";
 import { ApiError, type Client, collect, type StoredPod } from "../../client";
-import { causeOf } from "../../client/transport";
+import { causeOf, isGone } from "../../client/transport";
 import type { JsonObject } from "../../core/json";
 import { originOf } from "../../core/pod/origin";
 import { keyOf, type PodName } from "../../core/pod/record";
@@ -24,6 +24,18 @@ export async function nodeNames(client: Client, selector?: string): Promise<stri
 export function unlessMissing(error: unknown): undefined {
   if (error instanceof ApiError && error.status.code === 404) return undefined;
   throw error;
+}
+
+const MOST_TRIES = 5;
+
+/** For a read and a write with a precondition: someone may change the object between the two. */
+export async function untilUncontested<T>(change: () => Promise<T>, tries = 1): Promise<T> {
+  try {
+    return await change();
+  } catch (error) {
+    if (!isGone(error) || tries === MOST_TRIES) throw error;
+    return untilUncontested(change, tries + 1);
+  }
 }
 
 export function isBadNode(error: unknown): error is ApiError {

@@ -45,7 +45,7 @@ export class Admission {
   ) {}
 
   async review(mutating: boolean, value: unknown): Promise<{ answer: object; outcome: Outcome }> {
-    const where = new Location({ value, number: 1, lineOf: () => undefined });
+    const where = Location.of(value);
     const { request } = where.parse(reviewSchema, value);
     const { pod: created, binding } = subjectOf(request, where.at("request", "object"));
     const warnings = warningsOn(request, true);

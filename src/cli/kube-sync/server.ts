@@ -6,6 +6,7 @@ import { createServer, type Server } from "node:https";
 import { badRequest, requireWithin, StatusError } from "../../core/errors";
 import { LIMITS } from "../../core/limits";
 import { TIMINGS } from "../../core/timings";
+import { gauge, metricHeader, metricLine } from "../../wire/prometheus";
 import type { HostPort } from "../arguments";
 import { log, Troubles } from "../log";
 import { authorityOf } from "../serve/listener";
@@ -17,6 +18,7 @@ import type { Reporter } from "./reporter";
 
 const CERTIFICATE_POLL_MS = 1_000;
 const DRAIN_MS = 2_000;
+const REVIEWS = "webhook_reviews_total";
 
 type Reply = [code: number, text: string, type?: string];
 
@@ -74,37 +76,27 @@ export class WebhookServer {
       path === "/mutate",
       await readJson(request),
     );
-    const labels = `webhook="${path.slice(1)}",outcome="${outcome}"`;
+    const labels = JSON.stringify({ webhook: path.slice(1), outcome });
     this.reviews.set(labels, (this.reviews.get(labels) ?? 0) + 1);
     return [200, JSON.stringify(answer), "application/json"];
   }
 
   private metrics(): string {
     const { pods, cluster, serviceAnswers } = this.reporter;
-    const family = (name: string, type: string, help: string, samples: string[]): string =>
-      [
-        `# HELP portledger_${name} ${help}`,
-        `# TYPE portledger_${name} ${type}`,
-        ...samples.map((each) => `portledger_${name}${each}`),
-        "",
-      ].join("\n");
+    const viewAge =
+      pods.currentAt > 0 ? Math.floor((Date.now() - pods.currentAt) / 1000) : undefined;
     return [
-      family(
-        "webhook_reviews_total",
-        "counter",
-        "Reviews, by what was decided, or would have been in audit mode.",
-        Array.from(this.reviews, ([labels, count]) => `{${labels}} ${count}`),
+      metricHeader(REVIEWS, "Reviews, by what was decided, or would have been in audit mode."),
+      ...Array.from(this.reviews, ([labels, count]) =>
+        metricLine(REVIEWS, JSON.parse(labels), count),
       ),
-      family("kube_sync_pods", "gauge", "Pods that want host ports.", [` ${cluster.size}`]),
-      family("kube_sync_service_up", "gauge", "Whether the service took the last report.", [
-        ` ${Number(serviceAnswers)}`,
-      ]),
-      family(
-        "kube_sync_view_age_seconds",
-        "gauge",
-        "How long the cluster has been out of sight.",
-        pods.currentAt > 0 ? [` ${Math.floor((Date.now() - pods.currentAt) / 1000)}`] : [],
+      gauge("kube_sync_pods", "Pods that want host ports.", cluster.size),
+      gauge(
+        "kube_sync_service_up",
+        "Whether the service took the last report.",
+        Number(serviceAnswers),
       ),
+      gauge("kube_sync_view_age_seconds", "How long the cluster has been out of sight.", viewAge),
     ].join("");
   }
 }

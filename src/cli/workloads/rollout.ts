@@ -1,13 +1,13 @@
 // `scale`, `rollout status` and `rollout undo`.
 
 import type { Client } from "../../client/client";
-import { isGone, sleep } from "../../client/transport";
+import { sleep } from "../../client/transport";
 import type { PodName } from "../../core/pod/record";
 import { keyOf } from "../../core/pod/record";
 import type { StoredWorkload } from "../../wire/schemas";
 import { rolloutOf } from "../../wire/wording";
 import { connect } from "../connect";
-import { podName } from "../fleet/lookup";
+import { podName, untilUncontested } from "../fleet/lookup";
 import { complain, EXIT, print, printable, printJson, say, tell, UsageError } from "../terminal";
 
 interface Flags {
@@ -16,7 +16,7 @@ interface Flags {
 }
 
 const POLL_MS = 500;
-const MOST_TRIES = 5;
+
 const KIND_WORD =
   /^(workload|deploy|deployment|replicaset|rs|replicationcontroller|rc|daemonset|ds)s?(\.apps)?$/i;
 
@@ -46,24 +46,16 @@ export async function scale(
       : flags.replicas;
   if (count === undefined) throw new UsageError("say how many, as in `scale web --replicas 3`");
   const [client, name] = [connect(), workloadName(words, flags.namespace)];
-  for (let tries = 1; ; tries++) {
+  const scaled = await untilUncontested(async () => {
     const current = await client.getWorkload(name);
     if (current.kind === "DaemonSet")
       throw new UsageError(
         `${titleOf(current)} runs on every matching node, so it has no count to set`,
       );
-    try {
-      const scaled = await client.putWorkload(name, {
-        ...current,
-        spec: { ...current.spec, replicas: count },
-      });
-      say(flags.output, scaled, `${titleOf(scaled)} scaled to ${count}`);
-      return EXIT.fine;
-    } catch (error) {
-      // Someone changed it between the read and the write.
-      if (!isGone(error) || tries === MOST_TRIES) throw error;
-    }
-  }
+    return client.putWorkload(name, { ...current, spec: { ...current.spec, replicas: count } });
+  });
+  say(flags.output, scaled, `${titleOf(scaled)} scaled to ${count}`);
+  return EXIT.fine;
 }
 
 export async function undo(words: string[], { namespace, output }: Flags): Promise<number> {

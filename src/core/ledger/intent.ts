@@ -2,6 +2,7 @@ import { digest } from "../digest";
 import { originOf } from "../pod/origin";
 import { keyOf, ownsName, type PodRecord, type Terms } from "../pod/record";
 import type { Submission } from "../pod/submission";
+import { LONGEST_NAME } from "../pod/workload";
 import type { Draft } from "./draft";
 import { predecessorsOf } from "./grant";
 import { versionsOf } from "./state";
@@ -69,8 +70,6 @@ export function intentOf(
   }
   return { kind: sameSpec ? "relabel" : "replace", namesake };
 }
-
-const LONGEST_NAME = 253;
 
 /** Settles whether the pod goes to the kubelet, which also depends on its source and its node. */
 export function forKubelet(pod: Submission, source: string, node = ""): Submission {

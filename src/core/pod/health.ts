@@ -1,5 +1,5 @@
 import type { JsonObject } from "../json";
-import { isObject } from "../json";
+import { objectsIn } from "../json";
 
 /** How a pod fares, by the status that its host gave it. */
 export interface Health {
@@ -9,14 +9,12 @@ export interface Health {
   waiting?: string;
 }
 
-const objects = (list: unknown): JsonObject[] => (Array.isArray(list) ? list.filter(isObject) : []);
-
 /** A reporter that gives no Ready condition is taken at its phase. */
 export function healthOf(status: JsonObject): Health {
-  const condition = objects(status.conditions).find(({ type }) => type === "Ready");
+  const condition = objectsIn(status.conditions).find(({ type }) => type === "Ready");
   const containers = [
-    ...objects(status.initContainerStatuses),
-    ...objects(status.containerStatuses),
+    ...objectsIn(status.initContainerStatuses),
+    ...objectsIn(status.containerStatuses),
   ];
   const reasons = containers
     .map(({ state }): unknown => Object(Object(state).waiting).reason)

@@ -60,10 +60,19 @@ export interface Policy {
   paused: boolean;
 }
 
+/** A count, or a percentage of `total`. */
+export function amountOf(
+  amount: number | string,
+  total: number,
+  round: (exact: number) => number,
+): number {
+  return typeof amount === "number" ? amount : round((Number.parseInt(amount, 10) * total) / 100);
+}
+
 /** Whatever in the input asks for ports. */
 export type Claimant = Pick<Workload, "kind" | "namespace" | "name" | "where" | "claimLocations">;
 
-const LONGEST_NAME = 253;
+export const LONGEST_NAME = 253;
 
 export function suffixed(stem: string, suffix: string): string {
   return `${stem.slice(0, LONGEST_NAME - suffix.length - 1).replace(/[.-]+$/, "")}-${suffix}`;

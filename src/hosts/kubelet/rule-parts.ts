@@ -1,6 +1,6 @@
 // The parts that the kubelet's rules are made of.
 
-import { isObject, type JsonObject } from "../../core/json";
+import { isObject, type JsonObject, objectsIn } from "../../core/json";
 import { dnsLabel, isLabel, portNumber } from "../../manifest/fields";
 import { portName } from "../../manifest/kubernetes/pod-schema";
 
@@ -9,8 +9,7 @@ export type Rule = (value: JsonObject) => Fault;
 
 export const isSet = (value: unknown): boolean =>
   value != null && value !== "" && !(Array.isArray(value) && value.length === 0);
-export const objects = (list: unknown): JsonObject[] =>
-  Array.isArray(list) ? list.filter(isObject) : [];
+
 export const at = (value: unknown, key: string): unknown =>
   isObject(value) ? value[key] : undefined;
 
@@ -67,7 +66,7 @@ export const unique = (list: string, key: string): Rule =>
   must(
     list,
     `repeats a ${key}`,
-    (items) => new Set(objects(items).map((item) => item[key])).size === objects(items).length,
+    (items) => new Set(objectsIn(items).map((item) => item[key])).size === objectsIn(items).length,
   );
 export const profile: Rule = ({ type, localhostProfile }) =>
   (type === "Localhost") === isSet(localhostProfile)

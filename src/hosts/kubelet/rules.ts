@@ -2,6 +2,7 @@
 // type that it is filed under, whose fields are known to be well typed.
 
 import type { JsonObject } from "../../core/json";
+import { objectsIn } from "../../core/json";
 import { byteLength } from "../../core/text";
 import { canonicalAddress, dnsSubdomain, isLabel } from "../../manifest/fields";
 import { MIRROR_ANNOTATION } from "../existing-pod";
@@ -19,7 +20,6 @@ import {
   mode,
   must,
   never,
-  objects,
   oneOf,
   port,
   profile,
@@ -32,9 +32,9 @@ const ANNOTATION_BYTES = 256 * 1024;
 const NO_API = "a static pod cannot refer to objects of an API server";
 
 const containers: Rule = (spec) => {
-  const volumes = new Set(objects(spec.volumes).map(({ name }) => name));
+  const volumes = new Set(objectsIn(spec.volumes).map(({ name }) => name));
   const mounts = must("volumeMounts", "names a volume that the pod lacks", (list) =>
-    objects(list).every(({ name }) => volumes.has(name)),
+    objectsIn(list).every(({ name }) => volumes.has(name)),
   );
   const hooks = never(
     "lifecycle livenessProbe readinessProbe startupProbe",
@@ -55,7 +55,7 @@ const containers: Rule = (spec) => {
     ),
   );
   for (const list of ["containers", "initContainers"]) {
-    for (const [index, container] of objects(spec[list]).entries()) {
+    for (const [index, container] of objectsIn(spec[list]).entries()) {
       const fault =
         fitsPod(container) ??
         (list === "initContainers" && container.restartPolicy !== "Always"
@@ -108,7 +108,7 @@ export const RULES: Record<string, Rule> = {
       "securityContext",
       "sets a sysctl of a namespace that the pod shares with its host",
       (context, { hostNetwork, hostIPC }) =>
-        objects(at(context, "sysctls")).every(
+        objectsIn(at(context, "sysctls")).every(
           ({ name }) =>
             !(hostNetwork && /^net[./]/.test(`${name}`)) &&
             !(hostIPC && IPC_SYSCTL.test(`${name}`)),
@@ -140,7 +140,7 @@ export const RULES: Record<string, Rule> = {
       "mountPropagation Bidirectional needs a privileged container",
       (list, { securityContext }) =>
         at(securityContext, "privileged") ||
-        objects(list).every(({ mountPropagation }) => mountPropagation !== "Bidirectional"),
+        objectsIn(list).every(({ mountPropagation }) => mountPropagation !== "Bidirectional"),
     ),
   ),
   ResourceRequirements: all(never("claims", NO_API), ({ requests, limits }) => {
@@ -331,7 +331,7 @@ const APP_ARMOR = "container.apparmor.security.beta.kubernetes.io/";
 
 export function appArmorFault({ metadata, spec }: Record<"metadata" | "spec", JsonObject>): Fault {
   const names = new Set(
-    [...objects(spec.containers), ...objects(spec.initContainers)].map(
+    [...objectsIn(spec.containers), ...objectsIn(spec.initContainers)].map(
       ({ name }) => APP_ARMOR + name,
     ),
   );

@@ -133,11 +133,7 @@ export function readNode(value: unknown, where: Location, nameInUrl?: string): N
 
 export function readPatchedNode(name: string, manifest: string, patch: string): NodeSubmission {
   const value = mergePatch(JSON.parse(manifest), JSON.parse(patch));
-  return readNode(
-    value,
-    new Location({ value, file: "the patched node", number: 1, lineOf: () => undefined }),
-    name,
-  );
+  return readNode(value, Location.of(value, "the patched node"), name);
 }
 
 function toReservation({

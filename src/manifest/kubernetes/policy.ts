@@ -1,7 +1,7 @@
 // What only a kept workload needs: how it rolls, and how long its replicas wait for a silent node.
 
 import * as z from "zod";
-import type { JsonObject } from "../../core/json";
+import { objectsIn } from "../../core/json";
 import { LIMITS } from "../../core/limits";
 import type { Policy, Workload } from "../../core/pod/workload";
 import { KEPT_KINDS } from "../../core/pod/workload";
@@ -89,8 +89,7 @@ export function readPolicy(workload: Workload, written: unknown): Policy {
 
 /** In milliseconds. Undefined if the pod tolerates a silent node for ever. */
 export function patienceOf({ manifest: { spec } }: Workload): number | undefined {
-  const tolerations: JsonObject[] = Array.isArray(spec.tolerations) ? spec.tolerations : [];
-  const own = tolerations.filter(
+  const own = objectsIn(spec.tolerations).filter(
     ({ key, effect }) =>
       (!key || key === "node.kubernetes.io/unreachable") && (!effect || effect === "NoExecute"),
   );

@@ -1,9 +1,11 @@
 // Controllers: a pod template, and how many pods it makes.
+
 import * as z from "zod";
-import { isObject, type JsonObject } from "../../core/json";
+import { type JsonObject, objectsIn } from "../../core/json";
 import type { Location } from "../../core/location";
 import type { Toleration } from "../../core/pod/demand";
 import type { Workload } from "../../core/pod/workload";
+import { amountOf } from "../../core/pod/workload";
 import { type Requirement, requirementsOf } from "../../core/selectors";
 import type { ReadContext } from "../context";
 import { flag, labels, mapping, wholeNumber } from "../fields";
@@ -117,12 +119,8 @@ export function readWorkload(
 function replicasOf(kind: string, spec: Spec, status: unknown): number {
   if (kind === "DaemonSet") return 1;
   if (!kind.endsWith("Job")) return spec.replicas ?? 1;
-  const conditions = isObject(status) && Array.isArray(status.conditions) ? status.conditions : [];
-  const over = conditions.some(
-    (each) =>
-      isObject(each) &&
-      (each.type === "Complete" || each.type === "Failed") &&
-      each.status === "True",
+  const over = objectsIn(Object(status).conditions).some(
+    (each) => (each.type === "Complete" || each.type === "Failed") && each.status === "True",
   );
   return over ? 0 : Math.min(spec.parallelism ?? 1, spec.completions ?? Number.POSITIVE_INFINITY);
 }
@@ -142,8 +140,7 @@ function surgesFirst(kind: string, spec: Spec, replicas: number): boolean {
   const { type, rollingUpdate } =
     (kind === "DaemonSet" ? spec.updateStrategy : spec.strategy) ?? {};
   if (type && type !== "RollingUpdate") return false;
-  const amount = (value: number | string): number =>
-    typeof value === "number" ? value : (Number.parseInt(value, 10) * replicas) / 100;
+  const amount = (value: number | string): number => amountOf(value, replicas, (exact) => exact);
   if (kind === "DaemonSet") return amount(rollingUpdate?.maxSurge ?? 0) > 0;
   return (
     kind === "Deployment" &&

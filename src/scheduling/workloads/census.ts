@@ -84,14 +84,6 @@ export function census({ workload: { versions, policy }, sites, now }: Situation
   );
 }
 
-export function amountOf(
-  amount: number | string,
-  total: number,
-  round: (exact: number) => number,
-): number {
-  return typeof amount === "number" ? amount : round((Number.parseInt(amount, 10) * total) / 100);
-}
-
 export function countOf<Item>(items: readonly Item[], test: (item: Item) => unknown): number {
   return items.filter(test).length;
 }

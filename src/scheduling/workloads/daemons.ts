@@ -3,12 +3,13 @@ import { groupBy } from "../../core/collections";
 import { choose, whyNoNode } from "../../core/fleet/choose";
 import type { Summary } from "../../core/fleet/summary";
 import { emptyNode } from "../../core/occupancy";
+import { amountOf } from "../../core/pod/workload";
 import { affinity } from "../../core/rules/affinity";
 import { nodeName } from "../../core/rules/node-name";
 import { taints } from "../../core/rules/taints";
 import { abridge } from "../../core/text";
 import type { Member, Moves, Situation } from "./census";
-import { amountOf, countOf, isUnsure, shapeOf, startsPerRound } from "./census";
+import { countOf, isUnsure, shapeOf, startsPerRound } from "./census";
 import type { Version } from "./record";
 import { emptySite } from "./record";
 // The plan for a DaemonSet.

@@ -2,9 +2,10 @@
 
 import { groupBy } from "../../core/collections";
 import { choose, whyNoNode } from "../../core/fleet/choose";
+import { amountOf } from "../../core/pod/workload";
 import { rankOf } from "../../core/rules/judge";
 import type { Member, Moves, Situation } from "./census";
-import { amountOf, countOf, isUnsure, shapeOf, startsPerRound } from "./census";
+import { countOf, isUnsure, shapeOf, startsPerRound } from "./census";
 import type { Site, Version } from "./record";
 import { holdUp } from "./record";
 

@@ -10,7 +10,7 @@ import type { Workload } from "../../core/pod/workload";
 import { byteLength, timestamp } from "../../core/text";
 import type { StoredWorkload, WorkloadStatus } from "../../wire/schemas";
 import type { Version, Wish } from "./record";
-import type { Shown } from "./workloads";
+import type { WorkloadView } from "./workloads";
 
 /** `pod` is one replica of `workload`, and `written` its document. */
 export function toWish(
@@ -57,7 +57,7 @@ const NO_STATUS: WorkloadStatus = {
   ...{ availableReplicas: 0, unavailableReplicas: 0, terminatingReplicas: 0, conditions: [] },
 };
 
-export function renderWorkload({ workload, status = NO_STATUS }: Shown): StoredWorkload {
+export function renderWorkload({ workload, status = NO_STATUS }: WorkloadView): StoredWorkload {
   const {
     kind,
     namespace,

@@ -21,7 +21,7 @@ import type { KeptWorkload, Progress, Wish } from "./record";
 import { emptySite, NO_PROGRESS } from "./record";
 import type { WorkloadStore } from "./store";
 
-export interface Shown {
+export interface WorkloadView {
   workload: KeptWorkload;
   status?: WorkloadStatus;
 }
@@ -40,20 +40,20 @@ export class Workloads {
     private readonly clock: Clock,
   ) {}
 
-  get(name: PodName): Shown {
+  get(name: PodName): WorkloadView {
     const workload = this.find(name);
     if (!workload) throw notFound(`workload ${keyOf(name)} not found`);
     return this.shown(workload);
   }
 
-  list(query: PageQuery<EntryCursor>): Page<Shown> {
+  list(query: PageQuery<EntryCursor>): Page<WorkloadView> {
     return mapPage(this.store.page(query), (workload) => this.shown(workload));
   }
 
   put(
     { uid, resourceVersion, version, ...wish }: Wish,
     dryRun = false,
-  ): Shown & { created: boolean } {
+  ): WorkloadView & { created: boolean } {
     const known = this.find(wish);
     if (known && known.kind !== wish.kind)
       throw conflict(
@@ -83,14 +83,14 @@ export class Workloads {
   }
 
   /** Back to the template before this one. */
-  undo(target: Target, dryRun = false): Shown {
+  undo(target: Target, dryRun = false): WorkloadView {
     const { namespace, name, kind, manifest, policy } = this.get(target).workload;
     const version = this.find(target)?.versions[1];
     if (!version) throw conflict(`workload ${keyOf(target)} has had no other template`);
     return this.put({ ...target, namespace, name, kind, manifest, policy, version }, dryRun);
   }
 
-  delete(target: Target, dryRun = false): Shown {
+  delete(target: Target, dryRun = false): WorkloadView {
     const shown = this.get(target);
     requirePreconditions(`workload ${keyOf(target)}`, target, shown.workload);
     if (!dryRun) this.save({ ...shown.workload, deleted: true });
@@ -163,7 +163,7 @@ export class Workloads {
     return workload?.deleted ? undefined : workload;
   }
 
-  private shown(workload: KeptWorkload): Shown {
+  private shown(workload: KeptWorkload): WorkloadView {
     const [current] = workload.versions;
     return {
       workload: { ...workload, versions: [current] },
