@@ -9,6 +9,7 @@ Object.assign(process.env, {
   CLOUDFLARE_CF_FETCH_ENABLED: "false",
 });
 
+const LIBRARIES = ["@hono/zod-openapi", "hono", "jose", "zod"];
 const patience = { testTimeout: 60_000, hookTimeout: 60_000 };
 
 export default defineConfig({
@@ -25,12 +26,14 @@ export default defineConfig({
         ],
         test: {
           name: "workerd",
-          include: ["test/{core,manifest,api}/**/*.test.ts"],
+          include: ["test/{manifest,api}/**/*.test.ts"],
+          // Bundled once, since each test file would fetch their hundreds of modules anew.
+          deps: { optimizer: { ssr: { enabled: true, include: LIBRARIES } } },
           setupFiles: ["test/support/pool.ts", "test/support/cloudflare-limits.ts"],
           ...patience,
         },
       },
-      { test: { name: "node", include: ["test/{cli,simulation}/**/*.test.ts"], ...patience } },
+      { test: { name: "node", include: ["test/{core,cli,simulation}/**/*.test.ts"], ...patience } },
     ],
   },
 });

@@ -12,3 +12,9 @@ globalThis.Proxy = new globalThis.plainProxy(globalThis.plainProxy, {
     return wrapper;
   },
 });
+
+// It also imports the Worker again for each call to an object, which takes two trips to Node.
+const runner = globalThis.__vitest_mocker__.moduleRunner;
+const load = runner.import.bind(runner);
+let worker;
+runner.import = (path) => (path.endsWith("/src/index.ts") ? (worker ??= load(path)) : load(path));
