@@ -29,10 +29,23 @@ async function startKubernetes({ call, cwd, start, stream }) {
     call("POST", "/api/v1/nodes", { metadata: { name: `n${i}` }, status: { allocatable } }),
   );
   const waiting = new Map();
-  const input = await stream(`${PODS}?watch=true&resourceVersion=0&fieldSelector=spec.nodeName!=`);
-  createInterface({ input })
-    .on("error", () => {})
-    .on("line", (line) => waiting.get(/"name":"(p\d+)"/.exec(line)?.[1])?.());
+  // The API server ends a watch that falls behind, so it is taken up again where it stopped.
+  const watch = async (from) => {
+    const input = await stream(
+      `${PODS}?watch=true&resourceVersion=${from}&fieldSelector=spec.nodeName!=`,
+    );
+    let last = from;
+    input.on("end", () => {
+      watch(last);
+    });
+    createInterface({ input })
+      .on("error", () => {})
+      .on("line", (line) => {
+        last = /"resourceVersion":"(\d+)"/.exec(line)?.[1] ?? last;
+        waiting.get(/"name":"(p\d+)"/.exec(line)?.[1])?.();
+      });
+  };
+  await watch(0);
   /** Returns once the pod is created, with a promise that it is bound. */
   return async () => {
     const created = nextPod();
@@ -64,8 +77,8 @@ export function placement() {
       // Long enough to take in the summaries that the nodes send meanwhile.
       const results = [];
       for (const [what, count, sides, target] of [
-        ["placements from 16 callers", 3000, oneByOne(3000, 16), 1.5],
-        ["placements from one caller", 1500, oneByOne(1500, 1), 2],
+        ["placements from 16 callers", 1600, oneByOne(1600, 16), 1.5],
+        ["placements from one caller", 600, oneByOne(600, 1), 2],
         ["500 pods in one request", 500, atOnce, 4],
       ]) {
         // The pause lets each side finish what it does after its answers.

@@ -17,4 +17,8 @@ globalThis.Proxy = new globalThis.plainProxy(globalThis.plainProxy, {
 const runner = globalThis.__vitest_mocker__.moduleRunner;
 const load = runner.import.bind(runner);
 let worker;
-runner.import = (path) => (path.endsWith("/src/index.ts") ? (worker ??= load(path)) : load(path));
+runner.import = (path) => {
+  if (!path.endsWith("/src/index.ts")) return load(path);
+  worker ??= load(path);
+  return worker;
+};
