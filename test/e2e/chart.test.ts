@@ -151,9 +151,9 @@ test("it starts in audit mode, where a clash is a warning and an event", async (
     warnings: expect.stringMatching(/would have refused.*default\/holder/),
   });
   await soon(async () =>
-    expect(await pods("/api/v1/events?fieldSelector=source=portledger")).toMatchObject([
-      { reason: "HostPortConflict", involvedObject: { name: "rival" } },
-    ]),
+    expect(
+      await pods("/api/v1/events?fieldSelector=source=portledger,involvedObject.name=rival"),
+    ).toMatchObject([{ reason: "HostPortConflict", involvedObject: { name: "rival" } }]),
   );
 });
 
