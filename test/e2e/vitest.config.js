@@ -3,7 +3,6 @@ import { defineConfig } from "vitest/config";
 export default defineConfig({
   test: {
     include: ["test/e2e/*.test.ts"],
-    fileParallelism: false,
     testTimeout: 180_000,
     hookTimeout: 180_000,
   },

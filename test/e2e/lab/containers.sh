@@ -55,8 +55,6 @@ clean_up() {
   kill -9 "$unshare" 2>/dev/null || true # which ends pid 1 of the namespace, and so all in it
   wait; sleep 1
   while read -r group; do find "$group" -depth -type d -exec rmdir {} + 2>/dev/null || true; done <"$RUN/cgroups"
-  # The network is the caller's, and Docker has made it drop what it does not forward itself.
-  iptables -P FORWARD ACCEPT; iptables -F; iptables -t nat -F
 }
 if [ "${2:-}" = init ]; then init; exit; fi
 [ -z "$(PATH=$PATH:/usr/sbin ip route show default)" ] || { echo "this changes the firewall; run it in a network namespace of its own" >&2; exit 1; }

@@ -63,8 +63,6 @@ volumePluginDir: $RUN/volume-plugins
 evictionHard: {memory.available: 100Mi}
 imageGCHighThresholdPercent: 100
 Y
-  # An earlier kubelet may have left these.
-  for link in node0 cni0; do ip link del $link 2>/dev/null || true; done
   ip link add node0 type veth peer name node1; ip addr add 10.99.0.1/24 dev node0
   ip link set node0 up; ip link set node1 up
 }
