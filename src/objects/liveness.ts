@@ -1,6 +1,7 @@
-import { TIMINGS } from "../core/timings";
 // In a cluster, a call to an instance that has lost its network or its bucket hangs. A fixed deadline
 // would also end calls that merely have much to do, so a slow call's object is pinged instead.
+
+import { TIMINGS } from "../core/timings";
 
 export class Silence extends Error {}
 

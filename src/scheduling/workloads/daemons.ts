@@ -1,3 +1,5 @@
+// The plan for a DaemonSet.
+
 import { finishes } from "../../core/budget";
 import { groupBy } from "../../core/collections";
 import { choose, whyNoNode } from "../../core/fleet/choose";
@@ -12,7 +14,6 @@ import type { Member, Moves, Situation } from "./census";
 import { countOf, isUnsure, shapeOf, startsPerRound } from "./census";
 import type { Version } from "./record";
 import { emptySite } from "./record";
-// The plan for a DaemonSet.
 
 export function planDaemons(situation: Situation, members: readonly Member[]): Moves {
   const {
