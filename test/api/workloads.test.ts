@@ -318,6 +318,53 @@ describe("nodes that go", () => {
     ).toBeUndefined();
   });
 
+  test.each([
+    [rolling(1, 1), 0],
+    [rolling(1, 1), 1],
+    [rolling(0, 1), 0],
+    [rolling(2, 0), 0],
+  ])("a drain ends though a rollout is stuck %#", async (strategy, drained) => {
+    const { put, pass, replicas, nodes } = await keptFleet(2);
+    await put({ replicas: 4, strategy });
+    await pass();
+    await put({ replicas: 4, strategy, image: "bad" });
+    await pass(10);
+    await nodes[drained].call("PATCH", "", { spec: { unschedulable: true, drain: true } });
+    await pass(16, 0.3, async () => {
+      const serving = (await replicas()).filter(
+        ({ image, state }) => image === "v1" && state === "Running",
+      );
+      expect(serving.length).toBeGreaterThanOrEqual(4 - strategy.rollingUpdate.maxUnavailable);
+    });
+    expect((await replicas()).filter(({ node }) => node === drained)).toEqual([]);
+  });
+
+  test("a drain moves a replica that never gets ready, if it has somewhere to go", async () => {
+    const { put, pass, wanted, replicas, nodes } = await keptFleet(2);
+    await put({ image: "bad" });
+    await pass();
+    const [{ node }] = await replicas();
+    await nodes[1 - node].call("PATCH", "", { spec: { unschedulable: true } });
+    await nodes[node].call("PATCH", "", { spec: { unschedulable: true, drain: true } });
+    await pass();
+    expect(await wanted()).toBe(`${node}:bad`);
+    await nodes[1 - node].call("PATCH", "", { spec: { unschedulable: false } });
+    await pass(8, 1);
+    expect(await wanted()).toBe(`${1 - node}:bad`);
+  });
+
+  test.each([
+    [{ kind: "ReplicaSet" }, "1 of 1 replica available, and 0 updated"],
+    [{ paused: true }, "1 of 1 replica available, and 0 updated; it is paused"],
+  ])("one that does not roll is not said to be updated %#", async (spec, message) => {
+    const { put, pass, status } = await keptFleet(1);
+    await put({ ...spec, paused: undefined });
+    await pass();
+    await put({ ...spec, image: "v2" });
+    await pass();
+    expect((await status()).conditions[1].message).toBe(message);
+  });
+
   test("a deleted one's replica is replaced, and it stays deleted", async () => {
     const { put, pass, wanted, replicas, nodes } = await keptFleet(2, { hosts: false });
     await put();

@@ -72,7 +72,17 @@ export function planReplicated(situation: Situation, members: readonly Member[])
       );
     retire(unproven, staying().length - desired - surge);
   }
-  // Each goes only once a replacement is available.
+  // A replacement may never get ready. So once it has started, a drain does not wait for it
+  // where the old replica does not serve, or where a rollout has its minimum without it.
+  const hasMinimum = rolls && !members.every(isNew) && staying(isAvailable).length >= minimum;
+  if (staying().length >= desired)
+    retire(
+      [...kept].filter(
+        ({ draining, unknown, ready }) => draining && !unknown && (hasMinimum || !ready),
+      ),
+      kept.size,
+    );
+  // Any other goes only once a replacement is available.
   const leaving = [...kept].filter(isLeaving);
   retire(
     leaving,
@@ -96,7 +106,8 @@ export function planReplicated(situation: Situation, members: readonly Member[])
   const shortfall = fallback
     ? Math.max(0, minimum - countOf(active, (member) => !isNew(member) || member.available))
     : 0;
-  const stalled = !fresh.every(isAvailable) || holdUp(progress.setbacks, target.id, now);
+  const stalled =
+    !members.filter(isNew).every(isAvailable) || holdUp(progress.setbacks, target.id, now);
   const room = desired + surge - active.length;
   addStarts(
     moves,

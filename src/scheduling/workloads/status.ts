@@ -41,7 +41,11 @@ export function statusOf(
   const deadline = advance && advance.at + 1000 * policy.progressDeadlineSeconds;
 
   const trouble = complete ? undefined : troubleOf(situation, members, unplaced);
-  const tally = `${done} of ${plural(desired, "replica")} updated and available`;
+  const all = plural(desired, "replica");
+  const stays = (policy.strategy === "OnDelete" || policy.paused) && updated < count(() => true);
+  const tally = stays
+    ? `${available} of ${all} available, and ${updated} updated`
+    : `${done} of ${all} updated and available`;
   const waiting = `${tally}${trouble ? `; ${trouble.message}` : awaited(counted.find((each) => !each.available))}`;
   const condition = (
     type: string,
@@ -64,7 +68,7 @@ export function statusOf(
   const progressing = (): Condition => {
     if (complete) return condition("Progressing", true, "NewReplicaSetAvailable", tally);
     if (deadline === undefined)
-      return condition("Progressing", undefined, "DeploymentPaused", tally);
+      return condition("Progressing", undefined, "DeploymentPaused", `${tally}; it is paused`);
     return condition(
       "Progressing",
       now < deadline,
