@@ -77,7 +77,7 @@ export async function createAndPlace(
   );
 }
 
-export function entryPage(
+function entryPage(
   fleet: PlacingFleet,
   { after, limit }: PageQuery<EntryCursor>,
 ): Promise<Page<DirectoryEntry>> {

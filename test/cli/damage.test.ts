@@ -3,7 +3,7 @@
 import { cpSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
-import { pod, times } from "../support/pods";
+import { pod, times, workload } from "../support/pods";
 import { all, cli, eventually, folder, serve, TOKEN } from "../support/processes";
 
 const backup = join(folder(), "backup.jsonl");
@@ -35,9 +35,9 @@ const DAMAGE = {
 };
 
 /** Serves a copy in which the databases of a class that have `text` are damaged. */
-async function damaged(type, how, text = "") {
+async function damaged(type, how, text = "", from = original) {
   const data = folder();
-  cpSync(join(original, "v3"), join(data, "v3"), { recursive: true });
+  cpSync(join(from, "v3"), join(data, "v3"), { recursive: true });
   const objects = join(data, "v3/do", `portledger-${type}`);
   for (const name of readdirSync(objects).filter((each) => /^[\da-f]{64}\.sqlite$/.test(each))) {
     const [file, journal] = [join(objects, name), join(objects, `${name}-wal`)];
@@ -129,8 +129,39 @@ describe.each(Object.keys(DAMAGE))("a file that is %s", (how) => {
     expect(again.message).toMatch(/portledger-PodDirectory\/\w+\.sqlite is damaged/);
     expect(await run(`export ${join(folder(), "file")}`)).toMatchObject({
       code: 2,
-      stderr: expect.stringContaining("lacks the workloads, the pod directory"),
+      stderr: expect.stringMatching(/lacks the workloads of \d+ shards?, the placed pods of/),
     });
+  });
+});
+
+describe("one shard of the directory", () => {
+  let kept;
+  beforeAll(async () => {
+    const service = await serve();
+    await service.client.putNode("n", {});
+    await service.client.admit("n", pod("pet"));
+    const input = JSON.stringify(
+      ["unlucky", "web"].map((name) => workload("Deployment", name, [])),
+    );
+    await cli(["apply", "--keep", "--wait", "-f", "-"], { env: service.env, input });
+    await stop(service);
+    kept = service.data;
+  });
+
+  test.each([
+    ["garbage", "the workloads of 1 shard"],
+    ["deleted", "1 workload that the service has lost (default/unlucky)"],
+  ])("that is %s costs a backup its own share, and says so", async (how, lacks) => {
+    const { run } = await damaged("PodDirectory", how, "unlucky", kept);
+    const earlier = join(folder({ backup: "earlier" }), "backup");
+    const { code, stderr } = await run(`export ${earlier}`);
+    expect([code, readFileSync(earlier, "utf8")]).toEqual([2, "earlier"]);
+    expect(stderr).toContain(`lacks ${lacks}`);
+    expect((await run("get pods")).stdout).toMatch(/pet.*unlucky-.*web-/s);
+    expect((await run("describe pod pet")).stdout).toContain("default/pet");
+    const { env, client } = await serve();
+    await cli(["import", `${earlier}.partial`], { env });
+    expect((await all(client.workloads())).map(({ metadata }) => metadata.name)).toEqual(["web"]);
   });
 });
 

@@ -2,19 +2,21 @@
 
 import { z } from "@hono/zod-openapi";
 import { groupBy } from "../../core/collections";
-import { requireWithin } from "../../core/errors";
+import { requireWithin, StatusError } from "../../core/errors";
 import { LIMITS } from "../../core/limits";
+import type { Page, PageQuery } from "../../core/page";
+import type { PodName } from "../../core/pod/record";
 import { readPatchedNode } from "../../manifest/kubernetes/node";
-import { directoryOf, fleetOf, workloadsOf } from "../../objects/env";
+import { directoryOf, workloadsOf } from "../../objects/env";
 import { completeIndex, namePage } from "../../objects/repair";
-import { cursorOfEntry } from "../../scheduling/entry";
-import { entryPage } from "../../scheduling/pods";
+import { cursorOfEntry, type DirectoryEntry, type EntryCursor } from "../../scheduling/entry";
 import { mergedPage, shardOfPod } from "../../scheduling/shards";
 import type { SavedWorkload } from "../../scheduling/workloads/workloads";
 import { entrySchema, nodePartSchema, savedWorkloadSchema } from "../../wire/backup";
 import { toList } from "../../wire/render";
+import type { List } from "../../wire/schemas";
 import { parsed } from "../body";
-import { entryQuery, option, paged, podQuery } from "../options";
+import { option, paged, podQuery } from "../options";
 import { route } from "../route";
 
 const NODES = "/v1/backup/nodes";
@@ -30,6 +32,30 @@ const IMPORT = {
     200: ["How many pods were written", z.object({ kind: z.literal("Imported"), pods: z.int() })],
   },
 } as const;
+
+const directoryQuery = paged(z.tuple([z.string(), z.string()]), {
+  partial: option.flag.describe("Go on past a shard that fails, and give its error in unreadable"),
+});
+
+async function directoryList<Item>(
+  kind: string,
+  { after, limit, partial }: z.output<typeof directoryQuery>,
+  nameOf: (item: Item) => PodName,
+  read: (shard: number, query: PageQuery<EntryCursor>) => Promise<Page<Item>>,
+): Promise<List<Item> & { unreadable?: string[] }> {
+  const unreadable: string[] = [];
+  const page = await mergedPage<Item>(
+    limit,
+    (item) => cursorOfEntry(nameOf(item)),
+    (shard, most) =>
+      read(shard, { after, limit: most }).catch((error) => {
+        if (!partial || !(error instanceof StatusError)) throw error;
+        unreadable.push(error.message);
+        return { items: [] };
+      }),
+  );
+  return { ...toList(kind, page), unreadable: partial ? unreadable : undefined };
+}
 
 export const backupRoutes = [
   route(`GET ${NODES}`, {
@@ -79,11 +105,16 @@ export const backupRoutes = [
   route(`GET ${ENTRIES}`, {
     summary: "Export the pod directory",
     roles: [],
-    query: entryQuery,
+    query: directoryQuery,
     answers: { 200: ["A page of entries", anyList] },
     handle: async ({ query, env }) => [
       200,
-      toList("EntryList", await entryPage(fleetOf(env), query)),
+      await directoryList<DirectoryEntry>(
+        "EntryList",
+        query,
+        (entry) => entry,
+        (shard, page) => directoryOf(env, shard, true).list(page),
+      ),
     ],
   }),
 
@@ -103,16 +134,17 @@ export const backupRoutes = [
   route(`GET ${WORKLOADS}`, {
     summary: "Export the workloads",
     roles: [],
-    query: entryQuery,
+    query: directoryQuery,
     answers: { 200: ["A page of workloads, with their earlier templates", anyList] },
-    async handle({ query: { after, limit }, env }) {
-      const page = await mergedPage<SavedWorkload>(
-        limit,
-        ({ workload }) => cursorOfEntry(workload),
-        (shard, most) => workloadsOf(env, shard, true).backUp({ after, limit: most }),
-      );
-      return [200, toList("SavedWorkloadList", page)];
-    },
+    handle: async ({ query, env }) => [
+      200,
+      await directoryList<SavedWorkload>(
+        "SavedWorkloadList",
+        query,
+        ({ workload }) => workload,
+        (shard, page) => workloadsOf(env, shard, true).backUp(page),
+      ),
+    ],
   }),
 
   route(`POST ${WORKLOADS}`, {

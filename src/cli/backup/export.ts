@@ -1,16 +1,21 @@
 import { createWriteStream, existsSync, renameSync, rmSync } from "node:fs";
 import { pipeline } from "node:stream/promises";
 import { ApiError, Client, collect, type List } from "../../client";
-import { type Query, Transport } from "../../client/transport";
+import { type Query, sleep, Transport } from "../../client/transport";
 import type { PodRow } from "../../core/ledger/draft";
-import { plural } from "../../core/text";
+import { isWanted, keyOf, type PodName } from "../../core/pod/record";
+import { abridge, plural } from "../../core/text";
 import { connection } from "../connect";
-import { unlessMissing } from "../fleet/lookup";
+import { isBadNode, unlessMissing } from "../fleet/lookup";
 import { complain, EXIT, progress, reasonOf, tell, UsageError } from "../terminal";
 import type { Entry } from "./format";
 import { inParts, type Part, toLines } from "./format";
 
 const TRIES_FOR_A_SNAPSHOT = 5;
+/** For the replicas of a workload that was just deleted to be stopped. */
+const STOPPING_MS = 3_000;
+
+type Saved = { workload: PodName };
 
 type Page<Item> = List<Item> & { ground: { revision: number }; unreadable?: string[] };
 
@@ -58,15 +63,21 @@ class Exporter {
   private readonly options = { ...connection(), timeoutMs: 60_000 };
   private readonly transport = new Transport(this.options);
 
-  async workloads(): Promise<object[]> {
-    const pages = await this.pages<object>("/v1/backup/workloads")
-      .catch(unlessMissing)
-      .catch(this.leaveOut("the workloads"));
-    return pages?.flatMap(({ items }) => items) ?? [];
+  private readonly client = new Client(this.options);
+  /** By workload: one of its replicas. */
+  private readonly replicas = new Map<
+    string,
+    { owner: PodName; pod: PodName & { node: string } }
+  >();
+
+  async workloads(): Promise<Saved[]> {
+    return (
+      (await this.directory<Saved>("/v1/backup/workloads", "workloads").catch(unlessMissing)) ?? []
+    );
   }
 
   /** The directory after the nodes, so that it has the last word on where a placed pod is, and a workload finds its replicas. */
-  async *parts(workloads: readonly object[]): AsyncGenerator<Part> {
+  async *parts(workloads: readonly Saved[]): AsyncGenerator<Part> {
     const listed = await this.pages<string>("/v1/backup/nodes");
     const names = listed.flatMap(({ items }) => items);
     this.missing.push(...(listed[0]?.unreadable ?? []));
@@ -75,11 +86,42 @@ class Exporter {
       yield* await this.node(name).catch(this.leaveOut(`node ${name}`));
       step();
     }
-    const entries = (
-      await this.pages<Entry>("/v1/backup/pods").catch(this.leaveOut("the pod directory"))
-    ).flatMap(({ items }) => items);
+    const entries = await this.directory<Entry>("/v1/backup/pods", "placed pods");
+    await this.noteLostWorkloads(workloads);
     for (const some of inParts(entries)) yield { kind: "Entries", entries: some };
     for (const some of inParts(workloads)) yield { kind: "Workloads", workloads: some };
+  }
+
+  /** `partial` is asked for only once it is needed, since an older service refuses it. */
+  private async directory<Item>(path: string, what: string): Promise<Item[]> {
+    const pages = await this.pages<Item>(path).catch((error) => {
+      if (!isBadNode(error)) throw error;
+      return this.pages<Item>(path, { partial: true });
+    });
+    const errors = new Set(pages.flatMap(({ unreadable = [] }) => unreadable));
+    for (const message of errors) complain("error", message);
+    if (errors.size > 0) this.missing.push(`the ${what} of ${plural(errors.size, "shard")}`);
+    return pages.flatMap(({ items }) => items);
+  }
+
+  /** Only their replicas show that a directory shard has lost its workloads. */
+  private async noteLostWorkloads(saved: readonly Saved[]): Promise<void> {
+    for (const { workload } of saved) this.replicas.delete(keyOf(workload));
+    if (this.replicas.size === 0) return;
+    await sleep(STOPPING_MS);
+    const lost: string[] = [];
+    for (const [key, { owner, pod }] of this.replicas) {
+      const unknown = await this.client.getWorkload(owner).then(
+        () => false,
+        (error) => error instanceof ApiError && error.status.code === 404,
+      );
+      const replica = unknown ? await this.client.getPod(pod).catch(unlessMissing) : undefined;
+      if (replica && ["Granted", "Running"].includes(replica.status.state)) lost.push(key);
+    }
+    if (lost.length > 0)
+      this.missing.push(
+        `${plural(lost.length, "workload")} that the service has lost (${abridge(lost, 5)}); apply or import each again, or delete its replicas`,
+      );
   }
 
   private leaveOut(what: string): (error: unknown) => [] {
@@ -116,8 +158,12 @@ class Exporter {
         .filter(({ record }) => record.revision <= ground.revision)
         .sort((a, b) => a.record.revision - b.record.revision),
     ];
-    const events =
-      (await collect(new Client(this.options).events(name)).catch(unlessMissing)) ?? [];
+    for (const { record } of pods) {
+      if (!record.workload || !isWanted(record)) continue;
+      const owner = { namespace: record.namespace, name: record.workload.name };
+      this.replicas.set(keyOf(owner), { owner, pod: { ...owner, name: record.name, node: name } });
+    }
+    const events = (await collect(this.client.events(name)).catch(unlessMissing)) ?? [];
     this.nodes += Number("node" in ground);
     this.pods += pods.length;
     const parts = inParts([

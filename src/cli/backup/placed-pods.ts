@@ -37,10 +37,8 @@ export class PlacedPods {
     return this.latest.size;
   }
 
-  /** The installation may have bound the pod elsewhere since. A successor counts only with `anyVersion`. */ noteMoved(
-    entry: Entry,
-    anyVersion: boolean,
-  ): void {
+  /** The installation may have bound the pod elsewhere since. A successor counts only with `anyVersion`. */
+  noteMoved(entry: Entry, anyVersion: boolean): void {
     const copy = this.latest.get(keyOf(entry));
     if (
       copy &&

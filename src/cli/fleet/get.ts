@@ -25,7 +25,7 @@ import {
   toRows,
   WORKLOAD_COLUMNS,
 } from "./columns";
-import { fromEach, matching, nodeNames, podName } from "./lookup";
+import { fromEach, matching, nodeNames, podName, unlessBadNode } from "./lookup";
 
 interface GetFlags {
   node?: string;
@@ -148,7 +148,9 @@ async function readPods(
     ? await podsOn(node)
     : [
         ...(await fromEach(await nodeNames(client), podsOn)),
-        ...(await collect(client.scheduledPods())).filter(({ spec }) => !spec.nodeName),
+        ...((await collect(client.scheduledPods()).catch(unlessBadNode)) ?? []).filter(
+          ({ spec }) => !spec.nodeName,
+        ),
       ];
   const found = matching(pods, flags.selector).filter(
     ({ metadata, status }) =>

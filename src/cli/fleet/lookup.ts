@@ -94,7 +94,9 @@ export async function lookForPod(
   name: PodName,
   node: string | undefined,
 ): Promise<Found | undefined> {
-  const pod = await client.getPod({ ...name, node }).catch(unlessMissing);
+  const read = client.getPod({ ...name, node }).catch(unlessMissing);
+  // The nodes can be asked without the directory.
+  const pod = await (node === undefined ? read.catch(unlessBadNode) : read);
   if (pod || node !== undefined) return pod && { node: node ?? pod.spec.nodeName, pod };
   const all = await fromEach(await nodeNames(client), async (each) => [
     { node: each, pod: await client.getPod({ ...name, node: each }) },

@@ -8,7 +8,7 @@ import type { StoredPod } from "../../wire/schemas";
 import { rolloutOf } from "../../wire/wording";
 import { connect } from "../connect";
 import { patchNode } from "../fleet/change";
-import { unlessMissing } from "../fleet/lookup";
+import { unlessBadNode, unlessMissing } from "../fleet/lookup";
 import { complain, EXIT, print, printable, printJson, tell } from "../terminal";
 
 const POLL_MS = 500;
@@ -23,15 +23,21 @@ export async function drain(
   report(`node ${node} cordoned`);
 
   const deadline = Date.now() + timeout * 1000;
-  const kept = new Set((await collect(client.workloads())).map(({ metadata }) => keyOf(metadata)));
   const ownerOf = ({ metadata: { namespace }, status }: StoredPod): PodName => ({
     namespace,
     name: status.workload?.name ?? "",
   });
+  const orphaned = new Set<string>();
+  const replicas = (await collect(client.pods(node, { live: true }))).filter(
+    ({ status }) => status.workload,
+  );
+  for (const [key, owner] of new Map(replicas.map(ownerOf).map((each) => [keyOf(each), each])))
+    if (!(await client.getWorkload(owner).catch(unlessMissing).catch(unlessBadNode)))
+      orphaned.add(key);
   const whyItStays = (pod: StoredPod): string | undefined => {
     const { workload, source, state } = pod.status;
     if (workload?.kind === "DaemonSet") return `it belongs to daemonset ${workload.name}`;
-    return workload && (kept.has(keyOf(ownerOf(pod))) || state === "Terminating")
+    return workload && (!orphaned.has(keyOf(ownerOf(pod))) || state === "Terminating")
       ? undefined
       : `no workload keeps it (source ${source})`;
   };
@@ -48,6 +54,8 @@ export async function drain(
     for (const name of moving) {
       if (names.has(name)) continue;
       moving.delete(name);
+      // It is told of below.
+      if (pods.some(({ metadata }) => keyOf(metadata) === name)) continue;
       moved.push(name);
       report(`pod ${name} moved`);
     }
