@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { allocatableOf } from "../../src/cli/agent/capacity";
-import { pod, seen, workload } from "../support/pods";
+import { node, pod, seen, workload } from "../support/pods";
 import { all, cli, eventually, folder, serve } from "../support/processes";
 
 const web = { namespace: "default", name: "web" };
@@ -33,6 +33,29 @@ test("a file without a count keeps the one that scale set, and a mistake in it c
   expect((await run("describe workload web")).stdout).toMatch(/3 desired.*Pods:\nNAME +NODE/s);
   expect((await run("delete -f -", file)).stdout).toBe("deployment default/web deleted\n");
   await eventually(async () => expect(await uids(client)).toEqual([]));
+});
+
+test("delete -f takes away a node together with the workloads that run on it", async () => {
+  const { env, client } = await serve();
+  const input = [node("n"), workload("DaemonSet", "logs", [80])]
+    .map((each) => JSON.stringify(each))
+    .join("\n---\n");
+  await cli(["apply", "--keep", "--wait", "-f", "-"], { env, input });
+  expect(await all(client.ports("n"))).toHaveLength(1);
+  expect(await cli(["delete", "-f", "-"], { env, input })).toMatchObject({
+    code: 0,
+    stdout: "daemonset default/logs deleted\nnode n deleted\n",
+  });
+});
+
+test("a cordon that was lifted is no reason to refuse a backup", async () => {
+  const { run } = await fleet();
+  const file = join(folder(), "backup");
+  await run(`export ${file}`);
+  await run("cordon a");
+  expect((await run(`import ${file}`)).stderr).toContain("node a has other settings");
+  await run("uncordon a");
+  expect((await run(`import ${file}`)).code).toBe(0);
 });
 
 test("a drain lists what it will not move, and fails on what has nowhere to go", async () => {

@@ -1,5 +1,5 @@
 import pMap from "p-map";
-import type { Client } from "../../client";
+import { type Client, collect } from "../../client";
 import { originOf } from "../../core/pod/origin";
 import type { PodName } from "../../core/pod/record";
 import { keyOf } from "../../core/pod/record";
@@ -90,10 +90,21 @@ async function removeWritten(flags: DeleteFlags & InputFlags): Promise<number> {
   const rank = ({ pod }: Found): number => Number(pod.status.state !== "Waiting");
   for (const each of found.sort((a, b) => rank(a) - rank(b))) await deletePod(client, each, flags);
   for (const name of nodes.keys())
-    await deleteNode(client, name, flags).catch(
-      (error) => unlessMissing(error) ?? missing(`node ${name}`),
-    );
+    await deleteReplicas(client, name, kept)
+      .then(() => deleteNode(client, name, flags))
+      .catch((error) => unlessMissing(error) ?? missing(`node ${name}`));
   return code;
+}
+
+/** The service stops them a moment after their workload is deleted, which is too late for their node. */
+async function deleteReplicas(client: Client, node: string, kept: Workload[]): Promise<void> {
+  if (kept.length === 0) return;
+  const owners = new Set(kept.map(keyOf));
+  for (const { metadata, status } of await collect(client.pods(node, { live: true }))) {
+    const { namespace, name, uid } = metadata;
+    if (status.workload && owners.has(keyOf({ namespace, name: status.workload.name })))
+      await client.deletePod({ namespace, name, node, uid }).catch(unlessMissing);
+  }
 }
 
 async function deleteWorkload(

@@ -1,6 +1,7 @@
 // Puts a backup's part of a node into a ledger.
 
 import { conflict, type StatusError } from "../errors";
+import { canonicalJson } from "../json";
 import { isPod, type Owner } from "../pod/holder";
 import { displaces, scopedName } from "../pod/origin";
 import { isLive, isWanted, keyOf, ownsName, type PodRecord } from "../pod/record";
@@ -82,7 +83,7 @@ export function restore(draft: Draft, part: NodePart, overwrite: boolean): numbe
       { kind: "history", events: part.events, horizon: part.horizon },
     );
   } else if (current?.manifest !== part.node.manifest) {
-    if (current && current.manifest !== "{}" && !overwrite)
+    if (current && current.manifest !== "{}" && !overwrite && !sameSettings(current, part.node))
       throw clash(`node ${before.stated.name} has other settings`);
     draft.setNode({ ...part.node, uid: current?.uid ?? part.node.uid });
   }
@@ -113,6 +114,15 @@ export function restore(draft: Draft, part: NodePart, overwrite: boolean): numbe
       message: `${plural(rows.length, "pod")} came from a backup`,
     });
   return rows.length;
+}
+
+/** A cordon that was lifted is as good as none. */
+function sameSettings(...nodes: [NodeRecord, NodeRecord]): boolean {
+  const [ours, theirs] = nodes.map(({ manifest }) => {
+    const { spec, ...rest } = JSON.parse(manifest);
+    return canonicalJson({ ...rest, spec: { unschedulable: false, ...spec } });
+  });
+  return ours === theirs;
 }
 
 function lastingMeta(own: LedgerMeta, theirs: LedgerMeta): LedgerMeta {
