@@ -96,15 +96,16 @@ export function answerTo(
   return [decision.admitted ? (changed ? 201 : 200) : 202, decision];
 }
 
-/** A body that names no pod is about the one in the URL. */
+/** A body without a name is about what the URL names. */
 export function requireSameName(
   inBody: { namespace?: string | null; name?: string | null } | null | undefined,
   inUrl: PodName,
+  what = "pod",
 ): void {
   const named = keyOf({
     namespace: inBody?.namespace || inUrl.namespace,
     name: inBody?.name || inUrl.name,
   });
   if (named === keyOf(inUrl)) return;
-  throw badRequest(`the body is about pod ${named}, but the URL names ${keyOf(inUrl)}`);
+  throw badRequest(`the body is about ${what} ${named}, but the URL names ${keyOf(inUrl)}`);
 }

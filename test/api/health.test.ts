@@ -43,6 +43,7 @@ describe("endpoints", () => {
       { name: "granted", address: "192.0.2.1" },
     ]);
     expect(await names("port=none")).toEqual([]);
+    expect([await names("port=80"), await names("port=81")]).toEqual([["up", "granted"], []]);
     expect(await names(`continue=${(await list("limit=1")).metadata.continue}`)).toEqual([
       "granted",
     ]);

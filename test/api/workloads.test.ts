@@ -249,6 +249,12 @@ describe("rollouts", () => {
     expect(await wanted()).toBe("0:v2 1:v2");
   });
 
+  test("a deadline that passes before a replica can be available is a warning", async () => {
+    const { put, status } = await keptFleet(1);
+    await put({ minReadySeconds: 600 });
+    expect((await status()).warnings).toEqual([expect.stringContaining("will read as stuck")]);
+  });
+
   test("a ReplicaSet does not roll, and says so", async () => {
     const { put, pass, wanted, status } = await keptFleet(1);
     for (const image of ["v1", "v2"]) {

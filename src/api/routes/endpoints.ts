@@ -84,7 +84,7 @@ export const endpointsRoute = route("GET /v1/endpoints", {
   query: paged(z.tuple([z.string(), z.int()]), {
     labelSelector,
     namespace: option.text,
-    port: option.text.describe("The name of a port"),
+    port: option.text.describe("The name of a port, or its number on the host"),
     format: z.literal("prometheus", "must be prometheus").optional(),
   }),
   answers: {

@@ -46,6 +46,7 @@ function readWish(body: Document[], name: PodName): Wish {
   requireSameName(
     { ...workload, name: workload.generateName ? `${workload.name}*` : workload.name },
     name,
+    "workload",
   );
   const [pod] = toSubmissions([{ ...workload, replicas: 1 }]) as [Submission];
   return toWish(workload, pod, written, { policy, patienceMs: patienceOf(workload) });

@@ -59,7 +59,7 @@ export function addFleetCommands(program: Subcommand): void {
     )
     .option("-n, --namespace <name>", "by default all")
     .option("-A, --all-namespaces", "the default")
-    .option("--port <port>", "only what has this port; for endpoints, its name")
+    .option("--port <port>", "only what has this port; endpoints also take its name")
     .option("-w, --watch", "go on, and print what changes")
     .prints("text", "wide", "json", "yaml")
     .examples(

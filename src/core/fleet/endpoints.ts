@@ -14,7 +14,7 @@ import type { Endpoint } from "../values";
 export interface EndpointFilter {
   labelSelector?: Requirement[];
   namespace?: string;
-  /** The name of a port. Other ports are left out. */
+  /** The name of a port, or its number on the host. Other ports are left out. */
   port?: string;
 }
 
@@ -63,6 +63,8 @@ export function narrowed(
     !matchesLabels(labelSelector, endpoint.labels)
   )
     return [];
-  const ports = endpoint.ports.filter(({ name }) => !port || name === port);
+  const ports = endpoint.ports.filter(
+    ({ name, hostPort }) => !port || name === port || `${hostPort}` === port,
+  );
   return port && ports.length === 0 ? [] : [{ ...endpoint, ports }];
 }

@@ -77,6 +77,11 @@ export function renderWorkload({ workload, status = NO_STATUS }: WorkloadView): 
     ...(behind
       ? [`this ${kind} does not roll: a replica keeps its template until it is deleted`]
       : []),
+    ...(policy.minReadySeconds >= policy.progressDeadlineSeconds
+      ? [
+          `minReadySeconds is not below progressDeadlineSeconds (${policy.progressDeadlineSeconds}), so a rollout will read as stuck while it waits`,
+        ]
+      : []),
   ];
   return {
     apiVersion: kind === "ReplicationController" ? "v1" : "apps/v1",
