@@ -13,7 +13,7 @@ export interface LeaseOptions<Name extends string = string> extends CallOptions 
   node?: string;
   nodeSelector?: Record<string, string>;
   tolerations?: readonly Toleration[];
-  /** Made up by default. A second lease under a name that is in use is refused. */
+  /** Made up by default. A name that is in use on the node is refused. */
   name?: string;
   namespace?: string;
   labels?: Record<string, string>;
