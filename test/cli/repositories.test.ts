@@ -86,6 +86,9 @@ test.each([
     "helm template chart",
   ],
   [{ "a.yaml": "kind: Pod\nmetadata:\n  name: {{ name }}\nspec: {}" }, "is a template"],
+  [{ "a.json": pod("a", [], { metadata: { namespace: "$STAGE" } }) }, "is a template"],
+  [{ "roles/a/templates/compose.yml.j2": compose("{{ port }}") }, "is a template"],
+  [{ "c.json": { ...service("s", 30080), apiVersion: "a.io/v1", kind: "Search" } }, "nodePort"],
   [{ "web.container": "[Container]\nPublishPort=80:80" }, "quadlet"],
   [
     { "o/kustomization.yaml": "resources: [../b]", "o/a.json": pod("ok", [80]) },
@@ -126,6 +129,10 @@ test.each([
     { "compose.yaml": "services: {a: {extends: {file: b.yml, service: b}}}" },
     'compose.yaml:1 (Service "a"): services.a.extends: names "b.yml"',
   ],
+  [
+    { "compose.yaml": compose(1), "compose.override.yaml": 'services: {app: {ports: ["1:81"]}}' },
+    "repeats host port 1/TCP of services.app.ports[0] in compose.yaml:4",
+  ],
   [{ "compose.yaml": compose(1), ".env": "A=1\nthe secret\n" }, ".env:2: must be NAME=VALUE"],
   [
     { "compose.yaml": compose(1), ".env": `A=xx\n${"A=$A$A\n".repeat(40)}` },
@@ -136,6 +143,19 @@ test.each([
     code: 2,
     stderr: expect.stringContaining(message),
   });
+});
+
+test("a fault further down says how to check the rest", async () => {
+  const files = { "compose.yaml": compose(1), "old/compose.yaml": "include: [gone.yaml]" };
+  const { code, stderr } = await check(files, ".");
+  const [flag] = /--exclude .*/.exec(stderr);
+  expect([code, (await check(files, `${flag} .`)).code]).toEqual([2, 0]);
+});
+
+test("a dump among the manifests is read as a dump alone", async () => {
+  const dump = list(node("n"), running(pod("a", [80]), "n"), pod("unbound", [80]));
+  const files = { "dump.json": dump, "new.json": pod("new", [81]) };
+  expect((await check(files, "--strict --cluster dump.json .")).code).toBe(0);
 });
 
 test("two checkouts of one name clash, and --env-file replaces .env", async () => {

@@ -1,3 +1,4 @@
+import { dirname, relative } from "node:path";
 import { check } from "../../core/check/check";
 import { StatusError } from "../../core/errors";
 import { plural } from "../../core/text";
@@ -35,8 +36,15 @@ export async function checkFiles(paths: string[], flags: CheckFlags): Promise<nu
     if (flags.output === "json") printJson(error.toStatus());
     if (flags.output === "github")
       annotate({ ...error.location, level: "error", title: error.message });
+    const { file } = error.location;
+    if (file && liesDeepIn(paths, file))
+      error.message += `; to check the rest, add --exclude ${file}`;
     throw error;
   }
+}
+
+function liesDeepIn(folders: readonly string[], file: string): boolean {
+  return folders.some((folder) => /^(?!\.\.)./.test(relative(folder, dirname(file))));
 }
 
 async function judgeFiles(paths: string[], flags: CheckFlags): Promise<number> {

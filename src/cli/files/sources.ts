@@ -28,7 +28,7 @@ import {
   withHelmSource,
 } from "./read";
 import type { Unread } from "./strays";
-import { hasTemplate, looksLikeManifest } from "./strays";
+import { hasTemplate, looksLikeManifest, RENDER_IT } from "./strays";
 import type { Found, FoundProject, WalkFlags } from "./walk";
 import { Walk } from "./walk";
 
@@ -186,7 +186,7 @@ class SourceReader {
       text === undefined
         ? "cannot be read"
         : hasTemplate(text)
-          ? "is a template; render it, and check the result"
+          ? RENDER_IT
           : source.kustomized && "may be a patch; check the output of kustomize build";
     try {
       if (source.fault) throw source.fault;

@@ -32,6 +32,14 @@ export function quadlet(file: string): Unread[] {
   ];
 }
 
+export const TEMPLATE = /\.(ya?ml|json)\.(j2|jinja2?|tpl|tmpl|gotmpl|template|erb)$/i;
+export const RENDER_IT = "is a template; render it, and check the result";
+
+export function template(file: string): Unread[] {
+  const text = decodeText(readBytes(file));
+  return looksLikeManifest(text) ? [{ file, message: RENDER_IT }] : [];
+}
+
 export interface Tooling {
   unread: Unread[];
   /** The files and folders that only mean something to the tool. */
@@ -98,9 +106,13 @@ function kustomization(file: string, names: readonly string[]): Tooling {
   };
 }
 
-/** Go, Jinja and ERB templates, but not Compose's variables. */
+/** A variable where no shell script has one. */
+const FOR_ENVSUBST =
+  /\b(name|namespace|replicas|(host|container|node)Port|hostIP|nodeName|cpu|memory)"?: *["']?[\w.-]{0,63}\$\{?[A-Za-z_]/;
+
+/** Go, Jinja, ERB and envsubst templates, but not Compose's variables. */
 export function hasTemplate(text: string): boolean {
-  return /(?<!\$)\{[{%]|<%/.test(text);
+  return /(?<!\$)\{[{%]|<%/.test(text) || (text.includes("apiVersion") && FOR_ENVSUBST.test(text));
 }
 
 /** For a file that does not parse. Folders also hold JSON with comments, and YAML of other dialects. */

@@ -5,9 +5,9 @@ import { decodeText } from "../../manifest/parse/text";
 import { ifPossible, reasonOf } from "../terminal";
 import type { ComposeFlags } from "./compose";
 import { environmentOfOthers, filesIn, isDefaultFile } from "./compose";
-import { access, identityOf, readBytes } from "./read";
+import { access, identityOf, isFile, readBytes } from "./read";
 import type { Tooling, Unread } from "./strays";
-import { isKustomization, QUADLET, quadlet, toolingIn } from "./strays";
+import { isKustomization, QUADLET, quadlet, TEMPLATE, template, toolingIn } from "./strays";
 
 export interface Found {
   path: string;
@@ -27,6 +27,8 @@ export interface FoundProject {
 
 export interface WalkFlags extends ComposeFlags {
   exclude?: string[];
+  /** Dumps, which are read apart, even where they lie among the manifests. */
+  cluster?: string[];
   /** For a check, which says what it cannot read and goes on. `apply` must not leave a pod out. */
   lenient?: boolean;
 }
@@ -48,6 +50,7 @@ export class Walk {
       if (path === "-") this.found.set(path, { path, named: true });
       else this.visit({ path, named: true }, path);
     }
+    for (const dump of flags.cluster?.filter(isFile) ?? []) this.found.delete(identityOf(dump));
   }
 
   /** In the order of the command line, and by name within a folder. */
@@ -67,6 +70,8 @@ export class Walk {
     if (stats?.isDirectory()) this.enter(entry, root);
     else if (lenient && stats?.isFile() && QUADLET.test(path))
       this.unread.push(...(this.attempt(entry, () => quadlet(path)) ?? []));
+    else if (lenient && !named && stats?.isFile() && TEMPLATE.test(path))
+      this.unread.push(...(ifPossible(() => template(path)) ?? []));
     else if (lenient && named && isKustomization(path))
       this.unread.push({
         file: path,

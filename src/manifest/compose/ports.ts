@@ -133,7 +133,9 @@ export function withoutRepeats(mappings: readonly PortMapping[]): PortMapping[] 
         repeated ||= same;
       } else if (!isPick(entry)) {
         const port = `${Math.max(ours.first, theirs.first)}/${entry.protocol}`;
-        throw entry.where.repeats(`host port ${port} of ${other.where.field}`);
+        const { file } = other.where.document;
+        const elsewhere = file === entry.where.document.file ? "" : ` in ${other.where.describe()}`;
+        throw entry.where.repeats(`host port ${port} of ${other.where.field}${elsewhere}`);
       }
       return false;
     });

@@ -13,6 +13,7 @@ const POLICIES =
   /^(CustomResourceDefinition|PodSecurityPolicy|SecurityContextConstraints|(Cluster)?Policy|ValidatingAdmissionPolicy|ConstraintTemplate)$/;
 const USES_HOST =
   /hostport|hostnetwork\w*\\?"?: ?\\?"?(true|yes|on)|"(network(mode|type)?|provider)":"host(network)?"/i;
+const FIXES_NODE_PORT = /"nodePort":"?[1-9]/;
 
 /** A workload, if it has a pod template that can be read. Else a warning, if it may use the host's ports. */
 export function readCustomResource(
@@ -46,7 +47,15 @@ export function readCustomResource(
       why = `its template cannot be read (${error.causes[0]?.field}: ${error.causes[0]?.message ?? error.message})`;
     }
   }
-  if (POLICIES.test(kind) || !USES_HOST.test(JSON.stringify(value))) return undefined;
+  if (POLICIES.test(kind)) return undefined;
+  const text = JSON.stringify(value);
+  if (context.facts && kind !== "Service" && FIXES_NODE_PORT.test(text))
+    context.warn(
+      where,
+      `sets a nodePort, but ${why}, so that is not checked; check the Services that it makes (kubectl get services -o yaml)`,
+      "unread",
+    );
+  if (!USES_HOST.test(text)) return undefined;
   const advice =
     "check the pods that it makes (kubectl get pods -o yaml), or list its ports in a PortClaim";
   context.warn(
