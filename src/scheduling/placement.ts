@@ -3,7 +3,7 @@
 
 import { finishes, withBudget } from "../core/budget";
 import { keyFor } from "../core/check/host-kinds";
-import { groupBy, zip } from "../core/collections";
+import { zip } from "../core/collections";
 import { type Choice, choose, type NodesByReason, whyNoNode } from "../core/fleet/choose";
 import type { Load, Shape } from "../core/fleet/guess";
 import type { Summary } from "../core/fleet/summary";
@@ -18,6 +18,7 @@ import type { Directory, Tried } from "./directory";
 import type { DirectoryEntry } from "./entry";
 import { refusedResult, toSubmission } from "./entry";
 import type { Fleet, Remote } from "./fleet";
+import { withFewPairs } from "./pairing";
 import { ALL_SHARDS, inGroups, shardOfPod } from "./shards";
 import type { IndexCalls } from "./view";
 
@@ -200,32 +201,25 @@ class Placement {
     });
     const outcomes = choose(shapes, options);
     const decided = zip(zip(open.slice(0, outcomes.length), shapes), outcomes);
-    const steps: Step[] = [];
-    for (const group of groupBy(decided, ([[, shape], outcome]) =>
-      "node" in outcome ? shape : outcome,
-    ).values()) {
-      // Alike pods of one directory shard get the same nodes, which takes fewer calls.
-      const pods =
-        group.length > 1
-          ? [...groupBy(group, ([[ticket]]) => shardOfPod(ticket.pod)).values()].flat()
-          : group;
-      const places = [
-        ...groupBy(group, ([, outcome]) => "node" in outcome && outcome.node).values(),
-      ].flat();
-      for (const [[[ticket]], [, outcome]] of zip(pods, places)) {
-        if ("node" in outcome && !dryRun) view.assume(outcome.node.name, ticket.key, outcome.load);
-        steps.push(
-          "node" in outcome
-            ? { ticket, ...outcome }
-            : {
-                ticket,
-                objections: whyNoNode(outcome.reasons, nodes.length),
-                nodesByReason: outcome.reasons,
-              },
-        );
-      }
-    }
-    return steps;
+    const matches = withFewPairs(
+      decided.flatMap(([[ticket, shape], choice]) =>
+        "node" in choice ? { pod: ticket, shard: shardOfPod(ticket.pod), shape, choice } : [],
+      ),
+    );
+    for (const { pod, choice } of dryRun ? [] : matches)
+      view.assume(choice.node.name, pod.key, choice.load);
+    return [
+      ...matches.map(({ pod, choice }) => ({ ticket: pod, ...choice })),
+      ...decided.flatMap(([[ticket], outcome]) =>
+        "node" in outcome
+          ? []
+          : {
+              ticket,
+              objections: whyNoNode(outcome.reasons, nodes.length),
+              nodesByReason: outcome.reasons,
+            },
+      ),
+    ];
   }
 
   /**

@@ -122,7 +122,17 @@ describe("placement", () => {
       expect(
         (await fleet.place(times(100, (i) => pod(`p${batch}-${i}`, [80 + (i % 5)])))).status,
       ).toBe(201);
-    expect(bind.mock.calls.flatMap(([, , pods]) => pods)).toHaveLength(1000);
+    expect(bind.mock.calls.flatMap(([, pods]) => pods)).toHaveLength(1000);
+  });
+
+  test("of a mixed batch sends a node its pods in few calls", async () => {
+    stopClock();
+    const fleet = await newFleet(50);
+    const bind = breakMethod(LedgerWrites, "bind", (real) => real());
+    const { status } = await fleet.place(times(400, (i) => pod(`p${i}`, [80 + (i % 8)])));
+    expect([status, bind.mock.calls.flatMap(([, pods]) => pods).length]).toEqual([201, 400]);
+    // Pods that kept the nodes first picked for them would take about 320.
+    expect(bind.mock.calls.length).toBeLessThan(200);
   });
 
   test("by racing callers fills every node once, and counts the reasons for the rest", async () => {
