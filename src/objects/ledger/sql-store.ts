@@ -40,6 +40,17 @@ function noHistory(revision: number): Counters {
   return { revision, ...counts, horizon: revision, marks: {} };
 }
 
+/** For a transaction to count in, since it may fail. `structuredClone` is too slow for every commit. */
+function copyOf(counters: Counters): Counters {
+  const { pastPods, finishedPods, events } = counters;
+  return {
+    ...counters,
+    pastPods: { ...pastPods },
+    finishedPods: { ...finishedPods },
+    events: { ...events },
+  };
+}
+
 export class SqlStore implements LedgerStore {
   readonly pods: PodTable;
   readonly events: EventTable;
@@ -82,7 +93,7 @@ export class SqlStore implements LedgerStore {
   }
 
   commit(before: Ledger, after: Ledger, changes: readonly Change[]): LedgerEvent[] {
-    const counters = structuredClone({ ...(this.counters ?? noHistory(0)), marks: {} });
+    const counters = copyOf(this.counters ?? noHistory(0));
     const events = this.storage.transactionSync(() => {
       if (!this.counters) migrate(this.storage.sql, LEDGER_MIGRATIONS, 0);
       for (const change of changes) this.apply(change, after, counters);
