@@ -4,7 +4,13 @@
 import { finishes, withBudget } from "../core/budget";
 import { keyFor } from "../core/check/host-kinds";
 import { zip } from "../core/collections";
-import { type Choice, choose, type NodesByReason, whyNoNode } from "../core/fleet/choose";
+import {
+  type Choice,
+  choose,
+  type NodesByReason,
+  type Option,
+  whyNoNode,
+} from "../core/fleet/choose";
 import type { Load, Shape } from "../core/fleet/guess";
 import type { Summary } from "../core/fleet/summary";
 import { LIMITS } from "../core/limits";
@@ -179,15 +185,8 @@ class Placement {
   /** Gives each pod the emptiest node that takes it. The view has the picks before anything is awaited. */
   private choose(open: readonly Ticket[], nodes: readonly Summary[]): Step[] {
     const { view, random } = this.fleet;
-    const { dryRun, changed = [] } = this.options;
-    const options = nodes.map((node) => {
-      const loads = [
-        ...(changed.includes(node) ? [] : view.loadsOn(node)),
-        ...(this.tentative.get(node.name) ?? []),
-      ];
-      // Ties fall at random, so that other isolates start on other nodes.
-      return { node, loads, rank: node.footprint.pods + loads.length + random() };
-    });
+    const { dryRun } = this.options;
+    const options = dryRun ? this.pretendedOptions(nodes) : view.optionsAmong(nodes, random);
     const alike = new Map<string, Shape>();
     const shapes: Shape[] = [];
     finishes(() => {
@@ -320,6 +319,20 @@ class Placement {
     if (result.admitted) return;
     ticket.refusedBy[name] = result.reasons;
     ticket.metNamesake ||= result.reason === "AlreadyExists";
+  }
+
+  /** A changed node's revision may be made up, so it is kept from the view, which would believe it. */
+  private pretendedOptions(nodes: readonly Summary[]): Option[] {
+    const { view, random } = this.fleet;
+    const changed = new Set(this.options.changed);
+    const unchanged = nodes.filter((node) => !changed.has(node));
+    return [
+      ...view.optionsAmong(unchanged, random),
+      ...Array.from(changed, (node) => ({ node, loads: [], rank: node.footprint.pods + random() })),
+    ].map(({ node, loads, rank }) => {
+      const own = this.tentative.get(node.name) ?? [];
+      return { node, loads: [...loads, ...own], rank: rank + own.length };
+    });
   }
 
   private pretend(step: Step): Result {

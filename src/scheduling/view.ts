@@ -2,9 +2,11 @@
 // It may be behind, and it knows nothing of other isolates' picks. The node has the last word.
 
 import { zip } from "../core/collections";
+import type { Option } from "../core/fleet/choose";
 import type { Load } from "../core/fleet/guess";
 import type { Summary } from "../core/fleet/summary";
 import { TIMINGS } from "../core/timings";
+import { Assumptions } from "./assumptions";
 import { ALL_SHARDS, shardOf } from "./shards";
 
 /** What a shard of the index has that differs from `known`. */
@@ -29,12 +31,6 @@ interface Shard {
   firstReadAt: number;
 }
 
-interface Assumption extends Load {
-  /** From this revision on, the node's summary shows it. */
-  revision?: number;
-  expiresAt: number;
-}
-
 /** Nodes and their runs of ports: about 30 MB. */
 const MOST_KEPT = 300_000;
 const NODE_WEIGHT = 10;
@@ -46,8 +42,8 @@ export function tagOf({ revision, footprint }: Summary): string {
 
 export class FleetView {
   private readonly shards = new Map<number, Shard>();
-  /** By node, and then by pod. */
-  private readonly assumed = new Map<string, Map<string, Assumption>>();
+  /** By node. */
+  private readonly assumed = new Map<string, Assumptions>();
   private readonly reached = new Map<string, { answered: boolean; at: number }>();
   private crowded = false;
 
@@ -99,24 +95,20 @@ export class FleetView {
     else for (const each of [nodes, this.assumed, this.reached]) each?.delete(name);
   }
 
-  /** Also forgets those that the summary has caught up with. */
-  loadsOn({ name, revision }: Summary): Load[] {
-    const picks = this.assumed.get(name);
-    if (!picks) return [];
+  /** The emptiest rank lowest. Ties fall at random, so that other isolates start on other nodes. */
+  optionsAmong(nodes: readonly Summary[], random: () => number): Option[] {
     const now = this.now();
-    for (const [key, pick] of picks)
-      if ((pick.revision ?? Number.POSITIVE_INFINITY) <= revision || pick.expiresAt <= now)
-        picks.delete(key);
-    if (picks.size === 0) this.assumed.delete(name);
-    return [...picks.values()];
+    return nodes.map((node) => {
+      const loads = this.assumed.get(node.name)?.beyond(node.revision, now) ?? [];
+      if (loads.length === 0) this.assumed.delete(node.name);
+      return { node, loads, rank: node.footprint.pods + loads.length + random() };
+    });
   }
 
-  assume(node: string, key: string, load: Load, revision?: number): void {
-    const picks = this.assumed.get(node) ?? new Map<string, Assumption>();
-    this.assumed.set(
-      node,
-      picks.set(key, { ...load, revision, expiresAt: this.now() + TIMINGS.assumption }),
-    );
+  assume(node: string, key: string, load: Load, revision = Number.POSITIVE_INFINITY): void {
+    const assumptions = this.assumed.get(node) ?? new Assumptions();
+    assumptions.set(key, { load, revision, expiresAt: this.now() + TIMINGS.assumption });
+    this.assumed.set(node, assumptions);
   }
 
   forget(node: string, key: string): void {

@@ -31,7 +31,7 @@ export function choose(
   const outcomes: ReturnType<typeof choose> = [];
   finishes(() => {
     const slots = options
-      .map((option): Option & { guess?: Guess } => ({ ...option }))
+      .map(({ node, loads, rank }): Option & { guess?: Guess } => ({ node, loads, rank }))
       .sort((a, b) => a.rank - b.rank);
     const relevant = runsOfInterest([...new Set(shapes)]);
     // A node only fills up, so one that did not take a shape never will.

@@ -137,13 +137,11 @@ export class Controller {
     const answers = await Promise.allSettled(
       ALL_SHARDS.map((shard) => view.read(shard, index(shard), true, shardOfPod(name))),
     );
-    const nodes = answers
-      .flatMap((answer) => (answer.status === "fulfilled" ? answer.value : []))
-      .map((node) => {
-        const loads = view.loadsOn(node);
-        return { node, loads, rank: node.footprint.pods + loads.length + random() };
-      });
-    return { nodes, partial: answers.some(({ status }) => status === "rejected") };
+    const nodes = answers.flatMap((answer) => (answer.status === "fulfilled" ? answer.value : []));
+    return {
+      nodes: view.optionsAmong(nodes, random),
+      partial: answers.some(({ status }) => status === "rejected"),
+    };
   }
 
   /** Stores what is about to be asked of each node. */
