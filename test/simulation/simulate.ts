@@ -239,14 +239,21 @@ export async function simulate(seed, steps) {
 
   net.faulty = false;
   for (const host of hosts) host.skewMs = 0;
+  const heal = async (minutes) => {
+    for (let round = 0; round < 4 * minutes; round++) {
+      net.now += 15_000;
+      for (const host of hosts) for (const action of routine) start(action, host);
+      for (await settle(); net.queue.length > 0; ) await step(() => net.deliverOne());
+    }
+    checkHealed(service, hosts);
+    if (keeps) keeper.checkHealed();
+  };
   if (keeps) keeper.finish();
-  // Fifteen minutes: past any clock that ran ahead, and any lease, grace period and second try.
-  for (let round = 0; round < 60; round++) {
-    net.now += 15_000;
-    for (const host of hosts) for (const action of routine) start(action, host);
-    for (await settle(); net.queue.length > 0; ) await step(() => net.deliverOne());
+  // Past any clock that ran ahead, and any lease, grace period and second try.
+  await heal(15);
+  if (keeps) {
+    keeper.scale();
+    await heal(2);
   }
-  checkHealed(service, hosts);
-  if (keeps) keeper.checkHealed();
   return net.counts;
 }

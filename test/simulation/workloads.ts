@@ -104,7 +104,7 @@ export class Keeper {
     return this.#ringing;
   }
 
-  change(image = this.net.oneOf(["v1", "v2", "v3", "bad"])) {
+  change(image = this.net.oneOf(["v1", "v2", "v3", "bad"]), count = undefined) {
     const { net } = this;
     if (image !== "last" && net.chance(0.3))
       return this.workloads.put(wishOf("DaemonSet", "daemon", [99], image, {}));
@@ -114,7 +114,7 @@ export class Keeper {
       [1, 1],
       [2, 0],
     ]);
-    const replicas = net.chance(0.3) || !this.#web ? net.below(5) : this.#web.replicas;
+    const replicas = count ?? (net.chance(0.3) || !this.#web ? net.below(5) : this.#web.replicas);
     const wish = wishOf("Deployment", "web", [], image, {
       replicas,
       strategy: { rollingUpdate: { maxSurge, maxUnavailable } },
@@ -138,6 +138,11 @@ export class Keeper {
     for (const node of this.service.nodes) node.run(({ writes }) => writes.patchNode(patch));
     this.change("last");
     this.workloads.put(wishOf("DaemonSet", "daemon", [99], "last", {}));
+  }
+
+  /** Another count of the same version, since a rollout would hide a scaling that did nothing. */
+  scale() {
+    this.change("last", (this.#web.replicas + 1 + this.net.below(4)) % 5);
   }
 
   #replicas = (node, name) =>
