@@ -253,7 +253,7 @@ export async function simulate(seed, steps) {
   await heal(15);
   if (keeps) {
     keeper.scale();
-    await heal(2);
+    await heal(5);
   }
   return net.counts;
 }
