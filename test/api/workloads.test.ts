@@ -225,6 +225,27 @@ describe("rollouts", () => {
     expect(await wanted()).toBe("0:v1 0:v1");
   });
 
+  test.each([
+    ["is not started again", [{}, { image: "bad", replicas: 2 }], "0:bad 0:bad"],
+    [
+      "is not started again after a change at 0",
+      [{}, { image: "bad" }, { image: "bad", replicas: 2 }],
+      "0:bad 0:bad",
+    ],
+    [
+      "comes back if it was paused",
+      [{ paused: true }, { paused: true, image: "bad", replicas: 2 }],
+      "0:v1 0:v1",
+    ],
+  ])("a version that was scaled to 0 %s", async (_, changes, expected) => {
+    const { put, pass, wanted } = await keptFleet(1);
+    for (const change of [{ replicas: 2 }, ...changes]) {
+      await put({ replicas: 0, ...change });
+      await pass();
+    }
+    expect(await wanted()).toBe(expected);
+  });
+
   test("minReadySeconds holds the old version", async () => {
     const { put, pass, wanted } = await keptFleet(1);
     await put();
