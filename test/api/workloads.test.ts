@@ -225,22 +225,26 @@ describe("rollouts", () => {
     expect(await wanted()).toBe("0:v1 0:v1");
   });
 
+  const [none, bad, paused] = [{ replicas: 0 }, { image: "bad" }, { paused: true }];
+  const recreate = { strategy: { type: "Recreate" } };
   test.each([
-    ["is not started again", [{}, { image: "bad", replicas: 2 }], "0:bad 0:bad"],
+    ["scaled to 0 stays stopped", [none, bad], "0:bad 0:bad"],
+    ["changed at 0 stays stopped", [none, { ...none, ...bad }, bad], "0:bad 0:bad"],
+    ["paused at 0 stays stopped on resuming", [{ ...none, ...paused }, bad], "0:bad 0:bad"],
+    ["recreated stays stopped", [{ ...bad, ...recreate }, bad], "0:bad 0:bad"],
     [
-      "is not started again after a change at 0",
-      [{}, { image: "bad" }, { image: "bad", replicas: 2 }],
-      "0:bad 0:bad",
-    ],
-    [
-      "comes back if it was paused",
-      [{ paused: true }, { paused: true, image: "bad", replicas: 2 }],
+      "paused at 0 comes back while paused",
+      [
+        { ...none, ...paused },
+        { ...bad, ...paused },
+      ],
       "0:v1 0:v1",
     ],
-  ])("a version that was scaled to 0 %s", async (_, changes, expected) => {
+    ["scaled to 0 comes back under a new pause", [none, { ...bad, ...paused }], "0:v1 0:v1"],
+  ])("a version that was %s", async (_, changes, expected) => {
     const { put, pass, wanted } = await keptFleet(1);
-    for (const change of [{ replicas: 2 }, ...changes]) {
-      await put({ replicas: 0, ...change });
+    for (const change of [{}, ...changes]) {
+      await put({ replicas: 2, ...change });
       await pass();
     }
     expect(await wanted()).toBe(expected);

@@ -22,13 +22,10 @@ export function plan(situation: Situation): Plan {
   const lacksRoom = moves.unplaced !== undefined;
   const servesAlone =
     members.some(({ available }) => available) && members.every(({ current }) => current);
-  // Whoever scales to 0 may go on to migrate data, and the old version must not come back to it.
-  const stopped = moves.desired === 0 && !workload.policy.paused;
-  const stable = servesAlone ? workload.versions[0].id : before.stable;
   const { status, advance, deadline } = statusOf(situation, members, moves);
   const progress: Progress = {
     ...{ status, advance, resyncAt: before.resyncAt },
-    stable: stopped ? undefined : stable,
+    stable: servesAlone ? workload.versions[0].id : before.stable,
     setbacks: remembered(before.setbacks, now),
     awaits: lacksRoom ? ["nodes", "room"] : workload.kind === "DaemonSet" ? ["nodes"] : [],
     stuckSince: lacksRoom ? (before.stuckSince ?? now) : undefined,

@@ -52,7 +52,7 @@ export interface Setback extends Rejection {
 /** What the controller remembers of a workload between rounds. */
 export interface Progress {
   status?: WorkloadStatus;
-  /** The last version that served alone, unless it was scaled to 0 since. */
+  /** The last version that served alone, unless another has taken over outright. */
   stable?: string;
   setbacks: Setback[];
   /** When the rollout last got further than ever, and how far. Absent while it is complete. */

@@ -11,6 +11,7 @@ import type { Cursor, Page, PageQuery } from "../../core/page";
 import { mapPage, takePage } from "../../core/page";
 import type { PodName } from "../../core/pod/record";
 import { keyOf } from "../../core/pod/record";
+import type { Policy } from "../../core/pod/workload";
 import type { WorkloadStatus } from "../../wire/schemas";
 import type { EntryCursor } from "../entry";
 import { cursorOfEntry } from "../entry";
@@ -31,6 +32,12 @@ export interface SavedWorkload {
   workload: KeptWorkload;
   stable?: string;
   nodes: string[];
+}
+
+/** The old version is stopped first, perhaps to migrate its data, so it must not be fallen back on. */
+function takesOverOutright(policy: Policy, before: Policy | undefined): boolean {
+  const stopped = policy.replicas === 0 || before?.replicas === 0;
+  return !policy.paused && (stopped || policy.strategy === "Recreate");
 }
 
 export class Workloads {
@@ -64,7 +71,11 @@ export class Workloads {
     if (sameVersion && known.manifest === wish.manifest)
       return { ...this.shown(known), created: false };
 
-    const { stable } = this.store.progress(wish);
+    const progress = known ? this.store.progress(wish) : NO_PROGRESS;
+    const stable =
+      version.id !== progress.stable && takesOverOutright(wish.policy, known?.policy)
+        ? undefined
+        : progress.stable;
     const earlier = known?.versions.filter(({ id }) => id !== version.id) ?? [];
     const sameSpec = sameVersion && canonicalJson(known.policy) === canonicalJson(wish.policy);
     const now = this.clock.now();
@@ -78,7 +89,7 @@ export class Workloads {
       versions: [version, ...earlier.filter(({ id }, index) => index === 0 || id === stable)],
     };
     const shown = known ? this.shown(workload) : { workload };
-    if (!dryRun) this.save(workload, known ? undefined : NO_PROGRESS);
+    if (!dryRun) this.save(workload, { ...progress, stable });
     return { ...shown, created: !known };
   }
 
