@@ -9,12 +9,9 @@ import { parseSelector } from "../../core/selectors";
 import type { Endpoint } from "../../core/values";
 import type { Env } from "../../objects/env";
 import { indexOf } from "../../objects/env";
-import type {
-  EndpointCursor,
-  EndpointQuery,
-  RankedEndpoint,
-} from "../../objects/fleet/endpoint-table";
+import type { EndpointQuery, RankedEndpoint } from "../../objects/fleet/endpoint-table";
 import { cursorOfEndpoint } from "../../objects/fleet/endpoint-table";
+import type { NodeCursor } from "../../objects/fleet/node-pages";
 import { mergedPage } from "../../scheduling/shards";
 import { toList } from "../../wire/render";
 import { endpointListSchema } from "../../wire/schemas";
@@ -64,7 +61,7 @@ function targetsOf({ namespace, name, node, address = node, labels, ports }: End
 async function allTargets(env: Env, filter: EndpointFilter): Promise<Targets> {
   const targets: Targets = [];
   let [bytes, pages] = [0, 0];
-  let after: EndpointCursor | undefined;
+  let after: NodeCursor | undefined;
   do {
     requireWithin("pages of targets; narrow them with labelSelector", ++pages, MOST_PAGES);
     const { items, next } = await endpointPage(env, { ...filter, after, limit: LIMITS.pageItems });

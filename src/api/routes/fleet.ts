@@ -3,7 +3,7 @@ import { LIMITS } from "../../core/limits";
 import { mapPage, type Page, type PageQuery } from "../../core/page";
 import { abridge, plural } from "../../core/text";
 import { type Env, indexOf } from "../../objects/env";
-import type { ListedNode, RankedPort } from "../../objects/fleet/index-shard";
+import { cursorOfPort, type ListedNode, type RankedPort } from "../../objects/fleet/index-shard";
 import { rebuildIndex } from "../../objects/repair";
 import { ALL_SHARDS, mergedPage } from "../../scheduling/shards";
 import { success, toList } from "../../wire/render";
@@ -55,10 +55,8 @@ export const fleetRoutes = [
         ? await Promise.all(ALL_SHARDS.map((shard) => indexOf(env, shard).countPorts(query)))
         : [undefined];
       const sum = counts.reduce((a, b) => (a === undefined || b === undefined ? undefined : a + b));
-      const page = await mergedPage<RankedPort>(
-        query.limit,
-        ({ node, position }) => [node, position],
-        (shard, limit) => indexOf(env, shard).listPorts({ ...query, limit }),
+      const page = await mergedPage<RankedPort>(query.limit, cursorOfPort, (shard, limit) =>
+        indexOf(env, shard).listPorts({ ...query, limit }),
       );
       return [
         200,

@@ -2,21 +2,18 @@ import type { EndpointFilter } from "../../core/fleet/endpoints";
 import { narrowed } from "../../core/fleet/endpoints";
 import type { Summary } from "../../core/fleet/summary";
 import { LIMITS } from "../../core/limits";
-import type { Cursor, Page, PageQuery } from "../../core/page";
-import { takePage } from "../../core/page";
-import { byteLength, compareText } from "../../core/text";
+import type { Page, PageQuery } from "../../core/page";
+import { byteLength } from "../../core/text";
 import type { Endpoint } from "../../core/values";
 import type { Remote } from "../../scheduling/fleet";
 import { tagOf } from "../../scheduling/view";
 import type { LedgerReads } from "../ledger/reads";
+import { type NodeCursor, pageOverNodes, WORK_ON_NODE } from "./node-pages";
 
-export type EndpointCursor = [node: string, serial: number];
-export type EndpointQuery = EndpointFilter & PageQuery<EndpointCursor>;
+export type EndpointQuery = EndpointFilter & PageQuery<NodeCursor>;
 export type RankedEndpoint = [serial: number, Endpoint];
 
-/** A page ends early once so many endpoints have been looked through. Asking a node counts as many. */
-const WORK_PER_PAGE = 50_000;
-const WORK_PER_CALL = 100;
+const WORK_PER_FETCH = 100;
 
 /** The nodes' endpoints. They are fetched only when someone asks, and only from nodes that have changed. */
 export class EndpointTable {
@@ -25,52 +22,24 @@ export class EndpointTable {
     private readonly ledgerOf: (node: string) => Remote<LedgerReads>,
   ) {}
 
-  async page(
+  page(
     all: Iterable<Summary>,
-    { after = ["", 0], limit, ...filter }: EndpointQuery,
+    { after, limit, ...filter }: EndpointQuery,
   ): Promise<Page<RankedEndpoint>> {
-    const nodes = [...all]
-      .filter(({ name, footprint }) => name >= after[0] && footprint.pods > 0)
-      .sort((a, b) => compareText(a.name, b.name));
-    const found: [RankedEndpoint, number][] = [];
-    let [work, bytes, end] = [0, 0, undefined as Cursor | undefined];
-    for (const [index, node] of nodes.entries()) {
-      const from = node.name === after[0] ? after[1] : 0;
+    const nodes = [...all].filter(({ footprint }) => footprint.pods > 0);
+    return pageOverNodes(nodes, { after, limit }, cursorOfEndpoint, async (node, from) => {
       const known = this.stored(node);
       const whole = known?.current ? known.items : await this.fetch(node, known?.items);
-      const page: Page<RankedEndpoint, number> = whole
-        ? {
-            items: whole.flatMap(([serial, each]) =>
-              (serial > from ? narrowed(each, filter) : []).map(
-                (kept): RankedEndpoint => [serial, kept],
-              ),
-            ),
-          }
-        : await this.ledgerOf(node.name)
-            .listEndpoints(filter, from)
-            .catch(() => ({ items: [] }));
-      for (const item of page.items) {
-        const size = JSON.stringify(item).length;
-        found.push([item, size]);
-        bytes += size;
+      const work = (whole?.length ?? WORK_ON_NODE) + (known?.current ? 0 : WORK_PER_FETCH);
+      if (!whole) {
+        const asked = this.ledgerOf(node.name).listEndpoints(filter, from);
+        return { ...(await asked.catch(() => ({ items: [] }))), work };
       }
-      work += (whole?.length ?? WORK_PER_PAGE / 10) + (known?.current ? 0 : WORK_PER_CALL);
-      const following = nodes[index + 1];
-      if (page.next !== undefined) end = [node.name, page.next];
-      else if (
-        following &&
-        (found.length > limit || bytes > LIMITS.shardPageBytes || work > WORK_PER_PAGE)
-      )
-        end = [following.name, 0];
-      if (end) break;
-    }
-    const { items, next = end } = takePage<RankedEndpoint, Cursor>(
-      found,
-      cursorOfEndpoint,
-      limit,
-      LIMITS.shardPageBytes,
-    );
-    return { items, next };
+      const items = whole.flatMap(([serial, each]) =>
+        (serial > from ? narrowed(each, filter) : []).map((kept): RankedEndpoint => [serial, kept]),
+      );
+      return { items, work };
+    });
   }
 
   forget(node: string): void {
@@ -112,6 +81,6 @@ export class EndpointTable {
   }
 }
 
-export function cursorOfEndpoint([serial, { node }]: RankedEndpoint): EndpointCursor {
+export function cursorOfEndpoint([serial, { node }]: RankedEndpoint): NodeCursor {
   return [node, serial];
 }

@@ -7,15 +7,13 @@ import { own } from "../../core/json";
 import type { PlacedPort } from "../../core/ledger/held-ports";
 import { isHeldBy, isUnseen } from "../../core/ledger/held-ports";
 import { LIMITS } from "../../core/limits";
-import type { Cursor } from "../../core/page";
-import { type Page, type PageQuery, takePage } from "../../core/page";
+import { mapPage, type Page, type PageQuery, takePage } from "../../core/page";
 import type { Demand } from "../../core/pod/demand";
 import { originOf } from "../../core/pod/origin";
 import type { PortSearch } from "../../core/ports/claim";
 import { claimsOfSearch, describeClaim, meetsAny } from "../../core/ports/claim";
 import { PortIndex } from "../../core/ports/port-index";
 import { describeHold } from "../../core/rules/host-ports";
-import { compareText } from "../../core/text";
 import { TIMINGS } from "../../core/timings";
 import type { Claim, HeldPort } from "../../core/values";
 import type { Remote } from "../../scheduling/fleet";
@@ -25,13 +23,14 @@ import type { LedgerReads } from "../ledger/reads";
 import type { EndpointQuery, RankedEndpoint } from "./endpoint-table";
 import { EndpointTable } from "./endpoint-table";
 import { FLEET_VIEW } from "./isolate-view";
+import { type NodeCursor, type NodeReader, pageOverNodes, WORK_ON_NODE } from "./node-pages";
 import type { NodeTable, Remembered } from "./node-table";
 import type { Subscriptions } from "./subscriptions";
 
 export type ListedNode = Details & { name: string };
 export type RankedPort = PlacedPort & { node: string };
 
-export interface PortQuery extends PortSearch, PageQuery<[node: string, position: number]> {
+export interface PortQuery extends PortSearch, PageQuery<NodeCursor> {
   /** Part of the holder's `namespace/name`. */
   holder?: string;
 }
@@ -44,8 +43,10 @@ export interface Obstacle {
 
 const LAG_MEMORY_MS = 60_000;
 const PAGES_PER_COUNT = 4;
-/** A page ends early once so many holders have been looked through. Asking a node counts as a tenth. */
-const HOLDERS_PER_PAGE = 50_000;
+
+export function cursorOfPort({ node, position }: RankedPort): NodeCursor {
+  return [node, position];
+}
 
 /** One shard of the fleet view. All that it has, but the names, can be fetched again from the nodes. */
 export class IndexShard {
@@ -102,21 +103,10 @@ export class IndexShard {
     return { ...this.table.page(query), lagSeconds: this.lagSeconds() };
   }
 
-  async listPorts({
-    holder,
-    after = ["", 0],
-    limit,
-    ...search
-  }: PortQuery): Promise<Page<RankedPort>> {
+  async listPorts({ holder, after, limit, ...search }: PortQuery): Promise<Page<RankedPort>> {
     const claims = claimsOfSearch(search);
     const meets = (held: Claim): boolean => meetsAny([held], claims);
-    const nodes = [...this.nodes.values()]
-      .filter(({ name }) => name >= after[0])
-      .sort((a, b) => compareText(a.name, b.name));
-    const found: [RankedPort, number][] = [];
-    let [work, bytes, end] = [0, 0, undefined as Cursor | undefined];
-    for (const [index, node] of nodes.entries()) {
-      const from = node.name === after[0] ? after[1] : -1;
+    const read: NodeReader<RankedPort> = async (node, from) => {
       const stored = this.storedPorts(node, meets);
       const page: Page<PlacedPort, number> = stored
         ? {
@@ -128,25 +118,11 @@ export class IndexShard {
         : await this.ledgerOf(node.name)
             .findPorts({ claims, holder, after: from, limit })
             .catch(() => unanswered(node, meets, from, holder));
-      for (const held of page.items) {
-        const size = JSON.stringify(held).length + node.name.length;
-        found.push([{ node: node.name, ...held }, size]);
-        bytes += size;
-      }
-      work += node.runs.length / 20 + (stored?.length ?? HOLDERS_PER_PAGE / 10);
-      const following = nodes[index + 1];
-      const full = found.length > limit || bytes > LIMITS.shardPageBytes || work > HOLDERS_PER_PAGE;
-      if (page.next !== undefined) end = [node.name, page.next];
-      else if (full && following) end = [following.name, -1];
-      if (end) break;
-    }
-    const { items, next = end } = takePage<RankedPort, Cursor>(
-      found,
-      ({ node, position }) => [node, position],
-      limit,
-      LIMITS.shardPageBytes,
-    );
-    return { items, next, lagSeconds: this.lagSeconds() };
+      const work = node.runs.length / 20 + (stored?.length ?? WORK_ON_NODE);
+      return { ...mapPage(page, (held) => ({ node: node.name, ...held })), work };
+    };
+    const page = await pageOverNodes(this.nodes.values(), { after, limit }, cursorOfPort, read);
+    return { ...page, lagSeconds: this.lagSeconds() };
   }
 
   /** Undefined if there are more than a few pages can look through. */
