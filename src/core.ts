@@ -1,6 +1,7 @@
 // The package export `portledger/core`.
 
 import { check as judge } from "./core/check/check";
+import { own } from "./core/json";
 import { LIMITS } from "./core/limits";
 import type { Decision } from "./core/values";
 import { parseDocuments } from "./manifest/parse/documents";
@@ -31,7 +32,7 @@ export function check(
   const { namespace, nodes, profiles, variables = {} } = options;
   const compose = {
     profiles,
-    variables: (name: string) => (Object.hasOwn(variables, name) ? variables[name] : undefined),
+    variables: (name: string) => own(variables, name),
   };
   const sources = [input].flat().map((text) => {
     const bytes = typeof text === "string" ? new TextEncoder().encode(text) : text;

@@ -1,4 +1,5 @@
 import { spend } from "./budget";
+import { groupBy } from "./collections";
 import { badRequest } from "./errors";
 import { own } from "./json";
 
@@ -46,12 +47,7 @@ export function accepts({ operator, values }: Requirement, value: string | undef
 /** Whether any labels at all could meet every requirement. */
 export function satisfiable(requirements: readonly Requirement[]): boolean {
   spend(10 + 3 * requirements.length);
-  const byKey = new Map<string, Requirement[]>();
-  for (const requirement of requirements) {
-    const group = byKey.get(requirement.key);
-    if (group) group.push(requirement);
-    else byKey.set(requirement.key, [requirement]);
-  }
+  const byKey = groupBy(requirements, ({ key }) => key);
   return [...byKey.values()].every((group) =>
     valuesWorthTrying(group).some((value) => group.every((each) => accepts(each, value))),
   );

@@ -2,11 +2,12 @@
 
 import type { ComponentChildren, VNode } from "preact";
 import { useContext } from "preact/hooks";
+import { holderName } from "../core/pod/holder";
 import { describeClaim, describeRange, type PortRange, widthOf } from "../core/ports/claim";
 import { abridge } from "../core/text";
 import type { Claim, Holder } from "../core/values";
 import type { StoredNode } from "../wire/schemas";
-import { age, conditionsOf, holderKind, holderName } from "../wire/wording";
+import { age, conditionsOf, holderKind } from "../wire/wording";
 import { currentPath, here, href, param, replaceAddress } from "./address";
 import { IsOld } from "./live";
 

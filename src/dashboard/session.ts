@@ -1,4 +1,5 @@
 // Who is signed in. The token stays in this tab, and is gone when it closes.
+import { decodeJwt } from "jose";
 import { createContext } from "preact";
 import { useContext } from "preact/hooks";
 import { ApiError, Client } from "../client";
@@ -20,9 +21,7 @@ export const useSession = (): Session => useContext(SessionContext);
 export function sessionOf(token: string): Omit<Session, "signOut"> {
   const client = new Client({ url: new URL(".", location.href).href, token, retries: 0 });
   try {
-    const { role = "admin", sub } = JSON.parse(
-      atob(`${token.split(".")[1]}`.replaceAll("-", "+").replaceAll("_", "/")),
-    );
+    const { role = "admin", sub } = decodeJwt<{ role?: Role }>(token);
     return { client, role, node: sub };
   } catch {
     return { client, role: "admin" };

@@ -64,10 +64,6 @@ export function holderKind({ kind, source, process }: Holder): string {
   return kind === "Listener" ? "Process" : kind;
 }
 
-export function holderName({ kind, namespace, name }: Holder): string {
-  return kind === "Pod" ? `${namespace}/${name}` : name;
-}
-
 const UNITS = [
   ["d", 86_400],
   ["h", 3600],

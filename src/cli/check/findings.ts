@@ -2,13 +2,13 @@
 
 import type { Checked, CheckedPod } from "../../core/check/check";
 import type { FileLine } from "../../core/errors";
+import { holderName } from "../../core/pod/holder";
 import type { Claimant } from "../../core/pod/workload";
 import { describeWorkload } from "../../core/pod/workload";
 import { describeClaim, overlap } from "../../core/ports/claim";
 import { BY_HOST_NETWORK, describeHold } from "../../core/rules/host-ports";
 import type { Conflict } from "../../core/values";
 import type { Manifests } from "../../manifest/read";
-import { holderName } from "../../wire/wording";
 
 export interface Finding extends FileLine {
   level: "error" | "warning";

@@ -1,17 +1,10 @@
 import type { FleetPort, LedgerEvent, StoredNode, StoredPod } from "../../client";
+import { holderName } from "../../core/pod/holder";
 import { keyOf } from "../../core/pod/record";
 import { describeClaim, describeClaims } from "../../core/ports/claim";
 import type { Endpoint } from "../../core/values";
 import type { StoredWorkload, WorkloadStatus } from "../../wire/schemas";
-import {
-  age,
-  conditionsOf,
-  desiredOf,
-  faringOf,
-  holderName,
-  labelsOf,
-  rolloutOf,
-} from "../../wire/wording";
+import { age, conditionsOf, desiredOf, faringOf, labelsOf, rolloutOf } from "../../wire/wording";
 
 export type Column<Item> = [
   title: string,

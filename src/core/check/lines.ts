@@ -2,10 +2,11 @@
 
 import { spend } from "../budget";
 import type { FileLine } from "../errors";
+import { holderName } from "../pod/holder";
 import { keyOf } from "../pod/record";
 import type { Claimant } from "../pod/workload";
 import { overlap } from "../ports/claim";
-import type { Claim, Holder, Result } from "../values";
+import type { Claim, Result } from "../values";
 import type { NodePorts } from "./node-ports";
 import { reservationName } from "./node-ports";
 
@@ -50,8 +51,4 @@ function lineOf({ claimLocations, where }: Claimant, conflict: Claim): FileLine 
       ({ claim }) => claim.hostPort === hostPort && claim.protocol !== protocol,
     ) ?? { where }
   ).where.fileLine;
-}
-
-function holderName({ namespace, name }: Holder): string {
-  return namespace === undefined ? name : `${namespace}/${name}`;
 }

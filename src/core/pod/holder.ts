@@ -35,3 +35,7 @@ export function holderOf(owner: Owner): Holder {
   const times = { since: timestamp(owner.since), expiresAt: leaseEnd(owner) };
   return { kind: "Pod", namespace, name, uid, source, state, ...times };
 }
+
+export function holderName({ kind, namespace, name }: Holder): string {
+  return kind === "Pod" ? `${namespace}/${name}` : name;
+}

@@ -67,6 +67,8 @@ const containers: Rule = (spec) => {
   return undefined;
 };
 
+const weight = must("weight", "must be from 1 to 100", (n) => Number(n) >= 1 && Number(n) <= 100);
+
 const IPC_SYSCTL =
   /^(kernel[./](sem|shm(all|max|mni|_rmid_forced)?|msg(max|mnb|mni)?)$|fs[./]mqueue[./])/;
 const SYSCTL_PART = /^[a-z0-9]([-_a-z0-9]*[a-z0-9])?$/;
@@ -289,16 +291,8 @@ export const RULES: Record<string, Rule> = {
     /^(In|NotIn)$/.test(`${operator}`) === isSet(values)
       ? undefined
       : ["values", "In and NotIn take some values, and the others none"],
-  PreferredSchedulingTerm: must(
-    "weight",
-    "must be from 1 to 100",
-    (n) => Number(n) >= 1 && Number(n) <= 100,
-  ),
-  WeightedPodAffinityTerm: must(
-    "weight",
-    "must be from 1 to 100",
-    (n) => Number(n) >= 1 && Number(n) <= 100,
-  ),
+  PreferredSchedulingTerm: weight,
+  WeightedPodAffinityTerm: weight,
   TopologySpreadConstraint: atLeast(1, "maxSkew"),
   PodOS: must("name", "must be linux or windows", (name) => name === "linux" || name === "windows"),
 };

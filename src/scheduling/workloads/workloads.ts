@@ -95,10 +95,10 @@ export class Workloads {
 
   /** Back to the template before this one. */
   undo(target: Target, dryRun = false): WorkloadView {
-    const { namespace, name, kind, manifest, policy } = this.get(target).workload;
+    const { kind, manifest, policy } = this.get(target).workload;
     const version = this.find(target)?.versions[1];
     if (!version) throw conflict(`workload ${keyOf(target)} has had no other template`);
-    return this.put({ ...target, namespace, name, kind, manifest, policy, version }, dryRun);
+    return this.put({ ...target, kind, manifest, policy, version }, dryRun);
   }
 
   delete(target: Target, dryRun = false): WorkloadView {
