@@ -99,3 +99,19 @@ export function placement() {
     }),
   );
 }
+
+/** A node counts each pick that it refuses. Each port is wanted on every node, so the last pods have one choice. */
+export function picks() {
+  return withService(async ({ call }) => {
+    const count = 8 * NODES;
+    await load(NODES, 8, (i) => call("PUT", `/v1/nodes/n${i}`, { status: { allocatable } }));
+    await load(count, 16, (i) => call("POST", "/v1/placements", pod(`p${i}`, 1000 + (i % 8))));
+    await call("POST", "/v1/fleet/rebuild");
+    const metrics = `${await call("GET", "/v1/metrics")}`;
+    const decisions = metrics.matchAll(/^portledger_decisions_total\S+ (\d+)$/gm);
+    const tries = [...decisions].reduce((sum, [, each]) => sum + Number(each), 0);
+    if (tries < count) throw new Error(`${count} pods were placed, and ${tries} counted`);
+    const detail = `${tries - count} wrong picks for ${count} pods`;
+    return [atLeast("percent of picks that their node takes", (100 * count) / tries, 99, detail)];
+  });
+}

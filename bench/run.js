@@ -6,7 +6,7 @@ import { agent } from "./agent.js";
 import { check } from "./check.js";
 import { cluster } from "./cluster.js";
 import { handover } from "./handover.js";
-import { placement } from "./placement.js";
+import { picks, placement } from "./placement.js";
 import { ports } from "./ports.js";
 import { churn, fleet, isolate } from "./scale.js";
 import { worst } from "./worst.js";
@@ -24,6 +24,7 @@ const BENCHMARKS = {
   worst,
   handover,
   placement,
+  picks,
   cluster,
 };
 
