@@ -1,5 +1,6 @@
 import { availableParallelism } from "node:os";
 import { cloudflareTest } from "@cloudflare/vitest-pool-workers";
+import { build } from "esbuild";
 import { defineConfig } from "vitest/config";
 
 Object.assign(process.env, {
@@ -12,6 +13,23 @@ Object.assign(process.env, {
 const LIBRARIES = ["@hono/zod-openapi", "hono", "jose", "zod"];
 const patience = { testTimeout: 60_000, hookTimeout: 60_000 };
 
+const WORKER = "test/support/worker.ts";
+
+/** As one module, since each test file would fetch its hundreds of modules anew. */
+const bundledWorker = {
+  name: "bundled-worker",
+  async load(id) {
+    if (!id.endsWith(WORKER)) return undefined;
+    const { outputFiles } = await build({
+      ...{ entryPoints: [id], bundle: true, format: "esm", target: "es2023", write: false },
+      ...{ conditions: ["workerd"], external: ["cloudflare:*", ...LIBRARIES] },
+      ...{ outfile: id.replace(/ts$/, "js"), sourcemap: "external" },
+    });
+    const [map, code] = outputFiles.map(({ text }) => text);
+    return { code, map };
+  },
+};
+
 export default defineConfig({
   test: {
     // Many tests wait on other processes, so more run at once than there are cores.
@@ -19,7 +37,9 @@ export default defineConfig({
     projects: [
       {
         plugins: [
+          bundledWorker,
           cloudflareTest({
+            main: WORKER,
             wrangler: { configPath: "./wrangler.toml" },
             miniflare: { cf: false, bindings: { PORTLEDGER_ADMIN_TOKEN: "test-token" } },
           }),
@@ -27,7 +47,7 @@ export default defineConfig({
         test: {
           name: "workerd",
           include: ["test/{manifest,api}/**/*.test.ts"],
-          // Bundled once, since each test file would fetch their hundreds of modules anew.
+          // Bundled once, for the same reason.
           deps: { optimizer: { ssr: { enabled: true, include: LIBRARIES } } },
           setupFiles: ["test/support/pool.ts", "test/support/cloudflare-limits.ts"],
           ...patience,

@@ -1,12 +1,9 @@
 import { env } from "cloudflare:workers";
 import { describe, expect, test, vi } from "vitest";
-import { writesOf } from "../../src/objects/env";
-import { LedgerReads } from "../../src/objects/ledger/reads";
-import { LedgerWrites } from "../../src/objects/ledger/writes";
-import { Directory } from "../../src/scheduling/directory";
 import { api, stopClock } from "../support/api";
 import { breakMethod, lost, newFleet, ring } from "../support/fleet";
 import { pod, times } from "../support/pods";
+import { Directory, LedgerReads, LedgerWrites, writesOf } from "../support/worker";
 
 async function withPod(size = 2) {
   const fleet = await newFleet(size);

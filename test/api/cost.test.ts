@@ -2,12 +2,12 @@
 import { runInDurableObject } from "cloudflare:test";
 import { env } from "cloudflare:workers";
 import { expect, test, vi } from "vitest";
-import { IndexShard } from "../../src/objects/fleet/index-shard";
 import { shardOf } from "../../src/scheduling/shards";
 import { api, newNode, stopClock } from "../support/api";
 import { breakMethod, ring } from "../support/fleet";
 import { keptFleet } from "../support/kept";
 import { pod, seen } from "../support/pods";
+import { IndexShard } from "../support/worker";
 
 async function meter(node) {
   const advance = stopClock();

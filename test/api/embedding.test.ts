@@ -1,7 +1,7 @@
 import { env } from "cloudflare:workers";
 import { expect, test } from "vitest";
-import { createWorker } from "../../src/index";
 import { pod } from "../support/pods";
+import { createWorker } from "../support/worker";
 
 test.each(["/in/side", "in/side/"])(
   "under the basePath %s, all is there and nowhere else",

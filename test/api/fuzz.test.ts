@@ -1,11 +1,11 @@
 import fc from "fast-check";
 import { beforeAll, expect, test } from "vitest";
-import worker from "../../src/index";
 import BINDING from "../fixtures/wire/admission-binding-scheduler.json";
 import CREATE from "../fixtures/wire/admission-create-nodename.json";
 import { api, newNode } from "../support/api";
 import { fuzzing, mutated } from "../support/mutate";
 import { list, node as nodeOf, pod, portClaim, seen, workload } from "../support/pods";
+import worker from "../support/worker";
 
 const node = newNode("node-1");
 const rich = pod("x", [80, "10.0.0.1:53/UDP"], {

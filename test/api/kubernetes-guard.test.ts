@@ -1,8 +1,8 @@
 import { describe, expect, test } from "vitest";
-import { LedgerWrites } from "../../src/objects/ledger/writes";
 import { api, newNode, stopClock } from "../support/api";
 import { breakMethod, ring } from "../support/fleet";
 import { pod, review, seen, times } from "../support/pods";
+import { LedgerWrites } from "../support/worker";
 
 const PORTS = "portledger/ports";
 const RANGE = { [PORTS]: "[{name: rtp, hostPort: 9000, count: 100}]" };

@@ -1,7 +1,6 @@
 import { runDurableObjectAlarm, runInDurableObject } from "cloudflare:test";
 import { env } from "cloudflare:workers";
 import { describe, expect, test, vi } from "vitest";
-import { IndexShard } from "../../src/objects/fleet/index-shard";
 import { shardOf } from "../../src/scheduling/shards";
 import LEGACY from "../fixtures/wire/admission-binding-legacy-resource.json";
 import BINDING from "../fixtures/wire/admission-binding-scheduler.json";
@@ -17,6 +16,7 @@ import WITH_NAMES from "../fixtures/wire/extender-filter.nodecache-true.json";
 import { api, newNode, stopClock } from "../support/api";
 import { breakMethod, lost } from "../support/fleet";
 import { pod, seen, times } from "../support/pods";
+import { IndexShard } from "../support/worker";
 
 const send = async (review, options) =>
   (await api("POST", "/v1/kubernetes/validate?timeout=10s", review, options)).body.response;

@@ -1,8 +1,8 @@
 import { expect, onTestFinished, test, vi } from "vitest";
-import { LedgerReads } from "../../src/objects/ledger/reads";
 import { api, newNode, stopClock } from "../support/api";
 import { breakMethod } from "../support/fleet";
 import { list, pod, times, workload } from "../support/pods";
+import { LedgerReads } from "../support/worker";
 
 function listen() {
   const lines = { warn: [], error: [] };

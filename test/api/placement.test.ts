@@ -1,10 +1,8 @@
 import { describe, expect, test, vi } from "vitest";
-import { IndexShard } from "../../src/objects/fleet/index-shard";
-import { LedgerReads } from "../../src/objects/ledger/reads";
-import { LedgerWrites } from "../../src/objects/ledger/writes";
 import { api, newNode, stopClock } from "../support/api";
 import { breakMethod, lost, newFleet, ring } from "../support/fleet";
 import { list, pod, portClaim, seen, times } from "../support/pods";
+import { IndexShard, LedgerReads, LedgerWrites } from "../support/worker";
 
 const REJECTED = { phase: "Failed", reason: "NodePorts" };
 

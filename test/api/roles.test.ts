@@ -1,8 +1,8 @@
 import { env } from "cloudflare:workers";
 import { describe, expect, test, vi } from "vitest";
-import worker from "../../src/index";
 import { api, newNode, stopClock } from "../support/api";
 import { pod, seen } from "../support/pods";
+import worker from "../support/worker";
 
 const NODE = "/v1/nodes/:node";
 const POD = `${NODE}/pods/:namespace/:name`;

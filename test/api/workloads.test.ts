@@ -1,9 +1,9 @@
 import { describe, expect, test } from "vitest";
-import { LedgerWrites } from "../../src/objects/ledger/writes";
 import { api, newNode } from "../support/api";
 import { breakMethod, lost } from "../support/fleet";
 import { keptFleet } from "../support/kept";
 import { pod, workload } from "../support/pods";
+import { LedgerWrites } from "../support/worker";
 
 const rolling = (maxSurge, maxUnavailable) => ({ rollingUpdate: { maxSurge, maxUnavailable } });
 const failure = (status) => status.conditions.find(({ type }) => type === "ReplicaFailure");

@@ -155,6 +155,7 @@ const JOBS = {
 test.each(Object.keys(JOBS))("work grows with the size: %s", (name) => {
   const [small, large] = [100, 1000].map(JOBS[name]);
   let steps = 100;
+  while (!endsWithin(small, 2 * steps)) steps *= 2;
   while (!endsWithin(small, steps)) steps *= 1.1;
   expect(endsWithin(large, 12 * steps)).toBe(true);
 });

@@ -1,8 +1,8 @@
 import { runInDurableObject } from "cloudflare:test";
 import { env } from "cloudflare:workers";
 import { onTestFinished, vi } from "vitest";
-import worker from "../../src/index";
 import { expectDescribed } from "./openapi";
+import worker from "./worker";
 
 export async function api(
   method,

@@ -5,7 +5,7 @@ import { runInDurableObject } from "cloudflare:test";
 import { env } from "cloudflare:workers";
 import { AsyncLocalStorage } from "node:async_hooks";
 import { afterEach, expect } from "vitest";
-import worker, { FleetIndex, NodeLedger, PodDirectory } from "../../src/index";
+import worker, { FleetIndex, NodeLedger, PodDirectory } from "./worker";
 
 const MOST = { rowBytes: 2_000_000, calls: 10_000, logBytes: 256_000 };
 const invocation = new AsyncLocalStorage();

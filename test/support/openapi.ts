@@ -1,6 +1,6 @@
 import { Validator } from "@cfworker/json-schema";
 import { expect } from "vitest";
-import worker from "../../src/index";
+import worker from "./worker";
 
 const spec = await (await worker.request("/openapi.json")).json();
 const validators = new Map();

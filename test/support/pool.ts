@@ -18,7 +18,7 @@ const runner = globalThis.__vitest_mocker__.moduleRunner;
 const load = runner.import.bind(runner);
 let worker;
 runner.import = (path) => {
-  if (!path.endsWith("/src/index.ts")) return load(path);
+  if (!path.endsWith("/support/worker.ts")) return load(path);
   worker ??= load(path);
   return worker;
 };
