@@ -9,7 +9,7 @@ import { ownerOf, replicaNames, requireRequestWithin, type Workload } from "../c
 import { byteLength } from "../core/text";
 import { readStatus } from "../manifest/kubernetes/status";
 import { repeatedName } from "../manifest/names";
-import { kubeletObjection } from "./kubelet/objection";
+import { kubeletObjection, respelled } from "./kubelet/objection";
 
 /** One submission for each replica. The limits are checked before any is made. */
 export function toSubmissions(workloads: readonly Workload[]): Submission[] {
@@ -40,7 +40,13 @@ export function toSubmissions(workloads: readonly Workload[]): Submission[] {
 
 function sharedByReplicas(workload: Workload): Omit<Submission, "name" | "bytes"> {
   const { namespace, generateName, createdAt, demand, pools, served, warnings, where } = workload;
-  const { spec, ...aroundSpec } = workload.manifest;
+  let { manifest } = workload;
+  let unservable = served ? kubeletObjection(manifest) : undefined;
+  if (unservable) {
+    manifest = { ...manifest, spec: respelled(manifest.spec) as JsonObject };
+    unservable = kubeletObjection(manifest);
+  }
+  const { spec, ...aroundSpec } = manifest;
   where.requireWithin(
     "bytes of ports, resources, selectors and tolerations",
     byteLength(JSON.stringify(demand)),
@@ -60,11 +66,11 @@ function sharedByReplicas(workload: Workload): Omit<Submission, "name" | "bytes"
       field: where.field,
       where: where.describe(false),
     })),
-    manifest: JSON.stringify(workload.manifest),
+    manifest: JSON.stringify(manifest),
     specDigest: digest(canonicalJson(identity)),
     metadataDigest: digest(canonicalJson(aroundSpec)),
     served,
-    unservable: served ? kubeletObjection(workload.manifest) : undefined,
+    unservable,
     finished: isFinished(workload.phase)
       ? readStatus(workload.status, where.at("status"))
       : undefined,

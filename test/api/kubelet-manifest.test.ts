@@ -50,6 +50,17 @@ test.each(KUBELET_VERDICTS)("%j is left out for %s", async (change, field) => {
   expect(await node.served()).toEqual(field ? ["good"] : ["good", name]);
 });
 
+test("what only an API server takes as it is written is respelled, and served", async () => {
+  const node = newNode();
+  const container = { stdin: "on", securityContext: { privileged: "No" }, args: ["on"] };
+  await node.admit(pod("a", [], { container, spec: { dnsConfig: { searches: [".", "a.b"] } } }));
+  expect((await node.call("GET", "/manifest")).body.items[0].spec).toMatchObject({
+    dnsConfig: { searches: ["a.b"] },
+    containers: [{ stdin: true, securityContext: { privileged: false }, args: ["on"] }],
+  });
+  expect((await node.admit(await node.get("a"))).status).toBe(200);
+});
+
 test.each([
   { container: { env: [{ name: "PORT", value: 80 }] } },
   { metadata: { labels: { a: "b c" } } },

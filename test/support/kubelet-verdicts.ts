@@ -89,9 +89,8 @@ export const KUBELET_VERDICTS = [
   ],
   [appArmor("other"), "metadata.annotations"],
   [spec({ dnsConfig: { searches: ["not a name"] } }), "dnsConfig.searches"],
-  // An API server takes these two.
+  // An API server takes this one.
   [spec({ dnsConfig: { searches: ["_srv.example.com"] } }), "dnsConfig.searches"],
-  [spec({ dnsConfig: { searches: ["."] } }), "dnsConfig.searches"],
   [affine({ key: "a", operator: "In" }), "matchExpressions[0].values"],
   [{ metadata: { labels: { app: "my app" } } }, "metadata.labels"],
   [{ metadata: { annotations: { "prometheus.io/port": 9100 } } }, "metadata.annotations"],

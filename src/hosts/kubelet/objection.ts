@@ -2,6 +2,7 @@
 
 import { isObject, type JsonObject, own } from "../../core/json";
 import { parseMilli } from "../../core/quantity";
+import { flag } from "../../manifest/fields";
 import POD_TYPES from "./pod-types.json";
 import type { Fault } from "./rule-parts";
 import { appArmorFault, metadataFault, RULES } from "./rules";
@@ -31,6 +32,24 @@ export function kubeletObjection(pod: {
     within("spec", faultOf(pod.spec, "PodSpec")) ??
     within("metadata", appArmorFault(pod));
   return fault && `${fault[0].slice(0, 200)}: ${fault[1]}`;
+}
+
+/**
+ * Respells what an API server would take from a file, and a kubelet refuses in its list: the flags
+ * of YAML 1.1, and the search domain `.`, which adds nothing to a name.
+ */
+export function respelled(value: unknown, type = "PodSpec"): unknown {
+  if (type === "boolean") return flag.safeParse(value).data ?? value;
+  if (Array.isArray(value))
+    return type.startsWith("[]") ? value.map((item) => respelled(item, type.slice(2))) : value;
+  const fields = own(TYPES, type);
+  if (!fields || !isObject(value)) return value;
+  const entries = Object.entries(value).map(([key, child]) =>
+    type === "PodDNSConfig" && key === "searches" && Array.isArray(child)
+      ? [key, child.filter((name) => name !== ".")]
+      : [key, respelled(child, own(fields, key)?.replace("!", "") ?? "")],
+  );
+  return Object.fromEntries(entries);
 }
 
 function faultOf(value: unknown, type: string): Fault {
