@@ -55,6 +55,13 @@ describe("the routes", () => {
     [{ minReadySecond: 5 }, 422, "did you mean minReadySeconds"],
     [{ selector: { matchLabels: { app: "other" } } }, 422, "does not match"],
     [{ pod: { serviceAccountName: "a" } }, 422, "a kubelet would refuse it"],
+    [{ strategy: rolling(1, "150%") }, 422, "maxUnavailable: must not be over 100%"],
+    [{ kind: "DaemonSet", updateStrategy: rolling("101%", 0) }, 422, "maxSurge"],
+    [{ pod: { restartPolicy: "Never" } }, 422, "restartPolicy: must be Always"],
+    [{ pod: { activeDeadlineSeconds: 5 } }, 422, "activeDeadlineSeconds"],
+    [{ selector: {} }, 422, "spec.selector"],
+    [{ selector: { matchLabels: {} } }, 422, "spec.selector"],
+    [{ strategy: { type: "Recreate", ...rolling(1, 1) } }, 422, "rollingUpdate: is not allowed"],
     [{ replicas: 5001 }, 413, "the limit is 5000"],
     [{ image: "x".repeat(410 * 1024) }, 413, "bytes in one workload"],
   ])("refusal %#", async (spec, code, message) => {
@@ -64,6 +71,32 @@ describe("the routes", () => {
       message: expect.stringContaining(message),
     });
     expect((await api("GET", path)).status).toBe(404);
+  });
+
+  test("a selector cannot change", async () => {
+    const { put } = await keptFleet(0);
+    await put();
+    const selector = { matchExpressions: [{ key: "app", operator: "Exists" }] };
+    expect((await put({ selector })).body).toMatchObject({
+      code: 422,
+      message: expect.stringContaining("spec.selector: cannot be changed"),
+    });
+  });
+
+  test("one that is stored with what is now refused can still be scaled", async () => {
+    const { put, path, id } = await keptFleet(0);
+    await put();
+    const saved = (await api("GET", "/v1/backup/workloads")).body.items.find(
+      ({ workload }) => workload.namespace === id,
+    );
+    const { spec } = JSON.parse(saved.workload.manifest);
+    saved.workload.manifest = JSON.stringify({ spec: { ...spec, strategy: rolling(1, "150%") } });
+    await api("POST", "/v1/backup/workloads?overwrite=true", { workloads: [saved] });
+    const { body } = await api("GET", path);
+    expect((await api("PUT", path, { ...body, spec: { ...body.spec, replicas: 2 } })).status).toBe(
+      200,
+    );
+    expect((await put({ strategy: rolling(1, "150%"), image: "v2" })).status).toBe(422);
   });
 
   test("what is not judged is a warning, here and in a placement", async () => {

@@ -1,11 +1,19 @@
 import { z } from "@hono/zod-openapi";
-import { badRequest } from "../../core/errors";
+import { badRequest, type StatusError } from "../../core/errors";
+import { canonicalJson } from "../../core/json";
 import type { Document } from "../../core/location";
 import { mapPage } from "../../core/page";
+import { without } from "../../core/pick-fields";
 import type { PodName } from "../../core/pod/record";
 import type { Submission } from "../../core/pod/submission";
+import { orNothing } from "../../hosts/annotated-ports";
 import { toSubmissions } from "../../hosts/submissions";
-import { patienceOf, readPolicy, withUnjudged } from "../../manifest/kubernetes/policy";
+import {
+  patienceOf,
+  readPolicy,
+  requireKeepable,
+  withUnjudged,
+} from "../../manifest/kubernetes/policy";
 import type { Env } from "../../objects/env";
 import { workloadsOf } from "../../objects/env";
 import { cursorOfEntry } from "../../scheduling/entry";
@@ -35,7 +43,8 @@ function shardFor(env: Env, name: PodName, repeatable?: boolean): Remote<Workloa
   return workloadsOf(env, shardOfPod(name), repeatable);
 }
 
-function readWish(body: Document[], name: PodName): Wish {
+/** With the `fault` that keeps it from being taken, unless it is stored like that already. */
+function readWish(body: Document[], name: PodName): { wish: Wish; fault?: StatusError } {
   const {
     workloads: [first, ...others],
     documents: [written = {}],
@@ -49,7 +58,29 @@ function readWish(body: Document[], name: PodName): Wish {
     "workload",
   );
   const [pod] = toSubmissions([{ ...workload, replicas: 1 }]) as [Submission];
-  return toWish(workload, pod, written, { policy, patienceMs: patienceOf(workload) });
+  const wish = toWish(workload, pod, written, { policy, patienceMs: patienceOf(workload) });
+  let fault: StatusError | undefined;
+  orNothing(
+    () => requireKeepable(workload, written.spec),
+    (error) => {
+      fault = error;
+    },
+  );
+  return { wish, fault };
+}
+
+/** A stored workload can always be scaled, whatever would be said of it if it were new. */
+async function requireOnlyScaled(env: Env, wish: Wish, fault: StatusError): Promise<void> {
+  const known = await shardFor(env, wish, true)
+    .get({ namespace: wish.namespace, name: wish.name })
+    .catch(() => undefined);
+  const apartFromCount = (manifest: string): string =>
+    canonicalJson(without(JSON.parse(manifest).spec, "replicas"));
+  if (
+    known?.workload.versions[0].id !== wish.version.id ||
+    apartFromCount(known.workload.manifest) !== apartFromCount(wish.manifest)
+  )
+    throw fault;
 }
 
 export const workloadRoutes = [
@@ -92,7 +123,8 @@ export const workloadRoutes = [
     body: MANIFESTS,
     answers: { ...THE_WORKLOAD, 201: ["The workload, created", storedWorkloadSchema] },
     async handle({ params, query, body, env }) {
-      const wish = readWish(body, params);
+      const { wish, fault } = readWish(body, params);
+      if (fault) await requireOnlyScaled(env, wish, fault);
       const uid = agreeing("uid", query.uid, wish.uid);
       const resourceVersion = agreeing(
         "resourceVersion",

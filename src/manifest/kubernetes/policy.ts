@@ -87,6 +87,34 @@ export function readPolicy(workload: Workload, written: unknown): Policy {
   return policy;
 }
 
+/** What Kubernetes refuses too, since the workload would not do what its author means. */
+export function requireKeepable(workload: Workload, written: unknown): void {
+  const { kind, selector = [], manifest } = workload;
+  const where = workload.where.at("spec");
+  if (selector.length === 0)
+    throw where.at("selector").invalid("must select some label of the template");
+  const podSpec = where.at("template", "spec");
+  if ((manifest.spec.restartPolicy || "Always") !== "Always")
+    throw podSpec
+      .at("restartPolicy")
+      .invalid(`must be Always in a ${kind}`, "FieldValueNotSupported");
+  if (manifest.spec.activeDeadlineSeconds != null)
+    throw podSpec.at("activeDeadlineSeconds").invalid(`is not allowed in a ${kind}`);
+  const [key] = DEFAULTS[kind] ?? [];
+  if (!key) return;
+  const { type, rollingUpdate } = where.parse(specSchema, written ?? {})[key] ?? {};
+  if (type === "Recreate" && rollingUpdate)
+    throw where.at(key, "rollingUpdate").invalid("is not allowed with the type Recreate");
+  for (const field of [
+    "maxUnavailable",
+    ...(kind === "DaemonSet" ? ["maxSurge" as const] : []),
+  ] as const) {
+    const amount = rollingUpdate?.[field];
+    if (typeof amount === "string" && Number.parseInt(amount, 10) > 100)
+      throw where.at(key, "rollingUpdate", field).invalid("must not be over 100%");
+  }
+}
+
 /** In milliseconds. Undefined if the pod tolerates a silent node for ever. */
 export function patienceOf({ manifest: { spec } }: Workload): number | undefined {
   const own = objectsIn(spec.tolerations).filter(

@@ -1,6 +1,6 @@
 // What callers, nodes and the fleet index may ask of one directory shard about its workloads.
 
-import { conflict, notFound } from "../../core/errors";
+import { conflict, invalid, notFound } from "../../core/errors";
 import { canonicalJson } from "../../core/json";
 import type { Release } from "../../core/ledger/draft";
 import type { Target } from "../../core/ledger/pod-commands";
@@ -40,6 +40,21 @@ function takesOverOutright(policy: Policy, before: Policy | undefined): boolean 
   return !policy.paused && (stopped || policy.strategy === "Recreate");
 }
 
+function selectorOf({ manifest }: Pick<Wish, "manifest">): string | undefined {
+  const { selector } = JSON.parse(manifest).spec;
+  return selector ? canonicalJson(selector) : undefined;
+}
+
+/** Discovery goes by labels, so a new selector would hide the replicas from those who look for them. */
+function requireSameSelector(known: KeptWorkload, wish: Pick<Wish, "manifest">): void {
+  const [before, after] = [known, wish].map(selectorOf);
+  if (before && after && before !== after && known.kind !== "ReplicationController")
+    throw invalid(
+      "spec.selector",
+      "cannot be changed; keep it, or make a workload of another name",
+    );
+}
+
 export class Workloads {
   constructor(
     private readonly store: WorkloadStore,
@@ -67,6 +82,7 @@ export class Workloads {
         `workload ${keyOf(wish)} is a ${known.kind}; delete it first, or name the ${wish.kind} otherwise`,
       );
     requirePreconditions(`workload ${keyOf(wish)}`, { uid, resourceVersion }, known);
+    if (known) requireSameSelector(known, wish);
     const sameVersion = known?.versions[0].id === version.id;
     if (sameVersion && known.manifest === wish.manifest)
       return { ...this.shown(known), created: false };
