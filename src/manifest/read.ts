@@ -46,6 +46,8 @@ export interface ReadOptions {
 export interface Manifests {
   workloads: Workload[];
   nodes: NodeSettings[];
+  /** The same as they were written, by name. */
+  nodeDocuments: Map<string, JsonObject>;
   /** Only in a check. */
   services: NodePorts[];
   /** Whether some ports may have gone unchecked. A warning says which. */
@@ -105,6 +107,7 @@ export function readManifests(sources: readonly Source[], options: ReadOptions =
   return {
     workloads: named,
     nodes: [...nodes.values()],
+    nodeDocuments: reader.nodeDocuments,
     services,
     partial,
     warnings,
@@ -116,6 +119,7 @@ export function readManifests(sources: readonly Source[], options: ReadOptions =
 class Reader implements ReadContext {
   readonly workloads: Workload[] = [];
   readonly nodes = new Map<string | undefined, NodeSettings>();
+  readonly nodeDocuments = new Map<string, JsonObject>();
   readonly skipped = new Set<string>();
 
   readonly warnings: string[] = [];
@@ -266,6 +270,7 @@ class Reader implements ReadContext {
     if (this.nodes.has(settings.name))
       throw where.at("metadata", "name").invalid("is described twice", "FieldValueDuplicate");
     this.nodes.set(settings.name, settings);
+    this.nodeDocuments.set(settings.name ?? "", { ...value, kind: "Node" });
   }
 
   private readUnknown(value: JsonObject, where: Location): void {

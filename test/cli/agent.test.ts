@@ -33,6 +33,21 @@ async function listing(answer) {
 }
 
 linux("the agent", () => {
+  test("warns of a kubelet that will not tell its settings, and assumes none", async () => {
+    const server = createServer(({ url }, response) =>
+      url === "/pods"
+        ? response.end('{"kind":"PodList","items":[]}')
+        : response.writeHead(403).end(),
+    );
+    await once(server.listen(0, "127.0.0.1"), "listening");
+    onTestFinished(() => server.close());
+    await round("shy", "--kubelet", `http://127.0.0.1:${server.address().port}`);
+    const { warnings, allocatable } = (await service.client.getNode("shy")).status;
+    expect([warnings, allocatable]).toEqual([
+      expect.arrayContaining([expect.stringContaining("403 to /configz")]),
+      undefined,
+    ]);
+  });
   test("reports sockets with their processes, and the host's capacity", async () => {
     const tcp = Number(new URL(await listing({})).port);
     const udp = createSocket("udp4").bind(0, "127.0.0.1");

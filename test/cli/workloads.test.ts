@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { allocatableOf } from "../../src/cli/agent/capacity";
-import { node, pod, seen, workload } from "../support/pods";
+import { list, node, pod, seen, workload } from "../support/pods";
 import { all, cli, eventually, folder, serve } from "../support/processes";
 
 const web = { namespace: "default", name: "web" };
@@ -73,8 +73,38 @@ test("a drain lists what it will not move, and fails on what has nowhere to go",
     stderr: expect.stringMatching(/has not moved in 2 s: .*HostPortConflict/),
   });
   await client.putNode("c", {});
-  expect((await run("drain a")).code).toBe(0);
+  expect(await run("drain a")).toMatchObject({
+    code: 0,
+    stdout: expect.stringMatching(/no replica left to move, and still has 1 pod\n$/),
+  });
   expect(await all(client.ports("c"))).toMatchObject([{ hostPort: 80 }]);
+});
+
+test("a node with live leases is not drained", async () => {
+  const { run, client } = await fleet();
+  const lease = await client.lease({
+    node: "a",
+    name: "match",
+    ports: [{ name: "x" }],
+    ttlSeconds: 60,
+  });
+  const { code, stdout, stderr } = await run("drain a");
+  expect([code, stdout]).toEqual([
+    1,
+    expect.stringContaining("default/match stays: it has a lease"),
+  ]);
+  expect(stdout + stderr).not.toContain("drained");
+  await lease.release();
+  expect((await run("drain a")).stdout).toContain("node a drained");
+});
+
+test("apply sets a Node that is inside a list", async () => {
+  const { run, client } = await fleet();
+  const nodes = { kind: "NodeList", items: [{ metadata: { name: "d" } }] };
+  await run("apply --node c -f -", list(node("c", { labels: { zone: "x" } }), nodes, pod("p")));
+  expect((await client.getNode("c")).metadata.labels).toEqual({ zone: "x" });
+  expect((await client.getNode("d")).kind).toBe("Node");
+  expect(await all(client.pods("c"))).toHaveLength(1);
 });
 
 test("a backup carries workloads, which go on with the replicas and the history that they had", async () => {

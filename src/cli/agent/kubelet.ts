@@ -32,9 +32,11 @@ export async function readKubeletConfig(
     if (isObject(value) && value.kind === "KubeletConfiguration") return value;
     throw new Error(`${file} is not a KubeletConfiguration`);
   }
-  const answer: unknown = await (await ask(url, "/configz", tokenFile))
-    .json()
-    .catch(() => undefined);
+  const response = await ask(url, "/configz", tokenFile);
+  const answer: unknown = await response.json().catch(() => undefined);
+  // The read-only port has no such path, and the manual says what is assumed then.
+  if (!response.ok && response.status !== 404)
+    throw new Error(`it answered ${response.status} to /configz, so pass --kubelet-config`);
   return Object(Object(answer).kubeletconfig);
 }
 

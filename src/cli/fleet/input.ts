@@ -2,12 +2,10 @@
 // and an error names its file.
 
 import { type Client, collect } from "../../client";
-import { isObject, type JsonObject } from "../../core/json";
-import { type Document, Location } from "../../core/location";
+import type { JsonObject } from "../../core/json";
 import type { Submission } from "../../core/pod/submission";
 import { toSubmissions } from "../../hosts/submissions";
 import { labels } from "../../manifest/fields";
-import { readNode } from "../../manifest/kubernetes/node";
 import { type Manifests, readManifests } from "../../manifest/read";
 import { isEmptyList } from "../../manifest/source-set";
 import type { SourceFlags } from "../files/sources";
@@ -34,29 +32,18 @@ export interface Input {
 export async function readInput(flags: InputFlags): Promise<Input> {
   if (flags.node !== undefined && flags.selector !== undefined)
     throw new UsageError("pass --node or -l, not both");
-  const { sources: all, leftOut } = await readSources(flags.filename, flags);
+  const { sources, leftOut } = await readSources(flags.filename, flags);
   if (leftOut.length > 0) tell(`note: ${noteOn(leftOut)}`);
-  const isNode = ({ value }: Document): boolean => isObject(value) && value.kind === "Node";
-  const documents = all.flatMap((source) => source.documents);
-  const nodes = new Map(
-    documents
-      .filter(isNode)
-      .map((each) => [
-        readNode(each.value, new Location(each)).settings.name ?? "",
-        Object(each.value),
-      ]),
-  );
-  if (nodes.size > 0 && documents.every(isNode)) return { nodes, pods: [] };
-  const sources = all.map((source) => ({
-    ...source,
-    documents: source.documents.filter((each) => !isNode(each)),
-  }));
+  const documents = sources.flatMap((source) => source.documents);
   const allowEmpty =
     flags.source !== undefined &&
     documents.length > 0 &&
     documents.every(({ value }) => isEmptyList(value));
-  const manifests = readManifests(sources, { namespace: flags.namespace, allowEmpty });
-  return { manifests, nodes, pods: toSubmissions(manifests.workloads) };
+  const { namespace } = flags;
+  const manifests = readManifests(sources, { namespace, allowEmpty, assumeNodes: true });
+  const { workloads, nodeDocuments: nodes } = manifests;
+  if (nodes.size > 0 && workloads.length === 0) return { nodes, pods: [] };
+  return { manifests, nodes, pods: toSubmissions(workloads) };
 }
 
 /** Undefined stands for any node. `changed` are Nodes to take for set, by name. */

@@ -4,6 +4,7 @@ import { collect } from "../../client/client";
 import { sleep } from "../../client/transport";
 import type { PodName } from "../../core/pod/record";
 import { keyOf } from "../../core/pod/record";
+import { plural } from "../../core/text";
 import type { StoredPod } from "../../wire/schemas";
 import { rolloutOf } from "../../wire/wording";
 import { connect } from "../connect";
@@ -35,7 +36,8 @@ export async function drain(
     if (!(await client.getWorkload(owner).catch(unlessMissing).catch(unlessBadNode)))
       orphaned.add(key);
   const whyItStays = (pod: StoredPod): string | undefined => {
-    const { workload, source, state } = pod.status;
+    const { workload, source, state, expiresAt } = pod.status;
+    if (expiresAt) return `it has a lease until ${expiresAt}, which its holder may renew`;
     if (workload?.kind === "DaemonSet") return `it belongs to daemonset ${workload.name}`;
     return workload && (!orphaned.has(keyOf(ownerOf(pod))) || state === "Terminating")
       ? undefined
@@ -81,8 +83,24 @@ export async function drain(
       complain("error", `pod ${keyOf(pod.metadata)} has not moved in ${timeout} s: ${why}`);
     }
     if (output === "json") printJson({ kind: "Drain", node, moved, pending: [...names], staying });
-    if (left.length === 0) report(`node ${node} drained`);
-    else tell(`the drain goes on; portledger uncordon ${node} ends it`);
-    return left.length === 0 ? EXIT.fine : EXIT.refused;
+    if (left.length > 0) {
+      tell(`the drain goes on; portledger uncordon ${node} ends it`);
+      return EXIT.refused;
+    }
+    const inUse = pods.filter(
+      ({ status }) => status.workload?.kind !== "DaemonSet" && status.state !== "Terminating",
+    );
+    const leases = inUse.filter(({ status }) => status.expiresAt).length;
+    if (inUse.length === 0) report(`node ${node} drained`);
+    else if (leases === 0)
+      report(
+        `node ${node} has no replica left to move, and still has ${plural(inUse.length, "pod")}`,
+      );
+    else
+      complain(
+        "error",
+        `node ${node} still has ${plural(leases, "lease")}; it gets no new ones from placement, so drain it again once they have ended`,
+      );
+    return leases > 0 ? EXIT.refused : EXIT.fine;
   }
 }
