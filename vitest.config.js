@@ -41,7 +41,10 @@ export default defineConfig({
           cloudflareTest({
             main: WORKER,
             wrangler: { configPath: "./wrangler.toml" },
-            miniflare: { cf: false, bindings: { PORTLEDGER_ADMIN_TOKEN: "test-token" } },
+            miniflare: {
+              cf: false,
+              bindings: { PORTLEDGER_ADMIN_TOKEN: "test-token-of-ample-length" },
+            },
           }),
         ],
         test: {

@@ -7,7 +7,7 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 
 export const CLI = fileURLToPath(new URL("../dist/cli.js", import.meta.url));
-export const TOKEN = "bench-token";
+export const TOKEN = "bench-token-of-ample-length";
 
 export const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
 export const list = (items) => ({ kind: "List", items });

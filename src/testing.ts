@@ -64,7 +64,7 @@ export interface MiniflareOptions {
   modules: { type: "ESModule"; path: string; contents: string }[];
   compatibilityDate: string;
   durableObjects: Record<string, { className: string; useSQLite: true }>;
-  bindings: { PORTLEDGER_ADMIN_TOKEN: string };
+  bindings: { PORTLEDGER_ADMIN_TOKEN: string; PORTLEDGER_TESTING: string };
   cf: false;
 }
 
@@ -85,7 +85,7 @@ export function miniflareOptions({
         { className, useSQLite: true },
       ]),
     ),
-    bindings: { PORTLEDGER_ADMIN_TOKEN: token },
+    bindings: { PORTLEDGER_ADMIN_TOKEN: token, PORTLEDGER_TESTING: "true" },
     // Miniflare would otherwise fetch this from Cloudflare.
     cf: false,
   };

@@ -9,10 +9,10 @@ import { keyOf, type PodName } from "../core/pod/record";
 import { toDecision } from "../core/pod/result";
 import { areNamed } from "../core/pod/submission";
 import { type Decision, decisionSchema } from "../core/values";
-import { toSubmissions } from "../hosts/submissions";
 import { type Manifests, type ReadOptions, readManifests, warningsOf } from "../manifest/read";
 import type { Admitted } from "../objects/ledger/writes";
 import { logRefusals } from "../objects/log";
+import { submittedBy } from "./confinement";
 import { manifestOptions, option, sourceName, ttlOption } from "./options";
 import type { Call } from "./route";
 
@@ -64,13 +64,22 @@ export function readBody(
   return readManifests([{ documents, compose: { profiles: options.profile } }], options);
 }
 
+/** A token's own namespace is the one for documents that name none. */
+export function readBodyOf({
+  body,
+  query,
+  identity,
+}: Call<unknown, Parameters<typeof readBody>[1], Document[]>): Manifests {
+  return readBody(body, { ...query, namespace: query.namespace ?? identity.namespace });
+}
+
 export async function admitTo(
   call: Call,
   node: string,
   manifests: Manifests,
   options: AdmitOptions,
 ): Promise<[200 | 201 | 202 | 409, Decision]> {
-  const pods = toSubmissions(manifests.workloads);
+  const pods = submittedBy(call.identity, manifests.workloads);
   const settings = manifests.nodes.find(({ name }) => name === node);
   const admitted = await call
     .writes(node, options.dryRun || areNamed(pods))

@@ -5,6 +5,7 @@ import { StatusError } from "../core/errors";
 import { quote } from "../core/text";
 import type { Role } from "../core/values";
 import type { Env } from "../objects/env";
+import { requireUnrevoked } from "./revocations";
 import { type Identity, identify, identifyTicket, secretsOf } from "./tokens";
 
 export interface Access {
@@ -16,9 +17,11 @@ export interface Access {
   ticket?: boolean;
 }
 
-export const READERS: readonly Role[] = ["scheduler", "node", "viewer"];
+export const FLEET_READERS: readonly Role[] = ["scheduler", "ports", "viewer"];
+export const READERS: readonly Role[] = [...FLEET_READERS, "node"];
 export const WRITERS: readonly Role[] = ["scheduler", "node"];
-export const FLEET_READERS: readonly Role[] = ["scheduler", "viewer"];
+/** The route has to keep the role `ports` to PortClaims. */
+export const CLAIMERS: readonly Role[] = [...WRITERS, "ports"];
 
 export function authenticate(c: Context<{ Bindings: Env }>, basic = false): Promise<Identity> {
   return identify(secretsOf(c.env), presentedToken(c.req.raw, basic));
@@ -35,7 +38,8 @@ export async function authorize(
   const identity = await (offered
     ? identifyTicket(secretsOf(c.env), offered)
     : authenticate(c, basic));
-  const { role, node } = identity;
+  const { role, node, tokenId } = identity;
+  if (tokenId) await requireUnrevoked(c.env, tokenId);
   const asked = c.req.param("node");
   const forbidden = (message: string, ofNode: boolean): StatusError =>
     new StatusError(

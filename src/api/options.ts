@@ -24,6 +24,7 @@ export const PATH_PARTS = {
   name: dnsSubdomain,
   source: sourceName,
   reporter: sourceName,
+  id: z.string().max(253),
 };
 
 /** For callers that add their own. */

@@ -13,6 +13,7 @@ import type { LedgerWrites } from "../objects/ledger/writes";
 import type { Remote } from "../scheduling/fleet";
 import { type Access, authorize } from "./auth";
 import { type BodyReader, NO_BODY } from "./body";
+import { requireOwnNamespace } from "./confinement";
 import { onError } from "./errors";
 import { PATH_PARTS } from "./options";
 import type { Identity } from "./tokens";
@@ -74,6 +75,8 @@ export function route<Name extends string, Query, Body, const A extends Answers>
     const { env } = c;
     const identity = await authorize(c, `${method} ${pattern}`, definition);
     const params = readOptions(pathSchema, c.req.param()) as Record<PartsOf<Name>, string>;
+    requireOwnNamespace(identity, c.req.param("namespace"));
+    requireOwnNamespace(identity, c.req.query("namespace"));
     const given = Object.entries(c.req.queries()).map(([key, all]) => [
       key,
       all.length > 1 ? all : all[0],

@@ -1,10 +1,14 @@
-// Role tokens are signed with a key made from the admin token, so checking one reads no storage.
+// Role tokens are signed with a key made from the admin token, so only their revocation needs storage.
+
 import { errors, jwtVerify, SignJWT } from "jose";
 import * as z from "zod";
+import { digest } from "../core/digest";
 import { StatusError, unavailable } from "../core/errors";
+import type { Role } from "../core/values";
 import { roleSchema } from "../core/values";
 import type { Env } from "../objects/env";
 import type { Caller } from "../objects/ledger/stored-ledger";
+import { adminTokenFault } from "../wire/bindings";
 
 export type Identity = Omit<Caller, "node"> & { node?: string };
 
@@ -16,17 +20,39 @@ const TICKET_ISSUER = "portledger watch";
 
 const claimsSchema = z.object({
   role: roleSchema,
+  jti: z.string().optional(),
   sub: z.string().optional(),
+  ns: z.string().optional(),
   epoch: z.number().optional(),
   exp: z.number().optional(),
   /** In a ticket: when the token that made it expires. */
   until: z.number().optional(),
 });
 
+/** It ends in a checksum, since an id that is not listed can be revoked, and a mistyped one must not be. */
+export function newTokenId(): string {
+  return withChecksum(crypto.randomUUID().slice(-12));
+}
+
+export function isTokenId(id: string): boolean {
+  return id === withChecksum(id.slice(0, 12));
+}
+
+function withChecksum(random: string): string {
+  return random + digest(random).slice(0, 4);
+}
+
+/** Tokens that were made without an id share one with all others of their role. */
+export function sharedIdOf(role: Role): string {
+  return `role:${role}`;
+}
+
 /** The current one first. */
 export function secretsOf(env: Env): [string, ...string[]] {
   const current = env.PORTLEDGER_ADMIN_TOKEN?.trim();
   const previous = env.PORTLEDGER_PREVIOUS_ADMIN_TOKEN?.trim();
+  const fault = current && !env.PORTLEDGER_TESTING && adminTokenFault(current);
+  if (fault) throw unavailable(`the secret PORTLEDGER_ADMIN_TOKEN ${fault}`);
   if (current) return previous ? [current, previous] : [current];
   throw unavailable(
     "no admin token is set: set the secret PORTLEDGER_ADMIN_TOKEN " +
@@ -34,8 +60,12 @@ export function secretsOf(env: Env): [string, ...string[]] {
   );
 }
 
-export function sign(env: Env, { role, node, epoch, expiresAt }: Identity): Promise<string> {
-  return new SignJWT({ role, sub: node, epoch, exp: expiresAt && expiresAt / 1000 })
+export function sign(
+  env: Env,
+  { role, node, namespace, epoch, expiresAt, tokenId }: Identity,
+): Promise<string> {
+  const exp = expiresAt && expiresAt / 1000;
+  return new SignJWT({ role, jti: tokenId, sub: node, ns: namespace, epoch, exp })
     .setProtectedHeader({ alg: "HS256" })
     .setIssuer(ISSUER)
     .setIssuedAt()
@@ -44,12 +74,14 @@ export function sign(env: Env, { role, node, epoch, expiresAt }: Identity): Prom
 
 export function signTicket(
   env: Env,
-  { node, epoch, expiresAt }: Caller,
+  { node, namespace, epoch, expiresAt, tokenId }: Caller,
   until: number,
 ): Promise<string> {
   return new SignJWT({
     role: "node",
+    jti: tokenId,
     sub: node,
+    ns: namespace,
     epoch,
     until: expiresAt,
     exp: Math.floor(until / 1000),
@@ -61,8 +93,9 @@ export function signTicket(
 
 export async function identify(secrets: readonly string[], token: string): Promise<Identity> {
   if (secrets.some((secret) => sameSecret(token, secret))) return { role: "admin" };
-  const { role, sub, epoch, exp } = await verify(secrets, token, ISSUER, "token");
-  return { role, node: sub, epoch, expiresAt: exp && exp * 1000 };
+  const { role, jti, sub, ns, epoch, exp } = await verify(secrets, token, ISSUER, "token");
+  const tokenId = jti ?? sharedIdOf(role);
+  return { role, tokenId, node: sub, namespace: ns, epoch, expiresAt: exp && exp * 1000 };
 }
 
 /** Its holder may watch one node, as if with that node's token. */
@@ -70,8 +103,13 @@ export async function identifyTicket(
   secrets: readonly string[],
   ticket: string,
 ): Promise<Identity> {
-  const { role, sub, epoch, until } = await verify(secrets, ticket, TICKET_ISSUER, "ticket");
-  return { role, node: sub, epoch, expiresAt: until };
+  const { role, jti, sub, ns, epoch, until } = await verify(
+    secrets,
+    ticket,
+    TICKET_ISSUER,
+    "ticket",
+  );
+  return { role, tokenId: jti, node: sub, namespace: ns, epoch, expiresAt: until };
 }
 
 async function verify(

@@ -62,7 +62,9 @@ const WORKLOAD = fields("apiVersion kind status", {
 });
 
 function visible<T>({ identity }: Call, value: T, allowed: Fields): T {
-  return identity.role === "viewer" ? (only(value, allowed) as T) : value;
+  return identity.role === "viewer" || identity.role === "ports"
+    ? (only(value, allowed) as T)
+    : value;
 }
 
 export function showPod(call: Call, pod: StoredPod): StoredPod {

@@ -1,10 +1,17 @@
 import type { Role } from "../client";
+import { collect } from "../client";
+import { compareText } from "../core/text";
+import type { TokenRecord } from "../wire/schemas";
 import { connect } from "./connect";
-import { EXIT, print, printable, printJson, UsageError } from "./terminal";
+import type { Column } from "./fleet/columns";
+import { ago, toRows } from "./fleet/columns";
+import { EXIT, print, printable, printJson, printTable, UsageError } from "./terminal";
 
 export async function createToken(flags: {
   role: Role;
+  name?: string;
   node?: string;
+  namespace?: string;
   ttl?: number;
   output: string;
 }): Promise<number> {
@@ -12,17 +19,49 @@ export async function createToken(flags: {
     throw new UsageError(
       flags.node ? "--node confines only --role node" : "--role node needs --node NAME",
     );
-  const made = await connect().createToken({
-    role: flags.role,
-    node: flags.node,
-    ttlSeconds: flags.ttl,
-  });
+  const { role, name, node, namespace, ttl } = flags;
+  if (namespace !== undefined && role !== "ports")
+    throw new UsageError("--namespace confines only --role ports");
+  const made = await connect().createToken({ role, name, node, namespace, ttlSeconds: ttl });
   if (flags.output === "json") printJson(made);
   else print(made.token);
   return EXIT.fine;
 }
 
-export async function revokeTokens({ node }: { node: string }): Promise<number> {
-  print(printable((await connect().revokeTokens(node)).message));
+const COLUMNS: Column<TokenRecord>[] = [
+  ["ID", ({ id }) => id],
+  ["NAME", ({ name }) => name],
+  ["ROLE", ({ role }) => role],
+  ["NODE", ({ node }) => node],
+  ["NAMESPACE", ({ namespace }) => namespace],
+  ["STATUS", ({ revokedAt }) => (revokedAt ? "Revoked" : "Valid")],
+  ["EXPIRES", ({ expiresAt }) => expiresAt],
+  ["AGE", ({ createdAt }) => ago(createdAt)],
+];
+
+export async function listTokens({ output }: { output: string }): Promise<number> {
+  const items = await collect(connect().tokens());
+  items.sort((a, b) => compareText(a.createdAt ?? "", b.createdAt ?? ""));
+  if (output === "json") printJson({ apiVersion: "v1", kind: "TokenList", metadata: {}, items });
+  else printTable(toRows(COLUMNS, items));
+  return EXIT.fine;
+}
+
+export async function revokeTokens(
+  id: string | undefined,
+  { node, role }: { node?: string; role?: Role },
+): Promise<number> {
+  if ([id, node, role].filter((each) => each !== undefined).length !== 1)
+    throw new UsageError("name one token by its id, or else pass --node or --role");
+  // An id goes into a path, and so into the log.
+  if (id?.includes("."))
+    throw new UsageError("that is a token, and not its id; portledger token list shows the ids");
+  const client = connect();
+  const revoked = role
+    ? client.revokeRole(role)
+    : node
+      ? client.revokeTokens(node)
+      : client.revokeToken(`${id}`);
+  print(printable((await revoked).message));
   return EXIT.fine;
 }

@@ -9,6 +9,7 @@ import type {
   StoredPod,
   StoredWorkload,
   Token,
+  TokenRecord,
 } from "../wire/schemas";
 import type { Lease, LeaseOptions } from "./lease";
 import { takeLease } from "./lease";
@@ -338,10 +339,24 @@ export class Client {
   }
 
   createToken(
-    request: { role: Role; node?: string; ttlSeconds?: number },
+    request: { role: Role; name?: string; node?: string; namespace?: string; ttlSeconds?: number },
     options: Options = {},
   ): Promise<Token> {
     return this.send(RETRIED, "POST /v1/tokens", options, request);
+  }
+
+  tokens(options: Options<PageSize> = {}): AsyncGenerator<TokenRecord> {
+    return this.list("/v1/tokens", options);
+  }
+
+  revokeToken(id: string, options: Options = {}): Promise<{ message: string }> {
+    return this.send(RETRIED, `DELETE /v1/tokens/${segment(id)}`, options);
+  }
+
+  /** The tokens of a role that were made without an id. */
+  revokeRole(role: Role, options: Options = {}): Promise<{ message: string }> {
+    const query: Options<{ role: Role }> = { ...options, role };
+    return this.send(RETRIED, "DELETE /v1/tokens", query);
   }
 
   revokeTokens(node: string, options: Options = {}): Promise<{ message: string }> {

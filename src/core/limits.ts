@@ -52,6 +52,8 @@ export const LIMITS = {
   summaryRuns: 5_000,
   pendingPodsPerShard: 20_000,
 
+  tokens: 50_000,
+
   pastPods: 10_000,
   pastPodBytes: 224 * MiB,
   finishedPods: 20_000,

@@ -62,6 +62,9 @@ export const TIMINGS = {
   optionalCall: 2 * SECOND,
   /** For a request's body to arrive. */
   body: 30 * SECOND,
+  /** How long an isolate goes by its copy of the revoked tokens, and how long if it can get no other. */
+  revocations: 4 * SECOND,
+  revocationsAway: 1 * MINUTE,
   /** For a ticket to open its watch. */
   ticket: 30 * SECOND,
   /** For a watcher to take what it was sent. */

@@ -119,6 +119,7 @@ export const endpointSchema = z.object({
 export const roleSchema = z.enum([
   "admin",
   "scheduler",
+  "ports",
   "node",
   "kubernetes",
   "extender",

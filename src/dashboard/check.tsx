@@ -77,7 +77,7 @@ export function CheckPage(): VNode {
   };
   const [manifest, editManifest] = useDraft("manifest", forget);
   const [node, editNode] = useDraft("node", forget);
-  const mayChoose = session.role !== "viewer" && !session.node;
+  const mayChoose = session.role !== "viewer" && session.role !== "ports" && !session.node;
 
   const submit = async (event: Event): Promise<void> => {
     event.preventDefault();

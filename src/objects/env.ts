@@ -9,6 +9,7 @@ import { newCallId } from "./answers";
 import { fileOf } from "./data-folder";
 import type { DirectoryPart, PodDirectory } from "./directory/pod-directory";
 import type { PendingTable } from "./directory/tables";
+import type { TokenTable } from "./directory/token-table";
 import type { FleetIndex } from "./fleet/fleet-index";
 import type { IndexShard } from "./fleet/index-shard";
 import { FLEET_VIEW } from "./fleet/isolate-view";
@@ -29,6 +30,8 @@ export interface Env {
   PORTLEDGER_CLUSTER?: Fetcher;
   PORTLEDGER_ADMIN_TOKEN?: string | null;
   PORTLEDGER_PREVIOUS_ADMIN_TOKEN?: string | null;
+  /** Set by `miniflareOptions`, whose admin token may be a short one. */
+  PORTLEDGER_TESTING?: string | null;
   /** The region in which Cloudflare should make new objects. */
   PORTLEDGER_LOCATION?: string | null;
 }
@@ -149,6 +152,10 @@ export function watchOf(
   return call(ledgerOf(env, caller.node), open, READING);
 }
 
+export function closeWatches(env: Env, node: string, tokenId: string): Promise<void> {
+  return call(ledgerOf(env, node), (ledger, tryId) => ledger.closeWatches(tokenId, tryId), READING);
+}
+
 /** Whatever a caller does to the index, it can do again. */
 export function indexOf(env: Env, shard: number, optional = false): Remote<IndexShard> {
   return remote((sent) =>
@@ -194,6 +201,18 @@ export function pendingOf(env: Env, shard: number): Remote<PendingTable> {
 
 export function workloadsOf(env: Env, shard: number, repeatable = false): Remote<Workloads> {
   return partOf(env, shard, "workloads", { repeatable });
+}
+
+/** Whatever a caller does to the tokens, it can do again. */
+export function tokensOf(env: Env, optional = false): Remote<TokenTable> {
+  const remedy = "stop the service, remove that file, start it again, and import a backup";
+  return remote((sent) =>
+    call(
+      calleeOf(env, "POD_DIRECTORY", "tokens", "the list of tokens", remedy),
+      (directory, tryId) => directory.tokens(sent, tryId),
+      { repeatable: true, readOnly: sent[0].startsWith("list"), optional },
+    ),
+  );
 }
 
 export function fleetOf(env: Env): PlacingFleet {

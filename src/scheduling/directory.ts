@@ -6,7 +6,7 @@ import type { Release } from "../core/ledger/draft";
 import { requirePreconditions, type Target } from "../core/ledger/pod-commands";
 import { clash } from "../core/ledger/restore";
 import type { Page, PageQuery } from "../core/page";
-import { askedPorts } from "../core/pod/demand";
+import { askedPorts, isClaim } from "../core/pod/demand";
 import { keyOf, type PodName, type Rejection } from "../core/pod/record";
 import type { Submission } from "../core/pod/submission";
 import { timestamp } from "../core/text";
@@ -276,7 +276,9 @@ export class Directory {
       known.demand.nodeName === pod.demand.nodeName &&
       !pod.generateName;
     // A pod that found no node is judged afresh, as it is written now.
-    const open = known && !known.node && placed && (same || (known.placed && !pod.generateName));
+    const mayReplace =
+      known?.placed && !pod.generateName && (pod.author !== "ports" || isClaim(known.demand));
+    const open = known && !known.node && placed && (same || mayReplace);
     if (known && !open)
       return {
         entry: known,

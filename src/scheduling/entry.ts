@@ -109,9 +109,10 @@ export function cancelled({ node }: DirectoryEntry): Rejection {
 export function toSubmission(entry: DirectoryEntry): Submission {
   const { namespace, name, uid, owner, createdAt, demand, manifest, specDigest, metadataDigest } =
     entry;
-  const { bytes, served, unservable, warnings, ttlSeconds } = entry;
+  const { bytes, served, unservable, warnings, ttlSeconds, author } = entry;
   const content = { demand, manifest, specDigest, metadataDigest, bytes, served, unservable };
-  return { namespace, name, uid, owner, createdAt, ...content, pools: [], warnings, ttlSeconds };
+  const terms = { ttlSeconds, author };
+  return { namespace, name, uid, owner, createdAt, ...content, ...terms, pools: [], warnings };
 }
 
 export type Asked = Pick<Submission, "namespace" | "name" | "uid" | "demand" | "warnings">;

@@ -12,6 +12,14 @@ export type ObjectClass = (typeof DURABLE_OBJECTS)[keyof typeof DURABLE_OBJECTS]
 
 export const SECRETS = ["PORTLEDGER_ADMIN_TOKEN", "PORTLEDGER_PREVIOUS_ADMIN_TOKEN"] as const;
 
+const LEAST_TOKEN_LENGTH = 24;
+
+/** Whoever has a role token can guess at the admin token offline. */
+export function adminTokenFault(token: string): string | undefined {
+  if (token.length >= LEAST_TOKEN_LENGTH) return undefined;
+  return `is too short: it needs at least ${LEAST_TOKEN_LENGTH} characters; make one with \`openssl rand -hex 32\`, and keep the old one in PORTLEDGER_PREVIOUS_ADMIN_TOKEN until its role tokens are replaced`;
+}
+
 /** Pinned with the toolchain; see docs/development.md. */
 export const COMPATIBILITY_DATE = "2026-04-26";
 

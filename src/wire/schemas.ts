@@ -119,14 +119,19 @@ export const receiptSchema = z
   })
   .meta({ id: "ReportReceipt" });
 
-export const tokenSchema = z
-  .object({
-    kind: z.literal("Token"),
-    token: z.string(),
-    role: roleSchema,
-    node: z.string().optional(),
-    expiresAt: z.string().optional(),
-  })
+export const tokenRecordSchema = z.object({
+  id: z.string().max(64),
+  name: z.string().max(253).optional(),
+  role: roleSchema.optional().describe("Absent if only its revocation is known"),
+  node: z.string().max(253).optional(),
+  namespace: z.string().max(63).optional(),
+  createdAt: z.iso.datetime().optional(),
+  expiresAt: z.iso.datetime().optional(),
+  revokedAt: z.iso.datetime().optional(),
+});
+
+export const tokenSchema = tokenRecordSchema
+  .extend({ kind: z.literal("Token"), token: z.string(), role: roleSchema })
   .meta({ id: "Token" });
 
 const listSchema = z.object({
@@ -153,6 +158,7 @@ export const refusalListSchema = z.object({
 export const eventListSchema = listSchema.extend({ items: z.array(eventSchema) });
 
 export const workloadListSchema = listSchema.extend({ items: z.array(storedWorkloadSchema) });
+export const tokenListSchema = listSchema.extend({ items: z.array(tokenRecordSchema) });
 export const endpointListSchema = listSchema.extend({ items: z.array(endpointSchema) });
 
 export const successSchema = z.object({
@@ -171,4 +177,5 @@ export type List<Item> = z.infer<typeof listSchema> & { items: Item[] };
 export type RefusalList = z.infer<typeof refusalListSchema>;
 export type Receipt = z.infer<typeof receiptSchema>;
 
+export type TokenRecord = z.infer<typeof tokenRecordSchema>;
 export type Token = z.infer<typeof tokenSchema>;

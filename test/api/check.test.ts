@@ -263,7 +263,7 @@ describe("with no node described", () => {
 
 test("a check touches no storage", async () => {
   const { status } = await api("POST", "/v1/check", pod("a", [80]), {
-    bindings: { PORTLEDGER_ADMIN_TOKEN: "test-token" },
+    bindings: { PORTLEDGER_ADMIN_TOKEN: "test-token-of-ample-length" },
   });
   expect(status).toBe(200);
 });

@@ -11,7 +11,7 @@ test.each(["/in/side", "in/side/"])(
       worker.fetch(
         new Request(`http://host${path}`, {
           ...init,
-          headers: { Authorization: "Bearer test-token", ...init.headers },
+          headers: { Authorization: "Bearer test-token-of-ample-length", ...init.headers },
         }),
         env,
       );

@@ -107,6 +107,9 @@ const BODIES = {
     kept("DaemonSet", "updateStrategy"),
   ],
   "POST /v1/workloads/:namespace/:name/undo": () => [{}],
+  "POST /v1/backup/tokens": () => [
+    { tokens: [{ id: "a", role: "viewer", revokedAt: "2026-01-01T00:00:00Z" }] },
+  ],
   "POST /v1/backup/workloads": () => [{ workloads: backup.workloads }],
   "POST /v1/nodes/:node/tickets": () => [{}],
   "POST /v1/backup/nodes/:node": () => [backup.part],

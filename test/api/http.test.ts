@@ -4,14 +4,17 @@ import { api, newNode } from "../support/api";
 import { list, pod, times, workload } from "../support/pods";
 
 describe("the admin token", () => {
-  test.each([null, "wrong", "test-toke", "test-token2"])("%j is refused", async (token) => {
-    const { body, headers } = await api("POST", "/v1/check", pod("a"), { token });
-    expect([body.code, body.reason, headers.get("WWW-Authenticate")]).toEqual([
-      401,
-      "Unauthorized",
-      "Bearer",
-    ]);
-  });
+  test.each([null, "wrong", "test-token-of-ample-lengt", "test-token-of-ample-length2"])(
+    "%j is refused",
+    async (token) => {
+      const { body, headers } = await api("POST", "/v1/check", pod("a"), { token });
+      expect([body.code, body.reason, headers.get("WWW-Authenticate")]).toEqual([
+        401,
+        "Unauthorized",
+        "Bearer",
+      ]);
+    },
+  );
 
   test.each([undefined, "", " "])("a Worker whose token is %j says what to set", async (secret) => {
     const bindings = { ...env, PORTLEDGER_ADMIN_TOKEN: secret };

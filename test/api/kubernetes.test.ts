@@ -165,16 +165,18 @@ describe("the extender", () => {
     expect(body.Nodes.items).toEqual(
       WITH_NODES.Nodes.items.filter(({ metadata }) => metadata.name === "node-3"),
     );
-    expect((await api("GET", "/v1/nodes", undefined, basic("test-token"))).status).toBe(401);
+    expect(
+      (await api("GET", "/v1/nodes", undefined, basic("test-token-of-ample-length"))).status,
+    ).toBe(401);
   });
 
   test("reports every failure as a 200", async () => {
     breakMethod(IndexShard, "findObstacles", lost);
     for (const [body, token] of [
       [WITH_NAMES, "wrong"],
-      ["{", "test-token"],
-      [{}, "test-token"],
-      [WITH_NAMES, "test-token"],
+      ["{", "test-token-of-ample-length"],
+      [{}, "test-token-of-ample-length"],
+      [WITH_NAMES, "test-token-of-ample-length"],
     ])
       expect(await filter(body, basic(token))).toMatchObject({
         status: 200,

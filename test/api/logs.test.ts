@@ -33,7 +33,7 @@ test("each refusal and each 4xx is one warning, without the token", async () => 
     ],
     error: [],
   });
-  expect(JSON.stringify(lines)).not.toMatch(/secret|test-token/);
+  expect(JSON.stringify(lines)).not.toMatch(/secret|test-token-of-ample-length/);
 });
 
 test("a line is short, and a request logs 20 refusals and a count", async () => {

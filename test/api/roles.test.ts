@@ -6,18 +6,18 @@ import worker from "../support/worker";
 
 const NODE = "/v1/nodes/:node";
 const POD = `${NODE}/pods/:namespace/:name`;
-const READERS = "scheduler node viewer";
+const READERS = "scheduler ports node viewer";
 
 /** Who may call each route, beside admin. `node` is the node's own token. */
 const MATRIX = {
   "GET /healthz": "anyone",
   "GET /readyz": "anyone",
   "GET /openapi.json": "anyone",
-  "POST /v1/check": "scheduler viewer",
+  "POST /v1/check": "scheduler ports viewer",
   "GET /": "anyone",
   "GET /app.js": "anyone",
   "GET /style.css": "anyone",
-  "GET /v1/metrics": "scheduler viewer",
+  "GET /v1/metrics": "scheduler ports viewer",
   "GET /v1/backup/nodes": "",
   "GET /v1/backup/nodes/:node": "",
   "POST /v1/backup/nodes/:node": "",
@@ -25,23 +25,27 @@ const MATRIX = {
   "POST /v1/backup/pods": "",
   "GET /v1/backup/workloads": "",
   "POST /v1/backup/workloads": "",
-  "GET /v1/endpoints": "scheduler viewer",
-  "GET /v1/workloads": "scheduler viewer",
-  "GET /v1/workloads/:namespace/:name": "scheduler viewer",
+  "GET /v1/endpoints": "scheduler ports viewer",
+  "GET /v1/workloads": "scheduler ports viewer",
+  "GET /v1/workloads/:namespace/:name": "scheduler ports viewer",
   "PUT /v1/workloads/:namespace/:name": "scheduler",
   "DELETE /v1/workloads/:namespace/:name": "scheduler",
   "POST /v1/workloads/:namespace/:name/undo": "scheduler",
   "POST /v1/tokens": "",
-  "GET /v1/nodes": "scheduler viewer kubernetes",
-  "GET /v1/ports": "scheduler viewer",
-  "GET /v1/refusals": "scheduler viewer",
+  "GET /v1/tokens": "",
+  "DELETE /v1/tokens": "",
+  "DELETE /v1/tokens/:id": "",
+  "POST /v1/backup/tokens": "",
+  "GET /v1/nodes": "scheduler ports viewer kubernetes",
+  "GET /v1/ports": "scheduler ports viewer",
+  "GET /v1/refusals": "scheduler ports viewer",
   "POST /v1/fleet/rebuild": "",
-  "GET /v1/pods": "scheduler viewer",
+  "GET /v1/pods": "scheduler ports viewer",
   "POST /v1/pods": "scheduler",
-  "POST /v1/placements": "scheduler",
-  "GET /v1/pods/:namespace/:name": "scheduler viewer",
-  "DELETE /v1/pods/:namespace/:name": "scheduler",
-  "POST /v1/pods/:namespace/:name/renew": "scheduler",
+  "POST /v1/placements": "scheduler ports",
+  "GET /v1/pods/:namespace/:name": "scheduler ports viewer",
+  "DELETE /v1/pods/:namespace/:name": "scheduler ports",
+  "POST /v1/pods/:namespace/:name/renew": "scheduler ports",
   "POST /v1/pods/:namespace/:name/binding": "scheduler",
   "POST /v1/kubernetes/validate": "kubernetes",
   "POST /v1/kubernetes/pending": "kubernetes",
@@ -60,14 +64,14 @@ const MATRIX = {
   [`GET ${NODE}/watch`]: READERS,
   [`POST ${NODE}/tickets`]: READERS,
   [`GET ${NODE}/manifest`]: "scheduler node",
-  [`POST ${NODE}/pods`]: "scheduler node",
+  [`POST ${NODE}/pods`]: "scheduler ports node",
   [`PUT ${NODE}/sources/:source`]: "scheduler node",
   [`PUT ${NODE}/reports/:reporter`]: "node",
   [`DELETE ${NODE}/reports/:reporter`]: "",
   [`GET ${POD}`]: READERS,
-  [`PUT ${POD}`]: "scheduler node",
-  [`DELETE ${POD}`]: "scheduler node",
-  [`POST ${POD}/renew`]: "scheduler node",
+  [`PUT ${POD}`]: "scheduler ports node",
+  [`DELETE ${POD}`]: "scheduler ports node",
+  [`POST ${POD}/renew`]: "scheduler ports node",
   [`PUT ${POD}/status`]: "node",
 };
 
@@ -76,7 +80,7 @@ const mint = async (role, node, more) =>
 
 async function tokensFor(node) {
   const tokens = { node: await mint("node", node), stranger: await mint("node", "another") };
-  for (const role of ["scheduler", "kubernetes", "extender", "viewer", "admin"])
+  for (const role of ["scheduler", "ports", "kubernetes", "extender", "viewer", "admin"])
     tokens[role] = await mint(role);
   return tokens;
 }
@@ -234,13 +238,15 @@ describe("a token", () => {
 
   test("works through a rotation, and not after it", async () => {
     const token = await mint("scheduler");
-    const after = { ...env, PORTLEDGER_ADMIN_TOKEN: "next" };
-    const during = { ...after, PORTLEDGER_PREVIOUS_ADMIN_TOKEN: "test-token" };
+    const after = { ...env, PORTLEDGER_ADMIN_TOKEN: "the-next-token-of-ample-length" };
+    const during = { ...after, PORTLEDGER_PREVIOUS_ADMIN_TOKEN: "test-token-of-ample-length" };
     const fresh = (await api("POST", "/v1/tokens", { role: "scheduler" }, { bindings: during }))
       .body.token;
     const statuses = (bindings) =>
       Promise.all(
-        [token, "test-token", fresh].map((each) => statusWith(newNode(), each, bindings)),
+        [token, "test-token-of-ample-length", fresh].map((each) =>
+          statusWith(newNode(), each, bindings),
+        ),
       );
     expect([await statuses(during), await statuses(after)]).toEqual([
       [201, 201, 201],

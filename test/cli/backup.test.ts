@@ -50,7 +50,7 @@ test("a damaged file imports nothing", async () => {
     lines.toSpliced(2, 1).join("\n"),
     text.replace('"hostPort":80', '"hostPort":90'),
     text + text,
-    text.replace('"version":2', '"version":3'),
+    text.replace('"version":3', '"version":4'),
   ];
   for (const input of damaged)
     expect((await cli(["import"], { env: target.env, input })).code).toBe(2);

@@ -8,7 +8,7 @@ export async function api(
   method,
   path,
   body,
-  { token = "test-token", bindings = env, headers: more } = {},
+  { token = "test-token-of-ample-length", bindings = env, headers: more } = {},
 ) {
   const raw =
     typeof body === "string" || body instanceof Uint8Array || body instanceof ReadableStream;

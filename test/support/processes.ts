@@ -9,7 +9,7 @@ import { Client, collect } from "../../src/client";
 
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 export const CLI = join(ROOT, "dist/cli.js");
-export const TOKEN = "test-token";
+export const TOKEN = "test-token-of-ample-length";
 
 const scratch = mkdtempSync(join(tmpdir(), "portledger-"));
 const started = new Set();

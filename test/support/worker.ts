@@ -2,7 +2,8 @@
 // file, so a part that is imported from src/ instead is a copy that the Worker does not use.
 export * from "../../src/index";
 export { default } from "../../src/index";
-export { writesOf } from "../../src/objects/env";
+export { TokenTable } from "../../src/objects/directory/token-table";
+export { tokensOf, writesOf } from "../../src/objects/env";
 export { IndexShard } from "../../src/objects/fleet/index-shard";
 export { LedgerReads } from "../../src/objects/ledger/reads";
 export { LedgerWrites } from "../../src/objects/ledger/writes";

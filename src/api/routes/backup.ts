@@ -7,7 +7,7 @@ import { LIMITS } from "../../core/limits";
 import type { Page, PageQuery } from "../../core/page";
 import type { PodName } from "../../core/pod/record";
 import { readPatchedNode } from "../../manifest/kubernetes/node";
-import { directoryOf, workloadsOf } from "../../objects/env";
+import { directoryOf, tokensOf, workloadsOf } from "../../objects/env";
 import { completeIndex, namePage } from "../../objects/repair";
 import { cursorOfEntry, type DirectoryEntry, type EntryCursor } from "../../scheduling/entry";
 import { mergedPage, shardOfPod } from "../../scheduling/shards";
@@ -15,8 +15,10 @@ import type { SavedWorkload } from "../../scheduling/workloads/workloads";
 import { entrySchema, nodePartSchema, savedWorkloadSchema } from "../../wire/backup";
 import { toList } from "../../wire/render";
 import type { List } from "../../wire/schemas";
+import { tokenRecordSchema } from "../../wire/schemas";
 import { parsed } from "../body";
 import { option, paged, podQuery } from "../options";
+import { revoke } from "../revocations";
 import { route } from "../route";
 
 const NODES = "/v1/backup/nodes";
@@ -128,6 +130,22 @@ export const backupRoutes = [
       for (const [shard, entries] of groupBy(body.entries, shardOfPod))
         pods += await directoryOf(env, shard).restore(entries, overwrite, dryRun);
       return [200, { kind: "Imported", pods }];
+    },
+  }),
+
+  route("POST /v1/backup/tokens", {
+    ...IMPORT,
+    summary: "Import the list of tokens, with its revocations",
+    body: parsed(
+      z.object({ tokens: z.array(tokenRecordSchema).max(LIMITS.tokens) }),
+      LIMITS.reviewBytes,
+    ),
+    async handle({ query, body: { tokens }, env }) {
+      if (!query.dryRun) {
+        await tokensOf(env).restore(tokens);
+        for (const { id, revokedAt } of tokens) if (revokedAt) await revoke(env, id);
+      }
+      return [200, { kind: "Imported", pods: 0 }];
     },
   }),
 

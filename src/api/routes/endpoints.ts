@@ -90,7 +90,8 @@ export const endpointsRoute = route("GET /v1/endpoints", {
       z.union([endpointListSchema, targetsSchema]),
     ],
   },
-  async handle({ query: { format, ...query }, env }) {
+  async handle({ query: { format, ...asked }, env, identity }) {
+    const query = { ...asked, namespace: asked.namespace ?? identity.namespace };
     if (format) return [200, await allTargets(env, query)];
     return [
       200,

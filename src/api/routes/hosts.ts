@@ -7,13 +7,14 @@ import { timestamp } from "../../core/text";
 import { TIMINGS } from "../../core/timings";
 import { readReport, reportSchema } from "../../hosts/report";
 import { readSourceSet } from "../../manifest/source-set";
-import { watchOf } from "../../objects/env";
+import { closeWatches, tokensOf, watchOf } from "../../objects/env";
 import { WATCH_PROTOCOL } from "../../objects/ledger/watchers";
 import { receiptSchema } from "../../wire/schemas";
 import { admitOptions, admitTo, DECISIONS, goTogether } from "../admission";
 import { READERS, WRITERS } from "../auth";
 import { MANIFESTS, oneDocument } from "../body";
 import { revisionOption } from "../options";
+import { revokedError } from "../revocations";
 import { route } from "../route";
 import { signTicket } from "../tokens";
 import { showNode } from "../views";
@@ -123,6 +124,12 @@ export const hostRoutes = [
     async handle({ params: { node }, query, identity, request, env }) {
       const upgrade = request.headers.get("Upgrade")?.toLowerCase() === "websocket";
       const webSocket = await watchOf(env, { ...identity, node }, query.since, upgrade);
+      // After the watch is open, so that a revocation either finds it or is found here.
+      const { tokenId } = identity;
+      if (tokenId && !(await tokensOf(env).noteWatch(tokenId, node))) {
+        await closeWatches(env, node, tokenId);
+        throw revokedError();
+      }
       const offered = request.headers
         .get("Sec-WebSocket-Protocol")
         ?.split(/, */)

@@ -18,6 +18,7 @@ import { success } from "../../wire/render";
 import { successSchema } from "../../wire/schemas";
 import { oneDocument } from "../body";
 import { ANY_OPTIONS, option } from "../options";
+import { unlistTokens } from "../revocations";
 import type { Route } from "../route";
 import { route } from "../route";
 
@@ -73,8 +74,9 @@ export const kubernetesRoutes = [
     summary: "Forget what a cluster had on a node, and the node too if it has nothing else",
     roles: ["kubernetes"],
     answers: { 200: ["What became of the node", successSchema] },
-    async handle({ params: { node }, writes }) {
+    async handle({ params: { node }, writes, env }) {
       const gone = await writes(node).leaveCluster();
+      if (gone) await unlistTokens(env, node);
       return [
         200,
         success(

@@ -7,7 +7,9 @@ import { toList } from "../../wire/render";
 import { eventListSchema, portListSchema, storedNodeSchema } from "../../wire/schemas";
 import { READERS } from "../auth";
 import { oneDocument } from "../body";
+import { inOwnNamespace } from "../confinement";
 import { deleteOptions, option, paged, portOption, revisionOption } from "../options";
+import { unlistTokens } from "../revocations";
 import { route } from "../route";
 import { showNode } from "../views";
 
@@ -64,7 +66,9 @@ export const nodeRoutes = [
       const deleted = force
         ? deleteNodeByForce(call.env, { ...call.identity, node }, expected)
         : call.writes(node).deleteNode(expected, false);
-      return [200, showNode(call, await deleted)];
+      const view = await deleted;
+      await unlistTokens(call.env, node);
+      return [200, showNode(call, view)];
     },
   }),
 
@@ -84,12 +88,13 @@ export const nodeRoutes = [
     roles: READERS,
     query: paged(z.int(), { since: revisionOption, port: portOption, newestFirst: option.flag }),
     answers: { 200: ["A page of events", eventListSchema] },
-    async handle({ params, query: { after, since = 0, newestFirst, ...query }, reads }) {
+    async handle({ params, query: { after, since = 0, newestFirst, ...query }, reads, identity }) {
       const span = newestFirst
         ? { after: since, before: after ?? Number.MAX_SAFE_INTEGER }
         : { after: Math.max(since, after ?? 0) };
       const page = await reads(params.node).listEvents({ ...query, ...span });
-      return [200, toList("EventList", page)];
+      const own = inOwnNamespace(identity, page, ({ involvedObject }) => involvedObject.namespace);
+      return [200, toList("EventList", own)];
     },
   }),
 ];

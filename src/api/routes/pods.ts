@@ -2,7 +2,6 @@ import { z } from "@hono/zod-openapi";
 import { badRequest } from "../../core/errors";
 import { mapPage } from "../../core/page";
 import { decisionSchema, statusSchema } from "../../core/values";
-import { toSubmissions } from "../../hosts/submissions";
 import { preconditionsOf } from "../../manifest/kubernetes/pod";
 import { readStatus, statusWriteSchema } from "../../manifest/kubernetes/status";
 import { renderPod, toList } from "../../wire/render";
@@ -14,10 +13,12 @@ import {
   DECISIONS,
   goTogether,
   readBody,
+  readBodyOf,
   requireSameName,
 } from "../admission";
-import { READERS, WRITERS } from "../auth";
+import { CLAIMERS, READERS } from "../auth";
 import { MANIFESTS, oneDocument } from "../body";
+import { inOwnNamespace, submittedBy } from "../confinement";
 import { agreeing, deleteOptions, option, podQuery } from "../options";
 import { renewalOf, renewalRequest } from "../renewal";
 import { route } from "../route";
@@ -33,12 +34,12 @@ const { source, ttlSeconds, onReject, adopt } = admitOptions;
 export const podRoutes = [
   route(`POST ${PODS}`, {
     summary: "Admit pods to a node",
-    roles: [...WRITERS, "kubernetes"],
+    roles: [...CLAIMERS, "kubernetes"],
     query: z.strictObject(admitOptions).superRefine(goTogether),
     uses: (_, query) => ["source", query.source],
     body: MANIFESTS,
     answers: DECISIONS,
-    handle: (call) => admitTo(call, call.params.node, readBody(call.body, call.query), call.query),
+    handle: (call) => admitTo(call, call.params.node, readBodyOf(call), call.query),
   }),
 
   route(`GET ${PODS}`, {
@@ -48,7 +49,8 @@ export const podRoutes = [
     answers: { 200: ["A page of pods", podListSchema] },
     async handle(call) {
       const { node } = call.params;
-      const page = await call.reads(node).listPods(call.query);
+      const all = await call.reads(node).listPods(call.query);
+      const page = inOwnNamespace(call.identity, all, ({ record }) => record.namespace);
       return [
         200,
         toList(
@@ -71,7 +73,7 @@ export const podRoutes = [
 
   route(`PUT ${POD}`, {
     summary: "Replace a pod; if the new version is refused, the old one stays",
-    roles: WRITERS,
+    roles: CLAIMERS,
     query: z.strictObject({ create: option.flag, source, ttlSeconds, onReject, adopt }),
     uses: (_, query) => ["source", query.source],
     body: MANIFESTS,
@@ -84,13 +86,13 @@ export const podRoutes = [
     async handle(call) {
       const { node, ...name } = call.params;
       const { workloads, warnings } = readBody(call.body, { namespace: name.namespace });
-      const [pod, ...others] = toSubmissions(workloads);
+      const [pod, ...others] = submittedBy(call.identity, workloads);
       if (!pod || others.length > 0) throw badRequest("PUT takes exactly one pod");
       requireSameName({ ...pod, name: pod.generateName ? `${pod.name}*` : pod.name }, name);
       const { uid, resourceVersion } = workloads[0] ?? {};
       const options = { ...call.query, replace: true, uid, resourceVersion };
       const done = await call.writes(node).putPod(pod, options);
-      if (done.row) return [done.created ? 201 : 200, renderPod(done.row, node)];
+      if (done.row) return [done.created ? 201 : 200, showPod(call, renderPod(done.row, node))];
       const [code, decision] = answerTo(call, done, warnings);
       return code === 202 ? [202, decision] : [409, decision];
     },
@@ -98,14 +100,15 @@ export const podRoutes = [
 
   route(`DELETE ${POD}`, {
     summary: "Delete a pod; it keeps its ports while its host may have it",
-    roles: WRITERS,
+    roles: CLAIMERS,
     query: deleteOptions,
     answers: THE_POD,
-    handle: async ({
-      params: { node, ...name },
-      query: { force = false, ...expected },
-      writes,
-    }) => [200, renderPod(await writes(node).deletePod({ ...name, ...expected }, force), node)],
+    async handle(call) {
+      const { node, ...name } = call.params;
+      const { force = false, ...expected } = call.query;
+      const row = await call.writes(node).deletePod({ ...name, ...expected }, force);
+      return [200, showPod(call, renderPod(row, node))];
+    },
   }),
 
   route(`PUT ${POD}/status`, {
@@ -126,12 +129,14 @@ export const podRoutes = [
 
   route(`POST ${POD}/renew`, {
     summary: "Extend a lease",
-    roles: WRITERS,
+    roles: CLAIMERS,
     ...renewalRequest,
     answers: THE_POD,
-    async handle({ params: { node, ...name }, query, body, writes }) {
-      const { uid, ttlSeconds } = renewalOf(query, body);
-      return [200, renderPod(await writes(node).renew({ ...name, uid }, ttlSeconds), node)];
+    async handle(call) {
+      const { node, ...name } = call.params;
+      const { uid, ttlSeconds } = renewalOf(call.query, call.body);
+      const row = await call.writes(node).renew({ ...name, uid }, ttlSeconds);
+      return [200, showPod(call, renderPod(row, node))];
     },
   }),
 ];

@@ -26,13 +26,14 @@ export const refusalsRoute = route("GET /v1/refusals", {
     limit: option.whole(1, MOST_ITEMS),
   }),
   answers: { 200: ["Newest first", refusalListSchema] },
-  async handle({ query: { sinceSeconds, limit = MOST_ITEMS, ...filter }, env }) {
+  async handle({ query: { sinceSeconds, limit = MOST_ITEMS, ...filter }, env, identity }) {
     requireInOrder(filter);
     // One more, to know whether there are more.
     const query = {
       ...filter,
       since: sinceSeconds ? Date.now() - 1000 * sinceSeconds : 0,
       limit: limit + 1,
+      namespace: identity.namespace,
     };
     const fromShards = async <Item>(ask: (shard: number) => Promise<Item[]>): Promise<Item[]> =>
       (await Promise.all(ALL_SHARDS.map(ask))).flat();

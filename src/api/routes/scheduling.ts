@@ -2,17 +2,19 @@
 
 import { z } from "@hono/zod-openapi";
 import { conflict, requireWithin } from "../../core/errors";
+import { requirePreconditions } from "../../core/ledger/pod-commands";
 import { LIMITS } from "../../core/limits";
 import { mapPage } from "../../core/page";
+import { requireMayChange } from "../../core/pod/origin";
 import { isFinished, keyOf, type PodName } from "../../core/pod/record";
 import { toDecision } from "../../core/pod/result";
 import type { Submission } from "../../core/pod/submission";
+import type { Workload } from "../../core/pod/workload";
 import { type Decision, decisionSchema, type Result, statusSchema } from "../../core/values";
-import { toSubmissions } from "../../hosts/submissions";
 import { bindingSchema } from "../../manifest/kubernetes/binding";
 import { preconditionsOf } from "../../manifest/kubernetes/pod";
 import { withUnjudged } from "../../manifest/kubernetes/policy";
-import { type Manifests, warningsOf } from "../../manifest/read";
+import { warningsOf } from "../../manifest/read";
 import { directoryOf, type Env, fleetOf } from "../../objects/env";
 import { logRefusals } from "../../objects/log";
 import type { Directory } from "../../scheduling/directory";
@@ -22,12 +24,21 @@ import { createAndPlace, createPods, podPage } from "../../scheduling/pods";
 import { shardOfPod } from "../../scheduling/shards";
 import { renderPod, toList } from "../../wire/render";
 import { podListSchema, storedPodSchema } from "../../wire/schemas";
-import { assumeNodes, creationOptions, goTogether, readBody, requireSameName } from "../admission";
+import {
+  assumeNodes,
+  creationOptions,
+  goTogether,
+  readBody,
+  readBodyOf,
+  requireSameName,
+} from "../admission";
 import { FLEET_READERS } from "../auth";
 import { MANIFESTS, parsed } from "../body";
+import { inOwnNamespace, submittedBy } from "../confinement";
 import { deleteOptions, entryQuery } from "../options";
 import { renewalOf, renewalRequest } from "../renewal";
 import { route } from "../route";
+import type { Identity } from "../tokens";
 import { showPod } from "../views";
 import { THE_POD } from "./pods";
 
@@ -39,14 +50,14 @@ function shardFor(env: Env, pod: PodName, repeatable = false): Remote<Directory>
   return directoryOf(env, shardOfPod(pod), repeatable);
 }
 
-function unboundPods({ workloads }: Manifests): Submission[] {
+function unboundPods(identity: Identity, workloads: readonly Workload[]): Submission[] {
   for (const { replication, phase, where } of workloads) {
     if (replication === "everyNode")
       throw where.at("kind").invalid("runs on every node; post it to each, as apply -l does");
     if (isFinished(phase))
       throw where.at("status", "phase").invalid("says that the pod has ended, so it needs no node");
   }
-  return toSubmissions(workloads);
+  return submittedBy(identity, workloads);
 }
 
 function answerWith(results: Result[], warnings?: string[]): [201 | 409, Decision] {
@@ -64,8 +75,8 @@ export const schedulingRoutes = [
       200: ["They exist already", podOrList],
       201: ["The pod, or a list of several", podOrList],
     },
-    async handle({ query, body, env }) {
-      const asked = unboundPods(readBody(body, query));
+    async handle({ query, body, env, identity }) {
+      const asked = unboundPods(identity, readBody(body, query).workloads);
       const { pods, created } = await createPods(fleetOf(env), asked, query);
       return [
         created ? 201 : 200,
@@ -80,7 +91,8 @@ export const schedulingRoutes = [
     query: entryQuery,
     answers: { 200: ["A page of pods", podListSchema] },
     async handle(call) {
-      const page = await podPage(fleetOf(call.env), call.query);
+      const all = await podPage(fleetOf(call.env), call.query);
+      const page = inOwnNamespace(call.identity, all, ({ metadata }) => metadata.namespace);
       return [
         200,
         toList(
@@ -105,25 +117,37 @@ export const schedulingRoutes = [
 
   route(`DELETE ${POD}`, {
     summary: "Delete a pod, wherever it is",
-    roles: ["scheduler"],
+    roles: ["scheduler", "ports"],
     query: deleteOptions,
     answers: THE_POD,
-    handle: async ({ params: name, query: { force = false, ...expected }, env }) => [
-      200,
-      await shardFor(env, name).delete({ ...name, ...expected }, force),
-    ],
+    async handle(call) {
+      const { params: name, identity, env } = call;
+      const { force = false, ...expected } = call.query;
+      if (identity.role === "ports") {
+        const entry = await shardFor(env, name, true).find(name);
+        requirePreconditions(`pod ${keyOf(name)}`, { uid: expected.uid }, entry);
+        requireMayChange(identity.role, entry);
+        expected.uid = entry.uid;
+      }
+      return [
+        200,
+        showPod(call, await shardFor(env, name).delete({ ...name, ...expected }, force)),
+      ];
+    },
   }),
 
   route(`POST ${POD}/renew`, {
     summary: "Extend a lease, wherever it is",
-    roles: ["scheduler"],
+    roles: ["scheduler", "ports"],
     ...renewalRequest,
     answers: THE_POD,
-    async handle({ params: name, query, body, env, writes }) {
+    async handle(call) {
+      const { params: name, query, body, env, writes } = call;
       const { uid, ttlSeconds } = renewalOf(query, body);
       const { node } = await shardFor(env, name, true).find(name);
       if (!node) throw conflict(`pod ${keyOf(name)} has no node, and so no lease to renew`);
-      return [200, renderPod(await writes(node).renew({ ...name, uid }, ttlSeconds), node)];
+      const row = await writes(node).renew({ ...name, uid }, ttlSeconds);
+      return [200, showPod(call, renderPod(row, node))];
     },
   }),
 
@@ -149,15 +173,16 @@ export const schedulingRoutes = [
 
   route("POST /v1/placements", {
     summary: "Create pods, pick their nodes and bind them",
-    roles: ["scheduler"],
+    roles: ["scheduler", "ports"],
     query: z.strictObject({ ...creationOptions, assumeNodes }).superRefine(goTogether),
     body: MANIFESTS,
     answers: {
       201: ["All have a node", decisionSchema],
       409: ["Some found none", decisionSchema],
     },
-    async handle({ query, body, env, reads }) {
-      const manifests = readBody(body, query);
+    async handle(call) {
+      const { query, env, identity, reads } = call;
+      const manifests = readBodyOf(call);
       requireWithin("nodes in one request", manifests.nodes.length, LIMITS.pageNodes);
       const assumed = await Promise.all(
         manifests.nodes.map((node) => reads(node.name ?? "").getSummary(node)),
@@ -165,7 +190,7 @@ export const schedulingRoutes = [
       const changed = assumed.flatMap(({ content }) => content?.summary ?? []);
       const results = await createAndPlace(
         fleetOf(env),
-        unboundPods({ ...manifests, workloads: manifests.workloads.map(withUnjudged) }),
+        unboundPods(identity, manifests.workloads.map(withUnjudged)),
         query,
         changed,
       );

@@ -27,6 +27,7 @@ import { storedWorkloadSchema, workloadListSchema } from "../../wire/schemas";
 import { creationOptions, readBody, requireSameName } from "../admission";
 import { FLEET_READERS } from "../auth";
 import { MANIFESTS } from "../body";
+import { inOwnNamespace } from "../confinement";
 import { agreeing, entryQuery, option } from "../options";
 import { route } from "../route";
 import { showWorkload } from "../views";
@@ -100,7 +101,10 @@ export const workloadRoutes = [
         200,
         toList(
           "WorkloadList",
-          mapPage(page, (shown) => showWorkload(call, shown)),
+          mapPage(
+            inOwnNamespace(call.identity, page, ({ workload }) => workload.namespace),
+            (shown) => showWorkload(call, shown),
+          ),
         ),
       ];
     },

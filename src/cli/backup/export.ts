@@ -33,7 +33,7 @@ export async function exportAll(
       file === "-"
         ? process.stdout
         : createWriteStream(draft, { mode: 0o600, flags: "wx", flush: true });
-    await pipeline(toLines(exporter.parts(workloads), workloads.length > 0), output, {
+    await pipeline(toLines(exporter.parts(workloads)), output, {
       end: file !== "-",
     });
     // The earlier backup may be the only one that has what this one lacks.
@@ -90,6 +90,8 @@ class Exporter {
     await this.noteLostWorkloads(workloads);
     for (const some of inParts(entries)) yield { kind: "Entries", entries: some };
     for (const some of inParts(workloads)) yield { kind: "Workloads", workloads: some };
+    const tokens = await collect(this.client.tokens()).catch(this.leaveOut("the list of tokens"));
+    for (const some of inParts(tokens)) yield { kind: "Tokens", tokens: some };
   }
 
   /** `partial` is asked for only once it is needed, since an older service refuses it. */

@@ -6,16 +6,17 @@ import { createInterface } from "node:readline";
 import { isObject } from "../../core/json";
 import type { PodRow } from "../../core/ledger/draft";
 import type { PodName } from "../../core/pod/record";
+import type { TokenRecord } from "../../wire/schemas";
 import { ifPossible, reasonOf, toJson, UsageError } from "../terminal";
 
-const HEADER = { kind: "PortledgerBackup", version: 1 };
-/** Only a backup that has workloads says so, and the others still open in older releases. */
-const WITH_WORKLOADS = 2;
+/** Version 2 added the workloads, and 3 the tokens. */
+const HEADER = { kind: "PortledgerBackup", version: 3 };
 
 export type Part =
   | { kind: "Node"; name: string; part: NodePart }
   | { kind: "Entries"; entries: Entry[] }
-  | { kind: "Workloads"; workloads: object[] };
+  | { kind: "Workloads"; workloads: object[] }
+  | { kind: "Tokens"; tokens: TokenRecord[] };
 
 type NodePart = { node?: object; pods: PodRow[]; events: object[]; more: boolean };
 
@@ -28,27 +29,24 @@ export type Entry = PodName & {
   rejectedBy: object;
 };
 
-export async function* toLines(
-  parts: AsyncIterable<Part>,
-  hasWorkloads: boolean,
-): AsyncGenerator<string> {
+export async function* toLines(parts: AsyncIterable<Part>): AsyncGenerator<string> {
   const hash = createHash("sha256");
   const line = (value: object): string => {
     const text = toJson(value);
     hash.update(text);
     return `${text}\n`;
   };
-  yield line({
-    ...HEADER,
-    ...(hasWorkloads && { version: WITH_WORKLOADS }),
-    createdAt: new Date().toISOString(),
-  });
+  yield line({ ...HEADER, createdAt: new Date().toISOString() });
   for await (const part of parts) yield line(part);
   yield `${JSON.stringify({ kind: "End", sha256: hash.digest("hex") })}\n`;
 }
 
 /** Throws at the end if the file is damaged, so read it once before acting on any part. */
-export async function* fromFile(path: string, shownAs: string): AsyncGenerator<Part> {
+export async function* fromFile(
+  path: string,
+  shownAs: string,
+  onHeader?: (header: { createdAt?: string }) => void,
+): AsyncGenerator<Part> {
   const damaged = (why: string): UsageError =>
     new UsageError(`${shownAs} is damaged: ${why}; nothing was imported`);
   const hash = createHash("sha256");
@@ -60,8 +58,10 @@ export async function* fromFile(path: string, shownAs: string): AsyncGenerator<P
       const text = written.trim();
       if (text === "") continue;
       const value = ifPossible((): Part | { kind: "End"; sha256: string } => JSON.parse(text));
-      if (number === 1) requireHeader(Object(value), shownAs);
-      else if (ended || !value || !isWhole(value))
+      if (number === 1) {
+        requireHeader(Object(value), shownAs);
+        onHeader?.(Object(value));
+      } else if (ended || !value || !isWhole(value))
         throw damaged(`line ${number} is not a part of a backup`);
       else if (value.kind !== "End") yield value;
       else if (value.sha256 === hash.copy().digest("hex")) ended = true;
@@ -81,7 +81,7 @@ export async function* fromFile(path: string, shownAs: string): AsyncGenerator<P
 function requireHeader(value: Partial<typeof HEADER>, shownAs: string): void {
   if (value.kind !== HEADER.kind)
     throw new UsageError(`${shownAs} is not a backup from portledger export`);
-  if (value.version !== HEADER.version && value.version !== WITH_WORKLOADS)
+  if (![1, 2, HEADER.version].includes(value.version ?? 0))
     throw new UsageError(
       `${shownAs} has format version ${value.version}; import it with the release that wrote it, or a later one`,
     );
@@ -107,7 +107,8 @@ export function inParts<Item>(items: readonly Item[]): Item[][] {
 
 /** The service validates the rest. */
 function isWhole(line: object): boolean {
-  const { kind, part, entries, workloads } = Object(line);
+  const { kind, part, entries, workloads, tokens } = Object(line);
+  if (kind === "Tokens") return Array.isArray(tokens) && tokens.every(isObject);
   if (kind === "Workloads") return Array.isArray(workloads);
   if (kind === "Node")
     return Array.isArray(part?.pods) && part.pods.every((row: PodRow) => isObject(row?.record));

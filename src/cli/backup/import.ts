@@ -2,10 +2,11 @@ import { createReadStream, createWriteStream, mkdtempSync, rmSync, statSync } fr
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
+import { collect } from "../../client/client";
 import { ApiError, Transport } from "../../client/transport";
-import { plural } from "../../core/text";
-import type { List } from "../../wire/schemas";
-import { connection } from "../connect";
+import { abridge, plural } from "../../core/text";
+import type { List, TokenRecord } from "../../wire/schemas";
+import { connect, connection } from "../connect";
 import { complain, EXIT, print, progress, UsageError } from "../terminal";
 import type { Entry } from "./format";
 import { fromFile, type Part } from "./format";
@@ -17,6 +18,8 @@ interface ImportFlags {
   overwrite?: boolean;
   dryRun?: boolean;
 }
+
+const PATHS = { Entries: "pods", Workloads: "workloads", Tokens: "tokens" };
 
 export async function importAll(given: string | undefined, flags: ImportFlags): Promise<number> {
   const file = given ?? flags.file ?? "-";
@@ -47,7 +50,7 @@ async function importFile(
   const send = (part: Part, trial: boolean): Promise<{ pods: number }> =>
     transport.send({
       method: "POST",
-      path: `/v1/backup/${part.kind === "Node" ? `nodes/${encodeURIComponent(part.name)}` : part.kind === "Entries" ? "pods" : "workloads"}`,
+      path: `/v1/backup/${part.kind === "Node" ? `nodes/${encodeURIComponent(part.name)}` : PATHS[part.kind]}`,
       query: { overwrite, dryRun: trial },
       body: part.kind === "Node" ? part.part : { ...part, kind: undefined },
       repeatable: true,
@@ -59,8 +62,14 @@ async function importFile(
     placed.reconcile(confinedTo(only, fromFile(path, shownAs)));
   let [parts, total, workloads] = [0, 0, 0];
   const nodes = new Set<string>();
-  for await (const part of confinedTo(only, fromFile(path, shownAs))) {
+  const tokens: TokenRecord[] = [];
+  let madeAt = "it was made";
+  const dated = fromFile(path, shownAs, ({ createdAt }) => {
+    madeAt = createdAt ?? madeAt;
+  });
+  for await (const part of confinedTo(only, dated)) {
     parts++;
+    if (part.kind === "Tokens") tokens.push(...part.tokens);
     placed.note(part);
     if (part.kind === "Workloads") workloads += part.workloads.length;
     if (part.kind === "Node") total += part.part.pods.length;
@@ -83,6 +92,7 @@ async function importFile(
     });
     checking.step();
   }
+  if (clashes === 0) await warnOfRevocations(madeAt, tokens);
   if (clashes > 0 || dryRun) {
     print(
       clashes > 0
@@ -107,6 +117,20 @@ async function importFile(
     `imported ${plural(nodes.size, "node")} with ${plural(pods, "pod")}${workloads > 0 ? `, and ${plural(workloads, "workload")}` : ""}${here}`,
   );
   return EXIT.fine;
+}
+
+/** A backup cannot know what was revoked after it. The installation knows that only of tokens that it lists. */
+async function warnOfRevocations(madeAt: string, tokens: readonly TokenRecord[]): Promise<void> {
+  const listed = new Set((await collect(connect().tokens())).map(({ id }) => id));
+  const valid = tokens
+    .filter(({ id, revokedAt }) => !revokedAt && !listed.has(id))
+    .map(({ id, name, role, node }) => `${id} (${[name, role, node].filter(Boolean).join(", ")})`);
+  const which =
+    valid.length > 0 ? `. These tokens were valid then, and are now: ${abridge(valid, 50)}` : "";
+  complain(
+    "warning",
+    `the backup lacks what was revoked after ${madeAt}; if that data was lost, repeat it with portledger token revoke ID, --node or --role${which}`,
+  );
 }
 
 async function* confinedTo(

@@ -9,6 +9,7 @@ import type { Refusal } from "../values";
 export interface RefusalQuery extends PortSearch {
   /** Part of its `namespace/name`. */
   pod?: string;
+  namespace?: string;
   state?: Refusal["state"];
   /** No refusal before this. A waiter counts however long it has waited. */
   since: number;
@@ -21,14 +22,18 @@ const MOST_PORTS = 20;
 /** Takes from `candidates`, which are newest first, and reads no further than it has to. */
 export function newestMatching(
   candidates: Iterable<Refusal>,
-  { pod, state, since, limit, ...search }: RefusalQuery,
+  { pod, namespace, state, since, limit, ...search }: RefusalQuery,
 ): Refusal[] {
   const sought = claimsOfSearch(search);
   const found: Refusal[] = [];
   for (const each of candidates) {
     if (found.length >= limit || each.state !== (state ?? each.state)) break;
     if (each.state === "Refused" && Date.parse(each.time) < since) break;
-    if (isHeldBy(each, pod) && meetsAny(each.ports, sought))
+    if (
+      each.namespace === (namespace ?? each.namespace) &&
+      isHeldBy(each, pod) &&
+      meetsAny(each.ports, sought)
+    )
       found.push({
         ...each,
         message: each.message.slice(0, LONGEST_MESSAGE),

@@ -139,7 +139,7 @@ export function newRecord({ context }: Draft, pod: Submission, terms: Terms): Ne
   } = terms;
   return {
     ...{ namespace, name, uid: pod.uid ?? context.newUid() },
-    ...{ source, ttlSeconds, adopt, scheduled, synced, attempt, workload },
+    ...{ source, ttlSeconds, adopt, scheduled, synced, attempt, workload, author: pod.author },
     ...{ createdAt: pod.createdAt ?? context.now, since: context.now },
     ...{ demand, picked: [], specDigest, metadataDigest, bytes, served, unservable },
   };

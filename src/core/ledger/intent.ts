@@ -1,4 +1,5 @@
 import { digest } from "../digest";
+import { isClaim } from "../pod/demand";
 import { originOf } from "../pod/origin";
 import { keyOf, ownsName, type PodRecord, type Terms } from "../pod/record";
 import type { Submission } from "../pod/submission";
@@ -46,6 +47,8 @@ export function intentOf(
   const sourced = { namespace: pod.namespace, name: pod.name, source, adopt };
   const versions = versionsOf(draft.ledger, sourced);
   const namesake = versions.find(ownsName);
+  if (pod.author === "ports" && !versions.every(({ demand }) => isClaim(demand)))
+    return taken(", and the role ports may replace only a PortClaim");
   // A pod that brings its uid is another pod than any that is here.
   if (pod.uid && (namesake || versions.some(({ uid }) => uid === pod.uid))) return taken("");
   if (!namesake) {

@@ -83,7 +83,7 @@ export class Pass {
     const objections = ledgerLimits({ demand, effort, footprint }, draft.ledger.occupancy);
     objections.push(...stopsForNothing(entry.pod, namesake));
     if (objections.length > 0) return refuse(draft, entry, objections, options);
-    const fields = { metadataDigest, bytes, served, unservable };
+    const fields = { metadataDigest, bytes, served, unservable, author: entry.pod.author };
     return this.keep(draft.update(namesake, fields, { manifest }));
   }
 

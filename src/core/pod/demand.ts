@@ -29,6 +29,11 @@ export interface Demand {
   tolerations?: Toleration[];
 }
 
+/** A PortClaim runs nothing, and so takes no pod's slot. */
+export function isClaim({ resources }: Demand): boolean {
+  return resources.pods === undefined;
+}
+
 export function askedPorts({ claims, picks }: Demand): Claim[] {
   return [...claims, ...picks.flatMap((pick) => claimsOfPick(pick, 0))];
 }

@@ -1,6 +1,8 @@
 // What differs between the kinds of source and reporter. No other code asks for one by name.
+
 import { StatusError } from "../errors";
 import type { Role } from "../values";
+import { isClaim } from "./demand";
 import { keyOf, type PodName, type PodRecord } from "./record";
 
 export const DEFAULT_SOURCE = "api";
@@ -58,6 +60,14 @@ export function requireMayUse(role: Role, what: "source" | "reporter", name: str
   const reserved = originOf(role).ownNames || originOf(name).ownNames;
   if (role === "admin" || role === name || !reserved) return;
   throw new StatusError("Forbidden", `the role ${role} may not use the ${what} ${name}`);
+}
+
+export function requireMayChange(role: Role, pod: PodName & Pick<PodRecord, "demand">): void {
+  if (role === "ports" && !isClaim(pod.demand))
+    throw new StatusError(
+      "Forbidden",
+      `the role ports may change only PortClaims, and ${keyOf(pod)} is a pod`,
+    );
 }
 
 /**

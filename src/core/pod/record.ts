@@ -92,6 +92,8 @@ export interface PodRecord extends PodName, Terms {
   voidings?: number;
   /** Only of a replica, whose controller must not have to read its status. */
   health?: Omit<Health, "ready"> & { readySince?: number };
+  /** See `Submission`. */
+  author?: "node" | "ports";
   /** Known from reports alone: nobody asked for it here. */
   reported?: boolean;
   /** Why its host would not start it. */

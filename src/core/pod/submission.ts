@@ -9,6 +9,8 @@ export interface Submission extends PodName {
   ttlSeconds?: number;
   /** If set, `name` is only a prefix. */
   generateName?: boolean;
+  /** The role that sent it, if that is not trusted with the whole fleet. */
+  author?: "node" | "ports";
   /** See `ownerOf`. */
   owner: string;
   createdAt?: number;

@@ -19,6 +19,7 @@ import { log } from "../log";
 import { openTables, schemaVersion } from "../migrations";
 import { type Answer, answer, type Invocation, invoke } from "../rpc";
 import { DIRECTORY_MIGRATIONS, EntryTable, PendingTable } from "./tables";
+import { TokenTable } from "./token-table";
 import { WorkloadTables } from "./workload-tables";
 
 export type DirectoryPart = "pods" | "pending" | "workloads";
@@ -31,7 +32,10 @@ interface Parts {
   workloads: Workloads;
 }
 
-/** One shard of the workloads, and of the pods that are not tied to a node. */
+/**
+ * One shard of the workloads, and of the pods that are not tied to a node. One more object of this
+ * class keeps the tokens, since a class of its own would need a new binding in every deployment.
+ */
 export class PodDirectory extends DurableObject<Env> {
   readonly #alarm = new Alarm(this.ctx.storage);
   readonly #answers = new Answers(this.ctx.storage);
@@ -50,6 +54,12 @@ export class PodDirectory extends DurableObject<Env> {
       const service = part === "pods" ? this.#shard(shard) : this.#open()[part];
       return this.#answers.once(invocation[2], () => invoke(service, invocation));
     });
+  }
+
+  tokens(invocation: Invocation, tryId?: string): Promise<Answer<unknown>> {
+    return answer(tryId, () =>
+      invoke(new TokenTable(openTables(this.ctx.storage, DIRECTORY_MIGRATIONS)), invocation),
+    );
   }
 
   ping(tryId: string): boolean {

@@ -44,6 +44,11 @@ export const DIRECTORY_MIGRATIONS: Migrations = [
      namespace TEXT NOT NULL, name TEXT NOT NULL, node TEXT NOT NULL, site TEXT NOT NULL,
      PRIMARY KEY (namespace, name, node)
    ) WITHOUT ROWID;`,
+  `CREATE TABLE tokens (
+     id TEXT PRIMARY KEY, expires_at INTEGER, revoked INTEGER NOT NULL, token TEXT NOT NULL
+   ) WITHOUT ROWID;
+   CREATE INDEX revoked_tokens ON tokens (id) WHERE revoked;
+   CREATE TABLE token_watches (id TEXT NOT NULL, node TEXT NOT NULL, PRIMARY KEY (id, node)) WITHOUT ROWID;`,
 ];
 
 export const BY_NAME = "namespace = ? AND name = ?";

@@ -104,6 +104,10 @@ export class NodeLedger extends DurableObject<Env> {
     return isUnderWay(tryId);
   }
 
+  closeWatches(tokenId: string, tryId?: string): Promise<Answer<void>> {
+    return answer(tryId, () => this.#watchers.closeFor(tokenId));
+  }
+
   label(): LedgerLabel | undefined {
     return this.#store.label();
   }

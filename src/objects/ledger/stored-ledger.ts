@@ -50,6 +50,10 @@ export interface Caller {
   /** Of a node token. */
   epoch?: number;
   expiresAt?: number;
+  /** Absent for the admin token itself. */
+  tokenId?: string;
+  /** The only one that its token may use. */
+  namespace?: string;
 }
 
 export interface Commit {

@@ -47,13 +47,16 @@ export class Watchers {
     let allowance = MESSAGES_PER_TURN;
     let messages: string[] | undefined;
     for (const socket of this.open()) {
-      const { epoch, expiresAt = Number.POSITIVE_INFINITY }: Watcher =
-        socket.deserializeAttachment();
+      const {
+        epoch,
+        namespace,
+        expiresAt = Number.POSITIVE_INFINITY,
+      }: Watcher = socket.deserializeAttachment();
       if (!after.node) this.close(socket, GOING_AWAY, "the node was deleted");
       else if (isRevoked(epoch, after) || expiresAt <= Date.now())
         this.close(socket, POLICY_VIOLATION, "the token is no longer valid");
       else if (this.behind.has(socket) || events.length === 0) continue;
-      else if (events.length > allowance || isStalled(socket))
+      else if (events.length > allowance || isStalled(socket) || namespace)
         this.behind.set(socket, { after: before.revision, at: Date.now() });
       else {
         messages ??= events.map((event) => JSON.stringify(event));
@@ -62,6 +65,12 @@ export class Watchers {
       }
     }
     this.feedLater();
+  }
+
+  closeFor(tokenId: string): void {
+    for (const socket of this.open())
+      if ((socket.deserializeAttachment() as Watcher).tokenId === tokenId)
+        this.close(socket, POLICY_VIOLATION, "the token is no longer valid");
   }
 
   private feedLater(): void {
@@ -89,7 +98,10 @@ export class Watchers {
       { after: place.after, limit: MESSAGES_PER_TURN },
       LIMITS.watchBacklogBytes,
     );
-    for (const event of items) socket.send(JSON.stringify(event));
+    const { namespace }: Watcher = socket.deserializeAttachment();
+    for (const event of items)
+      if (!namespace || (event.involvedObject.namespace ?? namespace) === namespace)
+        socket.send(JSON.stringify(event));
     this.behind.delete(socket);
     if (next !== undefined) this.behind.set(socket, { after: next, at: Date.now() });
     return items.length;

@@ -27,7 +27,7 @@ import { steer } from "../../core/ledger/replicas";
 import { forgetReporter, type Report, report } from "../../core/ledger/report";
 import { type NodePart, restore } from "../../core/ledger/restore";
 import type { NodeSettings } from "../../core/node";
-import { requireMayUse } from "../../core/pod/origin";
+import { requireMayChange, requireMayUse } from "../../core/pod/origin";
 import type { Attempt, PodRecord, StatusUpdate } from "../../core/pod/record";
 import type { Submission } from "../../core/pod/submission";
 import type { Result } from "../../core/values";
@@ -180,6 +180,7 @@ export class LedgerWrites {
   private change(target: Target, command: (draft: Draft, pod: PodRecord) => PodRecord): PodRow {
     const pod = this.find(target);
     requireMayUse(this.caller.role, "source", pod.source);
+    requireMayChange(this.caller.role, pod);
     const row = this.stored.store.pods.row(pod);
     return { ...row, record: this.stored.run((draft) => command(draft, pod)).answer };
   }
