@@ -1,14 +1,15 @@
 import { readFileSync } from "node:fs";
 import { Client, type ClientOptions } from "../client";
+import type { WatchOptions } from "../client/watch";
+import type { LocalService } from "./local-service";
 import { localServices } from "./local-service";
 import { complain, UsageError } from "./terminal";
 
 /** PORTLEDGER_URL and PORTLEDGER_TOKEN, or else those of a local `serve`. */
-export function connection(): Pick<ClientOptions, "url" | "token"> {
-  const { PORTLEDGER_URL, PORTLEDGER_TOKEN, PORTLEDGER_ADMIN_TOKEN } = process.env;
-  const given = PORTLEDGER_URL?.replace(/\/+$/, "");
-  // A local token goes only to the service that it belongs to.
-  const [local, another] = localServices().filter(({ url }) => !given || url === given);
+export function connection(): Pick<ClientOptions, "url" | "token" | "fetch"> {
+  const { PORTLEDGER_TOKEN, PORTLEDGER_ADMIN_TOKEN } = process.env;
+  const given = givenUrl();
+  const [local, another] = candidates();
   const url = given || local?.url;
   if (!url)
     throw new UsageError(
@@ -23,7 +24,45 @@ export function connection(): Pick<ClientOptions, "url" | "token"> {
     PORTLEDGER_TOKEN ||
     (local?.tokenFile ? readFileSync(local.tokenFile, "utf8") : local && PORTLEDGER_ADMIN_TOKEN);
   if (!token) throw new UsageError(`set PORTLEDGER_TOKEN to a token for ${url}`);
-  return { url, token };
+  return {
+    url,
+    token,
+    fetch: local?.authority ? trusting(readFileSync(local.authority)) : undefined,
+  };
+}
+
+function givenUrl(): string | undefined {
+  return process.env.PORTLEDGER_URL?.replace(/\/+$/, "");
+}
+
+/** A local token or authority goes only with the service that it belongs to. */
+function candidates(): LocalService[] {
+  const given = givenUrl();
+  return localServices().filter(({ url }) => !given || url === given);
+}
+
+/** Node's own `fetch` takes further authorities only from a variable, and only as Node starts. */
+function trusting(ca: Buffer): ClientOptions["fetch"] {
+  const loaded = import("undici").then(({ default: { Agent, fetch } }) => ({
+    fetch,
+    dispatcher: new Agent({ connect: { ca } }),
+  }));
+  return async (url, init) => {
+    const { fetch, dispatcher } = await loaded;
+    return (await fetch(url, { ...(init as object), dispatcher })) as Response;
+  };
+}
+
+/** For watching the service of `connection`. */
+export async function webSocketClass(): Promise<WatchOptions["WebSocket"]> {
+  const { WebSocket } = await import("ws");
+  const authority = candidates()[0]?.authority;
+  const ca = authority && readFileSync(authority);
+  return class extends WebSocket {
+    constructor(url: string, protocols: string[], options?: object) {
+      super(url, protocols, { ...options, ca });
+    }
+  };
 }
 
 export function connect(options: Partial<ClientOptions> = {}): Client {

@@ -10,6 +10,8 @@ export interface LocalService {
   url: string;
   /** Absent if the token came from the environment; it is then written nowhere. */
   tokenFile?: string;
+  /** The file of its own certificate authority. */
+  authority?: string;
 }
 
 export function stateFolder(): string {

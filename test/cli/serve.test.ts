@@ -42,6 +42,8 @@ test("the lines that it prints show a refusal, and the token stays in its file",
     },
   ]);
   const file = join(service.data, "admin-token");
+  const client = new Client({ url: service.url, token: readFileSync(file, "utf8") });
+  expect(await all(client.nodes())).toEqual([]);
   expect(statSync(file).mode & 0o777).toBe(0o600);
   expect(service.stdout + service.stderr).not.toContain(readFileSync(file, "utf8").trim());
   expect(service.url).toMatch(/^http:\/\/127\.0\.0\.1:/);

@@ -7,7 +7,7 @@ import { expect, test } from "vitest";
 import { Client } from "../../src/client";
 import { contents, populate } from "../support/installation";
 import { pod } from "../support/pods";
-import { all, cli, folder, ROOT, serve } from "../support/processes";
+import { all, cli, folder, ROOT, serve, TOKEN } from "../support/processes";
 
 const FIXTURES = join(ROOT, "test/fixtures/stored");
 
@@ -36,14 +36,17 @@ if (process.env.WRITE_FIXTURE) {
   ]);
 }
 
+// The first fixtures' tokens were signed with a secret that is now too short.
+const env = { PORTLEDGER_ADMIN_TOKEN: TOKEN, PORTLEDGER_PREVIOUS_ADMIN_TOKEN: "test-token" };
+
 const OPENERS = {
   "data folder": (fixture) => {
     const data = folder();
     execFileSync("tar", ["-xzf", join(fixture, "data.tar.gz"), "-C", data]);
-    return serve({ data });
+    return serve({ data, env });
   },
   async backup(fixture) {
-    const service = await serve();
+    const service = await serve({ env });
     expect((await cli(["import", join(fixture, "backup.jsonl")], { env: service.env })).code).toBe(
       0,
     );

@@ -1,5 +1,6 @@
 import { setFlagsFromString } from "node:v8";
 import { Option } from "commander";
+import type { Role } from "../../core/values";
 import {
   hostPort,
   repeatable,
@@ -8,6 +9,8 @@ import {
   thisNode,
   wholeNumber,
 } from "../arguments";
+
+const ROLES: Role[] = ["admin", "scheduler", "ports", "node", "kubernetes", "extender", "viewer"];
 
 /** For commands that run on every host and mostly wait: a small heap, and no optimizing compilers. */
 function saveMemory(): void {
@@ -24,6 +27,12 @@ export function addServiceCommands(program: Subcommand): void {
     .option("--data <dir>", "where the ledgers and the admin token are kept", ".portledger")
     .option("--tls-cert <file>", "serve HTTPS with this PEM certificate chain")
     .option("--tls-key <file>", "and this key")
+    .option(
+      "--tls-name <name>",
+      "a further name or address for the certificate that it makes itself; may be repeated",
+      repeatable,
+    )
+    .option("--plain-http", "serve HTTP beyond loopback, for use behind a TLS proxy")
     .option("--cluster <bucket>", "be one instance of a cluster that shares s3://BUCKET/PREFIX")
     .option(
       "--peer-address <host:port>",
@@ -104,26 +113,33 @@ export function addServiceCommands(program: Subcommand): void {
     )
     .loads(async () => (await import("../kube-sync/kube-sync")).kubeSync);
 
-  const token = program.command("token").description("make and revoke role tokens");
+  const token = program.command("token").description("make, list and revoke role tokens");
 
   token
     .command("create")
     .description("print a new token")
-    .addOption(
-      new Option("--role <role>", "what it may do")
-        .choices(["admin", "scheduler", "node", "kubernetes", "extender", "viewer"])
-        .makeOptionMandatory(),
-    )
+    .addOption(new Option("--role <role>", "what it may do").choices(ROLES).makeOptionMandatory())
+    .option("--name <name>", "what it is for, to tell it by in the list")
     .option("--node <name>", "for the role node: the one node that it is for")
+    .option("-n, --namespace <name>", "for the role ports: the one namespace that it is for")
     .option("--ttl <time>", "let it expire; by default it never does", seconds)
     .prints("text", "json")
     .examples("portledger token create --role node --node vm-1")
     .loads(async () => (await import("../token")).createToken);
 
   token
+    .command("list")
+    .description("list the tokens, without their secrets")
+    .prints("text", "json")
+    .loads(async () => (await import("../token")).listTokens);
+  token
     .command("revoke")
-    .description("revoke every token of one node")
-    .requiredOption("--node <name>", "the node")
+    .description("revoke one token, or those of a node")
+    .argument("[id]", "as token list shows it")
+    .option("--node <name>", "every token of this node")
+    .addOption(
+      new Option("--role <role>", "the tokens of this role that have no id").choices(ROLES),
+    )
     .loads(async () => (await import("../token")).revokeTokens);
 
   program

@@ -11,7 +11,7 @@ import { claimsOfSearch, meetsAny } from "../../core/ports/claim";
 import { compareText } from "../../core/text";
 import type { Endpoint } from "../../core/values";
 import type { StoredWorkload } from "../../wire/schemas";
-import { connect } from "../connect";
+import { connect, webSocketClass } from "../connect";
 import { interruption } from "../interruption";
 import { EXIT, print, printTable, tell, toJson, UsageError } from "../terminal";
 import {
@@ -206,7 +206,7 @@ function events(
       yield await read();
     }
     if (!node) return;
-    const { WebSocket } = await import("ws");
+    const WebSocket = await webSocketClass();
     const since = cursors.get(node) ?? 0;
     for await (const event of client.watch(node, { since, signal, WebSocket })) {
       if (meetsAny(event.ports, claimsOfSearch({ port })))

@@ -2,16 +2,11 @@
 
 import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
-import {
-  chmodSync,
-  existsSync,
-  readdirSync,
-  readFileSync,
-  renameSync,
-  writeFileSync,
-} from "node:fs";
+import { chmodSync, existsSync, readdirSync, readFileSync } from "node:fs";
 import { resolve } from "node:path";
+import { adminTokenFault, SECRETS } from "../../wire/bindings";
 import { complain, ifPossible, UsageError } from "../terminal";
+import { writeWhole } from "./data-folder";
 
 const DESCRIPTORS_PER_NODE = 3;
 const LEAST_DESCRIPTORS = 1024;
@@ -41,6 +36,18 @@ export function checkAlarmFiles(objectsFolder: string): void {
   }
 }
 
+/** Before anything is made. */
+export function checkGivenTokens(): void {
+  const [given, previous] = SECRETS.map((name) => process.env[name]?.trim());
+  const fault = given && adminTokenFault(given);
+  if (fault) throw new UsageError(`PORTLEDGER_ADMIN_TOKEN ${fault}`);
+  if (previous && adminTokenFault(previous))
+    complain(
+      "warning",
+      "PORTLEDGER_PREVIOUS_ADMIN_TOKEN is short enough to be guessed; remove it as soon as its role tokens are replaced",
+    );
+}
+
 export interface AdminToken {
   value: string;
   file?: string;
@@ -51,15 +58,11 @@ export function adminToken(): AdminToken {
   const given = process.env.PORTLEDGER_ADMIN_TOKEN?.trim();
   if (given) return { value: given };
   const file = resolve("admin-token");
-  if (!existsSync(file)) {
-    writeFileSync(`${file}.new`, `${randomBytes(32).toString("hex")}\n`, {
-      mode: 0o600,
-      flush: true,
-    });
-    renameSync(`${file}.new`, file);
-  }
+  if (!existsSync(file)) writeWhole(file, `${randomBytes(32).toString("hex")}\n`, 0o600);
   chmodSync(file, 0o600);
   const value = readFileSync(file, "utf8").trim();
   if (!value) throw new UsageError(`${file} is empty; delete it to get a new token`);
+  const fault = adminTokenFault(value);
+  if (fault) throw new UsageError(`the token in ${file} ${fault}`);
   return { value, file };
 }

@@ -1,36 +1,30 @@
-import { mkdirSync, readdirSync, rmSync } from "node:fs";
+import { mkdirSync, rmSync } from "node:fs";
 import type { AddressInfo, Server } from "node:net";
 import { resolve } from "node:path";
 import { sleep } from "../../client/transport";
 import { interruption } from "../interruption";
 import { announce } from "../local-service";
-import { EXIT, ifPossible, print, reasonOf, UsageError } from "../terminal";
+import { EXIT, print, UsageError } from "../terminal";
 import { exitCodeOf } from "../tied-process";
 import type { ClusterFlags, ClusterSettings } from "./cluster";
 import { checkCluster } from "./cluster";
+import { COPIES_FOLDER, enterFolder, hideFromGit, OBJECTS_FOLDER } from "./data-folder";
 import type { ForwardedLog } from "./forward-log";
 import { forwardLog } from "./forward-log";
 import { listen, localAuthorityOf, notReadyServer } from "./listener";
 import { lockWorkingDirectory } from "./lock";
-import { adminToken, checkAlarmFiles, checkDescriptorLimit } from "./preflight";
-import type { TlsFiles } from "./tls";
-import { checkTls } from "./tls";
+import { adminToken, checkAlarmFiles, checkDescriptorLimit, checkGivenTokens } from "./preflight";
+import type { TlsFiles, TlsFlags } from "./tls";
+import { checkTls, namesToCertify } from "./tls";
 import { welcome } from "./welcome";
 import type { Workerd } from "./workerd";
 import { startWorkerd, workerdBinary } from "./workerd";
 
-interface ServeOptions extends ClusterFlags {
+interface ServeOptions extends ClusterFlags, TlsFlags {
   port: number;
   host: string;
   data: string;
-  tlsCert?: string;
-  tlsKey?: string;
 }
-
-/** The layout of `wrangler dev --persist-to`, so that either can open the other's data. */
-const OBJECTS_FOLDER = "v3/do";
-/** An instance's copies of the objects that it runs. The bucket has the real ones. */
-const COPIES_FOLDER = "cluster-cache";
 /** Open watches never finish by themselves, and whatever was acknowledged is stored. */
 const DRAIN_MS = 3_000;
 const JOIN_MS = 15_000;
@@ -39,7 +33,9 @@ const REJOIN_PAUSE_MS = 1_000;
 export async function serve(options: ServeOptions): Promise<number> {
   workerdBinary();
   checkDescriptorLimit();
-  const tls = checkTls(options.tlsCert, options.tlsKey);
+  checkGivenTokens();
+  const given = checkTls(options.tlsCert, options.tlsKey);
+  const names = await namesToCertify(options.host, options);
   const cluster = await checkCluster(options);
   const folder = enterFolder(resolve(options.data), cluster !== undefined);
   const lock = await lockWorkingDirectory();
@@ -50,7 +46,9 @@ export async function serve(options: ServeOptions): Promise<number> {
   const log = forwardLog();
   let withdraw = (): void => {};
   try {
+    hideFromGit();
     const token = adminToken();
+    const tls = names ? await (await import("./authority")).ownCertificate(names) : given;
     const { PORTLEDGER_PREVIOUS_ADMIN_TOKEN } = process.env;
     const env = {
       ...cluster?.env,
@@ -88,8 +86,9 @@ export async function serve(options: ServeOptions): Promise<number> {
           startedAt: Date.now(),
           url,
           tokenFile: token.file,
+          authority: tls?.authority,
         });
-        print(welcome(url, cluster?.bucket ?? folder, token.file));
+        print(welcome(url, cluster?.bucket ?? folder, token.file, tls?.authority));
       },
     };
     await (cluster ? runInCluster(run, cluster) : runAlone(run));
@@ -107,24 +106,6 @@ interface Run extends Pick<ServeOptions, "host" | "port"> {
   stopping: AbortSignal;
   start(listener: Server): Workerd;
   onReady(address: AddressInfo): void;
-}
-
-/** The other kind of `serve` would start on it with empty ledgers, and grant every port again. */
-function enterFolder(folder: string, inCluster: boolean): string {
-  const [own, other] = inCluster
-    ? [COPIES_FOLDER, OBJECTS_FOLDER]
-    : [OBJECTS_FOLDER, COPIES_FOLDER];
-  if (ifPossible(() => readdirSync(resolve(folder, other)).length))
-    throw new UsageError(
-      `${folder} is the data folder of ${inCluster ? "a single serve, which a cluster cannot open" : "a cluster's instance, which needs --cluster"}; it is left as it is. Pass another --data, and move the data with portledger export and portledger import`,
-    );
-  try {
-    mkdirSync(resolve(folder, own), { recursive: true, mode: 0o700 });
-    process.chdir(folder);
-    return folder;
-  } catch (error) {
-    throw new UsageError(`cannot use ${folder} as the data folder: ${reasonOf(error)}`);
-  }
 }
 
 async function runAlone({ host, port, stopping, start, onReady }: Run): Promise<void> {
