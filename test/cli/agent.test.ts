@@ -6,6 +6,7 @@ import { isIP } from "node:net";
 import { join } from "node:path";
 import fc from "fast-check";
 import { beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { podsWithProcesses } from "../../src/cli/agent/pod-processes";
 import { parseSocket, SocketTable } from "../../src/cli/agent/sockets";
 import { withStopping } from "../../src/hosts/stopping";
 import KUBELET_PODS from "../fixtures/wire/kubelet-pods-endpoint.json";
@@ -219,6 +220,52 @@ test("a pod that vanishes is listed for its grace period, unless it had ended", 
   expect([0, 62_000, 63_000].map((now) => withStopping(stopping, [], now).length)).toEqual([
     1, 1, 0,
   ]);
+});
+
+describe("a pod with a grace period of an hour", () => {
+  const podWith = (state, spec) => ({
+    metadata: { uid: "u" },
+    spec: { terminationGracePeriodSeconds: 3600, ...spec },
+    status: { phase: "Running", containerStatuses: [{ state: { [state]: {} } }] },
+  });
+  /** The second at which it leaves the report, if it has processes until `endsAt`. */
+  function goneAt(pod, endsAt, seesKubelet) {
+    const seen = (second) => ({ has: () => second < endsAt, seesKubelet });
+    let [pods, second] = [withStopping([], [pod], 0, seen(0)), 0];
+    while (pods.length > 0) pods = withStopping(pods, [], ++second * 1000, seen(second));
+    return second;
+  }
+
+  test.each([
+    ["goes three seconds after its processes", podWith("running"), 10, false, 13],
+    ["stays past it while it has processes", podWith("running"), 5000, false, 5003],
+    ["that ran nothing goes at once", podWith("waiting"), 0, true, 4],
+    ["stays where no process shows", podWith("running"), 0, true, 3604],
+    ["stays where the kubelet does not show", podWith("waiting"), 0, false, 3604],
+    [
+      "stays under another runtime",
+      podWith("waiting", { runtimeClassName: "kata" }),
+      0,
+      true,
+      3604,
+    ],
+  ])("%s", (_, pod, endsAt, seesKubelet, second) =>
+    expect(goneAt(pod, endsAt, seesKubelet)).toBe(second),
+  );
+
+  test("is found by a container's mounts, or by its cgroup", () => {
+    const uid = "0b0c0d0e-1111-2222-3333-444455556666";
+    const proc = folder({
+      "1/cgroup": "0::/init.scope\n",
+      "1/mountinfo": "9 1 0:5 / /var/lib/kubelet/pods/left-over/volumes/v rw - tmpfs tmpfs rw\n",
+      "2/cgroup": "0::/abc\n",
+      "2/mountinfo":
+        "188 173 254:0 /var/lib/kubelet/pods/mounted/containers/a/c08b637b /dev/termination-log rw - ext4 /dev/vda rw\n",
+      "3/cgroup": `0::/kubepods.slice/kubepods-besteffort-pod${uid.replaceAll("-", "_")}.slice/cri.scope\n`,
+      "3/mountinfo": "1 0 0:1 / / rw - overlay overlay rw\n",
+    });
+    expect([...podsWithProcesses(proc)].sort()).toEqual([uid, "mounted"]);
+  });
 });
 
 test("a garbled row of a socket table is refused, passed over, or a real address and port", () => {

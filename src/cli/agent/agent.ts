@@ -1,7 +1,7 @@
 import { realpathSync, statSync } from "node:fs";
 import { resolve } from "node:path";
 import { type Client, collect, type StoredPod } from "../../client";
-import { sleep } from "../../client/transport";
+import { NoAnswerError, sleep } from "../../client/transport";
 import { LIMITS } from "../../core/limits";
 import { connect } from "../connect";
 import { unlessMissing } from "../fleet/lookup";
@@ -10,6 +10,7 @@ import { backoffMs, log, Troubles } from "../log";
 import { EXIT, reasonOf, UsageError } from "../terminal";
 import { ContainerReporter } from "./container-reporter";
 import type { Gate, Gated } from "./gate";
+import { keepLifeline } from "./lifeline";
 import { Observer, type ObserverFlags } from "./observer";
 
 interface AgentFlags extends ObserverFlags {
@@ -24,7 +25,7 @@ interface AgentFlags extends ObserverFlags {
 
 /** How often an unchanged host is reported. The service takes 90 s without a report for silence. */
 const HEARTBEAT_MS = 20_000;
-/** While the kubelet lacks a pod, each report helps to find out whether one has voided its list. */
+/** While the kubelet lacks a pod, each report helps to find out whether it will ever take it. */
 const EXPECTANT_MS = 4_000;
 
 export async function agent(flags: AgentFlags): Promise<number> {
@@ -43,6 +44,7 @@ export async function agent(flags: AgentFlags): Promise<number> {
 
   const stopped = interruption();
   log("info", `reporting node ${flags.node}${flags.kubelet ? ", with its kubelet's pods" : ""}`);
+  if (flags.kubelet) void keepLifeline(client, flags.node, () => rounds.reportSoon(), stopped);
   const intervalMs = flags.interval * 1000;
   for (let failures = 0; !stopped.aborted; ) {
     let waitMs = intervalMs;
@@ -51,11 +53,16 @@ export async function agent(flags: AgentFlags): Promise<number> {
       if (failures > 0) log("info", "the service answers again");
       failures = 0;
     } catch (error) {
-      waitMs = backoffMs(++failures, intervalMs);
-      log(
-        "error",
-        `${reasonOf(error)}; the host stays as it is; next try in ${Math.ceil(waitMs / 1000)} s`,
-      );
+      rounds.reportSoon();
+      failures++;
+      // A service that does not listen is not troubled by tries, and waits for this host when it is back.
+      const isDown = error instanceof NoAnswerError && error.code === "ECONNREFUSED";
+      waitMs = backoffMs(isDown ? 0 : failures, intervalMs);
+      if (!isDown || failures === 1)
+        log(
+          "error",
+          `${reasonOf(error)}; the host stays as it is; next try in ${Math.ceil(waitMs / 1000)} s`,
+        );
     }
     await sleep(waitMs, stopped);
   }
@@ -94,6 +101,10 @@ class Rounds {
     this.engines = flags.containers && new ContainerReporter(client, flags.node, flags.containers);
   }
 
+  reportSoon(): void {
+    this.sent = { ...this.sent, text: "" };
+  }
+
   /** Facts first, so that the folder is judged against what the host really has. */
   async run(): Promise<number> {
     let complete = await this.report();
@@ -126,7 +137,9 @@ class Rounds {
     );
     const text = JSON.stringify([seen, warnings]);
     const expectant = this.ledger?.pods.some(
-      ({ status }) => status.served && status.state === "Granted",
+      ({ status }) =>
+        (status.served && status.state === "Granted") ||
+        (status.state === "Terminating" && !status.reporters),
     );
     if (
       text !== this.sent.text ||

@@ -63,7 +63,7 @@ const KEPT = {
   metadata: fields("name namespace uid creationTimestamp labels", {
     annotations: fields("kubernetes.io/config.source kubernetes.io/config.mirror portledger/ports"),
   }),
-  spec: fields("hostNetwork terminationGracePeriodSeconds resources overhead", {
+  spec: fields("hostNetwork terminationGracePeriodSeconds runtimeClassName resources overhead", {
     containers: container,
     initContainers: container,
   }),

@@ -3,12 +3,14 @@ import type { HostReport, StoredPod } from "../../client";
 import type { JsonObject } from "../../core/json";
 import { LIMITS } from "../../core/limits";
 import { keyOf } from "../../core/pod/record";
+import type { Processes } from "../../hosts/stopping";
 import { type HostPod, lastReported, withStopping } from "../../hosts/stopping";
 import type { Container } from "../containers/engine";
 import { withContainers } from "../containers/listeners";
 import { reasonOf } from "../terminal";
 import { allocatableOf, hostAddress } from "./capacity";
 import { readKubelet, readKubeletConfig } from "./kubelet";
+import { podsWithProcesses } from "./pod-processes";
 import { SocketTable } from "./sockets";
 
 export interface ObserverFlags {
@@ -22,6 +24,21 @@ export interface ObserverFlags {
 
 export type Warning = { reason: string; message: string };
 export type Observation = Omit<HostReport, "observedAt" | "warnings"> & { warnings: Warning[] };
+
+/** They are read only if a pod has just started, or is stopping. */
+function processesBeside(kubelet: string, listeners: Observation["listeners"] = []): Processes {
+  let uids: Set<string> | undefined;
+  const port = Number(new URL(kubelet).port);
+  return {
+    has(uid) {
+      uids ??= podsWithProcesses();
+      return uids.has(uid);
+    },
+    seesKubelet: listeners.some(
+      ({ hostPort, process }) => hostPort === port && process === "kubelet",
+    ),
+  };
+}
 
 /** Looks at the host. A part that it cannot read is left out, with a warning, and never as empty. */
 export class Observer {
@@ -60,10 +77,7 @@ export class Observer {
           readKubelet(kubelet, kubeletTokenFile),
         )
       : undefined;
-    if (listed) {
-      this.pods = withStopping(this.pods ?? lastReported(ledger, reporter), listed, Date.now());
-      warnings.push(...this.notPickedUp(ledger, listed));
-    }
+
     // A kubelet reads its settings only when it starts.
     if (!listed) this.config = undefined;
     else
@@ -90,6 +104,16 @@ export class Observer {
     if (listeners?.splice(LIMITS.listenersPerNode).length) {
       const message = `the host has over ${LIMITS.listenersPerNode} listening sockets; the rest are not guarded`;
       warnings.push({ reason: "TooManyListeners", message });
+    }
+    if (listed) {
+      const before = this.pods ?? lastReported(ledger, reporter);
+      this.pods = withStopping(
+        before,
+        listed,
+        Date.now(),
+        processesBeside(`${kubelet}`, listeners),
+      );
+      warnings.push(...this.notPickedUp(ledger, listed));
     }
     return {
       pods: listed && this.pods,

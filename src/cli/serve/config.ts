@@ -7,7 +7,9 @@ export function workerdConfig({ tls, cluster }: { tls: boolean; cluster: boolean
   const objects = Object.entries(DURABLE_OBJECTS);
   const bindings = [
     ...objects.map(([name, type]) => `(name = "${name}", durableObjectNamespace = "${type}")`),
-    ...SECRETS.map((name) => `(name = "${name}", fromEnvironment = "${name}")`),
+    ...[...SECRETS, "PORTLEDGER_STARTED_AT"].map(
+      (name) => `(name = "${name}", fromEnvironment = "${name}")`,
+    ),
     // An instance of a cluster has only some of the objects' files.
     cluster
       ? `(name = "PORTLEDGER_CLUSTER", service = "peer")`

@@ -65,7 +65,7 @@ export async function serve(options: ServeOptions): Promise<number> {
           objectsFolder,
           listener,
           lock: lock.socket,
-          env,
+          env: { ...env, PORTLEDGER_STARTED_AT: `${Date.now()}` },
           tls,
           clusterFlags: cluster?.flags,
         });
