@@ -13,6 +13,10 @@ export const TIMINGS = {
   /** How long a request waits for the queue ahead of it. */
   queueFirst: 5 * SECOND,
   silence: 90 * SECOND,
+  /** A timer that is found this long overdue shows that the service was away. */
+  lateAlarm: 2 * SECOND,
+  /** From the start of `serve` until it answers, and its hosts' agents have noticed. */
+  startUp: 5 * SECOND,
   /** A reporter that was last heard this long ago is shown as stale. */
   stale: 2 * MINUTE,
   /** How far a reporter's clock may be off. */
@@ -34,6 +38,8 @@ export const TIMINGS = {
   unplaced: 60 * MINUTE,
   /** Between the two fetches that a kubelet gets to take a pod. */
   secondOffer: 5 * SECOND,
+  /** A kubelet that answers its agent has taken what it fetched this long ago, or never will. */
+  slowKubelet: 2 * MINUTE,
   /** For a pod that has voided its kubelet's list. */
   firstWithholding: 2 * MINUTE,
   longestWithholding: 60 * MINUTE,

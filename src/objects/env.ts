@@ -1,4 +1,5 @@
 import { unavailable } from "../core/errors";
+import type { Run } from "../core/ledger/resume";
 import { quote } from "../core/text";
 import type { Directory } from "../scheduling/directory";
 import type { Clock, Remote } from "../scheduling/fleet";
@@ -28,6 +29,8 @@ export interface Env {
   PORTLEDGER_DATA?: Fetcher;
   /** This instance's port for its peers, under `portledger serve --cluster`. */
   PORTLEDGER_CLUSTER?: Fetcher;
+  /** When `portledger serve` started this process, in milliseconds. */
+  PORTLEDGER_STARTED_AT?: string | null;
   PORTLEDGER_ADMIN_TOKEN?: string | null;
   PORTLEDGER_PREVIOUS_ADMIN_TOKEN?: string | null;
   /** Set by `miniflareOptions`, whose admin token may be a short one. */
@@ -37,6 +40,11 @@ export interface Env {
 }
 
 export const CLOCK: Clock = { now: () => Date.now(), newUid: () => crypto.randomUUID() };
+
+export function runOf({ PORTLEDGER_STARTED_AT, PORTLEDGER_CLUSTER }: Env): Run | undefined {
+  const startedAt = Number(PORTLEDGER_STARTED_AT);
+  return startedAt ? { startedAt, inCluster: PORTLEDGER_CLUSTER !== undefined } : undefined;
+}
 
 const LOCATIONS: readonly DurableObjectLocationHint[] = [
   "wnam",

@@ -101,6 +101,7 @@ const record = z.looseObject({
     })
     .optional(),
   fetchedAt: time.optional(),
+  droppedAt: time.optional(),
   adopt: z.boolean().optional(),
   offers: z.array(time).optional(),
   withheld: z.object({ until: time.optional() }).optional(),

@@ -88,7 +88,7 @@ export function asStoredPod(
 
 /** The last word of a host that has gone silent. */
 function unknown(status: JsonObject): JsonObject & { phase: string } {
-  const why = { reason: "NodeSilent", message: "its host has stopped reporting" };
+  const why = { reason: "NodeSilent", message: "its host has stopped reporting its pods" };
   const isReadiness = ({ type }: JsonObject): boolean =>
     type === "Ready" || type === "ContainersReady";
   const others = objectsIn(status.conditions).filter((each) => !isReadiness(each));

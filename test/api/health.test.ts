@@ -89,7 +89,7 @@ describe("a voided list", () => {
     await node.report({ pods });
     async function poll(count) {
       for (let i = 0; i < count; i++) {
-        const { items } = (await node.call("GET", "/manifest")).body;
+        const { items } = (await node.poll()).body;
         if (!items.some(({ metadata }) => metadata.name.startsWith("bad"))) pods = items;
         advance(5);
         await node.report({ pods });

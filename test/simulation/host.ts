@@ -77,7 +77,7 @@ export class Host {
     const { node, net } = this;
     const heard = (text) => node.witness.fetch(JSON.parse(text).items, net.now);
     const text = await node
-      .call(({ reads }) => reads.getKubeletManifest(), { heard })
+      .call(({ reads }) => reads.getKubeletManifest(true), { heard })
       .finally(() => {
         this.#polling = false;
       });

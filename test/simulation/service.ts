@@ -1,5 +1,7 @@
 // The production ledger, outbox, directory, view and placement, with maps where the objects have SQL.
+
 import assert from "node:assert/strict";
+import { nextTimer } from "../../src/core/ledger/timers";
 import { keyOf } from "../../src/core/pod/record";
 import { Outbox } from "../../src/objects/ledger/outbox";
 import { LedgerReads } from "../../src/objects/ledger/reads";
@@ -45,6 +47,7 @@ class Node {
       },
     });
     this.outbox = new Outbox(this.stored, { ...this.fleet, ringBy() {} });
+    if (this.store.load()) this.run(() => {});
   }
 
   /** `terms` says what the request is entitled to: see `checkCommit`. */
@@ -199,6 +202,19 @@ export class Service {
       ledger,
     });
     this.directories[shard] = directory;
+  }
+
+  /** Lets time pass with the service up, so that each ledger's timers run when they are due. */
+  pass(ms) {
+    const { net, nodes } = this;
+    const end = net.now + ms;
+    const dueAt = ({ stored }) => nextTimer(stored.ledger);
+    const next = () => Math.min(...nodes.map(dueAt));
+    for (let at = next(); at <= end; at = next()) {
+      net.now = Math.max(net.now, at);
+      for (const node of nodes) if (dueAt(node) <= net.now) node.run(() => {});
+    }
+    net.now = end;
   }
 
   ringNode(node) {

@@ -216,6 +216,7 @@ export async function simulate(seed, steps) {
     () => keeper.restart(),
     () => service.restartDirectory(shardOf(`default/s${net.below(5)}`)),
     () => Object.assign(net, { now: net.now + net.oneOf([-20_000, 5_000, 40_000]) }),
+    () => service.pass(net.oneOf([5_000, 40_000])),
   ];
   const start = (action, subject) =>
     void new Promise((run) => run(action(subject))).catch(net.expected);
@@ -228,7 +229,7 @@ export async function simulate(seed, steps) {
 
   for (let count = 0; count < steps; count++) {
     await step(() => {
-      net.now += net.below(200);
+      service.pass(net.below(200));
       const host = net.oneOf(hosts);
       if (net.queue.length > 0 && net.chance(net.queue.length > 30 ? 0.97 : 0.7)) net.deliverOne();
       else if (net.chance(0.6)) start(net.oneOf(routine), host);
@@ -241,7 +242,7 @@ export async function simulate(seed, steps) {
   for (const host of hosts) host.skewMs = 0;
   const heal = async (minutes) => {
     for (let round = 0; round < 4 * minutes; round++) {
-      net.now += 15_000;
+      service.pass(15_000);
       for (const host of hosts) for (const action of routine) start(action, host);
       for (await settle(); net.queue.length > 0; ) await step(() => net.deliverOne());
     }

@@ -2,7 +2,7 @@ import { runInDurableObject } from "cloudflare:test";
 import { env } from "cloudflare:workers";
 import { onTestFinished, vi } from "vitest";
 import { expectDescribed } from "./openapi";
-import worker from "./worker";
+import worker, { TIMINGS } from "./worker";
 
 export async function api(
   method,
@@ -37,6 +37,12 @@ export function newNode(name = `node-${crypto.randomUUID()}`) {
   const base = `/v1/nodes/${name}`;
   const call = (method, path, body) => api(method, base + path, body);
   const items = async (path) => (await call("GET", path)).body.items;
+  /** By its kubelet. */
+  const poll = (token) =>
+    api("GET", `${base}/manifest`, undefined, {
+      token,
+      headers: { "User-Agent": "Go-http-client/1.1" },
+    });
   const inside = (action) => runInDurableObject(env.NODE_LEDGER.getByName(name), action);
   return {
     name,
@@ -56,7 +62,8 @@ export function newNode(name = `node-${crypto.randomUUID()}`) {
     },
     report: (parts, reporter = "agent") =>
       call("PUT", `/reports/${reporter}`, { observedAt: new Date().toISOString(), ...parts }),
-    served: async () => (await items("/manifest"))?.map(({ metadata }) => metadata.name),
+    poll,
+    served: async () => (await poll()).body.items?.map(({ metadata }) => metadata.name),
     set: (body) => call("PUT", "", body),
     get: async (pod) => (await call("GET", `/pods/default/${pod}`)).body,
     delete: (pod, query = "") => call("DELETE", `/pods/default/${pod}?${query}`),
@@ -97,8 +104,14 @@ export async function restart(namespace, name) {
   );
 }
 
-/** Stops the clock of the Worker and its objects; the function it returns moves it on. */
-export function stopClock() {
+/**
+ * Stops the clock of the Worker and its objects; the function it returns moves it on. No alarm rings
+ * meanwhile, which only with `away` is taken for the service's absence.
+ */
+export function stopClock({ away = false } = {}) {
+  const { lateAlarm } = TIMINGS;
+  if (!away) TIMINGS.lateAlarm = Number.POSITIVE_INFINITY;
+  onTestFinished(() => void Object.assign(TIMINGS, { lateAlarm }));
   // Ahead of the real clock, so that no alarm rings by itself.
   vi.useFakeTimers({ toFake: ["Date"], now: new Date("2100-01-01T00:00:00Z") });
   onTestFinished(() => vi.useRealTimers());

@@ -25,7 +25,7 @@ export async function keptFleet(size, { hosts = true } = {}) {
 
   /** It runs all that it is served, and the image `bad` crashes. */
   async function report(node) {
-    const { items = [] } = (await node.call("GET", "/manifest")).body;
+    const { items = [] } = (await node.poll()).body;
     const pods = items.map((pod) => {
       const bad = pod.spec.containers[0].image === "bad";
       const containerStatuses = [

@@ -1,5 +1,7 @@
 // The Worker under test, with the inner parts that tests break or call. vitest.config.js bundles this
 // file, so a part that is imported from src/ instead is a copy that the Worker does not use.
+
+export { TIMINGS } from "../../src/core/timings";
 export * from "../../src/index";
 export { default } from "../../src/index";
 export { TokenTable } from "../../src/objects/directory/token-table";

@@ -29,6 +29,11 @@ const staticPodsSchema = z.looseObject({
   items: z.array(z.looseObject({})),
 });
 
+/** A kubelet sends Go's default, and nothing else tells it from a person who has its token. */
+function isFromKubelet({ headers }: Request): boolean {
+  return /^(Go-http-client|kubelet)\//.test(headers.get("User-Agent") ?? "");
+}
+
 export const hostRoutes = [
   route(`PUT ${NODE}/sources/{source}`, {
     summary: "Set the whole wanted set of one source",
@@ -81,8 +86,8 @@ export const hostRoutes = [
     roles: WRITERS,
     answers: { 200: ["The pods; 404 until the node has had one", staticPodsSchema] },
     // Already JSON, and up to 8 MiB of it.
-    handle: async ({ params, reads }) =>
-      new Response(await reads(params.node).getKubeletManifest(), {
+    handle: async ({ params, reads, request }) =>
+      new Response(await reads(params.node).getKubeletManifest(isFromKubelet(request)), {
         headers: { "Content-Type": "application/json", "Cache-Control": "no-store" },
       }),
   }),

@@ -116,7 +116,7 @@ export class Draft {
   /** For bookkeeping that nobody sees, and that therefore breaks no precondition. */
   amend(
     before: PodRecord,
-    fields: Pick<PodRecord, "rivals" | "synced" | "fetchedAt" | "offers">,
+    fields: Pick<PodRecord, "rivals" | "synced" | "fetchedAt" | "droppedAt" | "offers">,
   ): PodRecord {
     const after = { ...before, ...fields };
     this.ledger = file(file(this.ledger, before, -1), after, 1);
@@ -154,7 +154,7 @@ export class Draft {
   /** The revision carries on, so that no precondition from before can match again. */
   removeNode(): void {
     const { stated, meta } = this.ledger;
-    const lasting = { tokenEpoch: meta.tokenEpoch, fences: meta.fences };
+    const lasting = { tokenEpoch: meta.tokenEpoch, fences: meta.fences, run: meta.run };
 
     const revision = this.revise();
     this.ledger = buildLedger({ revision, stated: { name: stated.name }, meta: lasting });

@@ -44,7 +44,8 @@ export function checkHealth(draft: Draft): void {
   const { meta } = draft.ledger;
   if (silentAt(meta) <= now) {
     draft.setMeta({ silent: true });
-    const message = `no report since ${timestamp(meta.heardAt ?? now)}; placement skips the node, and its pods keep their ports`;
+    const what = meta.podReporters?.length ? "report of the kubelet's pods" : "report";
+    const message = `no ${what} since ${timestamp(meta.heardAt ?? now)}; placement skips the node, and its pods keep their ports`;
     draft.note(undefined, { type: "Warning", reason: "Silent", message });
   }
   if (meta.quarantine?.until !== undefined && meta.quarantine.until <= now) {

@@ -14,7 +14,7 @@ import {
 } from "../pod/record";
 import { describeClaims } from "../ports/claim";
 import type { Draft } from "./draft";
-import { unansweredFetch } from "./fetched";
+import { lastFetch } from "./fetched";
 import { noteRejection } from "./health";
 import { versionsOf } from "./state";
 
@@ -30,7 +30,7 @@ export function withdraw(draft: Draft, pod: PodRecord, cause: Departure): PodRec
   const ports = portsOf(pod);
   const what = `pod ${keyOf(pod)} ${cause.because}`;
   if (pod.state === "Terminating" && !cause.force) return pod;
-  const fetchedAt = unansweredFetch(draft.ledger, pod);
+  const fetchedAt = lastFetch(draft.ledger, pod);
   if ((pod.state === "Running" || fetchedAt !== undefined) && !cause.force) {
     const deletedAt = draft.now;
     const stopping = draft.update(pod, {

@@ -14,6 +14,7 @@ import { noteHeard } from "./health";
 import type { HostFacts, HostWarning } from "./host";
 import { poolWarnings } from "./node-status";
 import { observe } from "./observe";
+import type { Ledger } from "./state";
 
 /** An absent part stays as it was. */
 export interface Report extends HostFacts {
@@ -45,8 +46,16 @@ export function report(draft: Draft, reporter: string, said: Report): boolean {
     observe(draft, { reporter, pods, completeAt, confinedTo });
     if (speaksForHost) checkTaken(draft, completeAt);
   }
-  if (order > 0 && speaksForHost) noteHeard(draft, observedAt);
+  if (order > 0 && speaksForHost && isSignOfLife(draft.ledger, said)) noteHeard(draft, observedAt);
   return true;
+}
+
+/** An agent that cannot read its kubelet is none. Its first report only starts the clock. */
+function isSignOfLife({ meta }: Ledger, { pods, warnings = [] }: Report): boolean {
+  if (pods || meta.heardAt === undefined) return true;
+  return (
+    !meta.podReporters?.length && !warnings.some(({ reason }) => reason === "KubeletUnreadable")
+  );
 }
 
 /**

@@ -15,6 +15,7 @@ import type { Draft, PodRow } from "./draft";
 import { grant } from "./grant";
 import type { Host } from "./host";
 import { withdraw } from "./life";
+import { resumed } from "./resume";
 import { buildLedger, file, type LedgerMeta, livePods, type NodeRecord, versionsOf } from "./state";
 
 /** A node is carried in parts. Each has all but the pods and events, of which it has some. */
@@ -58,7 +59,7 @@ export function restore(draft: Draft, part: NodePart, overwrite: boolean): numbe
         host: part.host,
         node: part.node,
         stated: part.node.settings,
-        meta: { ...part.marks, registered: before.meta.registered },
+        meta: { ...part.marks, registered: before.meta.registered, run: before.meta.run },
       }
     : {};
   const revision = Math.max(before.revision, part.revision);
@@ -72,6 +73,7 @@ export function restore(draft: Draft, part: NodePart, overwrite: boolean): numbe
   const hasServed = before.meta.hasServed || part.marks.hasServed;
   draft.setMeta({
     ...lasting,
+    ...resumed(draft.ledger.meta, draft.now),
     hasServed,
     restoring: part.more && (before.meta.restoring || !before.meta.hasServed),
   });

@@ -33,6 +33,9 @@ export interface LedgerMeta {
   /** When the host itself was last heard of. */
   heardAt?: number;
   silent?: boolean;
+  /** When the service last came back from an absence, and the start of the process that noticed. */
+  resumedAt?: number;
+  run?: number;
   quarantine?: Quarantine;
   /** For each directory shard, the latest attempt that is decided. No earlier one can land. */
   fences?: Record<number, number>;

@@ -15,7 +15,10 @@ export function runTimers(draft: Draft): void {
   const lapsed = finishes(() => {
     find(draft.ledger.leases, 0, draft.now, ({ pod }) => {
       spend(stepsToStore(pod));
-      withdraw(draft, pod, { because: "let its lease lapse", reason: "LeaseExpired" });
+      // Only now, so that coming back from an absence writes no pod.
+      const expiresAt = (draft.ledger.meta.resumedAt ?? 0) + 1000 * (pod.ttlSeconds ?? 0);
+      if (expiresAt > draft.now) draft.update(pod, { expiresAt });
+      else withdraw(draft, pod, { because: "let its lease lapse", reason: "LeaseExpired" });
       return false;
     });
   });

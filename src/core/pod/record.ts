@@ -84,6 +84,8 @@ export interface PodRecord extends PodName, Terms {
   ending?: { reporter: string; status: StatusUpdate };
   /** When its kubelet fetched it, if no reporter has listed it since. */
   fetchedAt?: number;
+  /** When its kubelet first fetched a list without it, after that. */
+  droppedAt?: number;
   /** The first two fetches that had it, for as long as its kubelet has not listed it. */
   offers?: number[];
   /** Left out of the manifest, since it may have voided it. With `until`, it is known to have. */

@@ -8,7 +8,7 @@ import { Alarm } from "../alarm";
 import { Answers } from "../answers";
 import type { LedgerLabel } from "../data-folder";
 import { wipe } from "../data-folder";
-import { CLOCK, type Env, fleetOf, indexOf, workloadsOf } from "../env";
+import { CLOCK, type Env, fleetOf, indexOf, runOf, workloadsOf } from "../env";
 import type { Remembered } from "../fleet/node-table";
 import { isUnderWay } from "../liveness";
 import { type Answer, answer, type Invocation, invoke } from "../rpc";
@@ -36,6 +36,7 @@ export class NodeLedger extends DurableObject<Env> {
   readonly #watchers = new Watchers(this.ctx, this.#store);
   readonly #stored = new StoredLedger(this.#store, {
     ...CLOCK,
+    run: runOf(this.env),
     onLoad: (ledger) => {
       // It was set with the commit that made it necessary.
       this.#alarm.at = ledger.meta.backlog ? 0 : nextTimer(ledger);

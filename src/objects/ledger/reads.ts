@@ -127,13 +127,14 @@ export class LedgerReads {
     return this.stored.ledger.node ? refusalsOn(this.stored, query) : [];
   }
 
-  getKubeletManifest(): string {
+  getKubeletManifest(byKubelet: boolean): string {
     const { name = "" } = this.stored.requireNode().settings;
     const { meta } = this.stored.ledger;
     if (!meta.hasServed || meta.restoring)
       throw notFound(`node ${name} has had no pod for its kubelet yet`);
-    const served = livePods(this.stored.ledger).filter(isInManifest);
-    this.stored.run((draft) => noteFetch(draft, served));
+    const live = livePods(this.stored.ledger);
+    const served = live.filter(isInManifest);
+    this.stored.run((draft) => noteFetch(draft, live, byKubelet));
     return renderKubeletManifest(
       served.map((pod) => this.stored.store.pods.row(pod)),
       name,

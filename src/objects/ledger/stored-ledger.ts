@@ -2,6 +2,8 @@ import { notFound, StatusError } from "../../core/errors";
 import type { Sought } from "../../core/ledger/binding";
 import { decide } from "../../core/ledger/decide";
 import type { Change, CommandContext, Draft, PodRow, Release } from "../../core/ledger/draft";
+import type { Run } from "../../core/ledger/resume";
+import { afterAbsence } from "../../core/ledger/resume";
 import type { Ledger, LedgerState, NodeRecord } from "../../core/ledger/state";
 import { buildLedger } from "../../core/ledger/state";
 import { nextTimer, runTimers } from "../../core/ledger/timers";
@@ -71,6 +73,7 @@ export interface Committed<T> {
 }
 
 export interface LedgerWorld extends Clock {
+  run?: Run;
   onLoad(ledger: Ledger): void;
   onCommit(commit: Commit): void;
 }
@@ -81,6 +84,8 @@ export interface LedgerWorld extends Clock {
  */
 export class StoredLedger {
   private loaded: Ledger | undefined;
+  /** That the service is back is stored with the next commit, so that a read writes nothing. */
+  private hasUnsaved = false;
 
   constructor(
     readonly store: LedgerStore,
@@ -96,6 +101,11 @@ export class StoredLedger {
       this.loaded = buildLedger({ ...state, poll: { at: now } }, releases, pods);
       this.world.onLoad(this.loaded);
     }
+    const resumed = afterAbsence(this.loaded, this.world.run, now);
+    if (resumed) {
+      this.loaded = { ...this.loaded, meta: { ...this.loaded.meta, ...resumed } };
+      this.hasUnsaved = true;
+    }
     if (!this.loaded.meta.backlog && nextTimer(this.loaded) <= now) this.run(runTimers);
     return this.loaded;
   }
@@ -104,7 +114,9 @@ export class StoredLedger {
   takeTurn(): Ledger {
     const { meta } = this.loaded ?? {};
     if (meta?.backlog) this.run(runTimers);
-    return this.open();
+    // Or each alarm of a ledger that sleeps in between would find the service just back.
+    if (this.open().node && this.hasUnsaved) this.run((draft) => draft.setMeta({}));
+    return this.ledger;
   }
 
   openFor({ node, epoch }: Caller): Ledger {
@@ -138,6 +150,7 @@ export class StoredLedger {
     if (dryRun) return { answer, changed, events: [] };
     const events = changes.length > 0 ? store.commit(before, after, changes) : [];
     this.loaded = after;
+    this.hasUnsaved &&= changes.length === 0;
     if (changes.length > 0) world.onCommit({ before, after, changes, events });
     return { answer, changed, events };
   }
