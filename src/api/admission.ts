@@ -92,10 +92,10 @@ const LONGEST_RETRY_SECONDS = 60;
 /** Also sets `Retry-After`, which doubles while one owner keeps running into the same refusal. */
 export function answerTo(
   { setHeader }: Call,
-  { results, changed, recorded, repeats }: Admitted,
+  { results, changed, recorded, repeats, warnings: ofNode }: Admitted,
   warnings: string[],
 ): [200 | 201 | 202 | 409, Decision] {
-  const decision = toDecision(results, warnings);
+  const decision = toDecision(results, [...warnings, ...ofNode]);
   if (results.some(({ state }) => state === "Refused")) {
     if (recorded) logRefusals(results);
     if (repeats > 1)

@@ -1,5 +1,5 @@
 import type { Context, Hono } from "hono";
-import { notFound, StatusError } from "../core/errors";
+import { hasCause, notFound, StatusError } from "../core/errors";
 import { quote } from "../core/text";
 import type { Env } from "../objects/env";
 import { describeFault, log } from "../objects/log";
@@ -14,7 +14,8 @@ export function onError(
       ? thrown
       : new StatusError("InternalError", "something broke; the service's log has the details");
   const { code, reason } = error.toStatus();
-  log(code >= 500 ? "error" : "warning", "error", {
+  // A kubelet meets this at each poll, and after every start.
+  log(code >= 500 && !hasCause(error, "HeldBack") ? "error" : "warning", "error", {
     method: c.req.method,
     path: c.req.path,
     code,

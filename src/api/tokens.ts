@@ -4,10 +4,10 @@ import { errors, jwtVerify, SignJWT } from "jose";
 import * as z from "zod";
 import { digest } from "../core/digest";
 import { StatusError, unavailable } from "../core/errors";
-import type { Role } from "../core/values";
 import { roleSchema } from "../core/values";
 import type { Env } from "../objects/env";
 import type { Caller } from "../objects/ledger/stored-ledger";
+import { sharedIdOf } from "../objects/ledger/stored-ledger";
 import { adminTokenFault } from "../wire/bindings";
 
 export type Identity = Omit<Caller, "node"> & { node?: string };
@@ -40,11 +40,6 @@ export function isTokenId(id: string): boolean {
 
 function withChecksum(random: string): string {
   return random + digest(random).slice(0, 4);
-}
-
-/** Tokens that were made without an id share one with all others of their role. */
-export function sharedIdOf(role: Role): string {
-  return `role:${role}`;
 }
 
 /** The current one first. */

@@ -43,7 +43,7 @@ const NODE = fields("apiVersion kind", {
     taints: fields("key value effect"),
   }),
   status: fields(
-    "allocatable warnings reportedAddress reporters silent quarantinedUntil pods pools",
+    "allocatable warnings reportedAddress reporters silent kubelet behind quarantinedUntil pods pools",
     {
       addresses: fields("type address"),
     },

@@ -86,7 +86,14 @@ export const unavailable = (why: string): StatusError => new StatusError("Servic
 
 /** Causes that code acts on. */
 type KnownCause =
-  "OverBudget" | "QueueFirst" | "NewsDue" | "LedgerLost" | "ObjectFailed" | "Takeover";
+  | "OverBudget"
+  | "HeldBack"
+  | "DiskFull"
+  | "QueueFirst"
+  | "NewsDue"
+  | "LedgerLost"
+  | "ObjectFailed"
+  | "Takeover";
 
 export function withCause(reason: StatusReason, cause: KnownCause, message: string): StatusError {
   return new StatusError(reason, message, [{ reason: cause, field: "", message }]);

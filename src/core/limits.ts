@@ -50,6 +50,7 @@ export const LIMITS = {
 
   summaryHolders: 2_000,
   summaryRuns: 5_000,
+  summaryStrays: 500,
   pendingPodsPerShard: 20_000,
 
   tokens: 50_000,

@@ -33,6 +33,8 @@ export interface NodeSettings {
   unschedulable?: boolean;
   /** Workloads move their replicas away. */
   draining?: boolean;
+  /** It has a kubelet, though no agent says so. */
+  unwatched?: boolean;
   taints?: Taint[];
   reservations?: Reservation[];
   pools?: Record<string, PortRange>;

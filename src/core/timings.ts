@@ -13,6 +13,8 @@ export const TIMINGS = {
   /** How long a request waits for the queue ahead of it. */
   queueFirst: 5 * SECOND,
   silence: 90 * SECOND,
+  /** When the first host is silent, all that were cut off with it have been unheard for this long. */
+  overdue: 65 * SECOND,
   /** A timer that is found this long overdue shows that the service was away. */
   lateAlarm: 2 * SECOND,
   /** From the start of `serve` until it answers, and its hosts' agents have noticed. */

@@ -55,11 +55,24 @@ export function annotatedPorts(annotations: JsonObject, hostNetwork: boolean): A
       );
     else if (pick.name.length > LONGEST_PICK_NAME)
       warnings.push(getsNone(pick, `its name has over ${LONGEST_PICK_NAME} characters`));
-    else if (Number.isInteger(first) && first >= 1 && first + pick.count - 1 <= LAST_PORT)
-      claims.push(...claimsOfPick(pick, first));
+    else if (fits(pick, first)) claims.push(...claimsOfPick(pick, first));
     else picks.push(pick);
   }
   return { claims, picks, warnings };
+}
+
+/** The picks of a pod that a ledger has served, by the numbers that `given` finds for their names. */
+export function servedPicks(annotations: JsonObject, given: (name: string) => number): Claim[] {
+  return requestsIn(annotations[PORTS_ANNOTATION], []).flatMap(
+    ({ hostPort, where: _, ...pick }) => {
+      const first = hostPort ? 0 : given(pick.name);
+      return fits(pick, first) ? claimsOfPick(pick, first) : [];
+    },
+  );
+}
+
+function fits({ count }: PortPick, first: number): boolean {
+  return Number.isInteger(first) && first >= 1 && first + count - 1 <= LAST_PORT;
 }
 
 export function getsNone({ name }: PortPick, why: string): string {

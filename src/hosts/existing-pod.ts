@@ -2,14 +2,16 @@
 // them there is read, and where a port is unclear it is read as the wider claim.
 
 import * as z from "zod";
+import { objectsIn } from "../core/json";
 import { LIMITS } from "../core/limits";
 import { claimCount, type Demand, impliedPorts } from "../core/pod/demand";
-import { ANY_ADDRESS, LAST_PORT, mergeClaims, PROTOCOLS } from "../core/ports/claim";
+import { ANY_ADDRESS, LAST_PORT, mergeClaims, PROTOCOLS, portVariable } from "../core/ports/claim";
+import { portSet } from "../core/ports/port-index";
 import { type Claim, protocolSchema } from "../core/values";
 import { canonicalAddress, flag, mapping, upperCase, wholeNumber } from "../manifest/fields";
 import { quantities } from "../manifest/kubernetes/pod-schema";
 import type { Annotated } from "./annotated-ports";
-import { annotatedPorts, claimsNothing } from "./annotated-ports";
+import { annotatedPorts, claimsNothing, servedPicks } from "./annotated-ports";
 
 export const MIRROR_ANNOTATION = "kubernetes.io/config.mirror";
 
@@ -104,6 +106,26 @@ export function claimsOfExisting({
     picks: [],
     warnings: [claimsNothing(`the pod would have over ${LIMITS.claimsPerPod} claims`)],
   };
+}
+
+/** A static pod has its picked numbers in its variables, and in the container ports of their names. */
+export function withServedPicks({ metadata, spec }: ExistingPod, claims: Claim[]): Claim[] {
+  const all = [...(spec?.containers ?? []), ...(spec?.initContainers ?? [])];
+  const numbers = new Map<unknown, unknown>([
+    ...all
+      .flatMap(({ ports }) => objectsIn(ports))
+      .map(({ name, hostPort }) => [name, hostPort] as const),
+    ...all.flatMap(({ env }) => objectsIn(env)).map(({ name, value }) => [name, value] as const),
+  ]);
+  const picked = servedPicks(metadata.annotations ?? {}, (name) =>
+    Number(numbers.get(portVariable(name)) ?? numbers.get(name)),
+  );
+  if (picked.length === 0 || picked.length + claims.length > LIMITS.claimsPerPod) return claims;
+  const taken = portSet(picked);
+  return [
+    ...claims.filter((claim) => claim.name || taken.conflicting(claim, 1).length === 0),
+    ...picked,
+  ];
 }
 
 function keyOfClaim({ protocol, hostIP, hostPort, count }: Claim): string {

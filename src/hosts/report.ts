@@ -17,7 +17,12 @@ import { quantities } from "../manifest/kubernetes/pod-schema";
 import { readResources, toMilli } from "../manifest/kubernetes/resources";
 import { readStatus } from "../manifest/kubernetes/status";
 import { orNothing, ticketOf } from "./annotated-ports";
-import { claimsOfExisting, existingPodSchema, MIRROR_ANNOTATION } from "./existing-pod";
+import {
+  claimsOfExisting,
+  existingPodSchema,
+  MIRROR_ANNOTATION,
+  withServedPicks,
+} from "./existing-pod";
 
 const LONGEST_PROCESS = 64;
 const LONGEST_WARNING = 500;
@@ -132,7 +137,13 @@ function readObservedPod(pod: z.output<typeof existingPodSchema>, where: Locatio
   requireWithin(`${where.field}: bytes in one pod`, byteLength(manifest), LIMITS.podBytes);
   const resources = orNothing(() => readResources(spec ?? {}, where));
   const { claims, implied } = claimsOfExisting(pod);
-  const demand = { claims, implied, picks: [], resources: { ...resources, pods: "1" } };
+  const isStatic = origin === FILE_SOURCE || origin === URL_SOURCE;
+  const demand = {
+    claims: isStatic ? withServedPicks(pod, claims) : claims,
+    implied,
+    picks: [],
+    resources: { ...resources, pods: "1" },
+  };
   const bytes = JSON.stringify(demand).length;
   requireWithin(`${where.field}: bytes of ports and resources`, bytes, LIMITS.demandBytes);
   // To be listed is to be present, even with no word on how it fares.
@@ -145,7 +156,7 @@ function readObservedPod(pod: z.output<typeof existingPodSchema>, where: Locatio
     name: metadata.name,
     uid,
     spec: {
-      origin: origin === FILE_SOURCE || origin === URL_SOURCE ? origin : undefined,
+      origin: isStatic ? origin : undefined,
       ticket: ticketOf(metadata.annotations),
       createdAt: Date.parse(metadata.creationTimestamp ?? "") || undefined,
       demand,

@@ -174,7 +174,15 @@ export function indexOf(env: Env, shard: number, optional = false): Remote<Index
   );
 }
 
-const DIRECTORY_READS = new Set(["find", "list", "get", "backUp", "recall", "listRefusals"]);
+const DIRECTORY_READS = new Set([
+  "find",
+  "list",
+  "get",
+  "backUp",
+  "recall",
+  "listRefusals",
+  "listLabels",
+]);
 
 function partOf<Service>(
   env: Env,
@@ -241,6 +249,7 @@ export function fleetOf(env: Env): PlacingFleet {
             () => false,
             () => true,
           )),
+    lastHeard: (node) => readsOn(node).lastHeard(),
     findNamesakes: (node, pods) => readsOn(node).findNamesakes(pods),
     readPods: (node, pods) => readsOn(node).getPods(pods),
   };

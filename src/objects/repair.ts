@@ -6,9 +6,10 @@ import { requirePreconditions } from "../core/ledger/pod-commands";
 import { LIMITS } from "../core/limits";
 import type { Cursor, Page, PageQuery } from "../core/page";
 import { ALL_SHARDS, inGroups, mergedPage, shardOf } from "../scheduling/shards";
-import { findLedgers, removeFile } from "./data-folder";
+import { fileOf, findLedgers, removeFile } from "./data-folder";
 import type { Env } from "./env";
 import { indexOf, indexShardOf, ledgerOf, writesOf } from "./env";
+import type { Remembered } from "./fleet/node-table";
 import type { NodeView } from "./ledger/reads";
 import type { Caller } from "./ledger/stored-ledger";
 
@@ -33,6 +34,20 @@ async function allNames(env: Env): Promise<string[]> {
     after = page.next;
   }
   return names;
+}
+
+/** What the index has of the nodes whose ledgers are in these files. */
+export async function nodesOfFiles(
+  env: Env,
+  files: readonly string[],
+): Promise<[string, Remembered][]> {
+  const found: [string, Remembered][] = [];
+  for (const name of files.length > 0 ? await allNames(env) : []) {
+    if (!files.includes(fileOf("NodeLedger", env.NODE_LEDGER.idFromName(name)))) continue;
+    const known = await indexOf(env, shardOf(name)).lookUp(name);
+    if (known) found.push([name, known]);
+  }
+  return found;
 }
 
 /** Returns the nodes that did not answer. */

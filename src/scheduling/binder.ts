@@ -152,6 +152,12 @@ export class Binder {
     });
   }
 
+  async isRunning(entry: DirectoryEntry): Promise<boolean> {
+    if (!entry.node || !entry.grant) return false;
+    const [fate] = await this.world.ledger(entry.node).resolve([this.sought(entry)]);
+    return fate?.kind === "held" && fate.result.state === "Running";
+  }
+
   private sought({ namespace, name, uid, attempt = 0 }: DirectoryEntry): Sought {
     return { namespace, name, uid, attempt: { shard: this.shard, number: attempt } };
   }

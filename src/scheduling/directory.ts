@@ -9,6 +9,7 @@ import type { Page, PageQuery } from "../core/page";
 import { askedPorts, isClaim } from "../core/pod/demand";
 import { keyOf, type PodName, type Rejection } from "../core/pod/record";
 import type { Submission } from "../core/pod/submission";
+import { uidFor } from "../core/pod/uid";
 import { timestamp } from "../core/text";
 import { TIMINGS } from "../core/timings";
 import type { Refusal, Result } from "../core/values";
@@ -43,6 +44,8 @@ export type Assignment = Target & { node: string };
 export interface Placing {
   pod: Submission;
   node?: string;
+  /** The uid under which that node's host runs it already. */
+  runsAs?: string;
   refusal?: Rejection;
 }
 
@@ -137,7 +140,10 @@ export class Directory {
       pods,
       pods.some(({ uid }) => !uid),
       async () => {
-        const found = pods.map((pod) => this.entryToPlace(pod, ttlSeconds));
+        const found = asked.map(({ pod, runsAs }) => {
+          const entry = this.entryToPlace(pod, ttlSeconds);
+          return runsAs && !("reason" in entry) && !entry.grant ? { ...entry, uid: runsAs } : entry;
+        });
         const open = zip(found, asked).flatMap(([entry, { node, refusal }]) =>
           "reason" in entry || entry.grant ? [] : { entry, node, refusal },
         );
@@ -211,7 +217,9 @@ export class Directory {
       .filter((known) => !uids.has(known.uid));
     if (rivals[0] && !overwrite) throw clash(`pod ${keyOf(rivals[0])} is not as the backup has it`);
     if (dryRun) return 0;
-    for (const { namespace, name, uid } of rivals) {
+    for (const rival of rivals) {
+      if (await this.binder.isRunning(rival)) continue;
+      const { namespace, name, uid } = rival;
       await this.delete({ namespace, name, uid }, true).catch((error) => {
         // The import of its node has replaced it already.
         if (Object(error).reason !== "NotFound") throw error;
@@ -286,7 +294,9 @@ export class Directory {
       };
     const now = this.world.now();
     const kept =
-      known && same ? known : { uid: this.world.newUid(), createdAt: pod.createdAt ?? now };
+      known && same
+        ? known
+        : { uid: uidFor(this.world.newUid(), pod.specDigest), createdAt: pod.createdAt ?? now };
     const entry = {
       ...{ ...pod, generateName: undefined, pools: [] },
       ...{ uid: kept.uid, createdAt: kept.createdAt, revision: this.binder.nextNumber() },

@@ -28,6 +28,8 @@ export interface Fleet extends Clock {
   random(): number;
   view: FleetView;
   index(shard: number): IndexCalls;
+  /** When the node's host was last heard of. */
+  lastHeard(node: string): Promise<number | undefined>;
   /** Of `pods`, those that the node has. */
   readPods(node: string, pods: Target[]): Promise<(PodRow | undefined)[]>;
   /** For each of `pods`, whether another pod on the node has its name. */

@@ -15,10 +15,13 @@ import type { Load, Shape } from "../core/fleet/guess";
 import type { Summary } from "../core/fleet/summary";
 import { LIMITS } from "../core/limits";
 import { footprintOf } from "../core/occupancy";
+import { isClaim } from "../core/pod/demand";
 import type { Rejection } from "../core/pod/record";
+import { keyOf } from "../core/pod/record";
 import { toResult } from "../core/pod/result";
 import type { Submission } from "../core/pod/submission";
 import { withNames } from "../core/pod/submission";
+import { hasSpec } from "../core/pod/uid";
 import type { Result } from "../core/values";
 import type { Directory, Tried } from "./directory";
 import type { DirectoryEntry } from "./entry";
@@ -55,7 +58,7 @@ interface Ticket {
 
 /** What a round has found for a pod: a node, or why there is none. */
 type Step = { ticket: Ticket } & (
-  | Choice
+  | (Choice & { runsAs?: string })
   | { objections: [Rejection, ...Rejection[]]; nodesByReason?: NodesByReason }
 );
 
@@ -129,6 +132,11 @@ class Placement {
         continue;
       }
       const { nodes, failure } = await this.survey(open.length);
+      const strays = this.findStrays(open);
+      if (strays.length > 0) {
+        await this.commit(strays);
+        continue;
+      }
       const steps = withBudget(() => this.choose(open, nodes));
       const chosen = steps.filter((step) => "node" in step);
       const refusals = steps.filter((step) => "objections" in step);
@@ -182,6 +190,27 @@ class Placement {
     };
   }
 
+  /** A pod that a host still runs goes there to be adopted. If it differs, it gets no second copy. */
+  private findStrays(open: readonly Ticket[]): Step[] {
+    const found = new Map(
+      this.fleet.view
+        .nodesBehind()
+        .flatMap((node) =>
+          (node.strays ?? []).map((stray) => [keyOf(stray), { node, runsAs: stray.uid }] as const),
+        ),
+    );
+    return open.flatMap((ticket): Step[] => {
+      const { pod, refusedBy } = ticket;
+      const stray = found.size > 0 && pod.served && found.get(keyOf(pod));
+      if (!stray) return [];
+      const { name } = stray.node;
+      if (!Object.hasOwn(refusedBy, name) && hasSpec(stray.runsAs, pod.specDigest) !== false)
+        return [{ ticket, ...stray, load: { claims: [], resources: {} } }];
+      const message = `node ${name} is Behind, and runs another version of pod ${keyOf(pod)}; apply that one again, or replace it with --node ${name}`;
+      return [{ ticket, objections: [{ reason: "AlreadyExists", message }] }];
+    });
+  }
+
   /** Gives each pod the emptiest node that takes it. The view has the picks before anything is awaited. */
   private choose(open: readonly Ticket[], nodes: readonly Summary[]): Step[] {
     const { view, random } = this.fleet;
@@ -191,7 +220,8 @@ class Placement {
     const shapes: Shape[] = [];
     finishes(() => {
       for (const { pod, refusedBy } of open) {
-        const shape = { demand: pod.demand, footprint: footprintOf(pod), refusedBy };
+        const work = isClaim(pod.demand) ? undefined : ("pod" as const);
+        const shape = { demand: pod.demand, footprint: footprintOf(pod), work, refusedBy };
         // Replicas differ by a few bytes of name.
         const key = keyFor([pod.demand, pod.served, pod.bytes >> 10, refusedBy]);
         shapes.push(alike.get(key) ?? shape);
@@ -283,7 +313,9 @@ class Placement {
       async (shard, group) => {
         const asked = group.map((step) => ({
           pod: step.ticket.pod,
-          ...("node" in step ? { node: step.node.name } : { refusal: step.objections[0] }),
+          ...("node" in step
+            ? { node: step.node.name, runsAs: step.runsAs }
+            : { refusal: step.objections[0] }),
         }));
         this.calls++;
         // A repeat finds its pods, unless their names were made up: they would then look taken.

@@ -17,8 +17,8 @@ export interface Changes {
   more: boolean;
 }
 
-/** A change to a Node or its health, or a change in what it has room for. */
-export type Topic = "nodes" | "room";
+/** A change to a Node or its health, in what it has room for, or in the pods that its ledger lacks. */
+export type Topic = "nodes" | "room" | "strays";
 
 export interface IndexCalls {
   /** `known` has the `tagOf` each node that the caller has. The directory shard `subscriber` is told of the next change. */
@@ -29,15 +29,16 @@ interface Shard {
   nodes: Map<string, Summary>;
   readAt: number;
   firstReadAt: number;
+  behind: Summary[];
 }
 
 /** Nodes and their runs of ports: about 30 MB. */
 const MOST_KEPT = 300_000;
 const NODE_WEIGHT = 10;
 
-/** A backup comes in parts under one revision, so that alone is not enough. */
-export function tagOf({ revision, footprint }: Summary): string {
-  return `${revision} ${footprint.pods}`;
+/** A backup comes in parts under one revision, and a report may take none, so that alone is not enough. */
+export function tagOf({ revision, footprint, kubelet, absence }: Summary): string {
+  return `${revision} ${footprint.pods} ${kubelet?.[0] ?? ""}${absence?.until ?? ""}`;
 }
 
 export class FleetView {
@@ -68,7 +69,12 @@ export class FleetView {
     const kept = this.shards.get(shard);
     const now = this.now();
     if (kept && !fresh && this.isWithin(kept.readAt, TIMINGS.view)) return [...kept.nodes.values()];
-    const own = kept ?? { nodes: new Map<string, Summary>(), readAt: now, firstReadAt: now };
+    const own = kept ?? {
+      nodes: new Map<string, Summary>(),
+      readAt: now,
+      firstReadAt: now,
+      behind: [],
+    };
     // Requests that come meanwhile make do with what is here, since one must not wait on another's call.
     own.readAt = now;
     for (let more = true; more; ) {
@@ -83,6 +89,7 @@ export class FleetView {
       for (const name of answer.gone) if (isUntouched(name)) own.nodes.delete(name);
       more = answer.more;
     }
+    own.behind = [...own.nodes.values()].filter(({ behind }) => behind);
     this.shards.set(shard, own);
     this.trim();
     return [...own.nodes.values()];
@@ -90,9 +97,17 @@ export class FleetView {
 
   /** From an index shard that shares the isolate, as all do under a single `serve`. */
   notePublished(name: string, summary: Summary | undefined): void {
-    const nodes = this.shards.get(shardOf(name))?.nodes;
+    const shard = this.shards.get(shardOf(name));
+    const nodes = shard?.nodes;
+    if (shard) shard.behind = shard.behind.filter((node) => node.name !== name);
+    if (summary?.behind) shard?.behind.push(summary);
     if (summary) nodes?.set(name, summary);
     else for (const each of [nodes, this.assumed, this.reached]) each?.delete(name);
+  }
+
+  /** Of all the shards that it has, since placement may look at only a few. */
+  nodesBehind(): Summary[] {
+    return [...this.shards.values()].flatMap(({ behind }) => behind);
   }
 
   /** The emptiest rank lowest. Ties fall at random, so that other isolates start on other nodes. */

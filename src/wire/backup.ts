@@ -103,6 +103,7 @@ const record = z.looseObject({
   fetchedAt: time.optional(),
   droppedAt: time.optional(),
   adopt: z.boolean().optional(),
+  author: z.enum(["node", "ports"]).optional(),
   offers: z.array(time).optional(),
   withheld: z.object({ until: time.optional() }).optional(),
   voidings: count.optional(),
@@ -150,7 +151,13 @@ export const nodePartSchema = z
   .object({
     revision: count,
     node: z
-      .object({ uid: z.string(), revision: count, createdAt: time, manifest: jsonObject })
+      .object({
+        uid: z.string(),
+        revision: count,
+        createdAt: time,
+        manifest: jsonObject,
+        onlyCordoned: z.boolean().optional(),
+      })
       .optional(),
     marks,
     host: z.array(host),

@@ -55,6 +55,14 @@ export const storedNodeSchema = z
     status: z.looseObject({
       warnings: z.array(z.string()).optional(),
       silent: z.literal(true).optional(),
+      kubelet: z
+        .enum(["reported", "unwatched"])
+        .optional()
+        .describe("Absent if it takes no replicas"),
+      behind: z
+        .array(z.string())
+        .optional()
+        .describe("The pods that its host runs, and the ledger never issued"),
       quarantinedUntil: z.string().optional(),
       reportedAddress: z.string().optional().describe("Used where the Node states none"),
       pods: z.object({ holding: z.int(), waiting: z.int() }).optional(),
@@ -79,6 +87,7 @@ const workloadStatusSchema = z.object({
   availableReplicas: z.int(),
   unavailableReplicas: z.int(),
   terminatingReplicas: z.int(),
+  unconfirmedReplicas: z.int().optional().describe("Counted as ready, though no agent can say so"),
   desiredNumberScheduled: ofDaemonSet,
   currentNumberScheduled: ofDaemonSet,
   updatedNumberScheduled: ofDaemonSet,

@@ -12,6 +12,7 @@ export function conditionsOf({ spec, status }: StoredNode): string[] {
     spec.unschedulable && "Cordoned",
     spec.unschedulable && spec.drain && "Draining",
     status.quarantinedUntil && "Quarantined",
+    status.behind && "Behind",
     status.silent && "Silent",
     // Of a silent host, that is said already.
     ...(status.reporters ?? []).map(
@@ -29,7 +30,7 @@ export function desiredOf({ spec, status }: StoredWorkload): number {
 
 /** How its rollout stands, in a word and in a sentence. */
 export function rolloutOf({ metadata, status }: StoredWorkload): {
-  word: "Complete" | "Progressing" | "Paused" | "Stuck";
+  word: "Complete" | "Unconfirmed" | "Progressing" | "Paused" | "Stuck";
   message: string;
   overdue?: boolean;
 } {
@@ -39,7 +40,8 @@ export function rolloutOf({ metadata, status }: StoredWorkload): {
   if (!progress || status.observedGeneration < metadata.generation)
     return { word: "Progressing", message: "the change has yet to be taken up" };
   const { message } = progress;
-  if (progress.reason === "NewReplicaSetAvailable") return { word: "Complete", message };
+  if (progress.reason === "NewReplicaSetAvailable")
+    return { word: status.unconfirmedReplicas ? "Unconfirmed" : "Complete", message };
   if (progress.status === "Unknown") return { word: "Paused", message };
   const overdue = progress.status === "False";
   return { word: overdue || failure ? "Stuck" : "Progressing", message, overdue };

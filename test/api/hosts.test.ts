@@ -189,16 +189,6 @@ describe("a source", () => {
 });
 
 describe("a report", () => {
-  test("after the data is lost holds the host's ports, and the manifest stays 404", async () => {
-    const node = newNode();
-    const fromUrl = { "kubernetes.io/config.source": "http" };
-    await node.report({ pods: [seen({ name: "a", uid: "u1" }, [80], {}, fromUrl)] });
-    expect((await node.call("GET", "/manifest")).status).toBe(404);
-    expect((await node.admit(pod("b", [80]))).result.reason).toBe("HostPortConflict");
-    expect((await node.call("GET", "/manifest")).status).toBe(404);
-    expect((await node.admit(pod("a", [80]))).status).toBe(201);
-  });
-
   test("frees the port of a pod that only reports knew, and says why", async () => {
     const node = newNode();
     await node.report({ pods: [seen({ name: "a", uid: "u1" }, [80])] });

@@ -2,7 +2,7 @@ import { describe, expect, test } from "vitest";
 import { api, newNode } from "../support/api";
 import { breakMethod, lost } from "../support/fleet";
 import { keptFleet } from "../support/kept";
-import { pod, workload } from "../support/pods";
+import { pod, unwatched, workload } from "../support/pods";
 import { LedgerWrites } from "../support/worker";
 
 const rolling = (maxSurge, maxUnavailable) => ({ rollingUpdate: { maxSurge, maxUnavailable } });
@@ -16,6 +16,16 @@ const tolerating = (tolerationSeconds) => ({
       tolerationSeconds,
     },
   ],
+});
+
+// First, since it counts the alarms of a shard that later tests may share.
+test("an idle hour takes 6 alarms", async () => {
+  const { put, pass, rounds } = await keptFleet(1);
+  await put({ kind: "DaemonSet" });
+  await pass(10, 1);
+  const before = rounds();
+  await pass(60, 60);
+  expect(rounds() - before).toBe(6);
 });
 
 describe("the routes", () => {
@@ -196,15 +206,6 @@ describe("replicas", () => {
     await restartController();
     await pass(6, 2);
     expect(await wanted()).toBe("0:v1 1:v1");
-  });
-
-  test("an idle hour takes 6 alarms", async () => {
-    const { put, pass, rounds } = await keptFleet(1);
-    await put({ kind: "DaemonSet" });
-    await pass(10, 1);
-    const before = rounds();
-    await pass(60, 60);
-    expect(rounds() - before).toBe(6);
   });
 });
 
@@ -451,7 +452,7 @@ describe("a DaemonSet", () => {
     await pass();
     expect(await wanted()).toBe("0:v1 1:v1");
     nodes.push(newNode());
-    await nodes[2].set({ metadata: { labels: { fleet: id } } });
+    await nodes[2].set(unwatched({ fleet: id }));
     await nodes[1].call("PATCH", "", { metadata: { labels: { fleet: "other" } } });
     await pass();
     expect(await wanted()).toBe("0:v1 2:v1");

@@ -3,7 +3,7 @@
 import { cpSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
-import { pod, times, workload } from "../support/pods";
+import { pod, times, unwatched, workload } from "../support/pods";
 import { all, cli, eventually, folder, serve, TOKEN } from "../support/processes";
 
 const backup = join(folder(), "backup.jsonl");
@@ -138,7 +138,7 @@ describe("one shard of the directory", () => {
   let kept;
   beforeAll(async () => {
     const service = await serve();
-    await service.client.putNode("n", {});
+    await service.client.putNode("n", unwatched());
     await service.client.admit("n", pod("pet"));
     const input = JSON.stringify(
       ["unlucky", "web"].map((name) => workload("Deployment", name, [])),

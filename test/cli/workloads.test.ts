@@ -1,14 +1,14 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { allocatableOf } from "../../src/cli/agent/capacity";
-import { list, node, pod, seen, workload } from "../support/pods";
+import { list, node, pod, seen, unwatched, workload } from "../support/pods";
 import { all, cli, eventually, folder, serve } from "../support/processes";
 
 const web = { namespace: "default", name: "web" };
 
 async function fleet() {
   const service = await serve();
-  for (const name of ["a", "b"]) await service.client.putNode(name, {});
+  for (const name of ["a", "b"]) await service.client.putNode(name, unwatched());
   const run = (line, input) =>
     cli(line.split(" "), { env: service.env, input: JSON.stringify(input) });
   return { ...service, run };
@@ -37,7 +37,10 @@ test("a file without a count keeps the one that scale set, and a mistake in it c
 
 test("delete -f takes away a node together with the workloads that run on it", async () => {
   const { env, client } = await serve();
-  const input = [node("n"), workload("DaemonSet", "logs", [80])]
+  const input = [
+    { kind: "Node", metadata: { ...unwatched().metadata, name: "n" } },
+    workload("DaemonSet", "logs", [80]),
+  ]
     .map((each) => JSON.stringify(each))
     .join("\n---\n");
   await cli(["apply", "--keep", "--wait", "-f", "-"], { env, input });
@@ -72,7 +75,7 @@ test("a drain lists what it will not move, and fails on what has nowhere to go",
     ),
     stderr: expect.stringMatching(/has not moved in 2 s: .*HostPortConflict/),
   });
-  await client.putNode("c", {});
+  await client.putNode("c", unwatched());
   expect(await run("drain a")).toMatchObject({
     code: 0,
     stdout: expect.stringMatching(/no replica left to move, and still has 1 pod\n$/),

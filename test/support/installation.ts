@@ -1,5 +1,5 @@
 import { expect } from "vitest";
-import { pod, portClaim, seen, times, workload } from "./pods";
+import { pod, portClaim, seen, times, unwatched, workload } from "./pods";
 import { all, eventually } from "./processes";
 
 const YEAR = 365 * 24 * 3600;
@@ -41,7 +41,7 @@ export async function populate(client, bulk = 0) {
     "two",
     times(bulk || 1, (i) => pod(`p${i}`, [1000 + i])),
   );
-  await client.putNode("three", { metadata: { labels: { zone: "c" } } });
+  await client.putNode("three", unwatched({ zone: "c" }));
   await client.putWorkload(
     { namespace: "default", name: "kept" },
     workload("Deployment", "kept", [86], {}, { nodeSelector: { zone: "c" } }),

@@ -4,7 +4,7 @@ import { onTestFinished } from "vitest";
 import { shardOf } from "../../src/scheduling/shards";
 import { api, restart, stopClock } from "./api";
 import { newFleet } from "./fleet";
-import { workload } from "./pods";
+import { unwatched, workload } from "./pods";
 
 /** A fleet with a stopped clock, and the workload `web` on it. With `hosts`, each node has a model of a kubelet. */
 export async function keptFleet(size, { hosts = true } = {}) {
@@ -15,7 +15,11 @@ export async function keptFleet(size, { hosts = true } = {}) {
   const shard = `${shardOf(`${id}/web`)}`;
   const silent = new Set();
   let rounds = 0;
-  onTestFinished(() => api("DELETE", path));
+  onTestFinished(async () => {
+    await api("DELETE", path);
+    // Or they would be the silent majority of the next test's fleet.
+    for (const node of nodes) await node.call("DELETE", "?force=true");
+  });
 
   async function ringIfDue(objects, name) {
     const stub = objects.getByName(name);
@@ -42,7 +46,8 @@ export async function keptFleet(size, { hosts = true } = {}) {
     });
     await node.report({ pods });
   }
-  if (hosts) for (const node of nodes) await node.report({ pods: [] });
+  for (const node of nodes)
+    await (hosts ? node.report({ pods: [] }) : node.call("PATCH", "", unwatched()));
 
   const replicas = async () =>
     (await Promise.all(nodes.map((node) => node.pods())))

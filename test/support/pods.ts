@@ -45,6 +45,11 @@ export function node(name, { labels, allocatable, ...spec } = {}) {
   };
 }
 
+/** A Node whose kubelet has no agent. */
+export function unwatched(labels) {
+  return { metadata: { labels, annotations: { "portledger/unwatched": "true" } } };
+}
+
 export function running(manifest, nodeName) {
   return { ...manifest, spec: { ...manifest.spec, nodeName }, status: { phase: "Running" } };
 }
@@ -70,4 +75,12 @@ export function review(object) {
     object,
   };
   return { apiVersion: "admission.k8s.io/v1", kind: "AdmissionReview", request };
+}
+
+/** A pod from a manifest, as its kubelet lists it once it runs. */
+export function asListed({ metadata, spec }) {
+  const annotations = { ...metadata.annotations, "kubernetes.io/config.source": "http" };
+  const ready = spec.containers[0].image === "bad" ? "False" : "True";
+  const status = { phase: "Running", conditions: [{ type: "Ready", status: ready }] };
+  return { metadata: { ...metadata, annotations }, spec, status };
 }

@@ -31,7 +31,14 @@ const IMPORT = {
   roles: [],
   query: z.strictObject({ overwrite: option.flag, dryRun: option.flag }),
   answers: {
-    200: ["How many pods were written", z.object({ kind: z.literal("Imported"), pods: z.int() })],
+    200: [
+      "How many pods were written",
+      z.object({
+        kind: z.literal("Imported"),
+        pods: z.int(),
+        warnings: z.array(z.string()).optional(),
+      }),
+    ],
   },
 } as const;
 
@@ -99,7 +106,7 @@ export const backupRoutes = [
       };
       return [
         200,
-        { kind: "Imported", pods: await writes(name).restore({ ...part, node: record }, query) },
+        { kind: "Imported", ...(await writes(name).restore({ ...part, node: record }, query)) },
       ];
     },
   }),
@@ -175,9 +182,10 @@ export const backupRoutes = [
         body.workloads.reduce((sum, { nodes }) => sum + nodes.length, 0),
         LIMITS.claimsPerRequest,
       );
+      const warnings: string[] = [];
       for (const [shard, saved] of groupBy(body.workloads, ({ workload }) => shardOfPod(workload)))
-        await workloadsOf(env, shard, true).restore(saved, overwrite, dryRun);
-      return [200, { kind: "Imported", pods: 0 }];
+        warnings.push(...(await workloadsOf(env, shard, true).restore(saved, overwrite, dryRun)));
+      return [200, { kind: "Imported", pods: 0, warnings }];
     },
   }),
 ];

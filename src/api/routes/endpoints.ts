@@ -2,20 +2,15 @@ import { z } from "@hono/zod-openapi";
 import { requireWithin } from "../../core/errors";
 import type { EndpointFilter } from "../../core/fleet/endpoints";
 import { LIMITS } from "../../core/limits";
-import type { Page } from "../../core/page";
-import { mapPage } from "../../core/page";
 import { isWildcard } from "../../core/ports/claim";
 import { parseSelector } from "../../core/selectors";
 import type { Endpoint } from "../../core/values";
 import type { Env } from "../../objects/env";
-import { indexOf } from "../../objects/env";
-import type { EndpointQuery, RankedEndpoint } from "../../objects/fleet/endpoint-table";
-import { cursorOfEndpoint } from "../../objects/fleet/endpoint-table";
 import type { NodeCursor } from "../../objects/fleet/node-pages";
-import { mergedPage } from "../../scheduling/shards";
 import { toList } from "../../wire/render";
 import { endpointListSchema } from "../../wire/schemas";
 import { FLEET_READERS } from "../auth";
+import { discovery } from "../discovery";
 import { option, paged } from "../options";
 import { route } from "../route";
 
@@ -34,12 +29,6 @@ const labelSelector = z
   .transform((text) => (text.trim() ? parseSelector(text) : []))
   .refine((all) => all.length <= MOST_REQUIREMENTS, `may have ${MOST_REQUIREMENTS} parts at most`)
   .optional();
-
-function endpointPage(env: Env, query: EndpointQuery): Promise<Page<RankedEndpoint>> {
-  return mergedPage(query.limit, cursorOfEndpoint, (shard, limit) =>
-    indexOf(env, shard).listEndpoints({ ...query, limit }),
-  );
-}
 
 /** One for each TCP port. A node that has no address goes by its name. */
 function targetsOf({ namespace, name, node, address = node, labels, ports }: Endpoint): Targets {
@@ -60,12 +49,13 @@ function targetsOf({ namespace, name, node, address = node, labels, ports }: End
 
 async function allTargets(env: Env, filter: EndpointFilter): Promise<Targets> {
   const targets: Targets = [];
+  const discover = await discovery(env, filter);
   let [bytes, pages] = [0, 0];
   let after: NodeCursor | undefined;
   do {
     requireWithin("pages of targets; narrow them with labelSelector", ++pages, MOST_PAGES);
-    const { items, next } = await endpointPage(env, { ...filter, after, limit: LIMITS.pageItems });
-    for (const [, endpoint] of items) {
+    const { items, next } = await discover({ after, limit: LIMITS.pageItems });
+    for (const endpoint of items) {
       bytes += endpoint.ports.length * (JSON.stringify(endpoint.labels).length + 200);
       requireWithin("bytes of targets; narrow them with labelSelector", bytes, LIMITS.answerBytes);
       targets.push(...targetsOf(endpoint));
@@ -93,12 +83,7 @@ export const endpointsRoute = route("GET /v1/endpoints", {
   async handle({ query: { format, ...asked }, env, identity }) {
     const query = { ...asked, namespace: asked.namespace ?? identity.namespace };
     if (format) return [200, await allTargets(env, query)];
-    return [
-      200,
-      toList(
-        "EndpointList",
-        mapPage(await endpointPage(env, query), ([, endpoint]) => endpoint),
-      ),
-    ];
+    const discover = await discovery(env, query);
+    return [200, toList("EndpointList", await discover(query))];
   },
 });

@@ -92,7 +92,13 @@ export const podRoutes = [
       const { uid, resourceVersion } = workloads[0] ?? {};
       const options = { ...call.query, replace: true, uid, resourceVersion };
       const done = await call.writes(node).putPod(pod, options);
-      if (done.row) return [done.created ? 201 : 200, showPod(call, renderPod(done.row, node))];
+      if (done.row) {
+        const { status, ...stored } = showPod(call, renderPod(done.row, node));
+        const told = done.results.flatMap((result) => result.warnings);
+        const all =
+          told.length > 0 ? [...new Set([...(status.warnings ?? []), ...told])] : status.warnings;
+        return [done.created ? 201 : 200, { ...stored, status: { ...status, warnings: all } }];
+      }
       const [code, decision] = answerTo(call, done, warnings);
       return code === 202 ? [202, decision] : [409, decision];
     },

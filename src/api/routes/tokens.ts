@@ -5,13 +5,14 @@ import { roleSchema } from "../../core/values";
 import { dnsLabel, wholeNumber } from "../../manifest/fields";
 import { nodeName } from "../../manifest/kubernetes/node";
 import { tokensOf } from "../../objects/env";
+import { sharedIdOf } from "../../objects/ledger/stored-ledger";
 import { success, toList } from "../../wire/render";
 import { successSchema, tokenListSchema, tokenSchema } from "../../wire/schemas";
 import { parsed } from "../body";
 import { paged } from "../options";
 import { revoke, unlistTokens } from "../revocations";
 import { route } from "../route";
-import { isTokenId, newTokenId, sharedIdOf, sign } from "../tokens";
+import { isTokenId, newTokenId, sign } from "../tokens";
 import { NODE } from "./nodes";
 
 const LONGEST_SECONDS = 10 * 365 * 24 * 3600;
@@ -46,13 +47,13 @@ export const tokenRoutes = [
     roles: [],
     body: parsed(requestSchema),
     answers: { 201: ["The token", tokenSchema] },
-    async handle({ body: { ttlSeconds, ...terms }, identity, env, reads, setHeader }) {
+    async handle({ body: { ttlSeconds, ...terms }, identity, env, writes, setHeader }) {
       const { role, node, namespace } = terms;
       const asked = ttlSeconds && (Math.ceil(Date.now() / 1000) + ttlSeconds) * 1000;
       // A token that expires cannot make one that outlasts it.
       const own = identity.expiresAt;
       const expiresAt = asked && own ? Math.min(asked, own) : (asked ?? own);
-      const epoch = node === undefined ? undefined : await reads(node).getTokenEpoch();
+      const epoch = node === undefined ? undefined : await writes(node, true).issueToken();
       const until = expiresAt === undefined ? undefined : timestamp(expiresAt);
       const record = {
         id: newTokenId(),

@@ -1,11 +1,13 @@
 import { z } from "@hono/zod-openapi";
 import { badRequest, type StatusError } from "../../core/errors";
 import { canonicalJson } from "../../core/json";
+import { describeBehind } from "../../core/ledger/behind";
 import type { Document } from "../../core/location";
 import { mapPage } from "../../core/page";
 import { without } from "../../core/pick-fields";
 import type { PodName } from "../../core/pod/record";
 import type { Submission } from "../../core/pod/submission";
+import { versionInName } from "../../core/pod/workload";
 import { orNothing } from "../../hosts/annotated-ports";
 import { toSubmissions } from "../../hosts/submissions";
 import {
@@ -15,10 +17,11 @@ import {
   withUnjudged,
 } from "../../manifest/kubernetes/policy";
 import type { Env } from "../../objects/env";
-import { workloadsOf } from "../../objects/env";
+import { fleetOf, workloadsOf } from "../../objects/env";
 import { cursorOfEntry } from "../../scheduling/entry";
 import type { Remote } from "../../scheduling/fleet";
 import { mergedPage, shardOfPod } from "../../scheduling/shards";
+import { readFleet } from "../../scheduling/survey";
 import type { Wish } from "../../scheduling/workloads/record";
 import { renderWorkload, toWish } from "../../scheduling/workloads/wish";
 import type { Workloads, WorkloadView } from "../../scheduling/workloads/workloads";
@@ -84,6 +87,19 @@ async function requireOnlyScaled(env: Env, wish: Wish, fault: StatusError): Prom
     throw fault;
 }
 
+const MOST_NODES_TOLD = 5;
+
+/** A warning for each node that stays Behind once this workload has adopted its replicas. */
+async function nodesBehind(env: Env, wish: Wish): Promise<string[]> {
+  const { nodes } = await readFleet(fleetOf(env));
+  return nodes
+    .flatMap(({ name, strays = [] }) => {
+      const left = strays.filter((stray) => versionInName(wish, stray) !== wish.version.id);
+      return left.length > 0 ? describeBehind(name, left) : [];
+    })
+    .slice(0, MOST_NODES_TOLD);
+}
+
 export const workloadRoutes = [
   route("GET /v1/workloads", {
     summary: "List the workloads",
@@ -139,7 +155,10 @@ export const workloadRoutes = [
         { ...wish, uid, resourceVersion },
         query.dryRun,
       );
-      return [shown.created ? 201 : 200, renderWorkload(shown)];
+      const { status, ...stored } = renderWorkload(shown);
+      const warnings = [...(status.warnings ?? []), ...(await nodesBehind(env, wish))];
+      const told = { ...status, warnings: warnings.length > 0 ? warnings : undefined };
+      return [shown.created ? 201 : 200, { ...stored, status: told }];
     },
   }),
 

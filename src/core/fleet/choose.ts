@@ -1,4 +1,5 @@
 import { finishes, spend } from "../budget";
+import { NO_KUBELET, NODE_BEHIND } from "../ledger/hosting";
 import type { Rejection } from "../pod/record";
 import { rankOf } from "../rules/judge";
 import { abridge, plural } from "../text";
@@ -76,8 +77,13 @@ export function whyNoNode(
     reasons.map((reason) => `${nodesByReason[reason]} ${reason}`),
     20,
   );
+  const advice = [NO_KUBELET, NODE_BEHIND]
+    .filter(({ reason }) => nodesByReason[reason])
+    .map(({ message }) => ` (${message})`);
   const message =
-    nodes === 0 ? "there is no node yet" : `0 of ${plural(nodes, "node")} can take it: ${counted}`;
+    nodes === 0
+      ? "there is no node yet"
+      : `0 of ${plural(nodes, "node")} can take it: ${counted}${advice.join("")}`;
   return [
     { reason: reasons[0] ?? "NoNodes", message },
     ...reasons.map((reason) => ({ reason, message: "" })),

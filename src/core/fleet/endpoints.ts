@@ -18,18 +18,17 @@ export interface EndpointFilter {
   port?: string;
 }
 
-/** Undefined unless the pod is ready. Of a Kubernetes pod, neither that nor its labels are reported. */
+/** With `selfDeclared`, its labels are on the word of a role that is not trusted with the fleet. */
+export type KnownEndpoint = Endpoint & { selfDeclared?: true };
+
+/** Undefined unless the pod was ready when its host last spoke. Of a Kubernetes pod, neither that nor its labels are reported. */
 export function endpointOf(
   ledger: Ledger,
   { record, manifest, status }: PodRow,
-): Endpoint | undefined {
+): KnownEndpoint | undefined {
   const reportedReady =
     record.state === "Running" && !record.ending && status && healthOf(JSON.parse(status)).ready;
-  if (
-    ledger.meta.silent ||
-    originOf(record.source).ownNames ||
-    !(reportedReady || isReadyByGrant(ledger, record))
-  )
+  if (originOf(record.source).ownNames || !(reportedReady || isReadyByGrant(ledger, record)))
     return undefined;
   const { metadata, spec } = JSON.parse(manifest);
   const names = new Map<string, unknown>(
@@ -50,7 +49,17 @@ export function endpointOf(
   );
   const { namespace, name, uid } = record;
   const { name: node = "", address } = ledger.occupancy.node;
-  return { namespace, name, uid, node, address, labels: Object.fromEntries(labels), ports };
+  const selfDeclared = record.author ? true : undefined;
+  return {
+    namespace,
+    name,
+    uid,
+    node,
+    address,
+    labels: Object.fromEntries(labels),
+    ports,
+    selfDeclared,
+  };
 }
 
 /** The endpoint as the filter leaves it, if at all. */

@@ -2,6 +2,8 @@
 
 import { Map as PersistentMap } from "immutable";
 import { spend } from "../budget";
+import type { Work } from "../ledger/hosting";
+import { unfitFor } from "../ledger/hosting";
 import { poolRange } from "../node";
 import { addAmounts, emptyNode, type Footprint, type Occupancy } from "../occupancy";
 import type { Demand } from "../pod/demand";
@@ -20,6 +22,7 @@ import type { Summary } from "./summary";
 export interface Shape {
   demand: Demand;
   footprint: Footprint;
+  work?: Work;
   /** The nodes that have refused them, whatever the view says, and why. */
   refusedBy: Record<string, string[]>;
 }
@@ -82,7 +85,7 @@ export class Guess {
   }
 
   /** What the pod would take, or the reasons why it does not fit. */
-  try({ demand, footprint, refusedBy }: Shape): Load | string[] {
+  try({ demand, footprint, work, refusedBy }: Shape): Load | string[] {
     const { name, skipped } = this.node;
     if (skipped) return [skipped];
     if (Object.hasOwn(refusedBy, name)) return refusedBy[name] ?? [];
@@ -93,6 +96,8 @@ export class Guess {
     );
     spend(OBJECTION_STEPS * objections.length);
     if (objections.length > 0) return [...new Set(objections.map(({ reason }) => reason))];
+    const unfit = unfitFor(work, this.node);
+    if (unfit) return [unfit.reason];
     return { claims: [...demand.claims, ...picked], resources: demand.resources };
   }
 

@@ -1,18 +1,24 @@
 // What a node tells the fleet index.
 
+import { issuedBy, straysOf } from "../ledger/behind";
 import { heldPorts } from "../ledger/held-ports";
+import type { Hosting } from "../ledger/hosting";
+import { hostingOf } from "../ledger/hosting";
 import { type NodeStatus, nodeStatusOf } from "../ledger/node-status";
 import type { Ledger, NodeRecord } from "../ledger/state";
 import { LIMITS } from "../limits";
 import type { NodeSettings } from "../node";
 import type { Footprint } from "../occupancy";
+import type { PodName } from "../pod/record";
 import { ALL_PORTS, mergeClaims } from "../ports/claim";
 import type { Amounts } from "../quantity";
 import { byteLength } from "../text";
+import { TIMINGS } from "../timings";
 import type { Claim, HeldPort } from "../values";
+import type { Absence } from "./outage";
 
 /** All that placement needs, and all that the index keeps in memory. */
-export interface Summary {
+export interface Summary extends Hosting {
   name: string;
   revision: number;
   /** Without reservations, which are among the runs. */
@@ -23,11 +29,22 @@ export interface Summary {
   runs: Claim[];
   refusedAt?: number;
   hasWaiters?: true;
+  /** It has an agent, and so can go silent. */
+  reports?: true;
+  absence?: Absence;
+  strays?: Stray[];
   /** Why placement skips it. */
   skipped?: "NodeSilent" | "NodeQuarantined" | "NodeTooLarge";
 }
 
+export interface Stray extends PodName {
+  uid: string;
+  issuedBy: number;
+}
+
 export interface Details {
+  /** The directory shards that have ever bound a pod or started a replica there. */
+  boundBy?: number[];
   record: Omit<NodeRecord, "settings">;
   status: NodeStatus;
   decisions: Record<string, number>;
@@ -56,7 +73,23 @@ export function summarize(ledger: Ledger): Omit<Publication, "changedAt" | "sent
 
 function contentOf(ledger: Ledger, { settings: _stated, ...record }: NodeRecord): Content {
   const { node, held, used, footprint } = ledger.occupancy;
-  const { silent, quarantine, decisions = {}, refusedAt } = ledger.meta;
+  const {
+    silent,
+    heardAt,
+    absence,
+    quarantine,
+    decisions = {},
+    refusedAt,
+    fences = {},
+  } = ledger.meta;
+  const strays = straysOf(ledger)
+    .slice(0, LIMITS.summaryStrays)
+    .map((pod) => ({
+      namespace: pod.namespace,
+      name: pod.name,
+      uid: pod.uid,
+      issuedBy: issuedBy(pod),
+    }));
   const claims = ALL_PORTS.flatMap((all) => held.conflicting(all).map(({ claim }) => claim));
   const limit = LIMITS.summaryHolders;
   const summary: Summary = {
@@ -72,11 +105,20 @@ function contentOf(ledger: Ledger, { settings: _stated, ...record }: NodeRecord)
     runs: mergeClaims(claims).slice(0, LIMITS.summaryRuns),
     refusedAt,
     hasWaiters: ledger.queue.byResources.size > 0 || undefined,
+    ...hostingOf(ledger),
+    reports: heardAt === undefined ? undefined : true,
+    absence: silent ? { since: (heardAt ?? 0) + TIMINGS.overdue } : absence,
+    strays: strays.length > 0 ? strays : undefined,
     skipped: quarantine?.until ? "NodeQuarantined" : silent ? "NodeSilent" : undefined,
   };
   return {
     summary,
-    details: { record, status: nodeStatusOf(ledger), decisions },
+    details: {
+      record,
+      status: nodeStatusOf(ledger),
+      decisions,
+      boundBy: Object.keys(fences).map(Number),
+    },
     held: claims.length <= limit ? heldPorts(ledger, { limit }).items : undefined,
   };
 }

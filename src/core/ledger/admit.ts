@@ -5,7 +5,10 @@ import { askedPorts, oldestFirst } from "../pod/demand";
 import { keyOf, leaseEnd, ownsName, type PodName, portsOf } from "../pod/record";
 import { toResult } from "../pod/result";
 import { type Submission, withNames } from "../pod/submission";
+import { hasSpec } from "../pod/uid";
 import type { Result } from "../values";
+import { UNPROVEN } from "./adoption";
+import { warningsOfHold } from "./behind";
 import type { Draft } from "./draft";
 import type { Outcome } from "./grant";
 import { type AdmitOptions, type Applicant, forKubelet, intentOf } from "./intent";
@@ -39,7 +42,9 @@ export function admit(
     .map((pod) => forKubelet(pod, source, draft.ledger.stated.name))
     .map((pod) => ({ pod, intent: intentOf(draft, pod, options, past.get(keyOf(pod))) }));
   const changing = entries.filter(({ intent }) => intent.kind !== "unchanged");
-  const pools = changing.flatMap(({ pod }) => (pod.finished ? [] : pod.pools));
+  const pools = changing.flatMap(({ pod, intent }) =>
+    pod.finished || intent.kind === "adopt" ? [] : pod.pools,
+  );
   for (const { pool, field, where } of pools) {
     const fault = unknownPool(pool, [draft.ledger.stated]);
     if (fault) throw invalid(field, fault, where);
@@ -52,7 +57,11 @@ export function admit(
   const dropped = known.filter((pod) => pod.source === source && !listed.has(keyOf(pod)));
   const undo = draft.savepoint();
   let outcomes = new Pass(draft, options).run(ordered, dropped);
-  const group = options.atomic ? changing : changing.filter(({ intent }) => "namesake" in intent);
+  const group = options.atomic
+    ? changing
+    : changing.filter(
+        ({ intent }) => "namesake" in intent || (intent.kind === "adopt" && intent.stale),
+      );
   const culprit = group.find(
     (entry) => (outcomes.get(entry)?.record?.state ?? "Refused") === "Refused",
   );
@@ -76,7 +85,8 @@ export function admit(
     }
   }
   serveQueue(draft);
-  return entries.map((entry) => resultOf(draft, entry, outcomes.get(entry), options));
+  const ofNode = warningsOfHold(draft.ledger);
+  return entries.map((entry) => resultOf(draft, entry, outcomes.get(entry), options, ofNode));
 }
 
 function resultOf(
@@ -84,6 +94,7 @@ function resultOf(
   { pod, intent }: Applicant,
   outcome: Outcome | undefined,
   options: AdmitOptions,
+  ofNode: readonly string[],
 ): Result {
   const { revision } = options.dryRun ? draft.base : draft.ledger;
   const stored = outcome?.record;
@@ -94,12 +105,16 @@ function resultOf(
   const warnings = [
     ...pod.warnings,
     ...(pod.finished ? [] : ephemeralWarnings(draft.ledger, pod.demand)),
+    ...ofNode,
   ];
+  if (intent.kind === "adopt" && !hasSpec(intent.running.uid, pod.specDigest))
+    warnings.push(UNPROVEN);
   const keepsLease = intent.kind === "unchanged" || intent.kind === "relabel";
   if (keepsLease && options.ttlSeconds !== undefined && options.ttlSeconds !== record?.ttlSeconds)
     warnings.push("ttlSeconds was not applied: the pod is already here, and keeps its terms");
   const { name: node, address } = draft.ledger.occupancy.node;
-  const uid = record && record.serial <= revision ? record.uid : undefined;
+  const uid =
+    record && (record.serial <= revision || intent.kind === "adopt") ? record.uid : undefined;
   const ports = record ? portsOf(record) : askedPorts(pod.demand);
   const judged = { ...pod, uid, node, address, revision, state, ports, warnings };
   const objections = state === "Refused" || state === "Waiting" ? outcome?.objections : [];

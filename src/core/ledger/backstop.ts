@@ -7,6 +7,7 @@ import type { PodRecord } from "../pod/record";
 import { claimsOf, isReporter, isServed, keyOf } from "../pod/record";
 import { timestamp } from "../text";
 import { TIMINGS } from "../timings";
+import { whyHeldBack } from "./behind";
 import type { Draft } from "./draft";
 import { livePods } from "./state";
 
@@ -23,6 +24,8 @@ export function hasVoided(pod: PodRecord): boolean {
 
 /** After a report of all the pods that the host had at `observedAt`. */
 export function checkTaken(draft: Draft, observedAt: number): void {
+  // While the kubelet gets no list, no pod can be why it takes none.
+  if (whyHeldBack(draft.ledger)) return;
   const unlisted = livePods(draft.ledger).filter(
     (pod) => isServed(pod) && !pod.presentIn?.some(isReporter),
   );

@@ -16,6 +16,7 @@ import type { Submission } from "../pod/submission";
 import type { Result } from "../values";
 import { admit } from "./admit";
 import type { Draft, Release } from "./draft";
+import { hostingOf, unfitFor } from "./hosting";
 import { type Ledger, livePods, versionsOf } from "./state";
 
 /** Without results, the attempt came too late: a later one is decided already. */
@@ -33,11 +34,18 @@ export type Fate =
   | { kind: "replaced" }
   | { kind: "absent" };
 
-export function bind(draft: Draft, attempt: Attempt, pods: readonly Submission[]): Bound {
+/** With `placed`, the service chose the node, on a view that may lag. */
+export function bind(
+  draft: Draft,
+  attempt: Attempt,
+  pods: readonly Submission[],
+  placed: boolean,
+): Bound {
   const fence = raiseFence(draft, attempt);
   if (attempt.number <= fence) return { fence };
   const terms = { source: DEFAULT_SOURCE, scheduled: true, attempt };
-  return { results: admit(draft, pods, { ...terms, onReject: "return" }) };
+  const unfit = placed ? unfitFor("pod", hostingOf(draft.ledger)) : undefined;
+  return { results: admit(draft, pods, { ...terms, unfit, onReject: "return" }) };
 }
 
 /** Says what became of an attempt, and cancels it if it has not arrived. */

@@ -1,5 +1,6 @@
 import { withBudget } from "../budget";
 import { isServed } from "../pod/record";
+import { noteStrays } from "./behind";
 import { releasesOf } from "./binding";
 import { type Change, type CommandContext, Draft } from "./draft";
 import { newsOf } from "./replicas";
@@ -23,6 +24,7 @@ export function decide<Answer>(
   const answer = withBudget(() => {
     const answer = command(draft);
     if (draft.changes.length > 0) serveQueue(draft);
+    noteStrays(draft);
     return answer;
   });
   for (const release of [...releasesOf(draft), ...newsOf(draft)])

@@ -27,6 +27,9 @@ export interface CommandContext {
   /** The refused and ended pods of a name, which only storage has. */
   past: (name: PodName) => PodRecord[];
   pastOfSource: (source: string) => PodRecord[];
+  stored: (pod: PodRecord) => PodRow;
+  /** The uids of the pods that have ended or were released, as far as the events go back. */
+  releasedUids: () => ReadonlySet<string>;
 }
 
 /** The parts of a pod that only storage keeps, as JSON. Absent means unchanged. */
@@ -96,9 +99,23 @@ export class Draft {
     return this.context.past(pod).filter((each) => scopedName(each) === scopedName(pod));
   }
 
+  /** Of a pod that is stored, or that this command has added. */
+  bodyOf(pod: PodRecord): { manifest: string; status?: string | null } {
+    const added = this.changes.findLast(
+      (change) => change.kind === "pod" && !change.before && change.after.serial === pod.serial,
+    );
+    return added?.kind === "pod" ? { manifest: "{}", ...added.body } : this.context.stored(pod);
+  }
+
   add(pod: Omit<PodRecord, "serial" | "revision">, body: PodBody): PodRecord {
     const revision = this.revise();
-    const after = { ...pod, ...aboutStatus(body), serial: revision, revision };
+    const after = {
+      ...pod,
+      ...aboutStatus(body),
+      ...aboutHealth(pod, body, this.now),
+      serial: revision,
+      revision,
+    };
     this.ledger = file(this.ledger, after, 1);
     this.changes.push({ kind: "pod", after, body });
     return after;
@@ -249,7 +266,11 @@ function aboutStatus({ status }: PodBody): Pick<PodRecord, "statusDigest" | "sta
 }
 
 /** A restart between two reports starts the time of being ready anew. */
-function aboutHealth(pod: PodRecord, { status }: PodBody, now: number): Pick<PodRecord, "health"> {
+function aboutHealth(
+  pod: Pick<PodRecord, "workload" | "health">,
+  { status }: PodBody,
+  now: number,
+): Pick<PodRecord, "health"> {
   if (!pod.workload || status === undefined) return {};
   if (status === null) return { health: undefined };
   const { ready, restarts, waiting } = healthOf(JSON.parse(status));

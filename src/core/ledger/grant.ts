@@ -9,6 +9,7 @@ import { originOf } from "../pod/origin";
 import type { PodName, PodRecord, Terms } from "../pod/record";
 import { claimsOf, holdsPorts, keyOf } from "../pod/record";
 import type { Submission } from "../pod/submission";
+import { uidFor } from "../pod/uid";
 import { describeClaims } from "../ports/claim";
 import { judge, type Verdict } from "../rules/judge";
 import { assignPicks } from "../rules/picks";
@@ -138,7 +139,7 @@ export function newRecord({ context }: Draft, pod: Submission, terms: Terms): Ne
     workload,
   } = terms;
   return {
-    ...{ namespace, name, uid: pod.uid ?? context.newUid() },
+    ...{ namespace, name, uid: pod.uid ?? uidFor(context.newUid(), specDigest) },
     ...{ source, ttlSeconds, adopt, scheduled, synced, attempt, workload, author: pod.author },
     ...{ createdAt: pod.createdAt ?? context.now, since: context.now },
     ...{ demand, picked: [], specDigest, metadataDigest, bytes, served, unservable },

@@ -10,8 +10,9 @@ export function noteHeard(draft: Draft, observedAt: number): void {
   const { now } = draft;
   // A clock that is a little behind must not make its host look silent.
   const at = now - observedAt > TIMINGS.clockSkew ? observedAt : now;
-  const heardAt = Math.max(at, draft.ledger.meta.heardAt ?? at);
-  draft.setMeta({ heardAt });
+  const before = draft.ledger.meta.heardAt ?? at;
+  const [heardAt, since] = [Math.max(at, before), before + TIMINGS.overdue];
+  draft.setMeta({ heardAt, ...(since < heardAt && { absence: { since, until: heardAt } }) });
   if (draft.ledger.meta.silent && now < heardAt + TIMINGS.silence) {
     draft.setMeta({ silent: undefined });
     draft.note(undefined, { reason: "Reporting", message: "the host reports again" });

@@ -1,9 +1,12 @@
 import { digest } from "../digest";
 import { isClaim } from "../pod/demand";
 import { originOf } from "../pod/origin";
+import type { Rejection } from "../pod/record";
 import { keyOf, ownsName, type PodRecord, type Terms } from "../pod/record";
 import type { Submission } from "../pod/submission";
 import { LONGEST_NAME } from "../pod/workload";
+import { isAdoptable, isSamePod } from "./adoption";
+import { isStray } from "./behind";
 import type { Draft } from "./draft";
 import { predecessorsOf } from "./grant";
 import { versionsOf } from "./state";
@@ -12,6 +15,8 @@ import { versionsOf } from "./state";
 export type Intent =
   | { kind: "create"; past?: PodRecord }
   | { kind: "unchanged" | "relabel" | "replace"; namesake: PodRecord }
+  /** It runs already. `stale` is the version that the ledger had instead. */
+  | { kind: "adopt"; running: PodRecord; stale?: PodRecord }
   | { kind: "nameTaken"; message: string };
 
 export interface AdmitOptions extends Terms {
@@ -20,6 +25,8 @@ export interface AdmitOptions extends Terms {
   dryRun?: boolean;
   atomic?: boolean;
   replace?: boolean;
+  /** Why the node takes no new containers. It may still adopt those that it has. */
+  unfit?: Rejection;
 }
 
 /** A submission, with what it means. */
@@ -39,14 +46,23 @@ export function intentOf(
     kind: "nameTaken",
     message: `pod ${keyOf(pod)} already exists on ${draft.ledger.occupancy.node.name}${why}`,
   });
-  const same = past?.specDigest === pod.specDigest && past.metadataDigest === pod.metadataDigest;
-  const repeated = pod.finished ? past?.statusDigest === digest(pod.finished.json) : options.synced;
-  if (same && repeated && past.state === "Ended") return { kind: "unchanged", namesake: past };
-
   const { source, adopt } = options;
   const sourced = { namespace: pod.namespace, name: pod.name, source, adopt };
   const versions = versionsOf(draft.ledger, sourced);
   const namesake = versions.find(ownsName);
+  const strays = pod.finished ? [] : versions.filter((each) => isAdoptable(each, pod, source));
+  const running = strays.find(
+    (each) => each.uid === (pod.uid ?? each.uid) && isSamePod(draft, each, pod),
+  );
+  const mayGiveWay =
+    !namesake || (namesake.source === source && (options.replace || namesake.state !== "Running"));
+  if (running && mayGiveWay) return { kind: "adopt", running, stale: namesake };
+  if (strays.some(isStray) && !options.replace && !adopt)
+    return taken(": the host runs another version of it; replace=true would replace it");
+
+  const same = past?.specDigest === pod.specDigest && past.metadataDigest === pod.metadataDigest;
+  const repeated = pod.finished ? past?.statusDigest === digest(pod.finished.json) : options.synced;
+  if (same && repeated && past.state === "Ended") return { kind: "unchanged", namesake: past };
   if (pod.author === "ports" && !versions.every(({ demand }) => isClaim(demand)))
     return taken(", and the role ports may replace only a PortClaim");
   // A pod that brings its uid is another pod than any that is here.

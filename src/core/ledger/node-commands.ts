@@ -4,6 +4,7 @@ import { KUBERNETES } from "../pod/origin";
 import { holdsPorts, keyOf } from "../pod/record";
 import { abridge, plural } from "../text";
 import type { Draft } from "./draft";
+import { isDescribed } from "./hosting";
 import { withdraw } from "./life";
 import { type Preconditions, requirePreconditions } from "./pod-commands";
 import { forgetReporter } from "./report";
@@ -16,15 +17,16 @@ export interface NodeSubmission extends Preconditions {
   manifest: string;
 }
 
-export function putNode(draft: Draft, node: NodeSubmission): void {
+export function putNode(draft: Draft, node: NodeSubmission, isCordon = false): void {
   const current = draft.ledger.node;
   requirePreconditions(`node ${node.settings.name}`, node, current);
-  if (current?.manifest === node.manifest) return;
+  const onlyCordoned = (isCordon && current && !isDescribed(draft.ledger)) || undefined;
+  if (current?.manifest === node.manifest && current.onlyCordoned === onlyCordoned) return;
   const { uid, createdAt } = current ?? {
     uid: draft.context.newUid(),
     createdAt: draft.now,
   };
-  draft.setNode({ uid, createdAt, settings: node.settings, manifest: node.manifest });
+  draft.setNode({ uid, createdAt, settings: node.settings, manifest: node.manifest, onlyCordoned });
 }
 
 export function deleteNode(draft: Draft, expected: Preconditions, force: boolean): void {

@@ -8,8 +8,11 @@ import type { PortRange } from "../ports/claim";
 import { describeClaim, describeRange, mergeClaims, overlap, rangeOf } from "../ports/claim";
 import { toQuantity } from "../quantity";
 import { timestamp } from "../text";
+import { straysOf, warningsOfHold } from "./behind";
 import { poolUse } from "./held-ports";
 import type { Host } from "./host";
+import type { Hosting } from "./hosting";
+import { kubeletOf } from "./hosting";
 import type { Ledger } from "./state";
 
 /** The parts of a Node's status that are the ledger's to say. */
@@ -17,6 +20,8 @@ export interface NodeStatus {
   warnings?: string[];
   reporters?: { name: string; observedAt: string; stale?: true }[];
   silent?: true;
+  kubelet?: Hosting["kubelet"];
+  behind?: string[];
   reportedAddress?: string;
   quarantinedUntil?: string;
   pods?: { holding: number; waiting: number };
@@ -33,8 +38,11 @@ export function nodeStatusOf(ledger: Ledger): NodeStatus {
   const amounts = Object.entries(ledger.occupancy.node.allocatable ?? {});
   const { silent, quarantine } = ledger.meta;
   const waiting = ledger.queue.byResources.reduce((sum, group) => sum + group.size, 0);
+  const strays = straysOf(ledger).slice(0, LIMITS.summaryStrays);
   return {
     silent: silent || undefined,
+    kubelet: kubeletOf(ledger),
+    behind: strays.length > 0 ? strays.map(keyOf) : undefined,
     reportedAddress: ledger.host.findLast(({ address }) => address)?.address,
     quarantinedUntil: quarantine?.until === undefined ? undefined : timestamp(quarantine.until),
     pods: { holding: ledger.occupancy.footprint.pods - waiting, waiting },
@@ -55,7 +63,12 @@ function nodeWarnings(ledger: Ledger): string[] {
   const reported = ledger.host.flatMap(({ warnings = [] }) =>
     warnings.map(({ message }) => message),
   );
-  return [...poolWarnings(ledger), ...reservationWarnings(ledger), ...reported];
+  return [
+    ...warningsOfHold(ledger),
+    ...poolWarnings(ledger),
+    ...reservationWarnings(ledger),
+    ...reported,
+  ];
 }
 
 export function poolWarnings({ host, stated }: Ledger): string[] {

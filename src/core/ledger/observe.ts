@@ -16,11 +16,13 @@ import { canonicalJson } from "../json";
 import { LIMITS } from "../limits";
 import { isPod, type Owner } from "../pod/holder";
 import type { ObservedPod } from "../pod/observed";
-import { DEFAULT_SOURCE, originOf, scopedName } from "../pod/origin";
+import { DEFAULT_SOURCE, originOf, scopedName, URL_SOURCE } from "../pod/origin";
 import type { PodRecord, StatusUpdate } from "../pod/record";
 import { claimsOf, holdsPorts, isFinished, isReporter, keyOf, STATUS_WRITER } from "../pod/record";
 import { describeClaim, describeClaims, overlap } from "../ports/claim";
 import { portSet } from "../ports/port-index";
+import { adoptIfApplied } from "./adoption";
+import { isStray } from "./behind";
 import type { Draft } from "./draft";
 import { unansweredFetch } from "./fetched";
 import { finish, redeem, withdraw } from "./life";
@@ -34,6 +36,8 @@ export interface Observation {
   completeAt?: number;
   /** Its sender may end or revive the pods of this source alone. */
   confinedTo?: string;
+  /** It comes with a node's token. With `mayBeLost`, its strays are as the service's data would have it. */
+  byNode?: { mayBeLost: boolean };
 }
 
 export function observe(draft: Draft, observation: Observation): void {
@@ -48,7 +52,13 @@ export function observe(draft: Draft, observation: Observation): void {
       ? pods.flatMap(scopesOf).flatMap((name) => versionsOf(draft.ledger, name))
       : livePods(draft.ledger);
   const unlisted = new Map(concerned.map((pod) => [pod.uid, pod]));
-  const arrived: PodRecord[] = [];
+  let arrived: PodRecord[] = [];
+  let released: ReadonlySet<string> | undefined;
+  const wasReleased = ({ uid, spec }: ObservedPod): boolean => {
+    if (spec?.origin !== URL_SOURCE) return false;
+    released ??= draft.context.releasedUids();
+    return released.has(uid);
+  };
   for (const seen of pods) {
     const known = unlisted.get(seen.uid);
     if (isFinished(seen.status.phase)) {
@@ -58,18 +68,26 @@ export function observe(draft: Draft, observation: Observation): void {
       confirm(draft, refresh(draft, known, seen, reporter), reporter, seen.status);
     } else {
       const earlier = known ?? findPast(draft, seen);
-      if (!earlier || mayChange(earlier)) arrived.push(...arrive(draft, seen, reporter, earlier));
+      // It can have left the queue only in data that is lost.
+      const isLost = earlier?.state === "Waiting" && seen.spec?.origin === URL_SOURCE;
+      if (isLost && mayChange(earlier)) draft.remove(earlier);
+      if (!earlier || mayChange(earlier))
+        arrived.push(
+          ...arrive(draft, seen, observation, isLost ? undefined : earlier, wasReleased(seen)),
+        );
     }
     unlisted.delete(seen.uid);
   }
   if (completeAt !== undefined) loseAll(draft, unlisted.values(), reporter, completeAt);
+  const grew = arrived.length > 0;
+  arrived = arrived.filter((pod) => !(isStray(pod) && adoptIfApplied(draft, pod)));
   // Past the budget the pods are still taken in, and only the events are left out.
   finishes(() => {
     const alone = new Set<string>();
     for (const pod of arrived) noteClash(draft, pod, alone);
   });
   // Facts may take a node past its limits, but not without bound: nodes share their memory.
-  if (arrived.length === 0) return;
+  if (!grew) return;
   const { footprint } = draft.ledger.occupancy;
   requireAtMost("pods", "pods", footprint.pods, 1.25 * LIMITS.podsPerNode);
   requireAtMost("pods", "claims", footprint.claims, 1.25 * LIMITS.claimsPerNode);
@@ -173,7 +191,9 @@ function settle(
   } else if (after.ending && !starting) {
     finish(draft, pod, after.ending.status);
   } else if (pod.reported) {
-    withdraw(draft, pod, { because: `is no longer reported by ${reporter}`, force: true });
+    // Not as a release, after which it would be no stray if it came back.
+    const reason = isStray(pod) ? "Missing" : undefined;
+    withdraw(draft, pod, { because: `is no longer reported by ${reporter}`, reason, force: true });
   } else {
     draft.update(pod, { ...absent, state: "Granted" }, { status: null });
     if (after.ending) return;
@@ -215,7 +235,13 @@ function refresh(draft: Draft, pod: PodRecord, { spec }: ObservedPod, reporter: 
 }
 
 /** The host has a pod that holds nothing here. */
-function arrive(draft: Draft, seen: ObservedPod, reporter: string, known?: PodRecord): PodRecord[] {
+function arrive(
+  draft: Draft,
+  seen: ObservedPod,
+  { reporter, byNode }: Observation,
+  known: PodRecord | undefined,
+  released: boolean,
+): PodRecord[] {
   const { namespace, name, uid, spec, status } = seen;
   if (!spec) return [];
   const { now } = draft;
@@ -232,6 +258,8 @@ function arrive(draft: Draft, seen: ObservedPod, reporter: string, known?: PodRe
         {
           ...{ namespace, name, uid, createdAt, demand, picked: [], ...present, reported: true },
           source: originOf(reporter).ownNames ? reporter : origin,
+          released: released || undefined,
+          author: byNode && !(byNode.mayBeLost && origin === URL_SOURCE) ? "node" : undefined,
           ...{ specDigest: "", metadataDigest: "", bytes: manifest.length, served: false },
         },
         { manifest, status: status.json },

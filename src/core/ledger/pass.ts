@@ -1,5 +1,6 @@
 import { footprintOf } from "../occupancy";
-import { effortPerPod } from "../pod/demand";
+import { effortPerPod, isClaim } from "../pod/demand";
+import { URL_SOURCE } from "../pod/origin";
 import { holdsPorts, isServed, type PodRecord } from "../pod/record";
 import type { Submission } from "../pod/submission";
 import type { Floors } from "../ports/pick";
@@ -7,11 +8,15 @@ import { PortIndex, portSet } from "../ports/port-index";
 import { ledgerLimits } from "../rules/ledger-limits";
 import type { Objection } from "../rules/rule";
 import type { Claim } from "../values";
+import { adopt } from "./adoption";
+import { isStray } from "./behind";
 import type { Draft } from "./draft";
 import { assess, grant, type NewRecord, newRecord, type Outcome } from "./grant";
 import { Handover } from "./handover";
 import type { AdmitOptions, Applicant } from "./intent";
+import { withdraw } from "./life";
 import { refuse } from "./refusal";
+import { versionsOf } from "./state";
 
 /** One go through the pods of a request. */
 export class Pass {
@@ -41,11 +46,25 @@ export class Pass {
       if (doomed?.has(entry) || pod.finished) continue;
       if (intent.kind === "replace")
         this.handover.retire(intent.namesake, { because: "was replaced" }, pod.demand);
+      if (intent.kind === "adopt" && intent.stale)
+        this.handover.retire(intent.stale, { because: "gave way to the version that runs" });
       if (intent.kind === "replace" || intent.kind === "create") asked.push(...pod.demand.claims);
     }
     this.asked = portSet(asked);
     this.draft.fileReleases();
-    return new Map(entries.map((entry) => [entry, this.decide(entry, doomed?.get(entry))]));
+    return new Map(
+      entries.map((entry) => {
+        const outcome = this.decide(entry, doomed?.get(entry));
+        if (outcome.record && isServed(outcome.record)) this.replaceStrays(outcome.record);
+        return [entry, outcome];
+      }),
+    );
+  }
+
+  private replaceStrays(pod: PodRecord): void {
+    if (!this.draft.ledger.podsBySource.has(URL_SOURCE)) return;
+    for (const stray of versionsOf(this.draft.ledger, pod).filter(isStray))
+      withdraw(this.draft, stray, { because: "was replaced" });
   }
 
   private decide(entry: Applicant, doom: Objection[] | undefined): Outcome {
@@ -54,6 +73,12 @@ export class Pass {
     if (doom) return refuse(draft, entry, doom, options);
     if (intent.kind === "nameTaken")
       return refuse(draft, entry, [{ reason: "AlreadyExists", message: intent.message }], options);
+    if (intent.kind === "adopt") {
+      const outcome = adopt(draft, intent.running, newRecord(draft, pod, options), pod.manifest);
+      return outcome.record ? outcome : refuse(draft, entry, outcome.objections, options);
+    }
+    if (options.unfit && !isClaim(pod.demand))
+      return refuse(draft, entry, [options.unfit], options);
     if (intent.kind === "unchanged") return this.keep(intent.namesake);
     if (intent.kind === "relabel") return this.relabel(entry, intent.namesake);
     if (!pod.finished)

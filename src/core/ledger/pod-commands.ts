@@ -1,11 +1,14 @@
 // Commands about one pod.
+
 import { digest } from "../digest";
 import { conflict, notFound, type StatusError } from "../errors";
+import { isClaim } from "../pod/demand";
 import type { SourcedName } from "../pod/origin";
 import type { StatusUpdate } from "../pod/record";
 import {
   holdsPorts,
   isFinished,
+  isServed,
   keyOf,
   ownsName,
   type PodName,
@@ -13,6 +16,7 @@ import {
   STATUS_WRITER,
 } from "../pod/record";
 import { quote } from "../text";
+import { isStray } from "./behind";
 import type { Draft } from "./draft";
 import { withdraw } from "./life";
 import { observe } from "./observe";
@@ -75,8 +79,18 @@ export function requirePuttable(
   return pod !== undefined;
 }
 
+/** Where the ledger is behind, the name stands both for what runs and for what the ledger had instead. */
 export function deletePod(draft: Draft, pod: PodRecord, force: boolean): PodRecord {
-  return withdraw(draft, pod, { because: force ? "was deleted by force" : "was deleted", force });
+  const cause = { because: force ? "was deleted by force" : "was deleted", force };
+  const versions = isClaim(pod.demand) ? [] : versionsOf(draft.ledger, pod);
+  if (versions.some(isStray) && pod.state !== "Terminating")
+    for (const other of versions)
+      if (
+        other.uid !== pod.uid &&
+        (isStray(other) || (isServed(other) && other.state === "Granted"))
+      )
+        withdraw(draft, other, cause);
+  return withdraw(draft, pod, cause);
 }
 
 /** A status write is one more reporter's word about one pod: that its host has it, or that it has ended. */

@@ -4,14 +4,19 @@ import { isTrouble } from "../pod/health";
 import { DEFAULT_SOURCE, originOf } from "../pod/origin";
 import type { Attempt, Membership, PodName, PodRecord, Rejection } from "../pod/record";
 import { isWanted, keyOf } from "../pod/record";
+import { toResult } from "../pod/result";
 import type { Submission } from "../pod/submission";
+import { affinity } from "../rules/affinity";
+import { taints } from "../rules/taints";
 import type { Result } from "../values";
 import { admit } from "./admit";
 import { hasVoided } from "./backstop";
+import { whyHeldBack } from "./behind";
 import { raiseFence } from "./binding";
 import type { Draft, Release } from "./draft";
+import { hostingOf, kubeletOf, unfitFor } from "./hosting";
 import { withdraw } from "./life";
-import type { Ledger } from "./state";
+import type { Ledger, LedgerMeta } from "./state";
 import { livePods } from "./state";
 
 export interface Replica {
@@ -20,6 +25,10 @@ export interface Replica {
   since: number;
   readySince?: number;
   waiting?: string;
+  /** Its host reports, and does not list it. */
+  missing?: true;
+  /** Nothing reports its host's pods. */
+  unseen?: true;
 }
 
 /** What a node has of one workload. */
@@ -29,6 +38,11 @@ export interface Standing {
   stopping: Record<string, number>;
   silent?: boolean;
   draining?: boolean;
+  /** Its ledger may be behind, so it stops nothing. */
+  held?: boolean;
+  /** When the service last came back, and when the host did. */
+  resumedAt?: number;
+  absence?: LedgerMeta["absence"];
 }
 
 export interface Order {
@@ -58,20 +72,17 @@ export function steer(draft: Draft, { workload, attempt, start, stop, known }: O
   const results: Result[] = [];
   // A view that lags must not bring a deleted node back.
   if (attempt && attempt.number > fence && draft.ledger.node) {
-    const stopped = new Set(stop);
+    const stopped = new Set(isHeld(draft.ledger) ? [] : stop);
     for (const pod of membersOf(draft.ledger, workload))
       if (stopped.has(pod.name))
         withdraw(draft, pod, { because: `was stopped by its ${pod.workload?.kind}` });
-    for (const { pod, member, names } of start) {
-      const terms = { source: DEFAULT_SOURCE, scheduled: true, workload: member };
-      results.push(
-        ...admit(
-          draft,
-          names.map((name) => ({ ...pod, name })),
-          { ...terms, onReject: "return" },
-        ),
-      );
-    }
+    for (const each of start) results.push(...startReplicas(draft, each));
+    // They are what older data had in the place of those that run, and must not start once the node is served.
+    if (results.some(({ state }) => state === "Running"))
+      for (const pod of membersOf(draft.ledger, workload).filter(
+        ({ state }) => state === "Granted",
+      ))
+        withdraw(draft, pod, { because: "gave way to the replicas that run" });
   }
   const standing = standingOf(draft.ledger, workload);
   const here = new Set([...stop, ...standing.replicas.map(({ name }) => name)]);
@@ -83,6 +94,27 @@ export function steer(draft: Draft, { workload, attempt, start, stop, known }: O
     fence,
     ending: past && { name: past.name, rejection: past.rejection },
   };
+}
+
+function startReplicas(draft: Draft, { pod, member, names }: Order["start"][number]): Result[] {
+  const { ledger } = draft;
+  const hosting = hostingOf(ledger);
+  // Adopted where it does not belong, a replica would be stopped, or be a way into discovery.
+  const [misfit] = hosting.behind
+    ? [taints, affinity].flatMap((rule) =>
+        rule({ demand: pod.demand, effort: 1 }, ledger.occupancy),
+      )
+    : [];
+  const pods = names.map((name) => ({ ...pod, name }));
+  if (misfit)
+    return pods.map((each) => toResult({ ...each, state: "Refused", ports: [] }, [misfit]));
+  const terms = { source: DEFAULT_SOURCE, scheduled: true, workload: member };
+  return admit(draft, pods, { ...terms, unfit: unfitFor("replica", hosting), onReject: "return" });
+}
+
+/** A silent host cannot say, and its replicas must still be able to leave. */
+function isHeld(ledger: Ledger): boolean {
+  return !ledger.meta.silent && whyHeldBack(ledger) !== undefined;
 }
 
 function membersOf(ledger: Ledger, { namespace, name }: PodName): PodRecord[] {
@@ -107,21 +139,33 @@ function standingOf(ledger: Ledger, workload: PodName): Standing {
         ? undefined
         : health?.readySince;
     const tells = isTrouble(waiting) && reasons++ < MOST_REASONS;
-    replicas.push({ name, version, since, readySince, waiting: tells ? waiting : undefined });
+    const absent = pod.state === "Granted" || undefined;
+    const presence = kubeletOf(ledger) === "reported" ? { missing: absent } : { unseen: absent };
+    replicas.push({
+      name,
+      version,
+      since,
+      readySince,
+      waiting: tells ? waiting : undefined,
+      ...presence,
+    });
   }
-  return { replicas, stopping, silent: ledger.meta.silent, draining: ledger.stated.draining };
+  const { silent, resumedAt, absence } = ledger.meta;
+  const held = isHeld(ledger) || undefined;
+  return { replicas, stopping, silent, draining: ledger.stated.draining, held, resumedAt, absence };
 }
 
-/** True of a pod that no report will ever tell of. */
-export function isReadyByGrant({ meta }: Ledger, pod: PodRecord): boolean {
+/** True of a pod that no report will ever tell of. For a replica, an administrator must have vouched. */
+export function isReadyByGrant({ meta, stated }: Ledger, pod: PodRecord): boolean {
+  if (pod.workload && !stated.unwatched) return false;
   const awaited = meta.podReporters?.length && (pod.served || !originOf(pod.source).served);
   return pod.state === "Granted" && !pod.unservable && !pod.ending && !awaited;
 }
 
 /** One message for each workload whose standing the command may have changed. */
 export function newsOf({ base, ledger, changes }: Draft): Release[] {
-  const ofNode = ({ meta, stated, node }: Ledger): string =>
-    `${meta.silent} ${stated.draining} ${!meta.podReporters?.length} ${!node}`;
+  const ofNode = (each: Ledger): string =>
+    `${each.meta.silent} ${each.stated.draining} ${kubeletOf(each)} ${isHeld(each)} ${!each.node}`;
   const ofPod = (pod: PodRecord | undefined): string =>
     JSON.stringify(
       pod && [

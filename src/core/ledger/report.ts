@@ -9,6 +9,7 @@ import { originOf } from "../pod/origin";
 import { timestamp } from "../text";
 import { TIMINGS } from "../timings";
 import { checkTaken } from "./backstop";
+import { hasLostToken } from "./behind";
 import type { Draft } from "./draft";
 import { noteHeard } from "./health";
 import type { HostFacts, HostWarning } from "./host";
@@ -24,11 +25,13 @@ export interface Report extends HostFacts {
   view?: { version: string; supersedes?: string };
   /** Its sender may end or revive the pods of this source alone. */
   confinedTo?: string;
+  /** It comes with a node's token. */
+  byNode?: boolean;
 }
 
 /** False if the reporter has sent a later one. */
 export function report(draft: Draft, reporter: string, said: Report): boolean {
-  const { observedAt, pods, view, confinedTo, ...facts } = said;
+  const { observedAt, pods, view, confinedTo, byNode, ...facts } = said;
   if (observedAt > draft.now + TIMINGS.clockSkew) {
     const clocks = `${timestamp(observedAt)}, and the time here is ${timestamp(draft.now)}`;
     const message = `is over five minutes ahead: it is ${clocks}; set the host's clock`;
@@ -39,11 +42,19 @@ export function report(draft: Draft, reporter: string, said: Report): boolean {
   recordFacts(draft, reporter, facts);
   const { speaksForHost } = originOf(reporter);
   if (pods) {
-    const { podReporters = [] } = draft.ledger.meta;
+    const { podReporters = [], awaitsReport = false } = draft.ledger.meta;
+    const mayBeLost = awaitsReport || hasLostToken(draft.ledger);
+    if (speaksForHost && awaitsReport) draft.setMeta({ awaitsReport: undefined });
     if (speaksForHost && !podReporters.includes(reporter))
       draft.setMeta({ podReporters: [...podReporters, reporter] });
     const completeAt = Math.min(observedAt, draft.now);
-    observe(draft, { reporter, pods, completeAt, confinedTo });
+    observe(draft, {
+      reporter,
+      pods,
+      completeAt,
+      confinedTo,
+      byNode: byNode ? { mayBeLost } : undefined,
+    });
     if (speaksForHost) checkTaken(draft, completeAt);
   }
   if (order > 0 && speaksForHost && isSignOfLife(draft.ledger, said)) noteHeard(draft, observedAt);
@@ -95,7 +106,8 @@ export function forgetReporter(draft: Draft, reporter: string): void {
   if (!host.some((each) => each.reporter === reporter))
     throw notFound(`node ${stated.name} has no reporter ${reporter}`);
   const podReporters = meta.podReporters?.filter((name) => name !== reporter);
-  draft.setMeta({ podReporters });
+  const wasLast = podReporters?.length === 0 && meta.podReporters?.length === 1;
+  draft.setMeta({ podReporters, ...(wasLast && { awaitsReport: undefined }) });
   // Its silence says nothing of what the kubelet has fetched.
   observe(draft, { reporter, pods: [], completeAt: Number.NEGATIVE_INFINITY });
   draft.setHost(host.filter((each) => each.reporter !== reporter));

@@ -2,20 +2,23 @@
 
 import { conflict, type StatusError } from "../errors";
 import { canonicalJson } from "../json";
+import type { NodeSettings } from "../node";
 import { isPod, type Owner } from "../pod/holder";
-import { displaces, scopedName } from "../pod/origin";
-import { isLive, isWanted, keyOf, ownsName, type PodRecord } from "../pod/record";
+import { displaces, scopedName, URL_SOURCE } from "../pod/origin";
+import { holdsPorts, isLive, isWanted, keyOf, ownsName, type PodRecord } from "../pod/record";
 import { explain } from "../pod/result";
 import { describeClaim } from "../ports/claim";
 import type { Releases } from "../ports/releases";
 import { hostPorts } from "../rules/host-ports";
 import { plural } from "../text";
 import type { LedgerEvent } from "../values";
+import { takeOver } from "./adoption";
 import type { Draft, PodRow } from "./draft";
 import { grant } from "./grant";
 import type { Host } from "./host";
 import { withdraw } from "./life";
 import { resumed } from "./resume";
+import type { Ledger } from "./state";
 import { buildLedger, file, type LedgerMeta, livePods, type NodeRecord, versionsOf } from "./state";
 
 /** A node is carried in parts. Each has all but the pods and events, of which it has some. */
@@ -33,8 +36,15 @@ export interface NodePart {
   more?: boolean;
 }
 
-/** Returns how many pods it has written. */
-export function restore(draft: Draft, part: NodePart, overwrite: boolean): number {
+export interface Restored {
+  pods: number;
+  /** About what stays as it is, since it runs. */
+  warnings: string[];
+}
+
+/** Nothing that runs is stopped or replaced, not even with `overwrite`. */
+export function restore(draft: Draft, part: NodePart, overwrite: boolean): Restored {
+  const warnings: string[] = [];
   const before = draft.ledger;
   const current = before.node;
   const lasting = lastingMeta(before.meta, part.marks);
@@ -45,7 +55,7 @@ export function restore(draft: Draft, part: NodePart, overwrite: boolean): numbe
       draft.ledger = { ...draft.ledger, revision: part.revision - 1 };
       draft.removeNode();
     }
-    return 0;
+    return { pods: 0, warnings };
   }
   const live = livePods(before);
   const uidBySerial = new Map(live.map(({ serial, uid }) => [serial, uid]));
@@ -75,6 +85,10 @@ export function restore(draft: Draft, part: NodePart, overwrite: boolean): numbe
     ...lasting,
     ...resumed(draft.ledger.meta, draft.now),
     hasServed,
+    tokenIssued: true,
+    awaitsReport:
+      before.meta.awaitsReport ||
+      [before.meta, part.marks].some(({ podReporters }) => podReporters?.length),
     restoring: part.more && (before.meta.restoring || !before.meta.hasServed),
   });
 
@@ -87,9 +101,16 @@ export function restore(draft: Draft, part: NodePart, overwrite: boolean): numbe
   } else if (current?.manifest !== part.node.manifest) {
     if (current && current.manifest !== "{}" && !overwrite && !sameSettings(current, part.node))
       throw clash(`node ${before.stated.name} has other settings`);
-    draft.setNode({ ...part.node, uid: current?.uid ?? part.node.uid });
+    if (wouldMoveReplicas(before, part.node.settings))
+      warnings.push(
+        `node ${before.stated.name} keeps its settings, since those of the backup could stop its replicas; to change them, apply its Node`,
+      );
+    else draft.setNode({ ...part.node, uid: current?.uid ?? part.node.uid });
   }
-  const rows = part.pods.filter(({ record }) => makeRoom(draft, record, overwrite));
+  const adopted = exact ? [] : part.pods.filter((row) => adoptRow(draft, row));
+  const rows = part.pods
+    .flatMap((row) => (exact ? row : asHostHasIt(before, row)))
+    .filter(({ record }) => makeRoom(draft, record, overwrite, warnings));
   // What the backup has itself, and what it has just overwritten, is no rival.
   const stillWanted = new Set(
     livePods(draft.ledger)
@@ -110,12 +131,55 @@ export function restore(draft: Draft, part: NodePart, overwrite: boolean): numbe
       draft.add(record, { manifest, status });
     }
   }
-  if (!exact && rows.length > 0)
+  const pods = adopted.length + rows.length;
+  // An agent reports at once when it hears of it.
+  if (
+    !exact &&
+    (pods > 0 ||
+      (draft.ledger.meta.awaitsReport !== before.meta.awaitsReport &&
+        draft.ledger.meta.awaitsReport))
+  )
     draft.note(undefined, {
       reason: "Imported",
-      message: `${plural(rows.length, "pod")} came from a backup`,
+      message: `${plural(pods, "pod")} came from a backup`,
     });
-  return rows.length;
+  return { pods, warnings };
+}
+
+function wouldMoveReplicas(ledger: Ledger, next: NodeSettings): boolean {
+  const placing = ({ labels, taints, draining }: NodeSettings): string =>
+    canonicalJson([labels, taints, draining]);
+  return (
+    placing(ledger.stated) !== placing(next) &&
+    livePods(ledger).some(({ workload, state }) => workload && state === "Running")
+  );
+}
+
+/** The host has reported this very pod, which the backup says was wanted. */
+function adoptRow(draft: Draft, { record, manifest }: PodRow): boolean {
+  const running = versionsOf(draft.ledger, record).find(({ uid }) => uid === record.uid);
+  if (!running?.reported || running.state !== "Running" || running.released || !isWanted(record))
+    return false;
+  const rival = versionsOf(draft.ledger, record).find(ownsName);
+  if (rival?.state === "Running") return false;
+  if (rival) withdraw(draft, rival, { because: "gave way to the version that runs" });
+  takeOver(draft, running, record, manifest);
+  return true;
+}
+
+/** Where the host has reported here, the backup's word on what runs is the older one. */
+function asHostHasIt(ledger: Ledger, row: PodRow): PodRow[] {
+  const { record } = row;
+  const { podReporters = [] } = ledger.meta;
+  if (podReporters.length === 0 || !holdsPorts(record)) return [row];
+  const known = versionsOf(ledger, record).find(({ uid }) => uid === record.uid);
+  if (known?.reported) return [];
+  const listedBy = record.presentIn?.filter((name) => !podReporters.includes(name)) ?? [];
+  if (known || listedBy.length > 0) return [row];
+  // A workload starts what it lacks by itself, and in the version that it has now.
+  if (!isWanted(record) || record.workload) return [];
+  const absent = { state: "Granted", presentIn: undefined, ending: undefined } as const;
+  return [{ ...row, status: null, record: { ...record, ...absent } }];
 }
 
 /** A cordon that was lifted is as good as none. */
@@ -135,7 +199,7 @@ function lastingMeta(own: LedgerMeta, theirs: LedgerMeta): LedgerMeta {
 }
 
 /** Whether the pod is to be written. What is here already is left as it is. */
-function makeRoom(draft: Draft, pod: PodRecord, overwrite: boolean): boolean {
+function makeRoom(draft: Draft, pod: PodRecord, overwrite: boolean, warnings: string[]): boolean {
   const versions = versionsOf(draft.ledger, pod);
   const same = versions.find(({ uid }) => uid === pod.uid);
   const past = draft.pastOf(pod);
@@ -151,6 +215,16 @@ function makeRoom(draft: Draft, pod: PodRecord, overwrite: boolean): boolean {
     ownsName(pod) && past.some(({ uid, state }) => uid === pod.uid && state === "Ended");
   if ((rivals.length > 0 || ended) && !overwrite)
     throw clash(`pod ${keyOf(pod)} on ${draft.ledger.stated.name} is not as the backup has it`);
+  if (
+    rivals.some(
+      (rival) => isWanted(rival) && (rival.state === "Running" || rival.fetchedAt !== undefined),
+    )
+  ) {
+    warnings.push(
+      `pod ${keyOf(pod)} runs on ${draft.ledger.stated.name}, and is not as the backup has it, so it stays as it is; to change it, apply it`,
+    );
+    return false;
+  }
   for (const rival of rivals)
     withdraw(draft, rival, { because: "was overwritten by a backup", force: rival === same });
   return true;
@@ -158,7 +232,7 @@ function makeRoom(draft: Draft, pod: PodRecord, overwrite: boolean): boolean {
 
 /**
  * A backup never takes a port from a pod of another name, not even with `overwrite`. Reservations
- * and listeners do not count, since they evict nobody.
+ * and listeners do not count, since they evict nobody. Nor does a stray, which only the host knows.
  */
 function grantAgain(
   draft: Draft,
@@ -166,7 +240,10 @@ function grantAgain(
   friends: ReadonlySet<string | undefined>,
 ): void {
   const isHandedOver = (owner: Owner): boolean =>
-    !isPod(owner) || friends.has(owner.uid) || scopedName(owner) === scopedName(record);
+    !isPod(owner) ||
+    friends.has(owner.uid) ||
+    (owner.reported === true && owner.source === URL_SOURCE) ||
+    scopedName(owner) === scopedName(record);
   const { objections } = grant(draft, record, body, {
     effort: 1,
     rules: [hostPorts],

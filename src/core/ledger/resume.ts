@@ -23,7 +23,9 @@ export function afterAbsence(
   const wasStalled = !meta.backlog && nextTimer(ledger) + TIMINGS.lateAlarm < now;
   if (!run || meta.run === run.startedAt) return wasStalled ? resumed(meta, now) : undefined;
   const at = run.inCluster || wasStalled ? now : Math.min(now, run.startedAt + TIMINGS.startUp);
-  return { ...resumed(meta, at), run: run.startedAt };
+  // A folder may have been put back. A bucket has not, just because an instance has changed.
+  const mayBeOld = !run.inCluster && Boolean(meta.podReporters?.length);
+  return { ...resumed(meta, at), run: run.startedAt, ...(mayBeOld && { awaitsReport: true }) };
 }
 
 export function resumed({ heardAt, silent }: LedgerMeta, at: number): LedgerMeta {

@@ -22,6 +22,12 @@ export interface LedgerMeta {
   hasServed?: boolean;
   /** Node tokens from an earlier epoch are revoked. */
   tokenEpoch?: number;
+  /** Whether a token was ever made for the node. */
+  tokenIssued?: boolean;
+  /** The data may be older than what the host runs, and the host has yet to say. */
+  awaitsReport?: boolean;
+  /** The last time that the host was overdue, and then reported again. */
+  absence?: { since: number; until: number };
   /** When each reporter last observed the host. */
   heard?: Record<string, number>;
   /** The same for reports that were dated ahead of our clock, by their own dates. */
@@ -56,6 +62,8 @@ export interface NodeRecord {
   revision: number;
   createdAt: number;
   settings: NodeSettings;
+  /** Nothing but a cordon was ever set, which says nothing of what the machine is. */
+  onlyCordoned?: boolean;
   /** The Node as it was sent, as JSON. */
   manifest: string;
 }

@@ -98,6 +98,8 @@ export interface PodRecord extends PodName, Terms {
   author?: "node" | "ports";
   /** Known from reports alone: nobody asked for it here. */
   reported?: boolean;
+  /** Of such a pod: this ledger did issue it, and has let it go since. */
+  released?: boolean;
   /** Why its host would not start it. */
   rejection?: Rejection;
   /** A digest of why a sync refused it. */

@@ -78,6 +78,18 @@ export function suffixed(stem: string, suffix: string): string {
   return `${stem.slice(0, LONGEST_NAME - suffix.length - 1).replace(/[.-]+$/, "")}-${suffix}`;
 }
 
+/** A kept replica is named by this, its version, and five random letters. */
+export function replicaPrefix({ name }: PodName): string {
+  return `${name.slice(0, 46).replace(/[.-]+$/, "")}-`;
+}
+
+/** Undefined unless `pod` is named as a replica of `workload` is. */
+export function versionInName(workload: PodName, pod: PodName): string | undefined {
+  const prefix = replicaPrefix(workload);
+  if (pod.namespace !== workload.namespace || !pod.name.startsWith(prefix)) return undefined;
+  return /^([\da-f]{10})-[a-z\d]{5}$/.exec(pod.name.slice(prefix.length))?.[1];
+}
+
 /** Scaling up or down renames none of the pods that stay. */
 export function replicaNames(workload: Workload): string[] {
   const { replication, replicas, podName, firstOrdinal = 0 } = workload;

@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { badRequest } from "../../core/errors";
 import { canonicalJson, mergePatch } from "../../core/json";
+import { UNWATCHED_ANNOTATION } from "../../core/ledger/hosting";
 import type { NodeSubmission } from "../../core/ledger/node-commands";
 import { LIMITS } from "../../core/limits";
 import { Location } from "../../core/location";
@@ -49,6 +50,9 @@ export const nodeSchema = mapping(
         uid: z.string().nullish(),
         resourceVersion: z.union([z.string(), z.int()], "must be text").nullish(),
         labels: labels.nullish(),
+        annotations: mapping({ [UNWATCHED_ANNOTATION]: z.unknown().optional() }, [
+          UNWATCHED_ANNOTATION,
+        ]).nullish(),
       },
       ["labels"],
     ).nullish(),
@@ -92,7 +96,8 @@ export const nodeSchema = mapping(
 );
 
 /** The ledger's to say, and sent back with every Node that it has answered with. */
-const DERIVED_STATUS = "warnings reporters reportedAddress silent quarantinedUntil pods pools";
+const DERIVED_STATUS =
+  "warnings reporters reportedAddress silent behind kubelet quarantinedUntil pods pools";
 
 /** Those that a client outside the fleet can reach come first. */
 const ADDRESS_TYPES = ["ExternalIP", "ExternalDNS", "InternalIP", "InternalDNS", "Hostname"];
@@ -116,6 +121,10 @@ export function readNode(value: unknown, where: Location, nameInUrl?: string): N
     allocatable: status?.allocatable ? toAmounts(toMilli(status.allocatable)) : undefined,
     unschedulable: spec?.unschedulable ?? undefined,
     draining: (spec?.unschedulable && spec.drain) || undefined,
+    unwatched:
+      where
+        .at("metadata", "annotations", UNWATCHED_ANNOTATION)
+        .parse(flag.nullish(), metadata?.annotations?.[UNWATCHED_ANNOTATION]) || undefined,
     taints: spec?.taints?.map(({ key, value, effect }) => ({ key, value: value ?? "", effect })),
     reservations: spec?.reservedPorts?.map(toReservation),
     pools: Object.fromEntries(pools),

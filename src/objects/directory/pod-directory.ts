@@ -1,4 +1,5 @@
 import { DurableObject } from "cloudflare:workers";
+import { StatusError, withCause } from "../../core/errors";
 import { LIMITS } from "../../core/limits";
 import type { PodName } from "../../core/pod/record";
 import { isBound } from "../../core/pod/record";
@@ -17,6 +18,7 @@ import type { PodCursor } from "../ledger/stored-ledger";
 import { isUnderWay } from "../liveness";
 import { log } from "../log";
 import { openTables, schemaVersion } from "../migrations";
+import { nodesOfFiles } from "../repair";
 import { type Answer, answer, type Invocation, invoke } from "../rpc";
 import { DIRECTORY_MIGRATIONS, EntryTable, PendingTable } from "./tables";
 import { TokenTable } from "./token-table";
@@ -101,12 +103,28 @@ export class PodDirectory extends DurableObject<Env> {
     if (!this.#isBlank()) return;
     const entries: DirectoryEntry[] = [];
     const replicas: [node: string, workload: PodName][] = [];
-    for (const { name: node, boundBy } of (await findLedgers(this.env)).found) {
+    const isOwn = (boundBy: number[]): boolean =>
+      boundBy.includes(shard) || boundBy.includes(fenceOf(shard));
+    const waitFor = (what: string): StatusError =>
+      withCause(
+        "ServiceUnavailable",
+        "LedgerLost",
+        `shard ${shard} of the pod directory is being made again, and waits for ${what}, which does not answer and may have some of its pods; if that ledger is damaged, delete its node by force`,
+      );
+    const { found, unreadable } = await findLedgers(this.env);
+    // A shard that is merely new must not wait for a node that it never had anything on.
+    for (const [name, { boundBy }] of await nodesOfFiles(this.env, unreadable))
+      if (!boundBy || isOwn(boundBy)) throw waitFor(`node ${name}`);
+    for (const { name: node, boundBy } of found) {
       let after: PodCursor | undefined;
-      while (boundBy.includes(shard) || boundBy.includes(fenceOf(shard))) {
+      while (isOwn(boundBy)) {
         const page = await readsOf(this.env, { node, role: "admin" })
           .listPods({ after, limit: LIMITS.pageItems, live: true })
-          .catch(() => undefined);
+          .catch((error) => {
+            // It was deleted, and has nothing.
+            if (error instanceof StatusError && error.reason === "NotFound") return undefined;
+            throw waitFor(`node ${node}`);
+          });
         for (const row of page?.items ?? []) {
           const { namespace, workload } = row.record;
           if (isBound(row.record) && row.record.attempt.shard === shard)

@@ -90,6 +90,12 @@ export class WorkloadTables implements WorkloadStore {
     if (this.sql.exec(update, at, namespace, name, at).rowsWritten > 0) this.alarm.ringBy(at);
   }
 
+  wakeAllBy(time: number): void {
+    const at = Math.ceil(time);
+    if (this.sql.exec("UPDATE progress SET due_at = ?1 WHERE due_at > ?1", at).rowsWritten > 0)
+      this.alarm.ringBy(at);
+  }
+
   putSite({ namespace, name }: PodName, site: Site): void {
     const upsert = "INSERT INTO sites VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET site = ?4";
     this.sql.exec(upsert, namespace, name, site.node, JSON.stringify(site));

@@ -1,17 +1,17 @@
-import type { EndpointFilter } from "../../core/fleet/endpoints";
+import type { EndpointFilter, KnownEndpoint } from "../../core/fleet/endpoints";
 import { narrowed } from "../../core/fleet/endpoints";
 import type { Summary } from "../../core/fleet/summary";
 import { LIMITS } from "../../core/limits";
 import type { Page, PageQuery } from "../../core/page";
 import { byteLength } from "../../core/text";
-import type { Endpoint } from "../../core/values";
 import type { Remote } from "../../scheduling/fleet";
 import { tagOf } from "../../scheduling/view";
 import type { LedgerReads } from "../ledger/reads";
 import { type NodeCursor, pageOverNodes, WORK_ON_NODE } from "./node-pages";
 
-export type EndpointQuery = EndpointFilter & PageQuery<NodeCursor>;
-export type RankedEndpoint = [serial: number, Endpoint];
+/** The nodes in `without` are left out. */
+export type EndpointQuery = EndpointFilter & PageQuery<NodeCursor> & { without: string[] };
+export type RankedEndpoint = [serial: number, KnownEndpoint];
 
 const WORK_PER_FETCH = 100;
 
@@ -24,9 +24,10 @@ export class EndpointTable {
 
   page(
     all: Iterable<Summary>,
-    { after, limit, ...filter }: EndpointQuery,
+    { after, limit, without, ...filter }: EndpointQuery,
   ): Promise<Page<RankedEndpoint>> {
-    const nodes = [...all].filter(({ footprint }) => footprint.pods > 0);
+    const left = new Set(without);
+    const nodes = [...all].filter(({ name, footprint }) => footprint.pods > 0 && !left.has(name));
     return pageOverNodes(nodes, { after, limit }, cursorOfEndpoint, async (node, from) => {
       const known = this.stored(node);
       const whole = known?.current ? known.items : await this.fetch(node, known?.items);

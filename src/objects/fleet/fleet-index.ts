@@ -10,7 +10,7 @@ import { readsOf, workloadsOf } from "../env";
 import type { LedgerReads } from "../ledger/reads";
 import { isUnderWay } from "../liveness";
 import { log } from "../log";
-import { schemaVersion } from "../migrations";
+import { schemaVersion, upgrade } from "../migrations";
 import type { Answer, Invocation } from "../rpc";
 import { answer, invoke } from "../rpc";
 import { IndexShard } from "./index-shard";
@@ -36,7 +36,7 @@ export class FleetIndex extends DurableObject<Env> {
     const { sql } = this.ctx.storage;
     this.#alarm.rang();
     // The alarm of a lost shard: its tables are for `#open` to make.
-    if (schemaVersion(sql, INDEX_MIGRATIONS) < INDEX_MIGRATIONS.length) return;
+    if (!upgrade(this.ctx.storage, INDEX_MIGRATIONS)) return;
     await new Subscriptions(sql, this.#alarm).tell((shard, topic) =>
       workloadsOf(this.env, shard, true).wake(topic),
     );

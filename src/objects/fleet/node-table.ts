@@ -20,12 +20,18 @@ export const INDEX_MIGRATIONS: Migrations = [
      shard INTEGER NOT NULL, topic TEXT NOT NULL, due INTEGER NOT NULL, PRIMARY KEY (shard, topic, due)
    ) WITHOUT ROWID;
    CREATE TABLE endpoints (node TEXT PRIMARY KEY, tag TEXT NOT NULL, endpoints TEXT) WITHOUT ROWID;`,
+  // A node without an agent sends no summary until it changes.
+  `UPDATE nodes SET summary = json_set(summary, '$.described', json('true'))
+   WHERE details ->> '$.record.manifest' != '{}';
+   UPDATE nodes SET summary = json_set(summary, '$.kubelet', 'unwatched')
+   WHERE details ->> '$.record.manifest' ->> '$.metadata.annotations."portledger/unwatched"' IN ('true', 1);`,
 ];
 
 /** What the fleet index remembers of a node. */
 export interface Remembered {
   revision: number;
   record: Omit<NodeRecord, "settings">;
+  boundBy?: number[];
 }
 
 export class NodeTable {
@@ -64,7 +70,9 @@ export class NodeTable {
   lookUp(name: string): Remembered | undefined {
     const query = "SELECT revision, details FROM nodes WHERE name = ? AND details IS NOT NULL";
     const [row] = this.sql.exec<{ revision: number; details: string }>(query, name);
-    return row && { revision: row.revision, record: JSON.parse(row.details).record };
+    if (!row) return undefined;
+    const { record, boundBy }: Details = JSON.parse(row.details);
+    return { revision: row.revision, record, boundBy };
   }
 
   summaries(): Summary[] {

@@ -1,11 +1,18 @@
 import type { Summary } from "../../core/fleet/summary";
 import { TIMINGS } from "../../core/timings";
+import { ALL_SHARDS } from "../../scheduling/shards";
 import type { Topic } from "../../scheduling/view";
 import type { Alarm } from "../alarm";
 
 /** Changes within it are told as one. */
 const GATHER_MS = 250;
 const TOPICS: readonly Topic[] = ["nodes", "room"];
+
+const PARTS: Record<Topic, (node: Summary) => unknown> = {
+  nodes: ({ settings, skipped, kubelet, behind }) => [settings, skipped, kubelet, behind],
+  room: ({ runs, used, footprint }) => [runs, used, footprint.pods],
+  strays: ({ strays }) => strays,
+};
 
 /**
  * The directory shards that wait for a change in the fleet. Each is told once, and then has to ask again.
@@ -23,16 +30,15 @@ export class Subscriptions {
   }
 
   note(before: Summary | undefined, after: Summary | undefined): void {
+    // Rare, and no workload knows to wait for it.
+    if (JSON.stringify(before?.strays) !== JSON.stringify(after?.strays))
+      for (const shard of ALL_SHARDS)
+        this.sql.exec("INSERT OR IGNORE INTO subscriptions VALUES (?, 'strays', 0)", shard);
     const waits = this.sql
       .exec<{ topic: Topic }>("SELECT DISTINCT topic FROM subscriptions WHERE due = 0")
       .toArray();
     const partOf = (node: Summary | undefined, topic: Topic): string | undefined =>
-      node &&
-      JSON.stringify(
-        topic === "nodes"
-          ? [node.settings, node.skipped]
-          : [node.runs, node.used, node.footprint.pods],
-      );
+      node && JSON.stringify(PARTS[topic](node));
     for (const { topic } of waits.filter(
       (each) => partOf(before, each.topic) !== partOf(after, each.topic),
     )) {

@@ -28,6 +28,12 @@ export class EventTable {
     return takePage(events, ({ revision }) => revision, limit, mostBytes);
   }
 
+  releasedUids(): Set<string> {
+    const query = `SELECT event ->> '$.involvedObject.uid' AS uid FROM events
+      WHERE event ->> 'reason' IN ('Released', 'LeaseExpired', 'Succeeded', 'Failed')`;
+    return new Set(Array.from(this.sql.exec<{ uid: string }>(query), ({ uid }) => uid));
+  }
+
   /** The warnings about pods that fold, newest first. */
   *warnings(): Generator<LedgerEvent> {
     const query = `SELECT event FROM events WHERE revision IN (SELECT revision FROM events WHERE fold_key IS NOT NULL)

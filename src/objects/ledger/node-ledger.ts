@@ -1,5 +1,7 @@
 import { DurableObject } from "cloudflare:workers";
 import { badRequest, hasCause, type StatusError, withCause } from "../../core/errors";
+import { straysOf } from "../../core/ledger/behind";
+import { kubeletOf } from "../../core/ledger/hosting";
 import type { Ledger } from "../../core/ledger/state";
 import { nextTimer } from "../../core/ledger/timers";
 import { TIMINGS } from "../../core/timings";
@@ -88,6 +90,7 @@ export class NodeLedger extends DurableObject<Env> {
             () => this.#stored.ledger !== before,
           );
         });
+      const hosting = hostingTag(this.#stored.open(caller.node));
       const value = await (method === "guard"
         ? this.#news.awaitedBy((patient) =>
             write([method, [args[0], { ...Object(args[1]), patient }]]),
@@ -96,7 +99,8 @@ export class NodeLedger extends DurableObject<Env> {
       const { node, meta } = this.#stored.ledger;
       if (node && !meta.registered) await this.#outbox.register();
       // If the index is down, the alarm tells it later.
-      if (SHOWN_AT_ONCE.has(method)) await this.#outbox.publish().catch(() => {});
+      if (SHOWN_AT_ONCE.has(method) || hostingTag(this.#stored.ledger) !== hosting)
+        await this.#outbox.publish().catch(() => {});
       return value;
     });
   }
@@ -180,6 +184,12 @@ export class NodeLedger extends DurableObject<Env> {
       await scheduler.wait(TIMINGS.turnPause);
     return write();
   }
+}
+
+/** What is applied next must find the node as the report or the adoption before it has left it. */
+function hostingTag(ledger: Ledger): string {
+  const { awaitsReport, absence } = ledger.meta;
+  return `${kubeletOf(ledger)} ${awaitsReport} ${absence?.until} ${straysOf(ledger).length}`;
 }
 
 function lostLedger(node: string): StatusError {

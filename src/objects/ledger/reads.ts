@@ -1,10 +1,11 @@
 import { withBudget } from "../../core/budget";
-import { notFound } from "../../core/errors";
-import type { EndpointFilter } from "../../core/fleet/endpoints";
+import { notFound, withCause } from "../../core/errors";
+import type { EndpointFilter, KnownEndpoint } from "../../core/fleet/endpoints";
 import { endpointOf, narrowed } from "../../core/fleet/endpoints";
 import type { RefusalQuery } from "../../core/fleet/refusals";
 import { type Publication, summarize } from "../../core/fleet/summary";
 import { isInManifest } from "../../core/ledger/backstop";
+import { noteLostToken, whyHeldBack } from "../../core/ledger/behind";
 import type { PodRow } from "../../core/ledger/draft";
 import { noteFetch } from "../../core/ledger/fetched";
 import { predecessorsOf } from "../../core/ledger/grant";
@@ -25,6 +26,7 @@ import type { Claim, Endpoint, HeldPort, LedgerEvent, Refusal } from "../../core
 import { renderKubeletManifest } from "../../wire/render";
 import { refusalsOn } from "./refusals";
 import type { Caller, EventQuery, PodCursor, PodQuery, StoredLedger } from "./stored-ledger";
+import { sharedIdOf } from "./stored-ledger";
 
 export interface NodeView {
   name: string;
@@ -41,7 +43,7 @@ export function viewOf(stored: StoredLedger): NodeView {
 export class LedgerReads {
   constructor(
     private readonly stored: StoredLedger,
-    caller: Caller,
+    private readonly caller: Caller,
   ) {
     stored.openFor(caller);
   }
@@ -77,7 +79,7 @@ export class LedgerReads {
   }
 
   /** By serial. A page ends at so many bytes, of its own or of the manifests that were read for it. */
-  listEndpoints(filter: EndpointFilter, after = 0): Page<[serial: number, Endpoint], number> {
+  listEndpoints(filter: EndpointFilter, after = 0): Page<[serial: number, KnownEndpoint], number> {
     const { ledger, store } = this.stored;
     const items: [number, Endpoint][] = [];
     let [read, bytes, last] = [0, 0, after];
@@ -129,7 +131,13 @@ export class LedgerReads {
 
   getKubeletManifest(byKubelet: boolean): string {
     const { name = "" } = this.stored.requireNode().settings;
+    const { role, tokenId } = this.caller;
+    // A token without an id may be older than the first word that its ledger has stored.
+    if (role === "node" && (byKubelet || tokenId !== sharedIdOf(role)))
+      this.stored.run(noteLostToken);
     const { meta } = this.stored.ledger;
+    const heldBack = meta.hasServed && whyHeldBack(this.stored.ledger);
+    if (heldBack) throw withCause("ServiceUnavailable", "HeldBack", heldBack);
     if (!meta.hasServed || meta.restoring)
       throw notFound(`node ${name} has had no pod for its kubelet yet`);
     const live = livePods(this.stored.ledger);
@@ -139,6 +147,10 @@ export class LedgerReads {
       served.map((pod) => this.stored.store.pods.row(pod)),
       name,
     );
+  }
+
+  lastHeard(): number | undefined {
+    return this.stored.ledger.meta.heardAt;
   }
 
   getTokenEpoch(): number {

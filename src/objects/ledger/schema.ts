@@ -29,6 +29,11 @@ export const LEDGER_MIGRATIONS: Migrations = [
      release TEXT NOT NULL,
      PRIMARY KEY (uid, attempt)
    ) WITHOUT ROWID;`,
+  // Any token may have been issued here, and a Node may have been annotated ahead of the upgrade.
+  `UPDATE state SET value = json_set(value, '$.marks.tokenIssued', json('true')) WHERE key = 'counters';
+   UPDATE state SET value = json_set(value, '$.settings.unwatched', json('true'))
+   WHERE key = 'node' AND CASE WHEN json_valid(value)
+     THEN value ->> 'manifest' ->> '$.metadata.annotations."portledger/unwatched"' IN ('true', 1) END;`,
 ];
 
 /** How much history a table has, kept up as it is written so that nothing needs counting. */

@@ -31,6 +31,7 @@ export interface LedgerStore {
   events: {
     page(query: EventQuery, mostBytes?: number): Page<LedgerEvent, number>;
     warnings(): Iterable<LedgerEvent>;
+    releasedUids(): Set<string>;
   };
   /** Events up to this revision may be gone. */
   horizon(): number;
@@ -56,6 +57,11 @@ export interface Caller {
   tokenId?: string;
   /** The only one that its token may use. */
   namespace?: string;
+}
+
+/** Tokens that were made without an id share one with all others of their role. */
+export function sharedIdOf(role: Role): string {
+  return `role:${role}`;
 }
 
 export interface Commit {
@@ -144,6 +150,8 @@ export class StoredLedger {
       newUid: world.newUid,
       past: (name) => store.pods.past(name),
       pastOfSource: (source) => store.pods.pastOfSource(source),
+      stored: (pod) => store.pods.row(pod),
+      releasedUids: () => (before.revision > 0 ? store.events.releasedUids() : new Set()),
     };
     const { answer, ledger: after, changes } = decide(before, context, command);
     const changed = after.revision > before.revision;

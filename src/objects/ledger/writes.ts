@@ -1,5 +1,6 @@
 import { own } from "../../core/json";
 import { admit } from "../../core/ledger/admit";
+import { warningsOfHold } from "../../core/ledger/behind";
 import { type Bound, bind, type Fate, resolve, type Sought } from "../../core/ledger/binding";
 import type { Draft, PodRow, Release } from "../../core/ledger/draft";
 import type { GuardTerms } from "../../core/ledger/guard";
@@ -25,8 +26,10 @@ import {
 import type { Order, Steered } from "../../core/ledger/replicas";
 import { steer } from "../../core/ledger/replicas";
 import { forgetReporter, type Report, report } from "../../core/ledger/report";
+import type { Restored } from "../../core/ledger/restore";
 import { type NodePart, restore } from "../../core/ledger/restore";
 import type { NodeSettings } from "../../core/node";
+import { without } from "../../core/pick-fields";
 import { requireMayChange, requireMayUse } from "../../core/pod/origin";
 import type { Attempt, PodRecord, StatusUpdate } from "../../core/pod/record";
 import type { Submission } from "../../core/pod/submission";
@@ -42,6 +45,8 @@ export interface Admitted {
   changed: boolean;
   /** False for a dry run, and for a sync that says nothing new. */
   recorded: boolean;
+  /** About the node, for a request that has no pod to carry them. */
+  warnings: string[];
   /** How often the most repeated of its refusals has been seen. */
   repeats: number;
 }
@@ -64,7 +69,8 @@ export class LedgerWrites {
       return admit(draft, pods, options);
     }, options.dryRun);
     const repeats = events.reduce((most, { count }) => Math.max(most, count), 0);
-    return { results: answer, changed, recorded: events.length > 0, repeats };
+    const warnings = answer.length === 0 ? warningsOfHold(this.stored.ledger) : [];
+    return { results: answer, changed, recorded: events.length > 0, warnings, repeats };
   }
 
   putPod(pod: Submission, options: PutOptions): Admitted & { created: boolean; row?: PodRow } {
@@ -93,16 +99,25 @@ export class LedgerWrites {
     return this.change(target, (draft, pod) => renewLease(draft, pod, ttlSeconds));
   }
 
-  putNode(submitted: NodeSubmission): NodeView & { created: boolean } {
+  putNode(submitted: NodeSubmission, isCordon = false): NodeView & { created: boolean } {
     const created = !this.stored.ledger.node;
-    this.stored.run((draft) => putNode(draft, submitted));
+    this.stored.run((draft) => putNode(draft, submitted, isCordon));
     return { ...viewOf(this.stored), created };
   }
 
   /** Merged here, so that patches to different fields never undo each other. */
   patchNode(patch: string): NodeView & { created: boolean } {
     const manifest = this.stored.ledger.node?.manifest ?? "{}";
-    return this.putNode(readPatchedNode(this.caller.node, manifest, patch));
+    const { metadata, spec, ...rest } = JSON.parse(patch);
+    const others = {
+      ...rest,
+      ...without({ ...metadata }, "uid resourceVersion"),
+      ...without({ ...spec }, "unschedulable drain"),
+    };
+    return this.putNode(
+      readPatchedNode(this.caller.node, manifest, patch),
+      Object.keys(others).length === 0,
+    );
   }
 
   /** `lost` stands in for a ledger that is gone. */
@@ -116,14 +131,17 @@ export class LedgerWrites {
   }
 
   report(reporter: string, said: Report): Receipt {
-    const { answer: applied } = this.stored.run((draft) => report(draft, reporter, said));
+    const byNode = this.caller.role === "node";
+    const { answer: applied } = this.stored.run((draft) =>
+      report(draft, reporter, { ...said, byNode }),
+    );
     const { ledger } = this.stored;
     return {
       kind: "ReportReceipt",
       applied,
       revision: ledger.revision,
       resourceVersion: own(ledger.meta.views ?? {}, reporter),
-      warnings: poolWarnings(ledger),
+      warnings: [...warningsOfHold(ledger), ...poolWarnings(ledger)],
     };
   }
 
@@ -140,7 +158,7 @@ export class LedgerWrites {
       ? []
       : [`node ${this.caller.node} was not known, and exists from now on`];
     const warned = pods.map((pod) => ({ ...pod, warnings: [...pod.warnings, ...novel] }));
-    return this.stored.run((draft) => bind(draft, attempt, warned)).answer;
+    return this.stored.run((draft) => bind(draft, attempt, warned, placed)).answer;
   }
 
   resolve(pods: Sought[]): Fate[] {
@@ -162,8 +180,15 @@ export class LedgerWrites {
     return !this.stored.ledger.node;
   }
 
-  restore(part: NodePart, { overwrite = false, dryRun = false }): number {
+  restore(part: NodePart, { overwrite = false, dryRun = false }): Restored {
     return this.stored.run((draft) => restore(draft, part, overwrite), dryRun).answer;
+  }
+
+  /** Returns the epoch for the token. */
+  issueToken(): number {
+    const { tokenIssued, tokenEpoch = 0 } = this.stored.ledger.meta;
+    if (!tokenIssued) this.stored.run((draft) => draft.setMeta({ tokenIssued: true }));
+    return tokenEpoch;
   }
 
   /** Returns whether the node exists. Its tokens may, even if it does not. */

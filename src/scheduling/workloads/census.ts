@@ -2,13 +2,17 @@
 
 import type { Option } from "../../core/fleet/choose";
 import type { Shape } from "../../core/fleet/guess";
+import type { Absence } from "../../core/fleet/outage";
+import { excusedUntil } from "../../core/fleet/outage";
 import type { Replica } from "../../core/ledger/replicas";
 import { LIMITS } from "../../core/limits";
 import { footprintOf } from "../../core/occupancy";
 import { claimCount } from "../../core/pod/demand";
 import type { Rejection } from "../../core/pod/record";
+import { TIMINGS } from "../../core/timings";
 import type { KeptWorkload, Progress, Site, Version } from "./record";
 import { holdUp } from "./record";
+import type { StrayReplica } from "./strays";
 
 /** All that a plan goes by. */
 export interface Situation {
@@ -17,6 +21,9 @@ export interface Situation {
   sites: readonly Site[];
   /** The fleet view. Absent until a plan has asked for it. */
   nodes?: readonly Option[];
+  strays: readonly StrayReplica[];
+  /** The last time that most hosts were silent. */
+  outage?: Absence;
   now: number;
 }
 
@@ -25,11 +32,13 @@ export interface Member extends Replica {
   current: boolean;
   ready: boolean;
   available: boolean;
-  /** Its host is silent, or its ledger does not answer: it may well be serving. */
+  /** Its host is silent or has no agent, or its ledger does not answer: it may well be serving. */
   unknown: boolean;
   /** Its host has been silent for longer than it tolerates. */
   lost: boolean;
   draining: boolean;
+  /** It was started while another's host was away, and that host has just come back. */
+  standsIn: boolean;
   /** When it becomes available or lost, if nothing else happens. */
   changesAt?: number;
 }
@@ -37,6 +46,8 @@ export interface Member extends Replica {
 export interface Start {
   node: string;
   version: Version;
+  /** Of a replica that runs there, and is to be adopted. */
+  name?: string;
 }
 
 /** What a workload's own plan decides. */
@@ -57,13 +68,39 @@ export function isUnsure({ pending, failingSince }: Site): boolean {
   return pending !== undefined || failingSince !== undefined;
 }
 
-export function census({ workload: { versions, policy }, sites, now }: Situation): Member[] {
+/** An order to stop a replica there may be lost, or be turned down. */
+export function cannotStop(site: Site): boolean {
+  return isUnsure(site) || site.held === true;
+}
+
+/** When a silent node's replicas are given up. No time counts in which the fault may have been ours. */
+export function givenUpAt(
+  { silentSince, resumedAt = 0 }: Site,
+  { patienceMs }: Version,
+  { outage }: Situation,
+): number {
+  if (silentSince === undefined || patienceMs === undefined) return Number.POSITIVE_INFINITY;
+  return Math.max(silentSince, resumedAt + TIMINGS.silence, excusedUntil(outage)) + patienceMs;
+}
+
+export function census(situation: Situation): Member[] {
+  const {
+    workload: { versions, policy },
+    sites,
+    now,
+  } = situation;
+  const justBack = sites.flatMap(({ absence, replicas }) =>
+    absence && replicas.length > 0 && now - absence.until < TIMINGS.silence ? absence.since : [],
+  );
+  const awaySince = justBack.reduce((a, b) => Math.min(a, b), Number.POSITIVE_INFINITY);
   return sites.flatMap((site) =>
     site.replicas.map((replica): Member => {
-      const { patienceMs = Number.POSITIVE_INFINITY } =
-        versions.find(({ id }) => id === replica.version) ?? versions[0];
-      const lostAt = site.silentSince === undefined ? undefined : site.silentSince + patienceMs;
-      const unknown = site.silent === true || isUnsure(site);
+      const version = versions.find(({ id }) => id === replica.version) ?? versions[0];
+      const lostAt = site.silent ? givenUpAt(site, version, situation) : undefined;
+      const unknown =
+        site.silent === true ||
+        isUnsure(site) ||
+        (replica.unseen === true && replica.readySince === undefined);
       const readySince = unknown ? undefined : replica.readySince;
       const availableAt =
         readySince === undefined ? undefined : readySince + 1000 * policy.minReadySeconds;
@@ -78,6 +115,7 @@ export function census({ workload: { versions, policy }, sites, now }: Situation
         unknown,
         lost: lostAt !== undefined && lostAt <= now,
         draining: site.draining === true,
+        standsIn: replica.since > awaySince,
         changesAt: lostAt ?? availableAt,
       };
     }),
@@ -94,7 +132,12 @@ export function shapeOf({ id, pod }: Version, { sites, now }: Situation): Shape 
     const reason = isUnsure(site) ? "NodeUnavailable" : holdUp(site.setbacks, id, now)?.reason;
     return reason ? [[site.node, [reason]]] : [];
   });
-  return { demand: pod.demand, footprint: footprintOf(pod), refusedBy: Object.fromEntries(barred) };
+  return {
+    demand: pod.demand,
+    footprint: footprintOf(pod),
+    work: "replica",
+    refusedBy: Object.fromEntries(barred),
+  };
 }
 
 /** How many replicas one round may start, so that no node is sent more than one request could. */

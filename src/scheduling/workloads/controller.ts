@@ -4,15 +4,17 @@
 
 import { withBudget } from "../../core/budget";
 import { groupBy } from "../../core/collections";
-import type { Option } from "../../core/fleet/choose";
 import type { Order, Steered } from "../../core/ledger/replicas";
 import type { PodName } from "../../core/pod/record";
 import { keyOf } from "../../core/pod/record";
 import { withNames } from "../../core/pod/submission";
+import { replicaPrefix } from "../../core/pod/workload";
 import { TIMINGS } from "../../core/timings";
 import type { Fleet } from "../fleet";
 import { ALL_SHARDS, shardOfPod } from "../shards";
+import { findOutage, readFleet } from "../survey";
 import type { Topic } from "../view";
+import type { Situation } from "./census";
 import { isUnsure } from "./census";
 import { hear } from "./hear";
 import type { Plan } from "./plan";
@@ -20,11 +22,14 @@ import { patiently, plan } from "./plan";
 import type { KeptWorkload, Site } from "./record";
 import { emptySite, setBack } from "./record";
 import type { WorkloadStore } from "./store";
+import { straysAmong } from "./strays";
 
 export interface ControllerWorld
-  extends Pick<Fleet, "now" | "newUid" | "random" | "view" | "index"> {
+  extends Pick<Fleet, "now" | "newUid" | "random" | "view" | "index" | "lastHeard"> {
   steer(node: string, order: Order): Promise<Steered>;
 }
+
+type Survey = Pick<Situation, "nodes" | "strays" | "outage"> & { partial: boolean };
 
 const NODES_PER_ROUND = 500;
 const CALLS_PER_ALARM = 3_000;
@@ -55,6 +60,8 @@ export class Controller {
   wake(topic: Topic): void {
     const now = this.world.now();
     this.news.add(topic);
+    // Once this isolate's view is sure to have them.
+    if (topic === "strays") this.store.wakeAllBy(now + TIMINGS.view);
     for (const { stuckSince = now, ...name } of this.store.awaiting(topic))
       this.store.wakeBy(name, now + (topic === "room" ? patiently(stuckSince, now) : 0));
   }
@@ -86,17 +93,22 @@ export class Controller {
     store.setProgress(name, progress, world.now() + TIMINGS.retry);
     const soon = (): void => store.wakeBy(name, world.now() + TIMINGS.turnPause);
 
-    const unread = store.sites(name).filter((site) => site.stale || isUnsure(site));
-    const rank = ({ failingSince }: Site): number => (failingSince ? 1 + world.random() : 0);
+    // Only a silent node's ledger can tell whether the service has been away since.
+    const unread = store.sites(name).filter((site) => site.stale || site.silent || isUnsure(site));
+    const rank = ({ failingSince, silent, stale, pending }: Site): number =>
+      failingSince || (silent && !stale && !pending) ? 1 + world.random() : 0;
     const ranked = unread
       .map((site) => ({ site, rank: rank(site) }))
       .sort((a, b) => a.rank - b.rank);
     await Promise.all(ranked.slice(0, NODES_PER_ROUND).map(({ site }) => this.ask(name, site)));
     if (ranked[NODES_PER_ROUND]?.rank === 0) return soon();
 
-    let decided = this.decide(name);
-    const survey = decided?.needsNodes ? await this.survey(name) : undefined;
-    if (survey) decided = this.decide(name, survey.nodes);
+    let survey = await this.survey(name, false);
+    let decided = this.decide(name, survey);
+    if (decided?.needsNodes) {
+      survey = await this.survey(name, true);
+      decided = this.decide(name, survey);
+    }
     if (!decided) return;
 
     const orders = this.record(decided);
@@ -107,17 +119,17 @@ export class Controller {
     )
       return store.remove(name);
     const now = world.now();
-    const retryAt = orders.length > 0 || survey?.partial ? now + TIMINGS.retry : decided.wakeAt;
+    const retryAt = orders.length > 0 || survey.partial ? now + TIMINGS.retry : decided.wakeAt;
     store.setProgress(name, decided.progress, Math.min(decided.wakeAt, retryAt));
     await Promise.all(orders.map(([site, order]) => this.ask(name, site, order)));
     if (
       orders.length > 0 ||
-      [keyOf(name), ...decided.progress.awaits].some((each) => news.has(each))
+      [keyOf(name), "strays", ...decided.progress.awaits].some((each) => news.has(each))
     )
       soon();
   }
 
-  private decide(name: PodName, nodes?: Option[]): (Plan & { workload: KeptWorkload }) | undefined {
+  private decide(name: PodName, survey: Survey): (Plan & { workload: KeptWorkload }) | undefined {
     const { store } = this;
     const workload = store.get(name);
     if (!workload) return undefined;
@@ -125,22 +137,24 @@ export class Controller {
       workload,
       progress: store.progress(name),
       sites: store.sites(name),
-      nodes,
+      ...survey,
       now: this.world.now(),
     };
     return { ...withBudget(() => plan(situation)), workload };
   }
 
-  /** Also asks each shard of the index to tell of its next change. */
-  private async survey(name: PodName): Promise<{ nodes: Option[]; partial: boolean }> {
-    const { view, index, random } = this.world;
-    const answers = await Promise.allSettled(
-      ALL_SHARDS.map((shard) => view.read(shard, index(shard), true, shardOfPod(name))),
-    );
-    const nodes = answers.flatMap((answer) => (answer.status === "fulfilled" ? answer.value : []));
+  /** With `toPlace` it is fresh, and each shard of the index tells of its next change. */
+  private async survey(name: PodName, toPlace: boolean): Promise<Survey> {
+    const { world } = this;
+    const { nodes, failure } = await readFleet(world, toPlace ? shardOfPod(name) : undefined);
+    const anySilent = this.store.sites(name).some(({ silent }) => silent);
+    // Without the whole fleet, an outage cannot be ruled out.
+    const outage = anySilent && (failure ? { since: world.now() } : await findOutage(world, nodes));
     return {
-      nodes: view.optionsAmong(nodes, random),
-      partial: answers.some(({ status }) => status === "rejected"),
+      nodes: toPlace ? world.view.optionsAmong(nodes, world.random) : undefined,
+      strays: straysAmong(nodes, name),
+      outage: outage || undefined,
+      partial: failure !== undefined,
     };
   }
 
@@ -170,10 +184,10 @@ export class Controller {
                 shard: shardOfPod(workload),
               },
               names: withNames(
-                group.map(() => ({
+                group.map(({ name }) => ({
                   ...pod,
-                  name: `${workload.name.slice(0, 46).replace(/[.-]+$/, "")}-${id}-`,
-                  generateName: true,
+                  name: name ?? `${replicaPrefix(workload)}${id}-`,
+                  generateName: !name,
                 })),
                 world.newUid,
               ).map(({ name }) => name),

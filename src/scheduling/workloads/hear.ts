@@ -18,6 +18,8 @@ export function hear(site: Site, { standing, results, ending }: Steered, now: nu
     ...(pending?.stop ?? []),
   ]);
   const unconfirmed = new Set(pending?.start);
+  // Those that an adoption has pushed out have not failed.
+  const hasAdopted = results.some(({ state }) => state === "Running");
   const refusals = new Map(results.map((result) => [result.name, result]));
   const failures: Heard["failures"] = [];
   let setbacks = remembered(site.setbacks, now);
@@ -33,7 +35,7 @@ export function hear(site: Site, { standing, results, ending }: Steered, now: nu
         since,
         now,
       );
-    } else if (now - since < TIMINGS.provenAfter || ended?.rejection) {
+    } else if (!hasAdopted && (now - since < TIMINGS.provenAfter || ended?.rejection)) {
       const how = ended?.rejection
         ? `was rejected by its host (${ended.rejection.message})`
         : "has ended or was deleted";

@@ -57,6 +57,8 @@ export interface Progress {
   setbacks: Setback[];
   /** When the rollout last got further than ever, and how far. Absent while it is complete. */
   advance?: { at: number; generation: number; best: number };
+  /** When somebody last said the whole of it, and not just a change to what is stored. */
+  appliedAt?: number;
   /** The changes in the fleet that it waits for. */
   awaits: Topic[];
   /** Since when it has lacked room. */

@@ -5,8 +5,8 @@ import { choose, whyNoNode } from "../../core/fleet/choose";
 import { amountOf } from "../../core/pod/workload";
 import { rankOf } from "../../core/rules/judge";
 import type { Member, Moves, Situation } from "./census";
-import { countOf, isUnsure, shapeOf, startsPerRound } from "./census";
-import type { Site, Version } from "./record";
+import { cannotStop, countOf, givenUpAt, shapeOf, startsPerRound } from "./census";
+import type { Version } from "./record";
 import { holdUp } from "./record";
 
 /** Ranks for placement, each outweighing all that follow. The last is the node's count of pods. */
@@ -36,7 +36,7 @@ export function planReplicated(situation: Situation, members: readonly Member[])
   const kept = new Set(leastMissedFirst(members));
   const staying = (test: (member: Member) => unknown = () => true): Member[] =>
     [...kept].filter((member) => !isLeaving(member) && test(member));
-  const unsure = new Set(sites.filter(isUnsure).map(({ node }) => node));
+  const unsure = new Set(sites.filter(cannotStop).map(({ node }) => node));
   const stop: Member[] = [];
   const retire = (candidates: readonly Member[], count: number): void => {
     for (const member of candidates
@@ -53,7 +53,10 @@ export function planReplicated(situation: Situation, members: readonly Member[])
   surplus(staying(isNew), desired);
   if (strategy === "Recreate")
     retire(
-      [...kept].filter((member) => !isNew(member)),
+      // One on a node that takes no replicas could not be started again.
+      [...kept].filter(
+        (member) => !isNew(member) && !(member.unseen && member.unknown && !member.draining),
+      ),
       kept.size,
     );
   if (rolls) {
@@ -65,6 +68,8 @@ export function planReplicated(situation: Situation, members: readonly Member[])
       staying().length - unproven.length - minimum,
     );
     retire(old(isAvailable), staying(isAvailable).length - minimum);
+    const unseen = old(({ unknown, unseen }) => unknown && unseen);
+    retire(unseen, staying(isAvailable).length + unseen.length - desired);
     if (staying(isAvailable).length >= desired)
       retire(
         old(({ unknown }) => unknown),
@@ -96,7 +101,8 @@ export function planReplicated(situation: Situation, members: readonly Member[])
     members.some((member) => !isNew(member) && !member.lost) ||
     sites.some(
       (site) =>
-        !isGivenUp(site, target, now) && Object.keys(site.stopping).some((id) => id !== target.id),
+        givenUpAt(site, target, situation) > now &&
+        Object.keys(site.stopping).some((id) => id !== target.id),
     );
   if (strategy === "Recreate" && oldRemains) return moves;
 
@@ -121,11 +127,7 @@ export function planReplicated(situation: Situation, members: readonly Member[])
   return moves;
 }
 
-function isGivenUp({ silentSince }: Site, { patienceMs }: Version, now: number): boolean {
-  return silentSince !== undefined && patienceMs !== undefined && silentSince + patienceMs <= now;
-}
-
-/** Those that do not serve, then those that share their node with most others, then the youngest. */
+/** Those that do not serve, then stand-ins for those that are back, then those that share their node with most others, then the youngest. */
 function leastMissedFirst(members: readonly Member[]): Member[] {
   const crowding = new Map<Member, number>();
   for (const group of groupBy(members, ({ node, version }) => `${node} ${version}`).values())
@@ -134,6 +136,8 @@ function leastMissedFirst(members: readonly Member[]): Member[] {
     (a, b) =>
       Number(a.available) - Number(b.available) ||
       Number(a.ready) - Number(b.ready) ||
+      Number(b.standsIn) - Number(a.standsIn) ||
+      Number(!a.missing) - Number(!b.missing) ||
       (crowding.get(b) ?? 0) - (crowding.get(a) ?? 0) ||
       b.since - a.since,
   );

@@ -1,7 +1,8 @@
 // A workload's status, with the counts and conditions that Kubernetes gives one.
 
+import { NO_KUBELET } from "../../core/ledger/hosting";
 import type { Rejection } from "../../core/pod/record";
-import { plural, timestamp } from "../../core/text";
+import { abridge, plural, timestamp } from "../../core/text";
 import type { WorkloadStatus } from "../../wire/schemas";
 import type { Member, Moves, Situation } from "./census";
 import type { Progress } from "./record";
@@ -13,6 +14,7 @@ export function statusOf(
   situation: Situation,
   members: readonly Member[],
   { desired, minimum, unplaced, misplaced }: Moves,
+  behind: Rejection | undefined,
 ): Pick<Progress, "status" | "advance"> & { deadline?: number } {
   const {
     workload: { kind, generation, policy },
@@ -31,7 +33,8 @@ export function statusOf(
   const done = count(
     (each) => isNew(each) && each.available && (kind === "DaemonSet" || !each.draining),
   );
-  const complete = done === desired && counted.length === desired;
+  const complete = done === desired && counted.length === desired && !behind;
+  const unconfirmed = counted.filter(({ ready, unseen }) => ready && unseen);
 
   const score = done - count((each) => !isNew(each));
   const last = progress.advance;
@@ -40,12 +43,16 @@ export function statusOf(
     complete || policy.paused ? undefined : advanced ? { at: now, generation, best: score } : last;
   const deadline = advance && advance.at + 1000 * policy.progressDeadlineSeconds;
 
-  const trouble = complete ? undefined : troubleOf(situation, members, unplaced);
+  const trouble = complete ? undefined : (behind ?? troubleOf(situation, members, unplaced));
   const all = plural(desired, "replica");
   const stays = (policy.strategy === "OnDelete" || policy.paused) && updated < count(() => true);
-  const tally = stays
+  const nodes = abridge([...new Set(unconfirmed.map(({ node }) => node))], 5);
+  const counts = stays
     ? `${available} of ${all} available, and ${updated} updated`
-    : `${done} of ${all} updated and available`;
+    : `${done} of ${all} updated${nodes ? "" : " and available"}`;
+  const tally = nodes
+    ? `${counts}; ${unconfirmed.length} could not be confirmed, since no agent reports the pods of ${nodes}`
+    : counts;
   const waiting = `${tally}${trouble ? `; ${trouble.message}` : awaited(counted.find((each) => !each.available))}`;
   const condition = (
     type: string,
@@ -88,6 +95,7 @@ export function statusOf(
     terminatingReplicas: sites
       .flatMap(({ stopping }) => Object.values(stopping))
       .reduce((a, b) => a + b, 0),
+    unconfirmedReplicas: unconfirmed.length || undefined,
     ...(kind === "DaemonSet" && {
       desiredNumberScheduled: desired,
       currentNumberScheduled: count(() => true),
@@ -113,7 +121,7 @@ export function statusOf(
 
 /** Why it is stuck, if something has gone wrong. */
 function troubleOf(
-  { workload, progress, sites, now }: Situation,
+  { workload, progress, sites, outage, now }: Situation,
   members: readonly Member[],
   unplaced: Rejection | undefined,
 ): Rejection | undefined {
@@ -136,14 +144,31 @@ function troubleOf(
       reason: setback.reason,
       message: `${setback.message}; the next try is at ${timestamp(setback.until)}`,
     };
+  const unseen = members.find(({ unseen, readySince }) => unseen && readySince === undefined);
+  if (unseen)
+    return {
+      ...NO_KUBELET,
+      message: `pod ${unseen.name} on ${unseen.node} is left as it is, but ${NO_KUBELET.message}, or drain it`,
+    };
   if (unplaced) return unplaced;
   const site = sites.find(
     ({ failingSince, silent, replicas }) => failingSince || (silent && replicas.length > 0),
   );
-  if (!site) return undefined;
+  const held = sites.find(({ held }) => held);
+  if (!site)
+    return (
+      held && {
+        reason: "NodeBehind",
+        message: `node ${held.node} changes nothing until its host is heard, and the ledger knows all of its pods`,
+      }
+    );
+  const excuse =
+    outage && !outage.until
+      ? "; so are most hosts, and nothing is made up until they are back, drained or deleted"
+      : "";
   return site.failingSince
     ? { reason: "NodeUnavailable", message: `the ledger of node ${site.node} does not answer` }
-    : { reason: "NodeSilent", message: `node ${site.node} is silent` };
+    : { reason: "NodeSilent", message: `node ${site.node} is silent${excuse}` };
 }
 
 function awaited(member: Member | undefined): string {

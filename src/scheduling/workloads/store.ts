@@ -20,6 +20,7 @@ export interface WorkloadStore {
   setProgress(name: PodName, progress: Progress, dueAt: number): void;
   /** Only ever brings it forward. */
   wakeBy(name: PodName, time: number): void;
+  wakeAllBy(time: number): void;
   putSite(name: PodName, site: Site): void;
   removeSite(name: PodName, node: string): void;
   /** With its sites. */

@@ -12,19 +12,25 @@ import { mapPage, takePage } from "../../core/page";
 import type { PodName } from "../../core/pod/record";
 import { keyOf } from "../../core/pod/record";
 import type { Policy } from "../../core/pod/workload";
+import type { Labels } from "../../core/selectors";
 import type { WorkloadStatus } from "../../wire/schemas";
 import type { EntryCursor } from "../entry";
 import { cursorOfEntry } from "../entry";
 import type { Clock } from "../fleet";
 import type { Topic } from "../view";
 import type { Controller } from "./controller";
-import type { KeptWorkload, Progress, Wish } from "./record";
+import type { KeptWorkload, Progress, Site, Wish } from "./record";
 import { emptySite, NO_PROGRESS } from "./record";
 import type { WorkloadStore } from "./store";
 
 export interface WorkloadView {
   workload: KeptWorkload;
   status?: WorkloadStatus;
+}
+
+export interface WorkloadLabels {
+  namespace: string;
+  labels: Labels;
 }
 
 /** A workload in a backup. */
@@ -72,9 +78,11 @@ export class Workloads {
     return mapPage(this.store.page(query), (workload) => this.shown(workload));
   }
 
+  /** With `isWhole`, it was written by its author, and not read from here and changed. */
   put(
     { uid, resourceVersion, version, ...wish }: Wish,
     dryRun = false,
+    isWhole = resourceVersion === undefined,
   ): WorkloadView & { created: boolean } {
     const known = this.find(wish);
     if (known && known.kind !== wish.kind)
@@ -84,10 +92,12 @@ export class Workloads {
     requirePreconditions(`workload ${keyOf(wish)}`, { uid, resourceVersion }, known);
     if (known) requireSameSelector(known, wish);
     const sameVersion = known?.versions[0].id === version.id;
-    if (sameVersion && known.manifest === wish.manifest)
+    const stored = known ? this.store.progress(wish) : NO_PROGRESS;
+    const progress = isWhole ? { ...stored, appliedAt: this.clock.now() } : stored;
+    if (sameVersion && known.manifest === wish.manifest) {
+      if (isWhole && !dryRun) this.save(known, progress);
       return { ...this.shown(known), created: false };
-
-    const progress = known ? this.store.progress(wish) : NO_PROGRESS;
+    }
     const stable =
       version.id !== progress.stable && takesOverOutright(wish.policy, known?.policy)
         ? undefined
@@ -114,7 +124,7 @@ export class Workloads {
     const { kind, manifest, policy } = this.get(target).workload;
     const version = this.find(target)?.versions[1];
     if (!version) throw conflict(`workload ${keyOf(target)} has had no other template`);
-    return this.put({ ...target, kind, manifest, policy, version }, dryRun);
+    return this.put({ ...target, kind, manifest, policy, version }, dryRun, false);
   }
 
   delete(target: Target, dryRun = false): WorkloadView {
@@ -136,6 +146,22 @@ export class Workloads {
       });
       this.controller.stir(workload);
     }
+  }
+
+  /** The labels that each workload gives its replicas. */
+  listLabels(): WorkloadLabels[] {
+    const all: WorkloadLabels[] = [];
+    for (let after: Cursor | undefined = ["", ""]; after; ) {
+      const { items, next } = this.store.page({
+        after: [`${after[0]}`, `${after[1]}`],
+        limit: LIMITS.pageItems,
+      });
+      for (const { namespace, versions } of items)
+        for (const { pod } of versions)
+          all.push({ namespace, labels: JSON.parse(pod.manifest).metadata?.labels ?? {} });
+      after = next;
+    }
+    return all;
   }
 
   wake(topic: Topic): void {
@@ -163,20 +189,30 @@ export class Workloads {
     return { items: page.items, next: page.next ?? next };
   }
 
-  restore(saved: readonly SavedWorkload[], overwrite: boolean, dryRun: boolean): void {
+  /** Returns a warning for each that stays as it is. */
+  restore(saved: readonly SavedWorkload[], overwrite: boolean, dryRun: boolean): string[] {
+    const warnings: string[] = [];
     const differing = saved.filter(({ workload }) => {
       const known = this.find(workload);
       const same =
         known?.manifest === workload.manifest && known.versions[0].id === workload.versions[0].id;
       if (known && !same && !overwrite)
         throw clash(`workload ${keyOf(workload)} is not as the backup has it`);
-      return !same;
+      const runs = ({ replicas }: Site): boolean =>
+        replicas.some(({ missing, unseen }) => !missing && !unseen);
+      const stays = known && !same && this.store.sites(known).some(runs);
+      if (stays)
+        warnings.push(
+          `workload ${keyOf(workload)} runs, and is not as the backup has it, so it stays as it is; to change it, apply it`,
+        );
+      return !same && !stays;
     });
     for (const { workload, stable, nodes } of dryRun ? [] : differing) {
       const revision = Math.max(workload.revision, (this.find(workload)?.revision ?? 0) + 1);
       this.save({ ...workload, revision }, { ...NO_PROGRESS, stable });
       for (const node of nodes) this.heard(node, [workload]);
     }
+    return warnings;
   }
 
   private save(workload: KeptWorkload, progress?: Progress): void {
