@@ -97,7 +97,10 @@ export class Gate {
       last.set(name, [origin, { ...pod, metadata: { ...pod.metadata, ...ledgerNameOf(pod) } }]);
     for (const pod of broken.size > 0 ? (await livePods()).filter(isGated) : []) {
       const origin = annotation(pod, ORIGIN_ANNOTATION);
-      if (origin) last.set(keyOf(pod.metadata), [origin, { ...pod, status: undefined }]);
+      // Under another uid, the ledger may have an older version than the one that runs.
+      const { uid = pod.metadata.uid } = written.get(keyOf(pod.metadata))?.pod.metadata ?? {};
+      if (origin && uid === pod.metadata.uid)
+        last.set(keyOf(pod.metadata), [origin, { ...pod, status: undefined }]);
     }
     // One that had no pods may be any file under a new name.
     const origins = new Set(Array.from(last.values(), ([origin]) => origin));

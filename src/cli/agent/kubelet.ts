@@ -1,8 +1,10 @@
 import { readFileSync } from "node:fs";
+import { zip } from "../../core/collections";
 import type { JsonObject } from "../../core/json";
-import { isObject } from "../../core/json";
+import { isObject, objectsIn } from "../../core/json";
 import { fields, only } from "../../core/pick-fields";
 import { FILE_SOURCE, URL_SOURCE } from "../../core/pod/origin";
+import { portVariable } from "../../core/ports/claim";
 import type { HostPod } from "../../hosts/stopping";
 import { readText } from "../../manifest/parse/text";
 
@@ -82,5 +84,20 @@ function toHostPod(pod: unknown): HostPod {
   const suffix = `-${Object(pod).spec.nodeName}`;
   const isStatic = [FILE_SOURCE, URL_SOURCE].includes(annotations["kubernetes.io/config.source"]);
   const bare = isStatic && name.endsWith(suffix) ? name.slice(0, -suffix.length) : name;
-  return { metadata: { ...metadata, name: bare, annotations }, spec, status };
+  const containers = zip(objectsIn(spec.containers), objectsIn(Object(pod).spec.containers)).map(
+    ([kept, { env }]) => ({ ...kept, env: pickedNumbers(env) }),
+  );
+  return {
+    metadata: { ...metadata, name: bare, annotations },
+    spec: { ...spec, containers },
+    status,
+  };
+}
+
+/** The only variables that leave the host. A ledger that has lost its data needs them. */
+function pickedNumbers(env: unknown): JsonObject[] | undefined {
+  const own = objectsIn(env).filter(
+    ({ name, value }) => `${name}`.startsWith(portVariable("")) && /^\d{1,5}$/.test(`${value}`),
+  );
+  return own.length > 0 ? own.map(({ name, value }) => ({ name, value })) : undefined;
 }

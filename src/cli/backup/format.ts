@@ -18,7 +18,13 @@ export type Part =
   | { kind: "Workloads"; workloads: object[] }
   | { kind: "Tokens"; tokens: TokenRecord[] };
 
-type NodePart = { node?: object; pods: PodRow[]; events: object[]; more: boolean };
+type NodePart = {
+  node?: object;
+  marks?: { podReporters?: string[] };
+  pods: PodRow[];
+  events: object[];
+  more: boolean;
+};
 
 /** Of the pod directory. */
 export type Entry = PodName & {

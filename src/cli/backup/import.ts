@@ -7,7 +7,9 @@ import { ApiError, Transport } from "../../client/transport";
 import { abridge, plural } from "../../core/text";
 import type { List, TokenRecord } from "../../wire/schemas";
 import { connect, connection } from "../connect";
-import { complain, EXIT, print, progress, UsageError } from "../terminal";
+import { isBadNode } from "../fleet/lookup";
+import { complain, EXIT, print, printable, progress, UsageError } from "../terminal";
+import { Differences } from "./differences";
 import type { Entry } from "./format";
 import { fromFile, type Part } from "./format";
 import { PlacedPods } from "./placed-pods";
@@ -47,7 +49,7 @@ async function importFile(
   { overwrite, dryRun, node }: ImportFlags,
 ): Promise<number> {
   const transport = new Transport({ ...connection(), timeoutMs: 120_000 });
-  const send = (part: Part, trial: boolean): Promise<{ pods: number }> =>
+  const send = (part: Part, trial: boolean): Promise<{ pods: number; warnings?: string[] }> =>
     transport.send({
       method: "POST",
       path: `/v1/backup/${part.kind === "Node" ? `nodes/${encodeURIComponent(part.name)}` : PATHS[part.kind]}`,
@@ -57,7 +59,7 @@ async function importFile(
     });
 
   const only = node && new Set(node.map((name) => name.toLowerCase()));
-  const placed = new PlacedPods();
+  const [placed, differences] = [new PlacedPods(), new Differences()];
   const read = (): AsyncIterable<Part> =>
     placed.reconcile(confinedTo(only, fromFile(path, shownAs)));
   let [parts, total, workloads] = [0, 0, 0];
@@ -71,25 +73,34 @@ async function importFile(
     parts++;
     if (part.kind === "Tokens") tokens.push(...part.tokens);
     placed.note(part);
+    differences.note(part);
     if (part.kind === "Workloads") workloads += part.workloads.length;
     if (part.kind === "Node") total += part.part.pods.length;
     if (part.kind === "Node" && part.part.node) nodes.add(part.name);
   }
   const absent = [...(only ?? [])].filter((name) => !nodes.has(name));
   if (absent.length > 0) throw new UsageError(`${shownAs} has no node ${absent.join(", ")}`);
+  // A damaged index is no reason to refuse what may repair it.
+  await differences.compare(connect(), only).catch((error) => {
+    if (!isBadNode(error)) throw error;
+    complain("warning", `the backup was not compared with the hosts: ${error.message}`);
+  });
+  for (const line of differences.lines) print(printable(line));
   for await (const { items } of placed.size > 0
     ? transport.pages<List<Entry>>("/v1/backup/pods", {})
     : [])
-    for (const entry of items) placed.noteMoved(entry, only !== undefined);
+    for (const entry of items)
+      placed.noteMoved(entry, only !== undefined || differences.running.has(entry.uid));
 
   let clashes = 0;
   const checking = progress("checking parts", parts);
   for await (const part of read()) {
-    await send(part, true).catch((error) => {
+    const tried = await send(part, true).catch((error) => {
       if (!(error instanceof ApiError && error.status.code === 409)) throw error;
       complain("refused", error.message);
       clashes++;
     });
+    for (const warning of tried?.warnings ?? []) complain("warning", warning);
     checking.step();
   }
   if (clashes === 0) await warnOfRevocations(madeAt, tokens);
@@ -97,7 +108,7 @@ async function importFile(
     print(
       clashes > 0
         ? `nothing was imported${only ? "" : "; to import one node alone, pass --node"}`
-        : `${plural(nodes.size, "node")} can be imported (dry run)`,
+        : `${plural(nodes.size, "node")} can be imported${differences.lines.length > 0 ? `, with ${plural(differences.lines.length, "difference")} from the hosts` : ""} (dry run)`,
     );
     return clashes > 0 ? EXIT.refused : EXIT.fine;
   }
@@ -121,7 +132,7 @@ async function importFile(
 
 /** A backup cannot know what was revoked after it. The installation knows that only of tokens that it lists. */
 async function warnOfRevocations(madeAt: string, tokens: readonly TokenRecord[]): Promise<void> {
-  const listed = new Set((await collect(connect().tokens())).map(({ id }) => id));
+  const listed = new Set((await collect(connect().tokens()).catch(() => [])).map(({ id }) => id));
   const valid = tokens
     .filter(({ id, revokedAt }) => !revokedAt && !listed.has(id))
     .map(({ id, name, role, node }) => `${id} (${[name, role, node].filter(Boolean).join(", ")})`);

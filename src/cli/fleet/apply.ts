@@ -71,10 +71,13 @@ export async function apply(flags: ApplyFlags): Promise<number> {
   const assumed = new Map<string, JsonObject>();
   for (const [name, written] of nodes) {
     if (flags.dryRun) assumed.set(name, await withWhatStays(client, name, written));
-    else
-      await untilUncontested(async () =>
+    else {
+      const { status } = await untilUncontested(async () =>
         client.putNode(name, await withWhatStays(client, name, written)),
       );
+      // Its pods, if there are any, will tell of it.
+      if (status.behind && !manifests) complain("warning", `${status.warnings?.[0]}`);
+    }
     tell(`node ${name} set${flags.dryRun ? " (dry run)" : ""}`);
   }
   if (kept) return keep(client, kept, flags);
@@ -88,7 +91,10 @@ export async function apply(flags: ApplyFlags): Promise<number> {
     if (code !== EXIT.fine) return;
     started++;
     try {
-      const sent = (await send(client, target, manifests.documents, assumed, flags)).results;
+      const decision = await send(client, target, manifests.documents, assumed, flags);
+      const sent = decision.results;
+      for (const warning of sent.length === 0 ? decision.warnings : [])
+        complain("warning", warning);
       const waits = flags.wait && !flags.dryRun && !sent.some(({ state }) => state === "Refused");
       const own = waits ? await untilReady(client, sent, flags.timeout) : sent;
       bar.clear();
@@ -170,12 +176,16 @@ function printResults(
   { dryRun, source }: ApplyFlags,
 ): void {
   const trial = dryRun ? " (dry run)" : "";
+  const ofNodes = new Set<string>();
   if (results.length === 0) print(`source ${source} on ${target} is empty${trial}`);
   for (const { node, state, ports, admitted, reason, message, warnings, ...pod } of results) {
     const what = `pod ${keyOf(pod)}${node ? ` on ${node}` : ""}`;
-    for (const warning of warnings)
-      if (!told.has(warning)) complain("warning", `${what}: ${warning}`);
+    for (const warning of warnings) {
+      if (warning.startsWith(`node ${node} `)) ofNodes.add(warning);
+      else if (!told.has(warning)) complain("warning", `${what}: ${warning}`);
+    }
     if (admitted) print(printable(`${what}: ${state}, ${describeClaims(ports)}${trial}`));
     else complain("refused", `${what}: ${reason}: ${message}`);
   }
+  for (const warning of ofNodes) complain("warning", warning);
 }

@@ -136,4 +136,6 @@ async function deletePod(
       ? `; it keeps ${describeClaims(left.status.ports)} until its host has stopped it`
       : "";
   say(output, left, `pod ${keyOf(pod.metadata)} deleted${node ? ` from ${node}` : ""}${stopping}`);
+  const { status } = (stopping && node && (await client.getNode(node).catch(unlessMissing))) || {};
+  if (status?.behind) complain("warning", `${status.warnings?.[0]}`);
 }

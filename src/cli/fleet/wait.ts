@@ -1,7 +1,6 @@
 import pMap from "p-map";
 import { type Client, collect, type Result, type StoredPod } from "../../client";
 import { sleep } from "../../client/transport";
-import { originOf } from "../../core/pod/origin";
 import { toResult } from "../../core/pod/result";
 import { plural } from "../../core/text";
 import { faringOf } from "../../wire/wording";
@@ -23,8 +22,7 @@ export async function untilReady(
     const open = results.filter((result) => !settled.has(result));
     const lateAfter = Date.now() >= deadline ? timeout : undefined;
     const lookAt = async (node: string): Promise<void> => {
-      const { reporters = [] } = (await client.getNode(node)).status;
-      const watched = reporters.some(({ name }) => originOf(name).speaksForHost);
+      const watched = (await client.getNode(node)).status.kubelet === "reported";
       const pods = await collect(client.pods(node, { live: true }));
       const live = new Map(pods.map((pod) => [pod.metadata.uid, pod]));
       for (const result of open.filter((each) => each.node === node)) {

@@ -1,15 +1,17 @@
 // `apply --keep`: hands workloads to the service, which keeps them up.
 
 import type { Client } from "../../client/client";
+import { collect } from "../../client/client";
 import { groupBy, zip } from "../../core/collections";
 import type { JsonObject } from "../../core/json";
 import { keyOf } from "../../core/pod/record";
 import type { Workload } from "../../core/pod/workload";
+import { versionInName } from "../../core/pod/workload";
 import { readPolicy } from "../../manifest/kubernetes/policy";
 import { repeatedName } from "../../manifest/names";
 import type { Manifests } from "../../manifest/read";
 import type { StoredWorkload } from "../../wire/schemas";
-import { unlessMissing } from "../fleet/lookup";
+import { podName, unlessMissing } from "../fleet/lookup";
 import { complain, EXIT, print, printable, printJson } from "../terminal";
 import { followRollout, titleOf } from "./rollout";
 
@@ -31,6 +33,20 @@ export function keptIn({ workloads, documents }: Manifests): [Workload, JsonObje
   return kept;
 }
 
+/** Where data was lost, the count that `scale` had set went with it, and the hosts still show it. */
+async function countOf(
+  client: Client,
+  workload: Workload,
+  current: StoredWorkload | undefined,
+): Promise<number | undefined> {
+  if (workload.kind === "DaemonSet") return undefined;
+  const strays = (await collect(client.nodes()))
+    .flatMap(({ status }) => status.behind ?? [])
+    .filter((key) => versionInName(workload, podName(key, ""))).length;
+  if (strays === 0) return current?.spec.replicas;
+  return Math.max(current?.spec.replicas ?? 1, strays + (current?.status.readyReplicas ?? 0));
+}
+
 export async function keep(
   client: Client,
   kept: readonly [Workload, JsonObject][],
@@ -43,10 +59,8 @@ export async function keep(
     const current = await client.getWorkload(workload).catch(unlessMissing);
     const spec: JsonObject = Object(document.spec);
     // As with kubectl, a file that states no count leaves it to `scale`.
-    const body =
-      "spec" in document
-        ? { ...document, spec: { ...spec, replicas: spec.replicas ?? current?.spec.replicas } }
-        : document;
+    const replicas = spec.replicas ?? (await countOf(client, workload, current));
+    const body = "spec" in document ? { ...document, spec: { ...spec, replicas } } : document;
     const stored = await client.putWorkload(workload, body, { dryRun });
     const same = stored.metadata.resourceVersion === current?.metadata.resourceVersion;
     return [stored, current ? (same ? "unchanged" : "configured") : "created"];

@@ -85,8 +85,9 @@ export async function followRollout(
     const workload = await client.getWorkload(name);
     const { word, message, overdue } = rolloutOf(workload);
     const title = titleOf(workload);
-    if (word === "Complete") {
-      if (output === "text") print(printable(`${title} successfully rolled out: ${message}`));
+    if (word === "Complete" || word === "Unconfirmed") {
+      const outcome = word === "Complete" ? "successfully rolled out" : "was handed to its nodes";
+      if (output === "text") print(printable(`${title} ${outcome}: ${message}`));
       return { workload, code: EXIT.fine };
     }
     if (overdue || Date.now() >= deadline) {
