@@ -1,6 +1,7 @@
 import { OpenAPIHono, z } from "@hono/zod-openapi";
 import { notFound, unavailable } from "../core/errors";
 import { quote } from "../core/text";
+import { diskFull, isDiskFull } from "../objects/disk";
 import { authenticate } from "./auth";
 import { onError, onNotFound, respond } from "./errors";
 import { ANY_OPTIONS } from "./options";
@@ -45,7 +46,7 @@ const readiness = route("GET /readyz", {
       return respond(
         unavailable("this instance is stopping, or has lost its place in the cluster"),
       );
-    return [200, { status: "ok" }];
+    return (await isDiskFull(env.PORTLEDGER_DATA)) ? respond(diskFull()) : [200, { status: "ok" }];
   },
 });
 

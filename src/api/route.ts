@@ -7,6 +7,7 @@ import { StatusError } from "../core/errors";
 import { requireMayUse } from "../core/pod/origin";
 import { quote } from "../core/text";
 import { statusSchema } from "../core/values";
+import { diskFull, isDiskFull } from "../objects/disk";
 import { type Env, readsOf, writesOf } from "../objects/env";
 import type { LedgerReads } from "../objects/ledger/reads";
 import type { LedgerWrites } from "../objects/ledger/writes";
@@ -38,6 +39,8 @@ interface Definition<Params, Query, Body, A extends Answers> extends Access {
   /** A name in the request that not every role may use. */
   uses?: (params: Params, query: Query) => [what: "source" | "reporter", name: string];
   body?: BodyReader<Body>;
+  /** It stores new pods, so it must leave the last of a full disk to those that run. */
+  grows?: boolean;
   answers: A;
   /** For a caller that must not get errors as they are. */
   rewordError?: (error: StatusError, request: Request) => Response | undefined;
@@ -84,6 +87,8 @@ export function route<Name extends string, Query, Body, const A extends Answers>
     const query = readOptions(definition.query, Object.fromEntries(given));
     if (uses) requireMayUse(identity.role, ...uses(params, query));
     const body = (await (reader ?? (method === "DELETE" ? NO_BODY : undefined))?.read(c)) as Body;
+    const isDryRun = /^(true|All)$/.test(c.req.query("dryRun") ?? "");
+    if (definition.grows && !isDryRun && (await isDiskFull(env.PORTLEDGER_DATA))) throw diskFull();
     const call: Call<typeof params, Query, Body> = {
       ...{ params, query, body, env, identity, request: c.req.raw },
       setHeader: (name, value) => c.header(name, value),

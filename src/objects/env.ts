@@ -11,6 +11,7 @@ import { fileOf } from "./data-folder";
 import type { DirectoryPart, PodDirectory } from "./directory/pod-directory";
 import type { PendingTable } from "./directory/tables";
 import type { TokenTable } from "./directory/token-table";
+import { lacksRoom } from "./disk";
 import type { FleetIndex } from "./fleet/fleet-index";
 import type { IndexShard } from "./fleet/index-shard";
 import { FLEET_VIEW } from "./fleet/isolate-view";
@@ -85,6 +86,7 @@ function calleeOf<B extends Binding>(
     what,
     inCluster: env.PORTLEDGER_CLUSTER !== undefined,
     stub: () => env[binding].getByName(name, { locationHint }) as ReturnType<Env[B]["getByName"]>,
+    lacksRoom: () => lacksRoom(env.PORTLEDGER_DATA),
     advice: () =>
       env.PORTLEDGER_DATA
         ? `see the log: if ${fileOf(DURABLE_OBJECTS[binding], env[binding].idFromName(name))} is damaged, ${remedy}`

@@ -1,6 +1,7 @@
 import { StatusError, type StatusReason, unavailable, withCause } from "../core/errors";
 import type { Cause } from "../core/values";
 import type { Remote } from "../scheduling/fleet";
+import { diskFull } from "./disk";
 import { hasLatelyFailed, noteFailure, Silence, whileAlive, whileUnderWay } from "./liveness";
 import { logFault } from "./log";
 
@@ -36,6 +37,7 @@ export interface Callee<Stub> {
   what: string;
   /** What to do if it goes on failing. */
   advice(): string;
+  lacksRoom(): Promise<boolean>;
   /** A fresh one each time, since one that has thrown may stay broken. */
   stub(): Stub;
   /** Its instance may hang, or be gone. */
@@ -83,6 +85,7 @@ export async function call<T, Stub extends Pingable>(
         noteFailure(callee.what);
         throw takeover(callee.what, outcome);
       }
+      if (await callee.lacksRoom()) throw diskFull();
       throw withCause(
         "ServiceUnavailable",
         "ObjectFailed",

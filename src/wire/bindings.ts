@@ -12,6 +12,9 @@ export type ObjectClass = (typeof DURABLE_OBJECTS)[keyof typeof DURABLE_OBJECTS]
 
 export const SECRETS = ["PORTLEDGER_ADMIN_TOKEN", "PORTLEDGER_PREVIOUS_ADMIN_TOKEN"] as const;
 
+/** `serve` keeps it beside the objects' folders for as long as the disk is full. */
+export const DISK_FULL_FILE = "disk-full";
+
 const LEAST_TOKEN_LENGTH = 24;
 
 /** Whoever has a role token can guess at the admin token offline. */

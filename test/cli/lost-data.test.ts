@@ -87,7 +87,10 @@ test.each([
       "the data lacks 2 replicas",
     );
   }
-  const kept = await run("apply --keep --wait --timeout 30 -f -", web("v2", isOlder ? undefined : {}));
+  const kept = await run(
+    "apply --keep --wait --timeout 30 -f -",
+    web("v2", isOlder ? undefined : {}),
+  );
   expect(kept).toMatchObject({
     stdout: expect.stringContaining("successfully rolled out: 2 of 2"),
     stderr: expect.stringMatching(/node vm is Behind.*\(default\/new\)/),

@@ -28,6 +28,7 @@ const WORKLOADS = "/v1/backup/workloads";
 const anyList = z.looseObject({ kind: z.string(), items: z.array(z.unknown()) });
 
 const IMPORT = {
+  grows: true,
   roles: [],
   query: z.strictObject({ overwrite: option.flag, dryRun: option.flag }),
   answers: {

@@ -37,6 +37,7 @@ function isFromKubelet({ headers }: Request): boolean {
 export const hostRoutes = [
   route(`PUT ${NODE}/sources/{source}`, {
     summary: "Set the whole wanted set of one source",
+    grows: true,
     roles: [...WRITERS, "kubernetes"],
     query: z.strictObject(syncOptions).superRefine(goTogether),
     uses: ({ source }) => ["source", source],

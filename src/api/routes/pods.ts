@@ -34,6 +34,7 @@ const { source, ttlSeconds, onReject, adopt } = admitOptions;
 export const podRoutes = [
   route(`POST ${PODS}`, {
     summary: "Admit pods to a node",
+    grows: true,
     roles: [...CLAIMERS, "kubernetes"],
     query: z.strictObject(admitOptions).superRefine(goTogether),
     uses: (_, query) => ["source", query.source],
@@ -73,6 +74,7 @@ export const podRoutes = [
 
   route(`PUT ${POD}`, {
     summary: "Replace a pod; if the new version is refused, the old one stays",
+    grows: true,
     roles: CLAIMERS,
     query: z.strictObject({ create: option.flag, source, ttlSeconds, onReject, adopt }),
     uses: (_, query) => ["source", query.source],

@@ -68,6 +68,7 @@ function answerWith(results: Result[], warnings?: string[]): [201 | 409, Decisio
 export const schedulingRoutes = [
   route("POST /v1/pods", {
     summary: "Create pods that wait for a binding",
+    grows: true,
     roles: ["scheduler"],
     query: z.strictObject(creationOptions),
     body: MANIFESTS,
@@ -153,6 +154,7 @@ export const schedulingRoutes = [
 
   route(`POST ${POD}/binding`, {
     summary: "Bind a pod to a node",
+    grows: true,
     roles: ["scheduler"],
     body: parsed(bindingSchema),
     answers: {
@@ -173,6 +175,7 @@ export const schedulingRoutes = [
 
   route("POST /v1/placements", {
     summary: "Create pods, pick their nodes and bind them",
+    grows: true,
     roles: ["scheduler", "ports"],
     query: z.strictObject({ ...creationOptions, assumeNodes }).superRefine(goTogether),
     body: MANIFESTS,

@@ -138,6 +138,7 @@ export const workloadRoutes = [
 
   route(`PUT ${WORKLOAD}`, {
     summary: "Keep a Deployment, ReplicaSet, ReplicationController or DaemonSet up",
+    grows: true,
     roles: ["scheduler"],
     query: changeOptions,
     body: MANIFESTS,

@@ -39,7 +39,7 @@ export async function untilUncontested<T>(change: () => Promise<T>, tries = 1): 
 }
 
 export function isBadNode(error: unknown): error is ApiError {
-  return ["LedgerLost", "ObjectFailed", "Takeover"].includes(`${causeOf(error)}`);
+  return ["LedgerLost", "ObjectFailed", "DiskFull", "Takeover"].includes(`${causeOf(error)}`);
 }
 
 /** A command for many nodes goes on past one whose ledger fails. It names the node, and fails at the end. */

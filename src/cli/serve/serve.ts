@@ -14,6 +14,7 @@ import { forwardLog } from "./forward-log";
 import { listen, localAuthorityOf, notReadyServer } from "./listener";
 import { lockWorkingDirectory } from "./lock";
 import { adminToken, checkAlarmFiles, checkDescriptorLimit, checkGivenTokens } from "./preflight";
+import { keepReserve } from "./reserve";
 import type { TlsFiles, TlsFlags } from "./tls";
 import { checkTls, namesToCertify } from "./tls";
 import { welcome } from "./welcome";
@@ -108,7 +109,8 @@ interface Run extends Pick<ServeOptions, "host" | "port"> {
   onReady(address: AddressInfo): void;
 }
 
-async function runAlone({ host, port, stopping, start, onReady }: Run): Promise<void> {
+async function runAlone({ host, port, log, stopping, start, onReady }: Run): Promise<void> {
+  keepReserve(OBJECTS_FOLDER, log);
   checkAlarmFiles(OBJECTS_FOLDER);
   const listener = await listen(host, port);
   const address = listener.address() as AddressInfo;

@@ -1,4 +1,4 @@
-import { unavailable } from "../../core/errors";
+import { hasCause, unavailable } from "../../core/errors";
 import { type Publication, summarize } from "../../core/fleet/summary";
 import type { Change, Release } from "../../core/ledger/draft";
 import { originOf } from "../../core/pod/origin";
@@ -60,7 +60,8 @@ export class Outbox {
 
   /** Objects cannot be listed, so the index must have a node's name before its first answer goes. */
   async register(): Promise<void> {
-    await this.publish().catch(() => {
+    await this.publish().catch((error) => {
+      if (hasCause(error, "DiskFull")) throw error;
       const message =
         "the fleet index is unavailable, and this node is new; the request has taken effect, but is not yet listed";
       throw unavailable(message);
