@@ -2,7 +2,6 @@
 
 import { groupBy } from "../core/collections";
 import type { EndpointFilter } from "../core/fleet/endpoints";
-import { isExcused, isSilent } from "../core/fleet/outage";
 import type { Summary } from "../core/fleet/summary";
 import type { Page, PageQuery } from "../core/page";
 import { matchesLabels } from "../core/selectors";
@@ -12,7 +11,7 @@ import { type Env, fleetOf, indexOf, runOf, workloadsOf } from "../objects/env";
 import { cursorOfEndpoint } from "../objects/fleet/endpoint-table";
 import type { NodeCursor } from "../objects/fleet/node-pages";
 import { ALL_SHARDS, mergedPage, shardOf } from "../scheduling/shards";
-import { findOutage, readFleet } from "../scheduling/survey";
+import { findUnreachable, readFleet } from "../scheduling/survey";
 import type { WorkloadLabels } from "../scheduling/workloads/workloads";
 
 /** Returns a function that reads one page. */
@@ -21,13 +20,7 @@ export async function discovery(
   { labelSelector, namespace, port }: EndpointFilter,
 ): Promise<(page: PageQuery<NodeCursor>) => Promise<Page<Endpoint>>> {
   const filter = { labelSelector, namespace, port };
-  const nodes = await nodesOnceHeard(env);
-  const outage = await findOutage(fleetOf(env), nodes);
-  const silent = nodes.filter((node) => isSilent(node) && !isExcused(node, outage, Date.now()));
-  const without = groupBy(
-    silent.map(({ name }) => name),
-    shardOf,
-  );
+  const without = groupBy(await findUnreachable(fleetOf(env), await nodesOnceHeard(env)), shardOf);
   return async ({ after, limit }) => {
     const page = await mergedPage(limit, cursorOfEndpoint, (shard, most) =>
       indexOf(env, shard).listEndpoints({

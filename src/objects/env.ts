@@ -251,7 +251,7 @@ export function fleetOf(env: Env): PlacingFleet {
             () => false,
             () => true,
           )),
-    lastHeard: (node) => readsOn(node).lastHeard(),
+    getAbsence: (node) => readsOn(node).getAbsence(),
     findNamesakes: (node, pods) => readsOn(node).findNamesakes(pods),
     readPods: (node, pods) => readsOn(node).getPods(pods),
   };

@@ -1,3 +1,4 @@
+import type { Absence } from "../core/fleet/outage";
 import type { Bound, Fate, Sought } from "../core/ledger/binding";
 import type { PodRow } from "../core/ledger/draft";
 import type { Target } from "../core/ledger/pod-commands";
@@ -28,8 +29,8 @@ export interface Fleet extends Clock {
   random(): number;
   view: FleetView;
   index(shard: number): IndexCalls;
-  /** When the node's host was last heard of. */
-  lastHeard(node: string): Promise<number | undefined>;
+  /** The last time that the node's host was overdue, which its summary has only once it is silent or back. */
+  getAbsence(node: string): Promise<Absence | undefined>;
   /** Of `pods`, those that the node has. */
   readPods(node: string, pods: Target[]): Promise<(PodRow | undefined)[]>;
   /** For each of `pods`, whether another pod on the node has its name. */

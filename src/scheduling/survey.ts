@@ -1,6 +1,13 @@
 // What the fleet as a whole says, before anything is done about one node.
 
-import { type Absence, isSilent, lastOutage, witnessesAmong } from "../core/fleet/outage";
+import {
+  type Absence,
+  excusedUntil,
+  isExcused,
+  isSilent,
+  lastOutage,
+  witnessesAmong,
+} from "../core/fleet/outage";
 import type { Summary } from "../core/fleet/summary";
 import { compareText } from "../core/text";
 import { TIMINGS } from "../core/timings";
@@ -23,33 +30,40 @@ export async function readFleet(
   };
 }
 
+/** The nodes whose pods discovery leaves out. */
+export async function findUnreachable(
+  fleet: Pick<Fleet, "now" | "getAbsence">,
+  nodes: readonly Summary[],
+): Promise<string[]> {
+  const outage = await findOutage(fleet, nodes);
+  return nodes
+    .filter((node) => isSilent(node) && !isExcused(node, outage, fleet.now()))
+    .map(({ name }) => name);
+}
+
 /**
  * Hosts that are cut off at once go silent one by one, each 90 seconds after its own last report.
  * So when one has just done so, some of the others' ledgers are asked whether they are overdue.
  */
 export async function findOutage(
-  fleet: Pick<Fleet, "now" | "lastHeard">,
+  fleet: Pick<Fleet, "now" | "getAbsence">,
   nodes: readonly Summary[],
 ): Promise<Absence | undefined> {
-  const witnesses = witnessesAmong(nodes);
-  const silent = witnesses.filter(isSilent);
   if (!nodes.some(isSilent)) return undefined;
+  const witnesses = witnessesAmong(nodes);
   const [outage, now] = [lastOutage(witnesses), fleet.now()];
-  if (outage && outage.until === undefined) return outage;
-  const recent = silent.flatMap(({ absence }) =>
-    absence && now - absence.since < TIMINGS.overdue ? absence.since : [],
-  );
-  if (recent.length === 0) return outage;
-  const others = witnesses
-    .filter((node) => !isSilent(node))
-    .sort((a, b) => compareText(a.name, b.name));
-  const stride = Math.ceil(others.length / MOST_ASKED);
-  const heard = await Promise.all(
-    others
-      .filter((_, at) => at % stride === 0)
-      .map(({ name }) => fleet.lastHeard(name).catch(() => 0)),
-  );
-  const overdue = heard.filter((at = now) => now - at >= TIMINGS.overdue).length;
-  const away = silent.length + (overdue / (heard.length || 1)) * others.length;
-  return 2 * away > witnesses.length ? { since: recent.reduce((a, b) => Math.min(a, b)) } : outage;
+  const isNewlySilent = (node: Summary): boolean =>
+    isSilent(node) && now - (node.absence?.since ?? 0) < TIMINGS.overdue;
+  if ((outage && outage.until === undefined) || !witnesses.some(isNewlySilent)) return outage;
+  const stride = Math.ceil(witnesses.length / MOST_ASKED);
+  const sample = witnesses
+    .toSorted((a, b) => compareText(a.name, b.name))
+    .filter((_, at) => at % stride === 0)
+    .map(async (node): Promise<Summary> => {
+      if (isSilent(node)) return node;
+      const absence = await fleet.getAbsence(node.name).catch(() => ({ since: now }));
+      return { ...node, absence };
+    });
+  const suspected = lastOutage(await Promise.all(sample));
+  return excusedUntil(suspected) > excusedUntil(outage) ? suspected : outage;
 }

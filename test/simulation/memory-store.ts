@@ -8,6 +8,7 @@ export class MemoryStore {
   /** By serial. */
   rows = new Map();
   outbox = new Map();
+  released = new Set();
   #saved;
 
   #records = () => Array.from(this.rows.values(), ({ record }) => record);
@@ -17,12 +18,27 @@ export class MemoryStore {
   pastOfSource = (source) => this.#past().filter((pod) => pod.source === source);
   row = (record) => ({ ...this.rows.get(record.serial), record });
   pods = this;
+  events = { releasedUids: () => this.released };
   page = () => ({ items: [...this.rows.values()] });
   horizon = () => 0;
   load = () => this.#saved && { ...copy(this.#saved), pods: this.live() };
 
+  /** As it is now, whatever is committed later. */
+  clone() {
+    const other = new MemoryStore();
+    other.#saved = this.#saved;
+    const { rows, outbox, released } = this;
+    return Object.assign(other, {
+      rows: new Map(rows),
+      outbox: new Map(outbox),
+      released: new Set(released),
+    });
+  }
+
   commit(_, { revision, node, stated, host, meta, occupancy }, changes) {
-    for (const { kind, before, after, body, release } of changes) {
+    for (const { kind, before, after, body, release, event } of changes) {
+      if (/^(Released|LeaseExpired|Succeeded|Failed)$/.test(event?.reason))
+        this.released.add(event.involvedObject.uid);
       if (kind === "release") this.outbox.set(keyOfRelease(release), release);
       if (kind === "podRemoved") this.rows.delete(before.serial);
       if (kind !== "pod") continue;

@@ -18,7 +18,7 @@ export class Network {
     return ((mixed ^ (mixed >>> 14)) >>> 0) / 2 ** 32;
   };
 
-  newUid = () => `uid-${++this.#uids}`;
+  newUid = () => `${`${++this.#uids}`.padStart(8, "0")}-0000-4000-8000-000000000000`;
   below = (count) => Math.floor(this.random() * count);
   oneOf = (items) => items[this.below(items.length)];
   chance = (share) => this.random() < share;

@@ -86,7 +86,8 @@ class Node {
   /** To an empty installation, which must then be the same. */
   move() {
     const part = this.backUp();
-    this.store = Object.assign(new MemoryStore(), { outbox: this.store.outbox });
+    const { outbox, released } = this.store;
+    this.store = Object.assign(new MemoryStore(), { outbox, released });
     this.restart();
     new LedgerWrites(this.stored, { node: this.name, role: "admin" }).restore(part, {});
     const bySerial = (a, b) => a.serial - b.serial;
@@ -128,7 +129,7 @@ export class Service {
     const subscribed = new Set();
     const index = (shard) => ({
       publish: ({ name, content: { summary } }) => {
-        if (summaries.get(name)?.revision >= summary.revision) return;
+        if (summaries.get(name)?.revision > summary.revision) return;
         summaries.set(name, summary);
         if (subscribed.delete(shard))
           net.queue.push(() => ["nodes", "room"].map((topic) => this.keeper.workloads.wake(topic)));
@@ -149,6 +150,7 @@ export class Service {
       index: remote(index),
       directory: remote((shard) => this.directories[shard]),
       workloads: remote(() => this.keeper.workloads),
+      getAbsence: (name) => this.node(name).call(({ reads }) => reads.getAbsence()),
       findNamesakes: (name, pods) => this.node(name).call(({ reads }) => reads.findNamesakes(pods)),
       readPods: (name, pods) => this.node(name).call(({ reads }) => reads.getPods(pods)),
     };

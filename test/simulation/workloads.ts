@@ -15,7 +15,7 @@ import { Lost } from "./network";
 
 const wanted = ({ state, reported }) => /Granted|Running/.test(state) && !reported;
 
-class MemoryWorkloads {
+export class MemoryWorkloads {
   rows = new Map();
   #row = ({ name }) => this.rows.get(name) ?? this.rows.set(name, { sites: new Map() }).get(name);
   get = (name) => this.#row(name).workload;
@@ -34,13 +34,16 @@ class MemoryWorkloads {
     Object.assign(this.#row(name), { progress: copy(progress), dueAt });
   wakeBy = (name, time) =>
     this.#row(name).dueAt > time && Object.assign(this.#row(name), { dueAt: time });
+  wakeAllBy = (time) => {
+    for (const name of this.rows.keys()) this.wakeBy({ name }, time);
+  };
   putSite = (name, site) => this.#row(name).sites.set(site.node, copy(site));
   removeSite = (name, node) => this.#row(name).sites.delete(node);
   remove = ({ name }) => this.rows.delete(name);
 }
 
 /** The image `bad` never gets ready. */
-function wishOf(kind, name, ports, image, spec) {
+export function wishOf(kind, name, ports, image, spec) {
   const tolerations = [
     {
       key: "node.kubernetes.io/unreachable",

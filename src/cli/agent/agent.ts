@@ -27,6 +27,8 @@ interface AgentFlags extends ObserverFlags {
 const HEARTBEAT_MS = 20_000;
 /** While the kubelet lacks a pod, each report helps to find out whether it will ever take it. */
 const EXPECTANT_MS = 4_000;
+/** A longer wait would turn a minute without a network into silence. */
+const MOST_DOUBLINGS = 2;
 
 export async function agent(flags: AgentFlags): Promise<number> {
   if (
@@ -57,7 +59,7 @@ export async function agent(flags: AgentFlags): Promise<number> {
       failures++;
       // A service that does not listen is not troubled by tries, and waits for this host when it is back.
       const isDown = error instanceof NoAnswerError && error.code === "ECONNREFUSED";
-      waitMs = backoffMs(isDown ? 0 : failures, intervalMs);
+      waitMs = backoffMs(isDown ? 0 : Math.min(failures, MOST_DOUBLINGS), intervalMs);
       if (!isDown || failures === 1)
         log(
           "error",

@@ -4,7 +4,7 @@
 
 import { URL_SOURCE } from "../pod/origin";
 import { keyOf, type PodName, type PodRecord } from "../pod/record";
-import { abridge, plural } from "../text";
+import { abridge, plural, timestamp } from "../text";
 import type { Draft } from "./draft";
 import { type Ledger, livePods } from "./state";
 
@@ -65,6 +65,13 @@ export function warningsOfHold(ledger: Ledger): string[] {
   const isPassing = ledger.meta.podReporters?.length && !ledger.meta.silent;
   const why = !isPassing || straysOf(ledger).length > 0 ? whyHeldBack(ledger) : undefined;
   return why ? [why] : [];
+}
+
+/** For a kubelet alone, and not for long, since it may well have no agent. */
+export function whyKubeletWaits({ ledger, now }: Draft): string | undefined {
+  const { mayHaveAgentUntil = 0, podReporters } = ledger.meta;
+  if (now >= mayHaveAgentUntil || podReporters?.length || ledger.stated.unwatched) return undefined;
+  return `the service has just started, and waits until ${timestamp(mayHaveAgentUntil)} for an agent of node ${ledger.stated.name}`;
 }
 
 /** A node's token that this ledger has not issued is from data that is lost, and so may its pods be. */

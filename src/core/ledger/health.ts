@@ -1,4 +1,5 @@
 // Whether placement should use a node. None of this frees a port, or stops a post to the node.
+import type { Absence } from "../fleet/outage";
 import { timestamp } from "../text";
 import { TIMINGS } from "../timings";
 import type { Draft } from "./draft";
@@ -53,6 +54,11 @@ export function checkHealth(draft: Draft): void {
     draft.setMeta({ quarantine: { ...meta.quarantine, until: undefined } });
     draft.note(undefined, { reason: "QuarantineEnded", message: "placement uses the node again" });
   }
+}
+
+export function absenceOf({ heardAt, absence }: LedgerMeta, now: number): Absence | undefined {
+  const since = (heardAt ?? now) + TIMINGS.overdue;
+  return since <= now ? { since } : absence;
 }
 
 export function nextHealthCheck(meta: LedgerMeta): number {

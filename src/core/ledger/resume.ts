@@ -24,8 +24,12 @@ export function afterAbsence(
   if (!run || meta.run === run.startedAt) return wasStalled ? resumed(meta, now) : undefined;
   const at = run.inCluster || wasStalled ? now : Math.min(now, run.startedAt + TIMINGS.startUp);
   // A folder may have been put back. A bucket has not, just because an instance has changed.
-  const mayBeOld = !run.inCluster && Boolean(meta.podReporters?.length);
-  return { ...resumed(meta, at), run: run.startedAt, ...(mayBeOld && { awaitsReport: true }) };
+  return { ...resumed(meta, at), run: run.startedAt, ...(!run.inCluster && doubtsOf(meta, at)) };
+}
+
+function doubtsOf({ podReporters, tokenIssued, hasServed }: LedgerMeta, at: number): LedgerMeta {
+  if (podReporters?.length) return { awaitsReport: true };
+  return tokenIssued && !hasServed ? { mayHaveAgentUntil: at + TIMINGS.silence } : {};
 }
 
 export function resumed({ heardAt, silent }: LedgerMeta, at: number): LedgerMeta {

@@ -26,6 +26,8 @@ export interface LedgerMeta {
   tokenIssued?: boolean;
   /** The data may be older than what the host runs, and the host has yet to say. */
   awaitsReport?: boolean;
+  /** The data may be from between the making of the node's token and its agent's first report. */
+  mayHaveAgentUntil?: number;
   /** The last time that the host was overdue, and then reported again. */
   absence?: { since: number; until: number };
   /** When each reporter last observed the host. */

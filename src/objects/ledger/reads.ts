@@ -2,13 +2,15 @@ import { withBudget } from "../../core/budget";
 import { notFound, withCause } from "../../core/errors";
 import type { EndpointFilter, KnownEndpoint } from "../../core/fleet/endpoints";
 import { endpointOf, narrowed } from "../../core/fleet/endpoints";
+import type { Absence } from "../../core/fleet/outage";
 import type { RefusalQuery } from "../../core/fleet/refusals";
 import { type Publication, summarize } from "../../core/fleet/summary";
 import { isInManifest } from "../../core/ledger/backstop";
-import { noteLostToken, whyHeldBack } from "../../core/ledger/behind";
+import { noteLostToken, whyHeldBack, whyKubeletWaits } from "../../core/ledger/behind";
 import type { PodRow } from "../../core/ledger/draft";
 import { noteFetch } from "../../core/ledger/fetched";
 import { predecessorsOf } from "../../core/ledger/grant";
+import { absenceOf } from "../../core/ledger/health";
 import type { PlacedPort, PortFilter } from "../../core/ledger/held-ports";
 import { findPorts, firstUnseen, heldPorts, type PortCursor } from "../../core/ledger/held-ports";
 import { assumeSettings } from "../../core/ledger/node-commands";
@@ -136,7 +138,8 @@ export class LedgerReads {
     if (role === "node" && (byKubelet || tokenId !== sharedIdOf(role)))
       this.stored.run(noteLostToken);
     const { meta } = this.stored.ledger;
-    const heldBack = meta.hasServed && whyHeldBack(this.stored.ledger);
+    const early = byKubelet ? this.stored.run(whyKubeletWaits).answer : undefined;
+    const heldBack = meta.hasServed && (whyHeldBack(this.stored.ledger) ?? early);
     if (heldBack) throw withCause("ServiceUnavailable", "HeldBack", heldBack);
     if (!meta.hasServed || meta.restoring)
       throw notFound(`node ${name} has had no pod for its kubelet yet`);
@@ -149,8 +152,8 @@ export class LedgerReads {
     );
   }
 
-  lastHeard(): number | undefined {
-    return this.stored.ledger.meta.heardAt;
+  getAbsence(): Absence | undefined {
+    return this.stored.run(({ ledger, now }) => absenceOf(ledger.meta, now)).answer;
   }
 
   getTokenEpoch(): number {

@@ -25,7 +25,7 @@ import type { WorkloadStore } from "./store";
 import { straysAmong } from "./strays";
 
 export interface ControllerWorld
-  extends Pick<Fleet, "now" | "newUid" | "random" | "view" | "index" | "lastHeard"> {
+  extends Pick<Fleet, "now" | "newUid" | "random" | "view" | "index" | "getAbsence"> {
   steer(node: string, order: Order): Promise<Steered>;
 }
 
