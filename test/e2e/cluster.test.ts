@@ -8,7 +8,7 @@ import { WebSocket } from "ws";
 import { Client } from "../../src/client";
 import { contents, populate } from "../support/installation";
 import { checkout, follow, stepsOf } from "../support/manual";
-import { pod, portClaim, times, workload } from "../support/pods";
+import { pod, portClaim, times, unwatched, workload } from "../support/pods";
 import {
   all,
   certificate,
@@ -120,7 +120,7 @@ test.each(["destroy", "freeze"])(
       ["lost", victim],
       ["safe", survivor],
     ])
-      await client.putNode(node, { metadata: { labels: { node } } });
+      await client.putNode(node, unwatched({ node }));
     const { client, env } = survivor;
     await client.putWorkload(
       kept,

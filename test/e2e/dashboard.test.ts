@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { setTimeout as pause } from "node:timers/promises";
 import { chromium } from "playwright-core";
 import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
-import { pod, portClaim, seen, times, workload } from "../support/pods";
+import { pod, portClaim, seen, times, unwatched, workload } from "../support/pods";
 import { certificate, eventually, ROOT, serve, shell, TOKEN } from "../support/processes";
 
 const MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>';
@@ -93,7 +93,7 @@ test("the first screen says what is wrong, and each thing is a link", async () =
     portClaim("match-42", { name: "rtp", protocols: ["UDP"], count: 2000 }),
   ]);
   await client.putNode("vm-2", {
-    metadata: { labels: { zone: "eu-north" } },
+    ...unwatched({ zone: "eu-north" }),
     spec: { portPools: { voice: "9000-9003" } },
   });
   await client.admit(

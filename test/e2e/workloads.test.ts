@@ -49,7 +49,6 @@ function web(
     {
       containers,
       terminationGracePeriodSeconds: 1,
-      restartPolicy: version === 1 ? "Never" : "Always",
     },
   );
   deployment.spec.template.metadata.annotations = {
@@ -79,22 +78,25 @@ afterAll(async () => {
   await kubelet?.exited;
 });
 
-test("a killed replica comes back, and so does a deleted one", async () => {
+test("a killed replica is restarted, and a deleted one is replaced", async () => {
   expect(await portledger("apply --keep --wait --timeout 100 -f -", web(1))).toMatchObject({
     code: 0,
   });
-  const kill = async ({ address, uid }) => {
-    const { ports } = (await all(service.client.endpoints())).find((each) => each.uid === uid);
-    await get(`http://${address}:${ports[1].hostPort}`).catch(() => {});
-  };
-  for (const end of [kill, (victim) => service.client.deletePod(victim)]) {
-    await soon(async () => expect(await pages()).toEqual(["version 1", "version 1"]));
-    const [victim] = await endpoints();
-    await end(victim);
-    await soon(async () =>
-      expect((await endpoints()).filter(({ uid }) => uid !== victim.uid)).toHaveLength(2),
-    );
-  }
+  const serves = () => soon(async () => expect(await pages()).toEqual(["version 1", "version 1"]));
+  await serves();
+  const [victim] = await all(service.client.endpoints());
+  await get(`http://${victim.address}:${victim.ports[1].hostPort}`).catch(() => {});
+  await soon(async () =>
+    expect((await service.client.getPod(victim)).status.containerStatuses[0]).toMatchObject({
+      restartCount: 1,
+      ready: true,
+    }),
+  );
+  await serves();
+  await service.client.deletePod(victim);
+  await soon(async () =>
+    expect((await endpoints()).filter(({ uid }) => uid !== victim.uid)).toHaveLength(2),
+  );
 });
 
 test("a good rollout never has fewer than two ready", async () => {

@@ -309,9 +309,18 @@ const FAULTS = {
   },
 
   async dataPutBack(world, net) {
-    world.copies.length = 1 + net.below(world.copies.length);
+    const depth = net.oneOf([
+      1,
+      1 + net.below(world.copies.length),
+      world.copies.push(world.service.data()),
+    ]);
+    if (net.chance(0.5)) world.scale(5);
+    await world.run(net.below(30));
+    world.copies.length = depth;
     net.now += 1000 + net.below(60_000);
     world.start(world.copies.at(-1));
+    // Before any host has been heard.
+    if (net.chance(0.5)) world.post(net.oneOf(world.hosts), "app0", "early");
     await world.run(30 + net.below(150), { busy: 0.15 });
     if (net.chance(0.7)) await world.settle();
   },
@@ -340,9 +349,9 @@ export async function simulateEvidence(seed, faults) {
   const world = new World(net);
   for (let count = 0; count < faults; count++) {
     await world.run(20 + net.below(100), { busy: 0.3 });
-    const [name, fault] = net.oneOf(Object.entries(FAULTS));
+    const name = net.oneOf([...Object.keys(FAULTS), "dataPutBack", "dataPutBack"]);
     net.count(name);
-    await fault(world, net);
+    await FAULTS[name](world, net);
   }
   await world.settle();
   return net.counts;
