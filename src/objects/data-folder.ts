@@ -34,6 +34,21 @@ export async function removeFile(
     await PORTLEDGER_DATA?.fetch(urlOf(fileOf(type, id) + suffix), { method: "DELETE" });
 }
 
+/** A file outside a directory shard's own storage, by which a blank shard knows that it is not new. */
+export function markOfShard(
+  { PORTLEDGER_DATA }: Env,
+  shard: number,
+): { exists(): Promise<boolean>; set(): Promise<void> } {
+  const url = `http://data/directory-shard-${shard}`;
+  const exists = async (): Promise<boolean> =>
+    (await PORTLEDGER_DATA?.fetch(url, { method: "HEAD" }))?.ok ?? false;
+  const set = async (): Promise<void> => {
+    // A full disk must not stop reads.
+    if (!(await exists())) await PORTLEDGER_DATA?.fetch(url, { method: "PUT" }).catch(() => {});
+  };
+  return { exists, set };
+}
+
 /** All shards that were lost ask at once, and an answer stays true for long enough. */
 const recent = new Map<string, { label: LedgerLabel; at: number }>();
 const RECENT_MS = 60_000;

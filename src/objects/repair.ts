@@ -9,7 +9,6 @@ import { ALL_SHARDS, inGroups, mergedPage, shardOf } from "../scheduling/shards"
 import { fileOf, findLedgers, removeFile } from "./data-folder";
 import type { Env } from "./env";
 import { indexOf, indexShardOf, ledgerOf, writesOf } from "./env";
-import type { Remembered } from "./fleet/node-table";
 import type { NodeView } from "./ledger/reads";
 import type { Caller } from "./ledger/stored-ledger";
 
@@ -36,18 +35,13 @@ async function allNames(env: Env): Promise<string[]> {
   return names;
 }
 
-/** What the index has of the nodes whose ledgers are in these files. */
-export async function nodesOfFiles(
-  env: Env,
-  files: readonly string[],
-): Promise<[string, Remembered][]> {
-  const found: [string, Remembered][] = [];
+/** One of the nodes whose ledgers are in these files, unless they have all been deleted. */
+export async function nodeOfFiles(env: Env, files: readonly string[]): Promise<string | undefined> {
   for (const name of files.length > 0 ? await allNames(env) : []) {
     if (!files.includes(fileOf("NodeLedger", env.NODE_LEDGER.idFromName(name)))) continue;
-    const known = await indexOf(env, shardOf(name)).lookUp(name);
-    if (known) found.push([name, known]);
+    if (await indexOf(env, shardOf(name)).lookUp(name)) return name;
   }
-  return found;
+  return undefined;
 }
 
 /** Returns the nodes that did not answer. */

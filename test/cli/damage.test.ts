@@ -165,6 +165,16 @@ describe("one shard of the directory", () => {
   });
 });
 
+test("a lost shard of the directory waits for a node that may have its pods", async () => {
+  const first = await damaged("NodeLedger", "garbage", "on-victim");
+  await stop(first);
+  const { client, run } = await damaged("PodDirectory", "deleted", "placed", first.data);
+  const place = () => client.place(pod("placed", [90]));
+  await expect(place()).rejects.toThrow("waits for node victim");
+  await run("delete node victim --force");
+  expect((await place()).admitted).toBe(true);
+});
+
 test("importing one node mends its lost ledger, and leaves the others as they are now", async () => {
   const { client, run } = await damaged("NodeLedger", "deleted", "on-victim");
   await run("delete pod on-other-1 --node other-1");

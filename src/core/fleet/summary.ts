@@ -43,8 +43,6 @@ export interface Stray extends PodName {
 }
 
 export interface Details {
-  /** The directory shards that have ever bound a pod or started a replica there. */
-  boundBy?: number[];
   record: Omit<NodeRecord, "settings">;
   status: NodeStatus;
   decisions: Record<string, number>;
@@ -73,15 +71,7 @@ export function summarize(ledger: Ledger): Omit<Publication, "changedAt" | "sent
 
 function contentOf(ledger: Ledger, { settings: _stated, ...record }: NodeRecord): Content {
   const { node, held, used, footprint } = ledger.occupancy;
-  const {
-    silent,
-    heardAt,
-    absence,
-    quarantine,
-    decisions = {},
-    refusedAt,
-    fences = {},
-  } = ledger.meta;
+  const { silent, heardAt, absence, quarantine, decisions = {}, refusedAt } = ledger.meta;
   const strays = straysOf(ledger)
     .slice(0, LIMITS.summaryStrays)
     .map((pod) => ({
@@ -113,12 +103,7 @@ function contentOf(ledger: Ledger, { settings: _stated, ...record }: NodeRecord)
   };
   return {
     summary,
-    details: {
-      record,
-      status: nodeStatusOf(ledger),
-      decisions,
-      boundBy: Object.keys(fences).map(Number),
-    },
+    details: { record, status: nodeStatusOf(ledger), decisions },
     held: claims.length <= limit ? heldPorts(ledger, { limit }).items : undefined,
   };
 }

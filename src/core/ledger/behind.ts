@@ -48,7 +48,7 @@ function describeWait(node: string): string {
   );
 }
 
-export function awaitsReport({ meta, stated }: Ledger): boolean {
+function awaitsReport({ meta, stated }: Ledger): boolean {
   return meta.awaitsReport === true && (!stated.unwatched || Boolean(meta.podReporters?.length));
 }
 

@@ -12,13 +12,13 @@ import { Workloads } from "../../scheduling/workloads/workloads";
 import { entryOf } from "../../wire/backup";
 import { Alarm } from "../alarm";
 import { Answers } from "../answers";
-import { findLedgers } from "../data-folder";
+import { findLedgers, markOfShard } from "../data-folder";
 import { CLOCK, type Env, fleetOf, readsOf, writesOf } from "../env";
 import type { PodCursor } from "../ledger/stored-ledger";
 import { isUnderWay } from "../liveness";
 import { log } from "../log";
 import { openTables, schemaVersion } from "../migrations";
-import { nodesOfFiles } from "../repair";
+import { nodeOfFiles } from "../repair";
 import { type Answer, answer, type Invocation, invoke } from "../rpc";
 import { DIRECTORY_MIGRATIONS, EntryTable, PendingTable } from "./tables";
 import { TokenTable } from "./token-table";
@@ -92,9 +92,11 @@ export class PodDirectory extends DurableObject<Env> {
   }
 
   #recoverOnce(shard: number): Promise<void> {
-    this.#recovering ??= this.#recover(shard).finally(() => {
-      this.#recovering = undefined;
-    });
+    this.#recovering ??= this.#recover(shard)
+      .then(markOfShard(this.env, shard).set)
+      .finally(() => {
+        this.#recovering = undefined;
+      });
     return this.#recovering;
   }
 
@@ -112,9 +114,10 @@ export class PodDirectory extends DurableObject<Env> {
         `shard ${shard} of the pod directory is being made again, and waits for ${what}, which does not answer and may have some of its pods; if that ledger is damaged, delete its node by force`,
       );
     const { found, unreadable } = await findLedgers(this.env);
-    // A shard that is merely new must not wait for a node that it never had anything on.
-    for (const [name, { boundBy }] of await nodesOfFiles(this.env, unreadable))
-      if (!boundBy || isOwn(boundBy)) throw waitFor(`node ${name}`);
+    // A shard that is merely new has nothing on any node.
+    const isLost = await markOfShard(this.env, shard).exists();
+    const unread = isLost && (await nodeOfFiles(this.env, unreadable));
+    if (unread) throw waitFor(`node ${unread}`);
     for (const { name: node, boundBy } of found) {
       let after: PodCursor | undefined;
       while (isOwn(boundBy)) {

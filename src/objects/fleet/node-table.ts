@@ -31,7 +31,6 @@ export const INDEX_MIGRATIONS: Migrations = [
 export interface Remembered {
   revision: number;
   record: Omit<NodeRecord, "settings">;
-  boundBy?: number[];
 }
 
 export class NodeTable {
@@ -71,8 +70,8 @@ export class NodeTable {
     const query = "SELECT revision, details FROM nodes WHERE name = ? AND details IS NOT NULL";
     const [row] = this.sql.exec<{ revision: number; details: string }>(query, name);
     if (!row) return undefined;
-    const { record, boundBy }: Details = JSON.parse(row.details);
-    return { revision: row.revision, record, boundBy };
+    const { record }: Details = JSON.parse(row.details);
+    return { revision: row.revision, record };
   }
 
   summaries(): Summary[] {
