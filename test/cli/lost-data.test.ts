@@ -1,4 +1,5 @@
 // A real `serve` loses its data, or gets older data, under a host that runs on.
+import { execFileSync } from "node:child_process";
 import { cpSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as pause } from "node:timers/promises";
@@ -7,6 +8,8 @@ import { pod, workload } from "../support/pods";
 import { startHost } from "../support/polling-kubelet";
 import { all, cli, eventually, folder, serve } from "../support/processes";
 
+const workerdOf = ({ child }) =>
+  Number(execFileSync("pgrep", ["-P", `${child.pid}`], { encoding: "utf8" }));
 const quick = { terminationGracePeriodSeconds: 1 };
 const app = (image, name = "app") => pod(name, [], { container: { image }, spec: quick });
 function web(image, spec = { replicas: 2 }) {
@@ -99,6 +102,28 @@ test.each([
   await run("delete pod new");
   await isServedUntouched(["new:v1"]);
   expect(await endpoints()).toEqual(before);
+});
+
+test.each([
+  [
+    "stopped",
+    (service) => serve({ data: service.data, port: new URL(service.url).port }),
+    "SIGKILL",
+  ],
+  ["frozen", (service) => process.kill(workerdOf(service), "SIGCONT"), "SIGSTOP"],
+])("a lease outlasts a service that is %s, and then lapses", async (_, comeBack, signal) => {
+  const service = await serve();
+  const { client } = service;
+  const [leased] = (await client.admit("n", pod("a", [80]), { ttlSeconds: 4 })).results;
+  await client.admit("n", pod("waiter", [80]), { onReject: "wait" });
+  process.kill(workerdOf(service), signal);
+  await pause(7000);
+  await comeBack(service);
+  await pause(1000);
+  expect((await client.renew(leased)).status.state).toBe("Granted");
+  await eventually(async () =>
+    expect((await all(client.ports("n")))[0].holder.name).toBe("waiter"),
+  );
 });
 
 test("a backup stops nothing, wherever it is imported", { timeout: 180_000 }, async () => {

@@ -6,8 +6,8 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { Client } from "../../src/client";
 import { contents, populate } from "../support/installation";
-import { pod } from "../support/pods";
-import { all, cli, folder, ROOT, serve, TOKEN } from "../support/processes";
+import { pod, unwatched } from "../support/pods";
+import { all, cli, eventually, folder, ROOT, serve, TOKEN } from "../support/processes";
 
 const FIXTURES = join(ROOT, "test/fixtures/stored");
 
@@ -65,6 +65,12 @@ test.each(cases)("the %s of %s opens whole, and goes on working", async (kind, n
   // Later releases may add fields.
   expect(await contents(service)).toMatchObject(stored.contents);
 
+  // A node that was described takes placed pods at once.
+  const spec = { nodeSelector: { zone: "a" } };
+  expect((await client.place(pod("new", [], { spec }), { dryRun: true })).results[0].node).toBe(
+    "one",
+  );
+
   const [web] = (await client.admit("one", pod("web", [80]))).results;
   expect([web.state, (await client.admit("one", pod("late", [7001]))).admitted]).toEqual([
     "Running",
@@ -77,4 +83,20 @@ test.each(cases)("the %s of %s opens whole, and goes on working", async (kind, n
   await expect(new Client({ url, token: stored.revoked }).admit("gone", pod("a"))).rejects.toThrow(
     "revoked",
   );
+});
+
+test("a replica that an upgrade finds on a node without an agent stays, and is ready once the node is vouched for", async () => {
+  const { client } = await OPENERS["data folder"](join(FIXTURES, "v2"));
+  const kept = { namespace: "default", name: "kept" };
+  const before = await all(client.pods("three"));
+  await client.putWorkload(kept, { ...(await client.getWorkload(kept)), metadata: kept });
+  const ready = (count) =>
+    eventually(async () =>
+      expect((await client.getWorkload(kept)).status.readyReplicas).toBe(count),
+    );
+  await client.patchNode("three", unwatched());
+  await ready(1);
+  await client.patchNode("three", { metadata: { annotations: null } });
+  await ready(0);
+  expect(await all(client.pods("three"))).toEqual(before);
 });

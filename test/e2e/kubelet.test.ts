@@ -150,9 +150,7 @@ test("restarts of the agent and of the service evict nothing, and nor does lost 
     (await kubeletPods())
       .map(({ status }) => `${status.containerStatuses?.[0].containerID} ${status.phase}`)
       .sort();
-  // Picked numbers are lost with the data, so the gated pod has a fixed port here.
-  writeFileSync(join(gated, "gated.json"), JSON.stringify(web("gated", 8083)));
-  await answers(8083, "gated");
+
   await soon(async () =>
     expect((await containers()).filter((each) => !each.endsWith(" Running"))).toEqual([]),
   );

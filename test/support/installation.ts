@@ -49,6 +49,7 @@ export async function populate(client, bulk = 0) {
   await eventually(async () =>
     expect((await all(client.workloads()))[0].status.availableReplicas).toBe(1),
   );
+  await client.revokeToken((await client.createToken({ role: "ports", name: "old" })).id);
   const { token: revoked } = await client.createToken({ role: "node", node: "gone" });
   await client.admit("gone", pod("a"));
   await client.deleteNode("gone", { force: true });
@@ -76,5 +77,6 @@ export async function contents({ client, url, env }) {
     metadata,
     spec,
   }));
-  return { nodes, workloads, scheduled: await all(client.scheduledPods()) };
+  const tokens = await all(client.tokens());
+  return { nodes, workloads, tokens, scheduled: await all(client.scheduledPods()) };
 }
