@@ -10,8 +10,11 @@ const server: NodeManifest = {
   status: { addresses: [{ type: "ExternalIP", address: "192.0.2.1" }] },
 };
 
-async function expectOneMatchAtATime(client: Client) {
-  await client.putNode("eu-1", server);
+async function expectOneMatchAtATime(url: string, adminToken: string) {
+  const admin = new Client({ url, token: adminToken });
+  await admin.putNode("eu-1", server);
+  const { token } = await admin.createToken({ role: "ports", name: "matchmaker" });
+  const client = new Client({ url, token });
   const hosted = await hostMatch(client, "eu", async (endpoint) => {
     expect(endpoint).toBe("192.0.2.1:7000");
     expect(await hostMatch(client, "eu", async () => {})).toBe(false);
@@ -21,13 +24,13 @@ async function expectOneMatchAtATime(client: Client) {
 }
 
 test("a server with one port hosts one match at a time", async () => {
-  const { client, stop } = await start();
+  const { url, token, stop } = await start();
   onTestFinished(stop);
-  await expectOneMatchAtATime(client);
+  await expectOneMatchAtATime(url, token);
 });
 
 test("the same under a Miniflare of your own", { timeout: 30_000 }, async () => {
   const miniflare = new Miniflare(miniflareOptions({ token: "test-token" }));
   onTestFinished(() => miniflare.dispose());
-  await expectOneMatchAtATime(new Client({ url: `${await miniflare.ready}`, token: "test-token" }));
+  await expectOneMatchAtATime(`${await miniflare.ready}`, "test-token");
 });

@@ -2,10 +2,11 @@ import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { checkout, follow, stepsOf, textOf } from "../support/manual";
-import { ROOT, start, whenReady } from "../support/processes";
+import { cli, ROOT, start, whenReady } from "../support/processes";
 
 const pages = [
   "README.md",
+  "CHANGELOG.md",
   ...readdirSync(join(ROOT, "docs"))
     .filter((name) => name.endsWith(".md"))
     .map((name) => `docs/${name}`),
@@ -19,6 +20,9 @@ test.each(pages.filter((page) => stepsOf(page).length > 0))(
     const script = JSON.parse(textOf("package.json")).scripts.start.replace(/^.* && /, "");
     const { url, child } = await whenReady(start("sh", ["-c", `${script} --port 0`], options));
     await follow(stepsOf(page), options, url);
+    // A node that an example left behind would be given real claims.
+    const { stdout } = await cli(["get", "nodes", "-o", "json"], options);
+    expect(JSON.parse(stdout).items).toEqual([]);
     child.kill();
   },
 );

@@ -42,7 +42,7 @@ export function checkout(env = {}, files = {}) {
 export async function follow(steps, options, url = "http://127.0.0.1:8787") {
   expect(steps).not.toEqual([]);
   const commands = steps.map(({ command }) =>
-    command.replaceAll("http://127.0.0.1:8787", url).replace("npx ", ""),
+    command.replaceAll("http://127.0.0.1:8787", url).replaceAll("npx ", ""),
   );
   const { stdout } = await shell(`exec 2>&1\n${commands.join("\necho @@@\n")}`, options);
   const printed = stdout.split("@@@\n");

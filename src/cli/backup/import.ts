@@ -103,7 +103,7 @@ async function importFile(
     for (const warning of tried?.warnings ?? []) complain("warning", warning);
     checking.step();
   }
-  if (clashes === 0) await warnOfRevocations(madeAt, tokens);
+  if (clashes === 0) await warnOfRevocations(madeAt, tokens, dryRun);
   if (clashes > 0 || dryRun) {
     print(
       clashes > 0
@@ -131,11 +131,16 @@ async function importFile(
 }
 
 /** A backup cannot know what was revoked after it. The installation knows that only of tokens that it lists. */
-async function warnOfRevocations(madeAt: string, tokens: readonly TokenRecord[]): Promise<void> {
+async function warnOfRevocations(
+  madeAt: string,
+  tokens: readonly TokenRecord[],
+  onlyOfListed = false,
+): Promise<void> {
   const listed = new Set((await collect(connect().tokens()).catch(() => [])).map(({ id }) => id));
   const valid = tokens
     .filter(({ id, revokedAt }) => !revokedAt && !listed.has(id))
     .map(({ id, name, role, node }) => `${id} (${[name, role, node].filter(Boolean).join(", ")})`);
+  if (onlyOfListed && valid.length === 0) return;
   const which =
     valid.length > 0 ? `. These tokens were valid then, and are now: ${abridge(valid, 50)}` : "";
   complain(
