@@ -28,5 +28,5 @@ function define(ref) {
 
 define("io.k8s.api.core.v1.PodSpec");
 const rows = Object.entries(table).map(([name, fields]) => `"${name}": ${JSON.stringify(fields)}`);
-const file = new URL("../src/hosts/kubelet/pod-types.json", import.meta.url);
+const file = new URL("../src/manifest/kubelet/pod-types.json", import.meta.url);
 writeFileSync(file, `{\n${rows.join(",\n")}\n}\n`);

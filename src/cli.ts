@@ -6,7 +6,7 @@ import { addFleetCommands } from "./cli/commands/fleet";
 import { addPortCommands } from "./cli/commands/ports";
 import { addServiceCommands } from "./cli/commands/service";
 import { addWorkloadCommands } from "./cli/commands/workloads";
-import { codeOf, complain, EXIT, printJson } from "./cli/terminal";
+import { codeOf, complain, EXIT, printJson } from "./host/terminal";
 
 declare const PORTLEDGER_VERSION: string;
 

@@ -10,4 +10,4 @@ export {
 } from "./client/transport";
 export type { WatchOptions } from "./client/watch";
 export type * from "./core/values";
-export type * from "./wire/schemas";
+export type * from "./protocol/schemas";

@@ -4,11 +4,11 @@ import type { DurableObject } from "cloudflare:workers";
 import script from "../dist/page/app.js.txt";
 import page from "../dist/page/index.html.txt";
 import style from "../dist/page/style.css.txt";
-import { createApp, underPath } from "./api/app";
-import { PodDirectory as PodDirectoryObject } from "./objects/directory/pod-directory";
-import { FleetIndex as FleetIndexObject } from "./objects/fleet/fleet-index";
-import { NodeLedger as NodeLedgerObject } from "./objects/ledger/node-ledger";
-import type { DURABLE_OBJECTS, SECRETS } from "./wire/bindings";
+import type { DURABLE_OBJECTS, SECRETS } from "./protocol/bindings";
+import { PodDirectory as PodDirectoryObject } from "./service/directory/pod-directory";
+import { createApp, underPath } from "./service/http/app";
+import { FleetIndex as FleetIndexObject } from "./service/index/fleet-index";
+import { NodeLedger as NodeLedgerObject } from "./service/ledger/node-ledger";
 
 /** The bindings that the handler and the classes need. Others beside them do no harm. */
 export type Env = Record<keyof typeof DURABLE_OBJECTS, Pick<DurableObjectNamespace, "idFromName">> &

@@ -5,10 +5,10 @@ import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import type { AddressInfo } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { listen, localAuthorityOf } from "./cli/serve/listener";
-import { startWorkerd, WORKER_BUNDLE, workerdBinary } from "./cli/serve/workerd";
 import { Client } from "./client";
-import { COMPATIBILITY_DATE, DURABLE_OBJECTS } from "./wire/bindings";
+import { listen, localAuthorityOf } from "./host/listen";
+import { COMPATIBILITY_DATE, DURABLE_OBJECTS } from "./protocol/bindings";
+import { startWorkerd, WORKER_BUNDLE, workerdBinary } from "./serve/workerd";
 
 export interface TestService extends AsyncDisposable {
   url: string;

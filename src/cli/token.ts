@@ -1,11 +1,11 @@
 import type { Role } from "../client";
 import { collect } from "../client";
 import { compareText } from "../core/text";
-import type { TokenRecord } from "../wire/schemas";
-import { connect } from "./connect";
-import type { Column } from "./fleet/columns";
-import { ago, toRows } from "./fleet/columns";
-import { EXIT, print, printable, printJson, printTable, UsageError } from "./terminal";
+import { connect } from "../host/connect";
+import { EXIT, print, printable, printJson, printTable, UsageError } from "../host/terminal";
+import type { TokenRecord } from "../protocol/schemas";
+import type { Column } from "./columns";
+import { ago, toRows } from "./columns";
 
 export async function createToken(flags: {
   role: Role;

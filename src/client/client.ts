@@ -10,7 +10,7 @@ import type {
   StoredWorkload,
   Token,
   TokenRecord,
-} from "../wire/schemas";
+} from "../protocol/schemas";
 import type { Lease, LeaseOptions } from "./lease";
 import { takeLease } from "./lease";
 import { nodePath, podPath, segment, workloadPath } from "./paths";

@@ -1,5 +1,5 @@
 import type { Status } from "../core/values";
-import type { List } from "../wire/schemas";
+import type { List } from "../protocol/schemas";
 
 export interface ClientOptions {
   url: string;

@@ -6,8 +6,8 @@ import { holderName } from "../core/pod/holder";
 import { describeClaim, describeRange, type PortRange, widthOf } from "../core/ports/claim";
 import { abridge } from "../core/text";
 import type { Claim, Holder } from "../core/values";
-import type { StoredNode } from "../wire/schemas";
-import { age, conditionsOf, holderKind } from "../wire/wording";
+import type { StoredNode } from "../protocol/schemas";
+import { age, conditionsOf, holderKind } from "../protocol/wording";
 import { currentPath, here, href, param, replaceAddress } from "./address";
 import { IsOld } from "./live";
 

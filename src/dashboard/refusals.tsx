@@ -2,7 +2,7 @@ import type { VNode } from "preact";
 import { keyOf } from "../core/pod/record";
 import type { PortSearch } from "../core/ports/claim";
 import type { Refusal } from "../core/values";
-import type { RefusalList } from "../wire/schemas";
+import type { RefusalList } from "../protocol/schemas";
 import { here, href, param } from "./address";
 import { Shown, useLive } from "./live";
 import { Badge, describePorts, NodeLink, Past, SearchBox, Table } from "./parts";

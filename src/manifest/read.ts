@@ -1,12 +1,12 @@
 // Tells formats apart by their content, and hands each document to its reader.
 
-import type { NodePorts } from "../core/check/node-ports";
 import { StatusError } from "../core/errors";
 import { isObject, type JsonObject, own } from "../core/json";
 import { type Document, Location } from "../core/location";
 import type { NodeSettings } from "../core/node";
 import { isFinished } from "../core/pod/record";
 import type { Workload } from "../core/pod/workload";
+import type { NodePorts } from "../core/ports/node-ports";
 import { abridge, quote } from "../core/text";
 import { type ComposeOptions, readCompose } from "./compose/compose";
 import type { Layer } from "./compose/layers";

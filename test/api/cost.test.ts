@@ -2,7 +2,7 @@
 import { runInDurableObject } from "cloudflare:test";
 import { env } from "cloudflare:workers";
 import { expect, test, vi } from "vitest";
-import { shardOf } from "../../src/scheduling/shards";
+import { shardOf } from "../../src/placement/shards";
 import { api, newNode, stopClock } from "../support/api";
 import { breakMethod, ring } from "../support/fleet";
 import { keptFleet } from "../support/kept";

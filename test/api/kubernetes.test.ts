@@ -1,7 +1,7 @@
 import { runDurableObjectAlarm, runInDurableObject } from "cloudflare:test";
 import { env } from "cloudflare:workers";
 import { describe, expect, test, vi } from "vitest";
-import { shardOf } from "../../src/scheduling/shards";
+import { shardOf } from "../../src/placement/shards";
 import LEGACY from "../fixtures/wire/admission-binding-legacy-resource.json";
 import BINDING from "../fixtures/wire/admission-binding-scheduler.json";
 import WITHOUT_UID from "../fixtures/wire/admission-binding-without-uid.json";

@@ -1,7 +1,7 @@
 import { describe, expect, test, vi } from "vitest";
 import { LIMITS } from "../../src/core/limits";
-import { Alarm } from "../../src/objects/alarm";
-import { migrate, schemaVersion } from "../../src/objects/migrations";
+import { Alarm } from "../../src/service/storage/alarm";
+import { migrate, schemaVersion } from "../../src/service/storage/migrations";
 import { newNode } from "../support/api";
 import { list, pod, portClaim, times, workload } from "../support/pods";
 

@@ -3,7 +3,7 @@ import { readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { Client } from "../../src/client";
-import { COMPATIBILITY_DATE, DURABLE_OBJECTS } from "../../src/wire/bindings";
+import { COMPATIBILITY_DATE, DURABLE_OBJECTS } from "../../src/protocol/bindings";
 import { pod, times } from "../support/pods";
 import {
   all,

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { allocatableOf } from "../../src/cli/agent/capacity";
+import { allocatableOf } from "../../src/agent/capacity";
 import { list, node, pod, seen, unwatched, workload } from "../support/pods";
 import { all, cli, eventually, folder, serve } from "../support/processes";
 

@@ -5,9 +5,9 @@ import { decide } from "../../src/core/ledger/decide";
 import { deletePod } from "../../src/core/ledger/pod-commands";
 import { buildLedger, livePods } from "../../src/core/ledger/state";
 import { judge } from "../../src/core/rules/judge";
-import { toSubmissions } from "../../src/hosts/submissions";
 import { parseDocuments } from "../../src/manifest/parse/documents";
 import { readManifests } from "../../src/manifest/read";
+import { toSubmissions } from "../../src/manifest/submissions";
 import { list, pod, portClaim, times } from "../support/pods";
 
 const moment = { now: 0, newUid: () => crypto.randomUUID(), past: () => [] };

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { TIMINGS } from "../../src/core/timings";
-import { FleetView } from "../../src/scheduling/view";
+import { FleetView } from "../../src/placement/view";
 
 function setUp() {
   const clock = { now: 0 };

@@ -2,8 +2,8 @@
 
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { check } from "../../src/check/check";
 import { finishes, withBudget } from "../../src/core/budget";
-import { check } from "../../src/core/check/check";
 import { admit } from "../../src/core/ledger/admit";
 import { Draft } from "../../src/core/ledger/draft";
 import { report } from "../../src/core/ledger/report";
@@ -11,10 +11,10 @@ import { serveQueue } from "../../src/core/ledger/serve-queue";
 import { buildLedger, livePods } from "../../src/core/ledger/state";
 import { runTimers } from "../../src/core/ledger/timers";
 import { Location } from "../../src/core/location";
-import { readReport } from "../../src/hosts/report";
-import { toSubmissions } from "../../src/hosts/submissions";
 import { parseDocuments } from "../../src/manifest/parse/documents";
 import { readManifests } from "../../src/manifest/read";
+import { readReport } from "../../src/manifest/report";
+import { toSubmissions } from "../../src/manifest/submissions";
 import { node, pod, portClaim, seen, times, workload } from "../support/pods";
 
 const BOTH = ["TCP", "UDP"];

@@ -2,10 +2,10 @@
 // running pod stops unless something named it, and nothing is called ready which no host runs.
 import assert from "node:assert/strict";
 import { Location } from "../../src/core/location";
-import { readReport } from "../../src/hosts/report";
-import { toSubmissions } from "../../src/hosts/submissions";
 import { parseDocuments } from "../../src/manifest/parse/documents";
 import { readManifests } from "../../src/manifest/read";
+import { readReport } from "../../src/manifest/report";
+import { toSubmissions } from "../../src/manifest/submissions";
 import { asListed, pod, portClaim, times } from "../support/pods";
 import { Installation, NO_DATA } from "./installation";
 import { Network } from "./network";

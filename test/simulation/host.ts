@@ -1,10 +1,10 @@
 // A host: a model of a kubelet, and the agent's own logic.
 
+import { lastReported, withStopping } from "../../src/agent/stopping";
 import { Location } from "../../src/core/location";
-import { readReport } from "../../src/hosts/report";
-import { lastReported, withStopping } from "../../src/hosts/stopping";
-import { asSubmission, toClusterPod } from "../../src/kubernetes/cluster-pod";
-import { renderPod } from "../../src/wire/render";
+import { readReport } from "../../src/manifest/report";
+import { renderPod } from "../../src/protocol/render";
+import { asSubmission, toClusterPod } from "../../src/service/kubernetes/cluster-pod";
 import { pod } from "../support/pods";
 import { clash, portsOf } from "./invariants";
 

@@ -1,15 +1,15 @@
 // The production ledgers, controller and discovery as one process, which can be stopped, and be
 // started again on its data as that was at any earlier moment. No message is lost in here.
 import { nextTimer } from "../../src/core/ledger/timers";
-import { Outbox } from "../../src/objects/ledger/outbox";
-import { LedgerReads } from "../../src/objects/ledger/reads";
-import { StoredLedger } from "../../src/objects/ledger/stored-ledger";
-import { LedgerWrites } from "../../src/objects/ledger/writes";
-import { shardOf } from "../../src/scheduling/shards";
-import { findUnreachable } from "../../src/scheduling/survey";
-import { FleetView } from "../../src/scheduling/view";
-import { Controller } from "../../src/scheduling/workloads/controller";
-import { Workloads } from "../../src/scheduling/workloads/workloads";
+import { shardOf } from "../../src/placement/shards";
+import { findUnreachable } from "../../src/placement/survey";
+import { FleetView } from "../../src/placement/view";
+import { Outbox } from "../../src/service/ledger/outbox";
+import { LedgerReads } from "../../src/service/ledger/reads";
+import { StoredLedger } from "../../src/service/ledger/stored-ledger";
+import { LedgerWrites } from "../../src/service/ledger/writes";
+import { Controller } from "../../src/workloads/controller";
+import { Workloads } from "../../src/workloads/workloads";
 import { MemoryStore } from "./memory-store";
 import { MemoryWorkloads } from "./workloads";
 

@@ -1,10 +1,10 @@
 import { setImmediate as settle } from "node:timers/promises";
 import { keyOf } from "../../src/core/pod/record";
-import { toSubmissions } from "../../src/hosts/submissions";
 import { parseDocuments } from "../../src/manifest/parse/documents";
 import { readManifests } from "../../src/manifest/read";
-import { createAndPlace, createPods } from "../../src/scheduling/pods";
-import { shardOf } from "../../src/scheduling/shards";
+import { toSubmissions } from "../../src/manifest/submissions";
+import { createAndPlace, createPods } from "../../src/placement/pods";
+import { shardOf } from "../../src/placement/shards";
 import { pod, times } from "../support/pods";
 import { Host } from "./host";
 import { checkBoundOnce, checkHealed } from "./invariants";

@@ -1,14 +1,14 @@
 // The production controller on maps, its users, and what it promises. The promises are counted here
 // from the nodes' own answers and records, with none of the controller's bookkeeping.
 import assert from "node:assert/strict";
-import { toSubmissions } from "../../src/hosts/submissions";
 import { patienceOf, readPolicy } from "../../src/manifest/kubernetes/policy";
 import { parseDocuments } from "../../src/manifest/parse/documents";
 import { readManifests } from "../../src/manifest/read";
-import { Controller } from "../../src/scheduling/workloads/controller";
-import { NO_PROGRESS } from "../../src/scheduling/workloads/record";
-import { toWish } from "../../src/scheduling/workloads/wish";
-import { Workloads } from "../../src/scheduling/workloads/workloads";
+import { toSubmissions } from "../../src/manifest/submissions";
+import { Controller } from "../../src/workloads/controller";
+import { NO_PROGRESS } from "../../src/workloads/record";
+import { toWish } from "../../src/workloads/wish";
+import { Workloads } from "../../src/workloads/workloads";
 import { workload } from "../support/pods";
 import { copy } from "./memory-store";
 import { Lost } from "./network";

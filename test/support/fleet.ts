@@ -1,7 +1,7 @@
 import { runDurableObjectAlarm, runInDurableObject } from "cloudflare:test";
 import { env } from "cloudflare:workers";
 import { onTestFinished, vi } from "vitest";
-import { shardOf } from "../../src/scheduling/shards";
+import { shardOf } from "../../src/placement/shards";
 import { api, newNode, restart } from "./api";
 import { times } from "./pods";
 

@@ -1,7 +1,7 @@
 import { runDurableObjectAlarm, runInDurableObject } from "cloudflare:test";
 import { env } from "cloudflare:workers";
 import { onTestFinished } from "vitest";
-import { shardOf } from "../../src/scheduling/shards";
+import { shardOf } from "../../src/placement/shards";
 import { api, restart, stopClock } from "./api";
 import { newFleet } from "./fleet";
 import { unwatched, workload } from "./pods";

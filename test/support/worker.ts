@@ -4,9 +4,9 @@
 export { TIMINGS } from "../../src/core/timings";
 export * from "../../src/index";
 export { default } from "../../src/index";
-export { TokenTable } from "../../src/objects/directory/token-table";
-export { tokensOf, writesOf } from "../../src/objects/env";
-export { IndexShard } from "../../src/objects/fleet/index-shard";
-export { LedgerReads } from "../../src/objects/ledger/reads";
-export { LedgerWrites } from "../../src/objects/ledger/writes";
-export { Directory } from "../../src/scheduling/directory";
+export { Directory } from "../../src/placement/directory";
+export { TokenTable } from "../../src/service/directory/token-table";
+export { tokensOf, writesOf } from "../../src/service/env";
+export { IndexShard } from "../../src/service/index/index-shard";
+export { LedgerReads } from "../../src/service/ledger/reads";
+export { LedgerWrites } from "../../src/service/ledger/writes";

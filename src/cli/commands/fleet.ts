@@ -45,7 +45,7 @@ export function addFleetCommands(program: Subcommand): void {
       "portledger apply -f match.yaml",
       "portledger apply -f deployment.yaml --keep --wait",
     )
-    .loads(async () => (await import("../fleet/apply")).apply);
+    .loads(async () => (await import("../../operations/apply")).apply);
 
   program
     .command("get")
@@ -68,7 +68,7 @@ export function addFleetCommands(program: Subcommand): void {
       "portledger get endpoints -l app=web --port http",
       "portledger get events --node vm-1 --port 8080 --watch",
     )
-    .loads(async () => (await import("../fleet/get")).get);
+    .loads(async () => (await import("../get")).get);
 
   const aboutOne = (name: string, which: Argument): Subcommand =>
     program
@@ -82,7 +82,7 @@ export function addFleetCommands(program: Subcommand): void {
     .argument("<name>", "a node, or a pod or workload as NAME or NAMESPACE/NAME")
     .prints("text", "json")
     .examples("portledger describe pod web", "portledger describe node vm-1")
-    .loads(async () => (await import("../fleet/describe")).describe);
+    .loads(async () => (await import("../describe")).describe);
 
   aboutOne("delete", kind("node", "pod", "workload").argOptional())
     .description("delete pods, nodes or workloads, by name or by the files that were applied")
@@ -98,7 +98,7 @@ export function addFleetCommands(program: Subcommand): void {
       "portledger delete -f web.yaml --node vm-1",
       "portledger delete node vm-1 --force",
     )
-    .loads(async () => (await import("../fleet/delete")).remove);
+    .loads(async () => (await import("../../operations/delete")).remove);
 
   program
     .command("label")
@@ -107,7 +107,7 @@ export function addFleetCommands(program: Subcommand): void {
     .argument("<changes...>", "KEY=VALUE sets a label, and KEY- removes it")
     .prints("text", "json")
     .examples("portledger label vm-1 zone=a tier-")
-    .loads(async () => (await import("../fleet/change")).label);
+    .loads(async () => (await import("../../operations/change")).label);
 
   program
     .command("who")
@@ -116,7 +116,7 @@ export function addFleetCommands(program: Subcommand): void {
     .option("--node <name>", "on this node, with the port's history; by default on all")
     .prints("text", "json")
     .examples("portledger who 8080", "portledger who 53/udp --node vm-1")
-    .loads(async () => (await import("../fleet/describe")).who);
+    .loads(async () => (await import("../describe")).who);
 
   for (const [name, description] of [
     ["cordon", "keep placement and binding away from nodes"],
@@ -128,6 +128,6 @@ export function addFleetCommands(program: Subcommand): void {
       .argument("<nodes...>")
       .prints("text", "json")
       .examples(`portledger ${name} vm-1`)
-      .loads(async () => (await import("../fleet/change"))[name]);
+      .loads(async () => (await import("../../operations/change"))[name]);
   }
 }

@@ -41,7 +41,7 @@ export function addPortCommands(program: Subcommand): void {
       "kubectl get nodes,pods,services -A -o yaml > cluster.yaml",
       "helm template ./chart | portledger check --cluster cluster.yaml -",
     )
-    .loads(async () => (await import("../check/check")).checkFiles);
+    .loads(async () => (await import("../check")).checkFiles);
 
   program
     .command("compose")
@@ -56,7 +56,7 @@ export function addPortCommands(program: Subcommand): void {
       "portledger compose --remap -f compose.ci.yaml up -d --wait",
       "portledger compose down",
     )
-    .loads(async () => (await import("../compose/compose")).compose);
+    .loads(async () => (await import("../../local/compose/compose")).compose);
 
   claiming(program.command("claim"))
     .description("claim ports until they are released")
@@ -67,7 +67,7 @@ export function addPortCommands(program: Subcommand): void {
       "portledger claim match-42 --node vm-1 --port game/tcp+udp,pool=7000-7999",
       "portledger claim relay --node vm-1 --port rtp=49152-65535/udp --ttl 1h",
     )
-    .loads(async () => (await import("../ports/claim")).claim);
+    .loads(async () => (await import("../../local/claim")).claim);
 
   program
     .command("release")
@@ -79,7 +79,7 @@ export function addPortCommands(program: Subcommand): void {
     .option("--force", "free the ports even if the host still has the pod")
     .prints("text", "json")
     .examples("portledger release match-42 --node vm-1")
-    .loads(async () => (await import("../ports/claim")).release);
+    .loads(async () => (await import("../../local/claim")).release);
 
   claiming(program.command("run"))
     .description("lease ports for as long as a command runs")
@@ -90,5 +90,5 @@ export function addPortCommands(program: Subcommand): void {
     .examples(
       "portledger run --node vm-1 --port http -- sh -c 'exec ./server --port $PORTLEDGER_PORT_HTTP'",
     )
-    .loads(async () => (await import("../ports/run")).run);
+    .loads(async () => (await import("../../local/run")).run);
 }

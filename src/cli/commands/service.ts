@@ -49,7 +49,7 @@ export function addServiceCommands(program: Subcommand): void {
       "portledger serve --host 0.0.0.0 --tls-cert tls.crt --tls-key tls.key",
       "portledger serve --cluster s3://ledger/prod --peer-address 10.0.0.1:7000",
     )
-    .loads(async () => (await import("../serve/serve")).serve);
+    .loads(async () => (await import("../../serve/serve")).serve);
 
   program
     .command("agent")
@@ -88,7 +88,7 @@ export function addServiceCommands(program: Subcommand): void {
       "portledger agent --manifests /etc/portledger/pods --out /etc/kubernetes/manifests",
     )
     .hook("preAction", saveMemory)
-    .loads(async () => (await import("../agent/agent")).agent);
+    .loads(async () => (await import("../../agent/agent")).agent);
 
   program
     .command("kube-sync")
@@ -111,7 +111,7 @@ export function addServiceCommands(program: Subcommand): void {
       "portledger kube-sync",
       "portledger kube-sync --webhook 0.0.0.0:8443 --tls-cert tls.crt --tls-key tls.key --audit",
     )
-    .loads(async () => (await import("../kube-sync/kube-sync")).kubeSync);
+    .loads(async () => (await import("../../kube-sync/kube-sync")).kubeSync);
 
   const token = program.command("token").description("make, list and revoke role tokens");
 
@@ -148,7 +148,7 @@ export function addServiceCommands(program: Subcommand): void {
     .argument("[file]", "standard output if left out")
     .option("-f, --file <file>", "the same as the argument")
     .examples("portledger export backup.jsonl")
-    .loads(async () => (await import("../backup/export")).exportAll);
+    .loads(async () => (await import("../../operations/backup/export")).exportAll);
 
   program
     .command("import")
@@ -159,5 +159,5 @@ export function addServiceCommands(program: Subcommand): void {
     .option("--overwrite", "replace pods and nodes that differ from the backup")
     .option("--dry-run", "only check the file, and whether it clashes with what is here")
     .examples("PORTLEDGER_URL=https://new.example.com portledger import backup.jsonl")
-    .loads(async () => (await import("../backup/import")).importAll);
+    .loads(async () => (await import("../../operations/backup/import")).importAll);
 }

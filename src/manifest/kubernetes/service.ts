@@ -1,9 +1,9 @@
 import * as z from "zod";
-import type { NodePorts } from "../../core/check/node-ports";
 import type { JsonObject } from "../../core/json";
 import { LIMITS } from "../../core/limits";
 import type { Location } from "../../core/location";
 import { ANY_ADDRESS, LAST_PORT } from "../../core/ports/claim";
+import type { NodePorts } from "../../core/ports/node-ports";
 import type { ReadContext } from "../context";
 import { protocol, wholeNumber } from "../fields";
 

@@ -1,0 +1,49 @@
+// What the host has to offer: its address, and as much of the machine as its kubelet would grant.
+
+import { readFileSync } from "node:fs";
+import { cpus, networkInterfaces, totalmem } from "node:os";
+import type { JsonObject } from "../core/json";
+import { parseMilli } from "../core/quantity";
+import { ifPossible } from "../host/terminal";
+
+/** Of the interface with the default route. */
+export function hostAddress(): string | undefined {
+  const routes = ifPossible(() => readFileSync("/proc/net/route", "utf8")) ?? "";
+  const [, device = ""] = /^(\S+)\s+00000000\s/m.exec(routes) ?? [];
+  const all = ifPossible(networkInterfaces) ?? {};
+  const usable = [...(all[device] ?? []), ...Object.values(all).flat()].filter(
+    (each) => each && !each.internal && !each.scopeid,
+  );
+  return (usable.find((each) => each?.family === "IPv4") ?? usable[0])?.address;
+}
+
+/** Without `config`, the host has no kubelet. One that says nothing has a kubelet's defaults. */
+export function allocatableOf(config: JsonObject | undefined): Record<string, string> {
+  const [cores, memory] = [cpus().length, totalmem()];
+  if (!config) return { cpu: `${cores}`, memory: `${memory}` };
+  const {
+    kubeReserved,
+    systemReserved,
+    evictionHard,
+    mergeDefaultEvictionSettings,
+    maxPods,
+    podsPerCore,
+    reservedSystemCPUs,
+  } = Object(config);
+  const milli = (amount: unknown): number => Number(parseMilli(`${amount ?? 0}`) ?? 0);
+  const reserved = (name: string): number =>
+    milli(kubeReserved?.[name]) + milli(systemReserved?.[name]);
+  const threshold = `${evictionHard?.["memory.available"] ?? (evictionHard && !mergeDefaultEvictionSettings ? 0 : "100Mi")}`;
+  const forEviction = threshold.endsWith("%")
+    ? ((Number.parseFloat(threshold) % 100) * memory) / 100
+    : milli(threshold) / 1000;
+  const ownCores = `${reservedSystemCPUs ?? ""}`.split(",").reduce((sum, range) => {
+    const [first = 0, last = first] = range.split("-").map(Number);
+    return range ? sum + last - first + 1 : sum;
+  }, 0);
+  return {
+    cpu: `${Math.max(0, 1000 * cores - (1000 * ownCores || reserved("cpu")))}m`,
+    memory: `${Math.max(0, Math.floor(memory - reserved("memory") / 1000 - forEviction))}`,
+    pods: `${Math.min(Number(maxPods) || 110, Number(podsPerCore) * cores || Number.POSITIVE_INFINITY)}`,
+  };
+}

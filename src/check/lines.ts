@@ -1,0 +1,54 @@
+// Ties the results of a check back to the input.
+
+import { spend } from "../core/budget";
+import type { FileLine } from "../core/errors";
+import { holderName } from "../core/pod/holder";
+import { keyOf } from "../core/pod/record";
+import type { Claimant } from "../core/pod/workload";
+import { overlap } from "../core/ports/claim";
+import type { NodePorts } from "../core/ports/node-ports";
+import { reservationName } from "../core/ports/node-ports";
+import type { Claim, Result } from "../core/values";
+
+export interface Traced {
+  workload: Claimant;
+  result: Result;
+  /** For each conflict, its holder, if that is in the input. */
+  holders?: (Claimant | undefined)[];
+}
+
+/** Gives each result, conflict and holder its file and line. */
+export function trace(pods: readonly Traced[], services: readonly NodePorts[]): void {
+  const holders = new Map<string, Claimant>(services.map((each) => [reservationName(each), each]));
+  for (const { workload, result } of pods) {
+    if (result.admitted && result.state !== "Ended")
+      holders.set(`${result.node} ${keyOf(result)}`, workload).set(keyOf(result), workload);
+  }
+  for (const pod of pods) {
+    const { workload, result } = pod;
+    // Replicas that are refused alike share their conflicts.
+    result.conflicts = result.conflicts.map((each) => ({ ...each }));
+    pod.holders = result.conflicts.map((conflict) => {
+      const key = conflict.holder.kind === "Listener" ? "" : holderName(conflict.holder);
+      const holder = holders.get(`${result.node} ${key}`) ?? holders.get(key);
+      Object.assign(conflict, lineOf(workload, conflict));
+      conflict.holder = { ...conflict.holder, ...(holder && lineOf(holder, conflict)) };
+      return holder;
+    });
+    const { file, line } = result.conflicts[0] ?? workload.where.fileLine;
+    Object.assign(result, { file, line });
+  }
+}
+
+function lineOf({ claimLocations, where }: Claimant, conflict: Claim): FileLine {
+  spend(claimLocations.length / 4);
+  const { hostPort, protocol } = conflict;
+  const exact = claimLocations.find(({ claim }) => overlap(claim, conflict));
+  // Two nodePorts clash whatever their protocols.
+  return (
+    exact ??
+    claimLocations.find(
+      ({ claim }) => claim.hostPort === hostPort && claim.protocol !== protocol,
+    ) ?? { where }
+  ).where.fileLine;
+}

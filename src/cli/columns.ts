@@ -1,0 +1,130 @@
+import type { FleetPort, LedgerEvent, StoredNode, StoredPod } from "../client";
+import { holderName } from "../core/pod/holder";
+import { keyOf } from "../core/pod/record";
+import { describeClaim, describeClaims } from "../core/ports/claim";
+import type { Endpoint } from "../core/values";
+import type { StoredWorkload, WorkloadStatus } from "../protocol/schemas";
+import { age, conditionsOf, desiredOf, faringOf, labelsOf, rolloutOf } from "../protocol/wording";
+
+export type Column<Item> = [
+  title: string,
+  cell: (item: Item) => string | number | undefined,
+  wide?: "wide",
+];
+export type NodeEvent = LedgerEvent & { node: string };
+
+export const ago = (time: string | undefined): string => age(time, Date.now());
+
+export function pairs(record: unknown): string {
+  return Object.entries(Object(record))
+    .map(([key, value]) => `${key}=${value}`)
+    .join(",");
+}
+
+export function yesOrNo(value: boolean | undefined): string | undefined {
+  return value === undefined ? undefined : value ? "yes" : "no";
+}
+
+export const NODE_COLUMNS: Column<StoredNode>[] = [
+  ["NAME", ({ metadata }) => metadata.name],
+  ["STATUS", (node) => conditionsOf(node).join(",") || "Ready"],
+  ["PODS", ({ status }) => status.pods?.holding],
+  ["WAITING", ({ status }) => status.pods?.waiting],
+  ["AGE", ({ metadata }) => ago(metadata.creationTimestamp)],
+  [
+    "POOLS",
+    ({ status }) =>
+      status.pools
+        ?.map(({ name, used, first, last }) => `${name}:${used}/${last - first + 1}`)
+        .join(","),
+    "wide",
+  ],
+  ["LABELS", (node) => pairs(labelsOf(node)), "wide"],
+];
+
+export const POD_COLUMNS: Column<StoredPod>[] = [
+  ["NAMESPACE", ({ metadata }) => metadata.namespace],
+  ["NAME", ({ metadata }) => metadata.name],
+  ["NODE", ({ spec }) => spec.nodeName],
+  ["STATE", ({ status }) => status.state],
+  ["PORTS", ({ status }) => (status.ports.length > 0 ? describeClaims(status.ports) : undefined)],
+  ["READY", (pod) => yesOrNo(faringOf(pod).ready)],
+  ["RESTARTS", (pod) => faringOf(pod).restarts],
+  ["REASON", (pod) => pod.status.reason ?? faringOf(pod).waiting],
+  ["AGE", ({ metadata }) => ago(metadata.creationTimestamp)],
+  ["SOURCE", ({ status }) => status.source, "wide"],
+  ["UID", ({ metadata }) => metadata.uid, "wide"],
+  ["MESSAGE", ({ status }) => status.message ?? status.warnings?.[0], "wide"],
+];
+
+export const WORKLOAD_COLUMNS: Column<StoredWorkload>[] = [
+  ["NAMESPACE", ({ metadata }) => metadata.namespace],
+  ["NAME", ({ metadata }) => metadata.name],
+  ["KIND", ({ kind }) => kind],
+  ["READY", (workload) => `${workload.status.readyReplicas}/${desiredOf(workload)}`],
+  ["UP-TO-DATE", ({ status }) => status.updatedReplicas],
+  ["AVAILABLE", ({ status }) => status.availableReplicas],
+  ["STATUS", (workload) => rolloutOf(workload).word],
+  ["AGE", ({ metadata }) => ago(metadata.creationTimestamp)],
+  ["VERSION", ({ status }) => status.version, "wide"],
+  ["MESSAGE", (workload) => rolloutOf(workload).message, "wide"],
+];
+
+export const CONDITION_COLUMNS: Column<WorkloadStatus["conditions"][number]>[] = [
+  ["TYPE", ({ type }) => type],
+  ["STATUS", ({ status }) => status],
+  ["REASON", ({ reason }) => reason],
+  ["AGE", ({ lastTransitionTime }) => ago(lastTransitionTime)],
+  ["MESSAGE", ({ message }) => message],
+];
+
+export const ENDPOINT_COLUMNS: Column<Endpoint>[] = [
+  ["NAMESPACE", ({ namespace }) => namespace],
+  ["NAME", ({ name }) => name],
+  ["NODE", ({ node }) => node],
+  ["ADDRESS", ({ address }) => address],
+  [
+    "PORTS",
+    ({ ports }) =>
+      ports.map((port) => `${port.name ? `${port.name}=` : ""}${describeClaim(port)}`).join(","),
+  ],
+  ["LABELS", ({ labels }) => pairs(labels), "wide"],
+];
+
+export const PORT_COLUMNS: Column<FleetPort>[] = [
+  ["NODE", ({ node }) => node],
+  ["PORT", describeClaim],
+  ["KIND", ({ holder }) => holder.kind],
+  ["HOLDER", ({ holder }) => holderName(holder)],
+  ["SOURCE", ({ holder }) => holder.source],
+  ["STATE", ({ holder }) => holder.state],
+  ["AGE", ({ holder }) => ago(holder.since)],
+  ["NAME", ({ name }) => name, "wide"],
+  ["EXPIRES", ({ holder }) => holder.expiresAt, "wide"],
+];
+
+export const EVENT_COLUMNS: Column<NodeEvent>[] = [
+  ["AGE", ({ lastTimestamp }) => ago(lastTimestamp)],
+  ["NODE", ({ node }) => node],
+  ["TYPE", ({ type }) => type],
+  ["REASON", ({ reason, count }) => (count > 1 ? `${reason} (x${count})` : reason)],
+  [
+    "OBJECT",
+    ({ involvedObject: { namespace, name } }) => (namespace ? keyOf({ namespace, name }) : name),
+  ],
+  ["REVISION", ({ revision }) => revision, "wide"],
+  ["MESSAGE", ({ message }) => message],
+];
+
+/** The titles, and then a row for each item. */
+export function toRows<Item>(
+  columns: readonly Column<Item>[],
+  items: readonly Item[],
+  wide = false,
+): string[][] {
+  const shown = columns.filter(([, , only]) => wide || !only);
+  return [
+    shown.map(([title]) => title),
+    ...items.map((item) => shown.map(([, cell]) => `${cell(item) ?? ""}` || "-")),
+  ];
+}

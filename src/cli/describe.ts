@@ -1,0 +1,165 @@
+import { type Client, collect, type LedgerEvent } from "../client";
+import type { JsonObject } from "../core/json";
+import { objectsIn } from "../core/json";
+import { keyOf } from "../core/pod/record";
+import { describeClaim } from "../core/ports/claim";
+import { connect } from "../host/connect";
+import { EXIT, paint, print, printJson, printTable } from "../host/terminal";
+import { findPod, fromEach, nodeNames, podName } from "../operations/lookup";
+import { conditionsOf, desiredOf, faringOf, labelsOf, rolloutOf } from "../protocol/wording";
+import {
+  ago,
+  CONDITION_COLUMNS,
+  type Column,
+  EVENT_COLUMNS,
+  POD_COLUMNS,
+  PORT_COLUMNS,
+  pairs,
+  toRows,
+  yesOrNo,
+} from "./columns";
+import { parsePort, readPorts } from "./get";
+
+const LATEST_EVENTS = 15;
+
+interface Flags {
+  node?: string;
+  namespace: string;
+  output: string;
+}
+
+export async function describe(kind: string, name: string, flags: Flags): Promise<number> {
+  const describeOne = { node: describeNode, workload: describeWorkload }[kind] ?? describePod;
+  await describeOne(connect(), name, flags);
+  return EXIT.fine;
+}
+
+async function describePod(client: Client, written: string, flags: Flags): Promise<void> {
+  const { node, pod } = await findPod(client, podName(written, flags.namespace), flags.node);
+  if (flags.output === "json") return printJson(pod);
+  const { metadata, status } = pod;
+  const { ready, restarts, waiting } = faringOf(pod);
+  printFields({
+    Name: keyOf(metadata),
+    Node: node ?? "none",
+    State: `${status.state} (phase ${status.phase})`,
+    Ready: yesOrNo(ready),
+    Restarts: restarts?.toString(),
+    Waiting: waiting,
+    Reason: status.reason,
+    Message: status.message,
+    Warning: status.warnings?.join("; "),
+    Ports: status.ports
+      .map((port) => `${port.name ? `${port.name} ` : ""}${describeClaim(port)}`)
+      .join(", "),
+    Expires: status.expiresAt,
+    Source: status.source,
+    "Kept by":
+      status.workload &&
+      `${status.workload.kind} ${status.workload.name} (version ${status.workload.version})`,
+    "Reported by": status.reporters?.join(", "),
+    Labels: pairs(labelsOf(pod)),
+    Created: `${metadata.creationTimestamp} (${ago(metadata.creationTimestamp)} ago)`,
+    UID: metadata.uid,
+  });
+  if (!node) return;
+  const isOwn = ({ involvedObject: about }: LedgerEvent): boolean =>
+    about.name === metadata.name && about.namespace === metadata.namespace;
+  printEvents("Events", node, (await collect(client.events(node))).filter(isOwn));
+}
+
+async function describeWorkload(client: Client, written: string, flags: Flags): Promise<void> {
+  const workload = await client.getWorkload(podName(written, flags.namespace));
+  if (flags.output === "json") return printJson(workload);
+  const { kind, metadata, spec, status } = workload;
+  const { metadata: own = {}, spec: { containers = [] } = {} } = Object(spec.template);
+  const { type, rollingUpdate } = Object(spec.strategy ?? spec.updateStrategy);
+  printFields({
+    Name: keyOf(metadata),
+    Kind: kind,
+    Status: rolloutOf(workload).word,
+    Replicas: `${desiredOf(workload)} desired, ${status.replicas} in all, ${status.updatedReplicas} up to date, ${status.readyReplicas} ready, ${status.availableReplicas} available`,
+    Strategy: [type, pairs(rollingUpdate)].filter(Boolean).join(" "),
+    Version: status.version,
+    Images: containers.map(({ image }: JsonObject) => image).join(", "),
+    "Pod labels": pairs(own.labels),
+    Warning: status.warnings?.join("; "),
+    Created: `${metadata.creationTimestamp} (${ago(metadata.creationTimestamp)} ago)`,
+  });
+  printSection("Conditions", CONDITION_COLUMNS, status.conditions);
+  const pods = await fromEach(await nodeNames(client), async (node) =>
+    (await collect(client.pods(node, { live: true }))).filter(
+      (pod) =>
+        pod.metadata.namespace === metadata.namespace &&
+        pod.status.workload?.name === metadata.name,
+    ),
+  );
+  printSection("Pods", POD_COLUMNS, pods, "NAMESPACE");
+}
+
+async function describeNode(client: Client, name: string, { output }: Flags): Promise<void> {
+  const node = await client.getNode(name);
+  if (output === "json") return printJson(node);
+  const { metadata, spec, status } = node;
+
+  printFields({
+    Name: metadata.name,
+    Status: conditionsOf(node).join(", ") || "Ready",
+    "Quarantined until": status.quarantinedUntil,
+    Warnings: status.warnings?.join("; "),
+    Labels: pairs(labelsOf(node)),
+    Taints: objectsIn(spec.taints)
+      .map(({ key, value, effect }) => `${key}${value ? `=${value}` : ""}:${effect}`)
+      .join(", "),
+    Addresses:
+      objectsIn(status.addresses)
+        .map(({ address }) => address)
+        .join(", ") || status.reportedAddress,
+    Allocatable: pairs(status.allocatable),
+    Pools: status.pools
+      ?.map(({ name, first, last, used }) => `${name} ${first}-${last} (${used} used)`)
+      .join(", "),
+    Reporters: status.reporters
+      ?.map(({ name, observedAt }) => `${name} (${ago(observedAt)} ago)`)
+      .join(", "),
+  });
+  printSection("Ports", PORT_COLUMNS, await readPorts(client, { node: name }));
+  printSection("Pods", POD_COLUMNS, await collect(client.pods(name)));
+  printEvents("Events", name, await collect(client.events(name)));
+}
+
+export async function who(written: string, { node, output }: Flags): Promise<number> {
+  const client = connect();
+  const { port, protocol } = parsePort(written);
+  const items = await readPorts(client, { node, port, protocol });
+  if (output === "json") {
+    printJson({ apiVersion: "v1", kind: "PortList", metadata: {}, items });
+    return EXIT.fine;
+  }
+  if (items.length > 0) printTable(toRows(PORT_COLUMNS, items));
+  else printTable([[`Nobody holds port ${written} on ${node ?? "any node"}.`]]);
+  if (node) printEvents("History", node, await collect(client.events(node, { port })));
+  return EXIT.fine;
+}
+
+function printFields(fields: Record<string, string | undefined>): void {
+  printTable(
+    Object.entries(fields).flatMap(([title, value]) => (value ? [[`${title}:`, value]] : [])),
+  );
+}
+
+function printEvents(title: string, node: string, events: readonly LedgerEvent[]): void {
+  const latest = events.slice(-LATEST_EVENTS).map((event) => ({ node, ...event }));
+  printSection(title, EVENT_COLUMNS, latest);
+}
+
+function printSection<Item>(
+  title: string,
+  columns: readonly Column<Item>[],
+  items: readonly Item[],
+  known = "NODE",
+): void {
+  print(`\n${paint("bold", `${title}:`)}${items.length > 0 ? "" : " none"}`);
+  const shown = columns.filter(([name]) => name !== known);
+  if (items.length > 0) printTable(toRows(shown, items));
+}

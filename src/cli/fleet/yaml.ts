@@ -1,8 +1,0 @@
-import { dump } from "js-yaml";
-import { printable, toJson } from "../terminal";
-
-export function toYaml(value: unknown): string {
-  const plain = dump(value, { skipInvalid: true, noRefs: true }).trimEnd();
-  // Only in double quotes can a character be escaped, and JSON is YAML that has them throughout.
-  return plain.replace(/[^\n]+/g, printable) === plain ? plain : toJson(value, 2);
-}

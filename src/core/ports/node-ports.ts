@@ -1,0 +1,79 @@
+// A Service's fixed nodePort is open on every node, and the cluster gives each number out once.
+
+import type { Reservation } from "../node";
+import { DEFAULT_SOURCE } from "../pod/origin";
+import { keyOf } from "../pod/record";
+import { toResult } from "../pod/result";
+import type { Claimant, Workload } from "../pod/workload";
+import { describeWorkload } from "../pod/workload";
+import { describeHold } from "../rules/host-ports";
+import { abridge } from "../text";
+import type { Conflict, Result } from "../values";
+import { describeClaim } from "./claim";
+import { PortIndex } from "./port-index";
+
+export interface NodePorts extends Claimant {
+  /** The cluster has it already. */
+  given?: boolean;
+}
+
+export interface JudgedServices {
+  /** For every node. Each is named by `reservationName`. */
+  reservations: Reservation[];
+  refused: { service: NodePorts; result: Result }[];
+}
+
+export function reservationName(service: NodePorts): string {
+  return `a nodePort of ${describeWorkload(service)}`;
+}
+
+/** `running` are the pods that hold their ports already. */
+export function judgeNodePorts(
+  services: readonly NodePorts[],
+  running: readonly Workload[],
+): JudgedServices {
+  const judged: JudgedServices = { reservations: [], refused: [] };
+  if (services.length === 0) return judged;
+  // A later version of a Service takes the place of an earlier one.
+  const latest = [...new Map(services.map((each) => [keyOf(each), each])).values()];
+  const pods = running.reduce(
+    (index, pod, serial) => index.with(serial, pod.demand.claims, pod),
+    new PortIndex<Workload>(),
+  );
+  const taken = new Map<number, NodePorts>();
+  for (const service of latest.sort((a, b) => Number(b.given ?? 0) - Number(a.given ?? 0))) {
+    const { namespace, name } = service;
+    const ports = service.claimLocations.map(({ claim }) => claim);
+    const conflicts = ports.flatMap((claim): Conflict | [] => {
+      const other = taken.get(claim.hostPort);
+      if (other) return { ...claim, holder: { kind: "Reservation", name: reservationName(other) } };
+      const pod = pods.conflicting(claim, 1)[0]?.owner;
+      return pod
+        ? {
+            ...claim,
+            holder: {
+              kind: "Pod",
+              namespace: pod.namespace,
+              name: pod.name,
+              source: DEFAULT_SOURCE,
+            },
+          }
+        : [];
+    });
+    if (conflicts.length === 0 || service.given) {
+      for (const { hostPort } of ports) taken.set(hostPort, service);
+      judged.reservations.push({ name: reservationName(service), claims: ports });
+      continue;
+    }
+    const message = abridge(
+      conflicts.map((each) => `nodePort ${describeClaim(each)} is ${describeHold(each.holder)}`),
+      5,
+      "; ",
+    );
+    const result = toResult({ namespace, name, state: "Refused", ports, warnings: [] }, [
+      { reason: "HostPortConflict", message, conflicts },
+    ]);
+    judged.refused.push({ service, result });
+  }
+  return judged;
+}

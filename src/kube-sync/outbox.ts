@@ -1,0 +1,77 @@
+// Sends each node that is due, at once, and one call at a time for a node.
+
+import { ApiError, sleep } from "../client/transport";
+import { log, Troubles } from "../host/log";
+import { reasonOf } from "../host/terminal";
+import { isBadNode } from "../operations/lookup";
+
+const AT_ONCE = 16;
+/** While the service is away, one node is tried this often. */
+const PROBE_MS = 500;
+const BAD_NODE_MS = 5_000;
+
+export class Outbox {
+  /** Changes go before heartbeats. */
+  private readonly due = { urgent: new Set<string>(), routine: new Set<string>() };
+  private readonly underWay = new Map<string, Promise<void>>();
+  private readonly troubles = new Troubles("error");
+  failing = false;
+
+  constructor(
+    private readonly send: (node: string) => Promise<void>,
+    private readonly onRecovery: () => void,
+    private readonly stopped: AbortSignal,
+  ) {}
+
+  add(node: string, priority: "urgent" | "routine" = "urgent"): void {
+    this.due[priority].add(node);
+    // After the caller is done, since a report of half a list would free ports.
+    queueMicrotask(() => this.pump());
+  }
+
+  private pump(): void {
+    for (const queue of [this.due.urgent, this.due.routine]) {
+      for (const node of queue) {
+        if (this.stopped.aborted || this.underWay.size >= (this.failing ? 1 : AT_ONCE)) return;
+        if (this.underWay.has(node)) continue;
+        this.due.urgent.delete(node);
+        this.due.routine.delete(node);
+        const done = (): void => {
+          this.underWay.delete(node);
+          this.pump();
+        };
+        this.underWay.set(node, this.attempt(node).finally(done));
+      }
+    }
+  }
+
+  private async attempt(node: string): Promise<void> {
+    try {
+      await this.send(node);
+      if (!this.failing) return;
+      log("info", "the service answers again");
+      this.troubles.set([]);
+      this.failing = false;
+      this.onRecovery();
+    } catch (error) {
+      if (this.stopped.aborted) return;
+      if (isAboutOneNode(error)) {
+        log("error", `node ${node}: ${reasonOf(error)}`);
+        if (isBadNode(error)) setTimeout(() => this.add(node), BAD_NODE_MS).unref();
+        return;
+      }
+      this.troubles.set([`the service: ${reasonOf(error).slice(0, 300)}`]);
+      this.failing = true;
+      await sleep(PROBE_MS, this.stopped);
+      this.due.urgent.add(node);
+    }
+  }
+}
+
+/** It must not hold up the other nodes. */
+export function isAboutOneNode(error: unknown): boolean {
+  return (
+    isBadNode(error) ||
+    (error instanceof ApiError && [400, 404, 413, 422].includes(error.status.code))
+  );
+}

@@ -1,0 +1,166 @@
+// Admission reviews, as both the service's webhook and that of kube-sync read and answer them.
+
+import * as z from "zod";
+import { isObject } from "../../core/json";
+import type { Location } from "../../core/location";
+import type { PodName } from "../../core/pod/record";
+import type { Result } from "../../core/values";
+import { claimsNothing, getsNone } from "./annotated-ports";
+import type { ExistingPod } from "./existing-pod";
+import { claimsOfExisting, existingPodSchema, MIRROR_ANNOTATION } from "./existing-pod";
+import { PORTS_ANNOTATION } from "./pod-schema";
+
+const envelope = {
+  apiVersion: z.literal("admission.k8s.io/v1"),
+  kind: z.literal("AdmissionReview"),
+};
+
+export const reviewSchema = z.looseObject({
+  ...envelope,
+  request: z.looseObject({
+    uid: z.string().max(253),
+    operation: z.string(),
+    resource: z.looseObject({ group: z.string().optional(), resource: z.string() }),
+    subResource: z.string().optional(),
+    namespace: z.string().optional(),
+    name: z.string().optional(),
+    dryRun: z.boolean().nullish(),
+    object: z.unknown().optional(),
+    oldObject: z.unknown().optional(),
+  }),
+});
+
+export const verdictSchema = z.object({
+  ...envelope,
+  response: z.object({
+    uid: z.string(),
+    allowed: z.boolean(),
+    status: z.object({ code: z.int(), reason: z.string(), message: z.string() }).optional(),
+    warnings: z.array(z.string()).optional(),
+  }),
+});
+
+const text = z.string().optional();
+
+const bindingSchema = z.looseObject({
+  metadata: z
+    .looseObject({
+      name: text,
+      namespace: text,
+      uid: text,
+      annotations: z.record(z.string(), z.string()).nullish(),
+    })
+    .optional(),
+  target: z.looseObject({ name: text }).optional(),
+});
+
+export type ReviewRequest = z.output<typeof reviewSchema>["request"];
+export type ReviewAnswer = z.output<typeof verdictSchema>;
+
+/** Without a uid, it is for whichever pod has the name. */
+export interface Binding extends PodName {
+  uid?: string;
+  node?: string;
+  /** They land on the pod. */
+  annotations?: Record<string, string>;
+}
+
+/** What the request may put on a node. Neither is set if it is no business of ours. */
+export function subjectOf(
+  request: ReviewRequest,
+  where: Location,
+): { pod?: ExistingPod; binding?: Binding } {
+  if (request.operation !== "CREATE" || request.resource.group) return {};
+  const resource = [request.resource.resource, request.subResource].filter(Boolean).join("/");
+  const { metadata } = Object(request.object);
+  const namespace = request.namespace || metadata?.namespace || "default";
+  if (resource === "pods/binding" || resource === "bindings") {
+    const { metadata: own, target } = where.parse(bindingSchema, request.object);
+    const name = request.name || own?.name || "";
+    return {
+      binding: {
+        namespace: `${namespace}`,
+        name,
+        uid: own?.uid || undefined,
+        node: target?.name,
+        annotations: own?.annotations ?? undefined,
+      },
+    };
+  }
+  if (resource !== "pods") return {};
+  const name = metadata?.name || request.name || request.uid;
+  const pod = where.parse(existingPodSchema, {
+    ...Object(request.object),
+    metadata: { ...metadata, namespace, name },
+  });
+  // A mirror only tells of a pod that runs already.
+  return pod.metadata.annotations?.[MIRROR_ANNOTATION] === undefined ? { pod } : {};
+}
+
+/** For kubectl to show: of a pod, or of a workload's template, whose pods no person creates. */
+export function warningsOn(request: ReviewRequest, picksHere: boolean): string[] {
+  const { operation, resource, subResource, object, oldObject } = request;
+  if (subResource || !isObject(object) || resource.resource === "bindings") return [];
+  const isPod = resource.resource === "pods";
+  const written = (of: unknown): unknown => Object(of).metadata?.annotations?.[PORTS_ANNOTATION];
+  if (isPod && operation === "UPDATE")
+    return written(object) === written(oldObject)
+      ? []
+      : [`editing ${PORTS_ANNOTATION} takes no port; the pod keeps what it was created with`];
+  const { jobTemplate, template } = Object(object.spec);
+  const { metadata, spec } = Object(isPod ? object : (jobTemplate?.spec?.template ?? template));
+  const pod = existingPodSchema.safeParse({
+    metadata: { name: "pod", annotations: metadata?.annotations },
+    spec,
+  }).data;
+  if (!pod) return [];
+  const { picks, warnings } = claimsOfExisting(pod);
+  const misplaced = !isPod && written(object) && !written(pod);
+  const ports = pod.spec?.containers?.flatMap((each) => each.ports ?? []) ?? [];
+  const declared = new Set(ports.map(({ name }) => name));
+  return [
+    ...(misplaced ? [claimsNothing("it belongs in the pod template")] : []),
+    ...warnings,
+    ...picks.flatMap((pick) => {
+      if (!picksHere) return getsNone(pick, "only the webhook of kube-sync picks ports");
+      return declared.has(pick.name)
+        ? `the container port ${pick.name} stays a fixed host port beside the picked one; leave it out`
+        : [];
+    }),
+  ];
+}
+
+export interface Ruling {
+  refusal?: { code: number; reason: string; message: string };
+  warnings?: string[];
+}
+
+export function refusalOf(result: Result | undefined): Ruling["refusal"] {
+  if (!result || result.admitted) return undefined;
+  return { code: 409, reason: "Conflict", message: `${result.reason}: ${result.message}` };
+}
+
+const MOST_WARNINGS = 10;
+
+/** With `audit`, a refusal is only a warning. */
+export function toAnswer(
+  { uid }: ReviewRequest,
+  { refusal, warnings = [] }: Ruling,
+  audit = false,
+): ReviewAnswer {
+  const status = audit ? undefined : refusal;
+  const told =
+    refusal && audit
+      ? [`Portledger would have refused this pod: ${refusal.message}`, ...warnings]
+      : warnings;
+
+  // The API server drops a warning that has a control character.
+  const lines = told
+    .slice(0, MOST_WARNINGS)
+    .map((each) => each.replace(/[^ -~]+/g, " ").slice(0, 1000));
+  return {
+    apiVersion: "admission.k8s.io/v1",
+    kind: "AdmissionReview",
+    response: { uid, allowed: !status, status, warnings: lines.length > 0 ? lines : undefined },
+  };
+}

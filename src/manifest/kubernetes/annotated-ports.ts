@@ -1,0 +1,107 @@
+// What the annotations of an existing pod claim. Kubernetes lets any text through, so a fault is a
+// warning, and claims nothing.
+
+import { isOverBudget, spend } from "../../core/budget";
+import { StatusError } from "../../core/errors";
+import type { JsonObject } from "../../core/json";
+import { Location } from "../../core/location";
+import { LAST_PORT } from "../../core/ports/claim";
+import type { PortPick } from "../../core/ports/pick";
+import { claimsOfPick } from "../../core/ports/pick";
+import { abridge, quote } from "../../core/text";
+import type { Claim } from "../../core/values";
+import { PORTS_ANNOTATION } from "./pod-schema";
+import type { PortRequest } from "./port-requests";
+import { fixedClaims, parseAnnotation, readPortRequests } from "./port-requests";
+
+/** Followed by a pick's name, it has the first port that was picked. */
+export const PICKED_ANNOTATION = "portledger/port-";
+/** Names the grant that was made for a pod before it had a uid. */
+export const TICKET_ANNOTATION = "portledger/ticket";
+
+/** After the slash, an annotation's key has at most 63 characters. */
+const LONGEST_PICK_NAME = 58;
+const LOOKS_LIKE_OURS = /^portledger(?!\/(ports|port-.+|ticket|kind|file|run)$)/i;
+const NOWHERE = Location.of(null);
+
+export interface Annotated {
+  /** Its fixed requests, and the picks that have their numbers. */
+  claims: Claim[];
+  /** Those that have none yet. */
+  picks: PortPick[];
+  warnings: string[];
+}
+
+export function annotatedPorts(annotations: JsonObject, hostNetwork: boolean): Annotated {
+  const warnings = Object.keys(annotations)
+    .filter((key) => LOOKS_LIKE_OURS.test(key))
+    .slice(0, 5)
+    .map((key) => `the annotation ${quote(key)} means nothing; is ${PORTS_ANNOTATION} meant?`);
+  const [claims, picks]: [Claim[], PortPick[]] = [[], []];
+  for (const request of requestsIn(annotations[PORTS_ANNOTATION], warnings)) {
+    const { hostPort, where: _, ...pick } = request;
+    const first = Number(annotations[PICKED_ANNOTATION + pick.name]);
+    if (hostPort) claims.push(...fixedClaims(request).map(({ claim }) => claim));
+    else if (!hostNetwork)
+      warnings.push(
+        getsNone(
+          pick,
+          "the pod lacks hostNetwork: true, and its ports cannot change once it exists",
+        ),
+      );
+    else if (pick.name.length > LONGEST_PICK_NAME)
+      warnings.push(getsNone(pick, `its name has over ${LONGEST_PICK_NAME} characters`));
+    else if (fits(pick, first)) claims.push(...claimsOfPick(pick, first));
+    else picks.push(pick);
+  }
+  return { claims, picks, warnings };
+}
+
+/** The picks of a pod that a ledger has served, by the numbers that `given` finds for their names. */
+export function servedPicks(annotations: JsonObject, given: (name: string) => number): Claim[] {
+  return requestsIn(annotations[PORTS_ANNOTATION], []).flatMap(
+    ({ hostPort, where: _, ...pick }) => {
+      const first = hostPort ? 0 : given(pick.name);
+      return fits(pick, first) ? claimsOfPick(pick, first) : [];
+    },
+  );
+}
+
+function fits({ count }: PortPick, first: number): boolean {
+  return Number.isInteger(first) && first >= 1 && first + count - 1 <= LAST_PORT;
+}
+
+export function getsNone({ name }: PortPick, why: string): string {
+  return `${PORTS_ANNOTATION}: ${name} gets no picked port: ${why}`;
+}
+
+export function claimsNothing(why: string): string {
+  return `${PORTS_ANNOTATION} claims no port: ${why}`;
+}
+
+function requestsIn(written: unknown, warnings: string[]): PortRequest[] {
+  const told = ({ causes, message }: StatusError): void => {
+    const faults = causes.map((cause) => [cause.field, cause.message].filter(Boolean).join(": "));
+    warnings.push(claimsNothing(abridge(faults, 3, "; ") || message));
+  };
+  if (written == null) return [];
+  return orNothing(() => readPortRequests(parseAnnotation(written, NOWHERE), NOWHERE), told) ?? [];
+}
+
+/** For what Portledger would refuse, and Kubernetes has let through. */
+export function orNothing<T>(read: () => T, told?: (error: StatusError) => void): T | undefined {
+  try {
+    return read();
+  } catch (error) {
+    if (!(error instanceof StatusError) || isOverBudget(error)) throw error;
+    // Wording an error takes far longer than reading what is right.
+    spend(2_000);
+    told?.(error);
+    return undefined;
+  }
+}
+
+export function ticketOf(annotations: JsonObject | null | undefined): string | undefined {
+  const ticket = annotations?.[TICKET_ANNOTATION];
+  return typeof ticket === "string" ? ticket.slice(0, 400) : undefined;
+}

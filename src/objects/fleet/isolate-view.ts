@@ -1,4 +1,0 @@
-import { FleetView } from "../../scheduling/view";
-
-/** Shared by the Worker and by the objects that run in its isolate. */
-export const FLEET_VIEW = new FleetView(() => Date.now());

@@ -1,0 +1,89 @@
+// `apply --keep`: hands workloads to the service, which keeps them up.
+
+import type { Client } from "../client/client";
+import { collect } from "../client/client";
+import { groupBy, zip } from "../core/collections";
+import type { JsonObject } from "../core/json";
+import { keyOf } from "../core/pod/record";
+import type { Workload } from "../core/pod/workload";
+import { versionInName } from "../core/pod/workload";
+import { complain, EXIT, print, printable, printJson } from "../host/terminal";
+import { readPolicy } from "../manifest/kubernetes/policy";
+import { repeatedName } from "../manifest/names";
+import type { Manifests } from "../manifest/read";
+import type { StoredWorkload } from "../protocol/schemas";
+import { podName, unlessMissing } from "./lookup";
+import { followRollout, titleOf } from "./rollout";
+
+interface KeepFlags {
+  dryRun?: boolean;
+  wait?: boolean;
+  timeout: number;
+  output: string;
+}
+
+/** Each with its document. All are read before any is sent, so that a mistake changes nothing. */
+export function keptIn({ workloads, documents }: Manifests): [Workload, JsonObject][] {
+  const kept = zip(workloads, documents).map(([workload, document]): [Workload, JsonObject] => {
+    readPolicy(workload, document.spec);
+    return [workload, document];
+  });
+  for (const [first, second] of groupBy(workloads, keyOf).values())
+    if (first && second) throw repeatedName(second, keyOf(second), first);
+  return kept;
+}
+
+/** Where data was lost, the count that `scale` had set went with it, and the hosts still show it. */
+async function countOf(
+  client: Client,
+  workload: Workload,
+  current: StoredWorkload | undefined,
+): Promise<number | undefined> {
+  if (workload.kind === "DaemonSet") return undefined;
+  const strays = (await collect(client.nodes()))
+    .flatMap(({ status }) => status.behind ?? [])
+    .filter((key) => versionInName(workload, podName(key, ""))).length;
+  if (strays === 0) return current?.spec.replicas;
+  return Math.max(current?.spec.replicas ?? 1, strays + (current?.status.readyReplicas ?? 0));
+}
+
+export async function keep(
+  client: Client,
+  kept: readonly [Workload, JsonObject][],
+  flags: KeepFlags,
+): Promise<number> {
+  const put = async (
+    [workload, document]: [Workload, JsonObject],
+    dryRun?: boolean,
+  ): Promise<[StoredWorkload, string]> => {
+    const current = await client.getWorkload(workload).catch(unlessMissing);
+    const spec: JsonObject = Object(document.spec);
+    // As with kubectl, a file that states no count leaves it to `scale`.
+    const replicas = spec.replicas ?? (await countOf(client, workload, current));
+    const body = "spec" in document ? { ...document, spec: { ...spec, replicas } } : document;
+    const stored = await client.putWorkload(workload, body, { dryRun });
+    const same = stored.metadata.resourceVersion === current?.metadata.resourceVersion;
+    return [stored, current ? (same ? "unchanged" : "configured") : "created"];
+  };
+  if (kept.length > 1 && !flags.dryRun) for (const each of kept) await put(each, true);
+
+  const items: StoredWorkload[] = [];
+  for (const each of kept) {
+    const [stored, outcome] = await put(each, flags.dryRun);
+    items.push(stored);
+    for (const warning of stored.status.warnings ?? [])
+      if (!each[0].warnings.includes(warning))
+        complain("warning", `${keyOf(stored.metadata)}: ${warning}`);
+    if (flags.output === "text")
+      print(printable(`${titleOf(stored)} ${outcome}${flags.dryRun ? " (dry run)" : ""}`));
+  }
+  let code: number = EXIT.fine;
+  for (const [index, { metadata }] of flags.wait && !flags.dryRun ? items.entries() : []) {
+    const followed = await followRollout(client, metadata, flags);
+    items[index] = followed.workload;
+    code = Math.max(code, followed.code);
+  }
+  if (flags.output === "json")
+    printJson({ apiVersion: "v1", kind: "WorkloadList", metadata: {}, items });
+  return code;
+}

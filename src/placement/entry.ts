@@ -1,0 +1,157 @@
+// A pod in the directory. It is unassigned, being bound (`node`), or bound (`node` and `grant`).
+
+import type { Fate } from "../core/ledger/binding";
+import { unscheduled } from "../core/ledger/refusal";
+import { askedPorts } from "../core/pod/demand";
+import { DEFAULT_SOURCE } from "../core/pod/origin";
+import type { PodName, Rejection } from "../core/pod/record";
+import { keyOf } from "../core/pod/record";
+import { toResult } from "../core/pod/result";
+import type { Submission } from "../core/pod/submission";
+import { timestamp } from "../core/text";
+import { TIMINGS } from "../core/timings";
+import type { Result } from "../core/values";
+import { asStoredPod } from "../protocol/render";
+import type { StoredPod } from "../protocol/schemas";
+
+export interface DirectoryEntry extends Submission {
+  uid: string;
+  revision: number;
+  createdAt: number;
+  since: number;
+  /** Placement chose its node, and may choose another. */
+  placed?: boolean;
+  node?: string;
+  attempt?: number;
+  grant?: Result;
+  /** Another version has taken over on its node. Nothing lists it, but its name is not free. */
+  replaced?: boolean;
+  /** Why it is unassigned, if it was ever tried. */
+  refusal?: Rejection;
+  /** The hosts that have rejected it. */
+  rejectedBy: Record<string, string[]>;
+  /** Its host rejected it, and the directory itself has yet to place it again. */
+  displaced?: boolean;
+  /** When the directory must look at it: to finish a binding, to place it, or to forget it. */
+  dueAt?: number;
+}
+
+export type EntryCursor = [namespace: string, name: string];
+
+export function cursorOfEntry({ namespace, name }: PodName): EntryCursor {
+  return [namespace, name];
+}
+
+const MOST_HOST_REJECTIONS = 3;
+
+export function isBeingBound({ node, grant, replaced }: DirectoryEntry): boolean {
+  return node !== undefined && !grant && !replaced;
+}
+
+export function isStopping({ grant }: DirectoryEntry): boolean {
+  return grant?.state === "Terminating";
+}
+
+export function unassigned(
+  entry: DirectoryEntry,
+  refusal: Rejection | undefined,
+  now: number,
+): DirectoryEntry {
+  const wait = entry.displaced ? TIMINGS.retry : entry.placed ? TIMINGS.unplaced : undefined;
+  const left = { node: undefined, attempt: undefined, grant: undefined };
+  return { ...entry, ...left, refusal, since: now, dueAt: wait && now + wait };
+}
+
+/** The entry once its node has said what became of the attempt. Undefined: it goes. */
+export function afterFate(
+  entry: DirectoryEntry,
+  fate: Fate,
+  now: number,
+  why = cancelled(entry),
+): DirectoryEntry | undefined {
+  if (fate.kind === "held") {
+    const { state, expiresAt } = fate.result;
+    const stale =
+      expiresAt !== entry.grant?.expiresAt || (state === "Terminating" && !isStopping(entry));
+    if (entry.grant) return stale ? { ...entry, grant: fate.result } : entry;
+    return {
+      ...entry,
+      grant: fate.result,
+      since: now,
+      refusal: undefined,
+      displaced: undefined,
+      dueAt: undefined,
+    };
+  }
+  if (fate.kind === "replaced") {
+    const settled = { grant: undefined, displaced: undefined, dueAt: undefined };
+    return entry.replaced ? entry : { ...entry, ...settled, replaced: true };
+  }
+  if (fate.kind === "absent") {
+    return entry.grant || entry.replaced ? undefined : unassigned(entry, why, now);
+  }
+  if (!fate.rejection || !entry.placed) return undefined;
+  const { reason, message } = fate.rejection;
+  const rejectedBy = { ...entry.rejectedBy, [`${entry.node}`]: [reason] };
+  const displaced = Object.keys(rejectedBy).length < MOST_HOST_REJECTIONS;
+  const refusal = { reason, message: `the host of ${entry.node} rejected it (${message})` };
+  const next = unassigned({ ...entry, rejectedBy, displaced }, refusal, now);
+  return displaced ? { ...next, dueAt: now } : next;
+}
+
+export function cancelled({ node }: DirectoryEntry): Rejection {
+  return {
+    reason: "NodeUnavailable",
+    message: `node ${node} did not take the call, and the attempt was cancelled`,
+  };
+}
+
+export function toSubmission(entry: DirectoryEntry): Submission {
+  const { namespace, name, uid, owner, createdAt, demand, manifest, specDigest, metadataDigest } =
+    entry;
+  const { bytes, served, unservable, warnings, ttlSeconds, author } = entry;
+  const content = { demand, manifest, specDigest, metadataDigest, bytes, served, unservable };
+  const terms = { ttlSeconds, author };
+  return { namespace, name, uid, owner, createdAt, ...content, ...terms, pools: [], warnings };
+}
+
+export type Asked = Pick<Submission, "namespace" | "name" | "uid" | "demand" | "warnings">;
+
+export function refusedResult(
+  { namespace, name, uid, demand, warnings }: Asked,
+  ...objections: Rejection[]
+): Result {
+  return toResult(
+    { namespace, name, uid, state: "Refused", ports: askedPorts(demand), warnings },
+    objections,
+  );
+}
+
+/** As the directory knows it: of a bound pod, only its node knows more than the grant. */
+export function renderEntry(entry: DirectoryEntry): StoredPod {
+  const { grant, refusal, since, demand } = entry;
+  const known = { source: DEFAULT_SOURCE, since: timestamp(since) };
+  if (grant) {
+    const { node, state, ports, expiresAt } = grant;
+    const served = (entry.served && !entry.unservable && !isStopping(entry)) || undefined;
+    const warnings = [`node ${node} did not answer, so this is the pod as it was granted`];
+    const status = { phase: "Pending", ...known, state, ports, expiresAt, served, warnings };
+    return asStoredPod(entry.manifest, entry, (spec) => ({ ...spec, nodeName: node }), status);
+  }
+  const failed = Object.keys(entry.rejectedBy).length >= MOST_HOST_REJECTIONS;
+  return asStoredPod(entry.manifest, entry, (spec) => ({ ...spec, nodeName: undefined }), {
+    phase: failed ? "Failed" : "Pending",
+    ...(refusal && unscheduled(refusal, since)),
+    state: refusal ? "Refused" : "Waiting",
+    ...known,
+    ports: askedPorts(demand),
+  });
+}
+
+export function takenMessage(entry: DirectoryEntry): string {
+  const pod = `pod ${keyOf(entry)}`;
+  if (entry.replaced)
+    return `${pod} was replaced on ${entry.node}, and belongs to that node; delete it there first`;
+  if (isStopping(entry)) return `${pod} is still stopping on ${entry.node}; try again once it has`;
+  return `${pod} already exists${entry.node ? ` on ${entry.node}` : ""}, with another spec or metadata; delete it first`;
+}

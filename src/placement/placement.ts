@@ -1,0 +1,379 @@
+// Finds nodes for pods: pick on the isolate's view, have the directory enter and bind them in one call,
+// and go round again with those that were refused. Any number of callers can run it at once.
+
+import { keyFor } from "../check/host-kinds";
+import { finishes, withBudget } from "../core/budget";
+import { zip } from "../core/collections";
+import type { Summary } from "../core/fleet/summary";
+import { LIMITS } from "../core/limits";
+import { footprintOf } from "../core/occupancy";
+import { isClaim } from "../core/pod/demand";
+import type { Rejection } from "../core/pod/record";
+import { keyOf } from "../core/pod/record";
+import { toResult } from "../core/pod/result";
+import type { Submission } from "../core/pod/submission";
+import { withNames } from "../core/pod/submission";
+import { hasSpec } from "../core/pod/uid";
+import type { Result } from "../core/values";
+import { type Choice, choose, type NodesByReason, type Option, whyNoNode } from "./choose";
+import type { Directory, Tried } from "./directory";
+import type { DirectoryEntry } from "./entry";
+import { refusedResult, toSubmission } from "./entry";
+import type { Fleet, Remote } from "./fleet";
+import type { Load, Shape } from "./guess";
+import { withFewPairs } from "./pairing";
+import { ALL_SHARDS, inGroups, shardOfPod } from "./shards";
+import type { IndexCalls } from "./view";
+
+export interface PlacingFleet extends Fleet {
+  directory(shard: number, repeatable?: boolean): Remote<Directory>;
+  /** Whether a shard of the directory does not answer. Absent where shards do not fail one by one. */
+  isAway?(shard: number): Promise<boolean>;
+}
+
+export interface PlaceOptions {
+  ttlSeconds?: number;
+  dryRun?: boolean;
+  /** The nodes that a dry run takes to be changed or new, fresh from their ledgers. */
+  changed?: Summary[];
+}
+
+interface Ticket {
+  /** With a uid once the directory has it. */
+  pod: Submission;
+  /** As it was asked for, if its name is made up. */
+  unnamed?: Submission;
+  /** Tells its pick apart in the view. */
+  key: string;
+  refusedBy: Shape["refusedBy"];
+  metNamesake?: boolean;
+  result?: Result;
+}
+
+/** What a round has found for a pod: a node, or why there is none. */
+type Step = { ticket: Ticket } & (
+  | (Choice & { runsAs?: string })
+  | { objections: [Rejection, ...Rejection[]]; nodesByReason?: NodesByReason }
+);
+
+/** In a large fleet a few shards have nodes enough. */
+const FIRST_SHARDS = 2;
+const NODES_ENOUGH = 48;
+/** Names times nodes, in one round. */
+const MOST_QUESTIONS = 50_000;
+const OVER_BUDGET = {
+  reason: "OverBudget",
+  message: "finding a node took more work than one request may; place fewer pods at a time",
+};
+
+/** `pods` are in the order of who wins. They are new, or else entries of the directory. */
+export async function place(
+  fleet: PlacingFleet,
+  pods: readonly (Submission & Partial<DirectoryEntry>)[],
+  options: PlaceOptions = {},
+): Promise<Result[]> {
+  const tickets = zip(pods, await withLiveNames(fleet, pods)).map(
+    ([asked, pod]): Ticket => ({
+      pod: pod.rejectedBy ? toSubmission(pod as DirectoryEntry) : pod,
+      unnamed: asked.generateName ? asked : undefined,
+      key: fleet.newUid(),
+      refusedBy: { ...pod.rejectedBy },
+      result: pod.grant,
+    }),
+  );
+  return new Placement(fleet, tickets, options).run();
+}
+
+/** A name decides a pod's directory shard, so one that is made up keeps clear of the shards that are away. */
+async function withLiveNames<Pod extends Submission>(
+  { newUid, isAway }: PlacingFleet,
+  pods: readonly Pod[],
+): Promise<Pod[]> {
+  const named = withNames(pods, newUid);
+  const open = named.filter(({ generateName, uid }) => generateName && !uid);
+  if (
+    !isAway ||
+    !(await Promise.all([...new Set(open.map(shardOfPod))].map(isAway))).includes(true)
+  )
+    return named;
+  const away = await Promise.all(ALL_SHARDS.map(isAway));
+  return away.includes(false)
+    ? withNames(pods, newUid, (pod) => away[shardOfPod(pod)] === true)
+    : named;
+}
+
+class Placement {
+  private calls = 0;
+  /** Set once the quick look has failed a pod, which is refused only on all shards as they are now. */
+  private thorough = false;
+  /** A dry run's picks, which the view does not remember. */
+  private readonly tentative = new Map<string, Load[]>();
+
+  constructor(
+    private readonly fleet: PlacingFleet,
+    private readonly tickets: readonly Ticket[],
+    private readonly options: PlaceOptions,
+  ) {}
+
+  async run(): Promise<Result[]> {
+    const { fleet, tickets } = this;
+    for (;;) {
+      const open = tickets.filter(({ result }) => !result);
+      if (open.length === 0) return tickets.flatMap(({ result }) => result ?? []);
+      // Beside one call for each pod that it has placed.
+      if (this.calls >= LIMITS.callsPerPlacement + tickets.length - open.length) {
+        await this.commit(open.map((ticket) => ({ ticket, objections: [OVER_BUDGET] })));
+        continue;
+      }
+      const { nodes, failure } = await this.survey(open.length);
+      const strays = this.findStrays(open);
+      if (strays.length > 0) {
+        await this.commit(strays);
+        continue;
+      }
+      const steps = withBudget(() => this.choose(open, nodes));
+      const chosen = steps.filter((step) => "node" in step);
+      const refusals = steps.filter((step) => "objections" in step);
+      if (steps.length < open.length)
+        this.calls += chosen.length > 0 ? LIMITS.callsPerPlacement / 4 : Number.POSITIVE_INFINITY;
+      if (chosen.length > 0) {
+        await this.commit(
+          this.options.dryRun ? chosen : await this.vet(open, chosen, nodes),
+        ).finally(() => {
+          for (const { ticket, node } of chosen)
+            if (!ticket.result?.admitted || ticket.result.node !== node.name)
+              fleet.view.forget(node.name, ticket.key);
+        });
+      } else if (this.thorough) {
+        if (failure) throw failure;
+        await this.commit(refusals);
+      }
+      this.thorough ||= refusals.length > 0;
+    }
+  }
+
+  /** A shard that is down is passed over. */
+  private async survey(pods: number): Promise<{ nodes: Summary[]; failure?: unknown }> {
+    const { fleet, thorough } = this;
+    const { changed = [] } = this.options;
+    const shards = fleet.view.order(fleet.random());
+    const index = (shard: number): IndexCalls => ({
+      changes: (known) => {
+        this.calls++;
+        return fleet.index(shard).changes(known);
+      },
+    });
+    let nodes: Summary[] = [];
+    let failure: unknown;
+    for (const group of [shards.slice(0, FIRST_SHARDS), shards.slice(FIRST_SHARDS)]) {
+      for (const answer of await Promise.allSettled(
+        group.map((shard) => fleet.view.read(shard, index(shard), thorough)),
+      )) {
+        if (answer.status === "fulfilled") nodes = nodes.concat(answer.value);
+        else failure = answer.reason;
+      }
+      if (!thorough && nodes.length >= NODES_ENOUGH * pods) break;
+    }
+    const replaced = new Set(changed.map(({ name }) => name));
+    return {
+      nodes:
+        changed.length > 0
+          ? [...nodes.filter(({ name }) => !replaced.has(name)), ...changed]
+          : nodes,
+      failure,
+    };
+  }
+
+  /** A pod that a host still runs goes there to be adopted. If it differs, it gets no second copy. */
+  private findStrays(open: readonly Ticket[]): Step[] {
+    const found = new Map(
+      this.fleet.view
+        .nodesBehind()
+        .flatMap((node) =>
+          (node.strays ?? []).map((stray) => [keyOf(stray), { node, runsAs: stray.uid }] as const),
+        ),
+    );
+    return open.flatMap((ticket): Step[] => {
+      const { pod, refusedBy } = ticket;
+      const stray = found.size > 0 && pod.served && found.get(keyOf(pod));
+      if (!stray) return [];
+      const { name } = stray.node;
+      if (!Object.hasOwn(refusedBy, name) && hasSpec(stray.runsAs, pod.specDigest) !== false)
+        return [{ ticket, ...stray, load: { claims: [], resources: {} } }];
+      const message = `node ${name} is Behind, and runs another version of pod ${keyOf(pod)}; apply that one again, or replace it with --node ${name}`;
+      return [{ ticket, objections: [{ reason: "AlreadyExists", message }] }];
+    });
+  }
+
+  /** Gives each pod the emptiest node that takes it. The view has the picks before anything is awaited. */
+  private choose(open: readonly Ticket[], nodes: readonly Summary[]): Step[] {
+    const { view, random } = this.fleet;
+    const { dryRun } = this.options;
+    const options = dryRun ? this.pretendedOptions(nodes) : view.optionsAmong(nodes, random);
+    const alike = new Map<string, Shape>();
+    const shapes: Shape[] = [];
+    finishes(() => {
+      for (const { pod, refusedBy } of open) {
+        const work = isClaim(pod.demand) ? undefined : ("pod" as const);
+        const shape = { demand: pod.demand, footprint: footprintOf(pod), work, refusedBy };
+        // Replicas differ by a few bytes of name.
+        const key = keyFor([pod.demand, pod.served, pod.bytes >> 10, refusedBy]);
+        shapes.push(alike.get(key) ?? shape);
+        if (!alike.has(key)) alike.set(key, shape);
+      }
+    });
+    const outcomes = choose(shapes, options);
+    const decided = zip(zip(open.slice(0, outcomes.length), shapes), outcomes);
+    const matches = withFewPairs(
+      decided.flatMap(([[ticket, shape], choice]) =>
+        "node" in choice ? { pod: ticket, shard: shardOfPod(ticket.pod), shape, choice } : [],
+      ),
+    );
+    for (const { pod, choice } of dryRun ? [] : matches)
+      view.assume(choice.node.name, pod.key, choice.load);
+    return [
+      ...matches.map(({ pod, choice }) => ({ ticket: pod, ...choice })),
+      ...decided.flatMap(([[ticket], outcome]) =>
+        "node" in outcome
+          ? []
+          : {
+              ticket,
+              objections: whyNoNode(outcome.reasons, nodes.length),
+              nodesByReason: outcome.reasons,
+            },
+      ),
+    ];
+  }
+
+  /**
+   * Asks a node that has not lately answered before anything is bound, since a pod that is sent to a broken
+   * node has to wait for it. A pod that has met a namesake is likely to meet more, so all `nodes` are asked of it.
+   */
+  private async vet(
+    open: readonly Ticket[],
+    chosen: readonly (Step & Choice)[],
+    nodes: readonly Summary[],
+  ): Promise<Step[]> {
+    const { fleet } = this;
+    const contested = open.filter(({ metNamesake }) => metNamesake);
+    const others = nodes.slice(
+      0,
+      contested.length && Math.min(MOST_QUESTIONS / contested.length, 500),
+    );
+    const questions = [
+      ...chosen.filter(({ ticket, node }) => ticket.metNamesake || !fleet.view.answers(node.name)),
+      ...others.flatMap((node) => contested.map((ticket) => ({ ticket, node }))),
+    ];
+    await inGroups(
+      questions,
+      ({ node }) => node.name,
+      async (name, group) => {
+        const pods = group.map(
+          ({
+            ticket: {
+              pod: { namespace, name, uid },
+            },
+          }) => ({ namespace, name, uid }),
+        );
+        this.calls++;
+        const taken =
+          fleet.view.answers(name) === false
+            ? undefined
+            : await fleet
+                .findNamesakes(name, pods)
+                .catch(() => fleet.view.noteReached(name, false));
+        if (taken) fleet.view.noteReached(name, true);
+        for (const [index, { ticket }] of group.entries()) {
+          // Before the directory has had its say, the namesake may be this very pod.
+          if (taken && !(taken[index] && ticket.pod.uid)) continue;
+          ticket.refusedBy[name] = [taken ? "AlreadyExists" : "NodeUnavailable"];
+          ticket.metNamesake ||= taken !== undefined;
+        }
+      },
+    );
+    return chosen.filter(({ ticket, node }) => !Object.hasOwn(ticket.refusedBy, node.name));
+  }
+
+  private async commit(steps: readonly Step[]): Promise<void> {
+    const { fleet } = this;
+    const { dryRun, ttlSeconds } = this.options;
+    if (dryRun) {
+      for (const step of steps) step.ticket.result = this.pretend(step);
+      return;
+    }
+    await inGroups(
+      steps,
+      ({ ticket }) => shardOfPod(ticket.pod),
+      async (shard, group) => {
+        const asked = group.map((step) => ({
+          pod: step.ticket.pod,
+          ...("node" in step
+            ? { node: step.node.name, runsAs: step.runsAs }
+            : { refusal: step.objections[0] }),
+        }));
+        this.calls++;
+        // A repeat finds its pods, unless their names were made up: they would then look taken.
+        const repeatable = group.every(({ ticket }) => ticket.pod.uid || !ticket.unnamed);
+        for (const [step, tried] of zip(
+          group,
+          await fleet.directory(shard, repeatable).place(asked, ttlSeconds),
+        ))
+          this.hear(step, tried);
+      },
+    );
+  }
+
+  private hear(step: Step, { uid, result, final }: Tried): void {
+    const { ticket } = step;
+    const { view, newUid } = this.fleet;
+    if (!uid && ticket.unnamed && result?.reason === "AlreadyExists") {
+      [ticket.pod = ticket.pod] = withNames([ticket.unnamed], newUid);
+      return;
+    }
+    ticket.pod = { ...ticket.pod, uid };
+    if (result?.admitted || final) ticket.result = result;
+    else if (!("node" in step))
+      ticket.result = {
+        ...refusedResult(ticket.pod, ...step.objections),
+        nodesByReason: step.nodesByReason,
+      };
+    if (!("node" in step) || !result || final) return;
+    const { name } = step.node;
+    if (result.node === name) view.noteReached(name, true);
+    if (result.admitted && result.node === name)
+      view.assume(name, ticket.key, { ...step.load, claims: result.ports }, result.revision);
+    if (result.admitted) return;
+    ticket.refusedBy[name] = result.reasons;
+    ticket.metNamesake ||= result.reason === "AlreadyExists";
+  }
+
+  /** A changed node's revision may be made up, so it is kept from the view, which would believe it. */
+  private pretendedOptions(nodes: readonly Summary[]): Option[] {
+    const { view, random } = this.fleet;
+    const changed = new Set(this.options.changed);
+    const unchanged = nodes.filter((node) => !changed.has(node));
+    return [
+      ...view.optionsAmong(unchanged, random),
+      ...Array.from(changed, (node) => ({ node, loads: [], rank: node.footprint.pods + random() })),
+    ].map(({ node, loads, rank }) => {
+      const own = this.tentative.get(node.name) ?? [];
+      return { node, loads: [...loads, ...own], rank: rank + own.length };
+    });
+  }
+
+  private pretend(step: Step): Result {
+    const { uid: _, ...pod } = step.ticket.pod;
+    if (!("node" in step))
+      return { ...refusedResult(pod, ...step.objections), nodesByReason: step.nodesByReason };
+    const { node, load } = step;
+    this.tentative.set(node.name, [...(this.tentative.get(node.name) ?? []), load]);
+    return toResult({
+      ...pod,
+      node: node.name,
+      address: node.settings.address,
+      revision: node.revision,
+      state: "Granted",
+      ports: load.claims,
+    });
+  }
+}

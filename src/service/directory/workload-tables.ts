@@ -1,0 +1,116 @@
+import { LIMITS } from "../../core/limits";
+import type { Page, PageQuery } from "../../core/page";
+import { takePage } from "../../core/page";
+import type { PodName } from "../../core/pod/record";
+import type { EntryCursor } from "../../placement/entry";
+import { cursorOfEntry } from "../../placement/entry";
+import type { Topic } from "../../placement/view";
+import type { KeptWorkload, Progress, Site } from "../../workloads/record";
+import { NO_PROGRESS } from "../../workloads/record";
+import type { WorkloadStore } from "../../workloads/store";
+import type { Alarm } from "../storage/alarm";
+import { parseAll, sized } from "../storage/rows";
+import { BY_NAME, earliest } from "./tables";
+
+/** Writes with no `await` between them are committed together. */
+export class WorkloadTables implements WorkloadStore {
+  constructor(
+    private readonly sql: SqlStorage,
+    private readonly alarm: Alarm,
+  ) {}
+
+  get(name: PodName): KeptWorkload | undefined {
+    return this.select<KeptWorkload>("workload FROM workloads", name)[0];
+  }
+
+  progress(name: PodName): Progress {
+    return this.select<Progress>("progress FROM progress", name)[0] ?? NO_PROGRESS;
+  }
+
+  sites(name: PodName): Site[] {
+    return this.select("site FROM sites", name);
+  }
+
+  site({ namespace, name }: PodName, node: string): Site | undefined {
+    return parseAll<Site>(
+      this.sql.exec(`SELECT site FROM sites WHERE ${BY_NAME} AND node = ?`, namespace, name, node),
+    )[0];
+  }
+
+  page({ after = ["", ""], limit }: PageQuery<EntryCursor>): Page<KeptWorkload> {
+    const query =
+      "SELECT workload FROM workloads WHERE (namespace, name) > (?, ?) AND NOT deleted ORDER BY namespace, name";
+    const rows = sized(
+      this.sql.exec<{ workload: string }>(query, ...after),
+      ({ workload }): KeptWorkload => JSON.parse(workload),
+    );
+    return takePage(rows, cursorOfEntry, limit, LIMITS.shardPageBytes);
+  }
+
+  due(now: number): PodName | undefined {
+    const query = "SELECT namespace, name FROM progress WHERE due_at <= ? ORDER BY due_at LIMIT 1";
+    return this.sql.exec<{ namespace: string; name: string }>(query, now).toArray()[0];
+  }
+
+  nextDue(): number {
+    return earliest(this.sql, "min(due_at) AS at FROM progress");
+  }
+
+  awaiting(topic: Topic): (PodName & Pick<Progress, "stuckSince">)[] {
+    const query = `SELECT namespace, name, progress ->> 'stuckSince' AS since FROM progress
+                   WHERE ? IN (SELECT value FROM json_each(progress.progress, '$.awaits'))`;
+    const rows = this.sql.exec<{ namespace: string; name: string; since: number | null }>(
+      query,
+      topic,
+    );
+    return Array.from(rows, ({ since, ...name }) => ({ ...name, stuckSince: since ?? undefined }));
+  }
+
+  put(workload: KeptWorkload): void {
+    const { namespace, name, deleted = false } = workload;
+    this.sql.exec(
+      "INSERT OR REPLACE INTO workloads VALUES (?, ?, ?, ?)",
+      namespace,
+      name,
+      Number(deleted),
+      JSON.stringify(workload),
+    );
+  }
+
+  setProgress({ namespace, name }: PodName, progress: Progress, dueAt: number): void {
+    const upsert =
+      "INSERT INTO progress VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET due_at = ?3, progress = ?4";
+    this.sql.exec(upsert, namespace, name, Math.ceil(dueAt), JSON.stringify(progress));
+    this.alarm.ringBy(Math.ceil(dueAt));
+  }
+
+  wakeBy({ namespace, name }: PodName, time: number): void {
+    const at = Math.ceil(time);
+    const update = `UPDATE progress SET due_at = ? WHERE ${BY_NAME} AND due_at > ?`;
+    if (this.sql.exec(update, at, namespace, name, at).rowsWritten > 0) this.alarm.ringBy(at);
+  }
+
+  wakeAllBy(time: number): void {
+    const at = Math.ceil(time);
+    if (this.sql.exec("UPDATE progress SET due_at = ?1 WHERE due_at > ?1", at).rowsWritten > 0)
+      this.alarm.ringBy(at);
+  }
+
+  putSite({ namespace, name }: PodName, site: Site): void {
+    const upsert = "INSERT INTO sites VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET site = ?4";
+    this.sql.exec(upsert, namespace, name, site.node, JSON.stringify(site));
+  }
+
+  removeSite({ namespace, name }: PodName, node: string): void {
+    this.sql.exec(`DELETE FROM sites WHERE ${BY_NAME} AND node = ?`, namespace, name, node);
+  }
+
+  remove({ namespace, name }: PodName): void {
+    for (const table of ["workloads", "progress", "sites"])
+      this.sql.exec(`DELETE FROM ${table} WHERE ${BY_NAME}`, namespace, name);
+  }
+
+  private select<Item>(what: string, { namespace, name }: PodName): Item[] {
+    return parseAll(this.sql.exec(`SELECT ${what} WHERE ${BY_NAME}`, namespace, name));
+  }
+}

@@ -1,0 +1,108 @@
+import { OpenAPIHono, z } from "@hono/zod-openapi";
+import { notFound, unavailable } from "../../core/errors";
+import { quote } from "../../core/text";
+import { diskFull, isDiskFull } from "../storage/disk";
+import { authenticate } from "./auth";
+import { onError, onNotFound, respond } from "./errors";
+import { ANY_OPTIONS } from "./options";
+import type { App } from "./route";
+import { route } from "./route";
+import { backupRoutes } from "./routes/backup";
+import { checkRoute } from "./routes/check";
+import { addDashboard, type DashboardFiles } from "./routes/dashboard";
+import { endpointsRoute } from "./routes/endpoints";
+import { fleetRoutes } from "./routes/fleet";
+import { hostRoutes } from "./routes/hosts";
+import { kubernetesRoutes } from "./routes/kubernetes";
+import { nodeRoutes } from "./routes/nodes";
+import { podRoutes } from "./routes/pods";
+import { refusalsRoute } from "./routes/refusals";
+import { schedulingRoutes } from "./routes/scheduling";
+import { tokenRoutes } from "./routes/tokens";
+import { workloadRoutes } from "./routes/workloads";
+
+const statusOk = z.object({ status: z.literal("ok") });
+
+const health = route("GET /healthz", {
+  summary: "Liveness",
+  roles: "anyone",
+  query: ANY_OPTIONS,
+  answers: { 200: ["The Worker is running", statusOk] },
+  handle: () => [200, { status: "ok" }],
+});
+
+const readiness = route("GET /readyz", {
+  summary: "Whether this instance should get traffic",
+  roles: "anyone",
+  query: ANY_OPTIONS,
+  answers: { 200: ["It should", statusOk] },
+  async handle({ env }) {
+    const ready = await env.PORTLEDGER_CLUSTER?.fetch("http://peer/ready").then(
+      ({ ok }) => ok,
+      () => false,
+    );
+    // Not thrown, since a probe that fails as it should is no error for the log.
+    if (ready === false)
+      return respond(
+        unavailable("this instance is stopping, or has lost its place in the cluster"),
+      );
+    return (await isDiskFull(env.PORTLEDGER_DATA)) ? respond(diskFull()) : [200, { status: "ok" }];
+  },
+});
+
+const ROUTES = [
+  health,
+  readiness,
+  checkRoute,
+  ...podRoutes,
+  ...nodeRoutes,
+  ...hostRoutes,
+  ...tokenRoutes,
+  ...fleetRoutes,
+  ...schedulingRoutes,
+  ...workloadRoutes,
+  endpointsRoute,
+  refusalsRoute,
+  ...kubernetesRoutes,
+  ...backupRoutes,
+];
+
+export function createApp(dashboard: DashboardFiles, basePath: string): App {
+  const app: App = new OpenAPIHono();
+  app.onError(onError);
+  app.notFound(async (c) => {
+    if (/^\/v1(\/|$)/.test(c.req.path)) await authenticate(c);
+    return onNotFound(app, c);
+  });
+  for (const add of ROUTES) add(app);
+  addDashboard(app, dashboard);
+
+  app.openAPIRegistry.registerComponent("securitySchemes", "token", {
+    type: "http",
+    scheme: "bearer",
+  });
+  app.doc31("/openapi.json", {
+    openapi: "3.1.0",
+    info: { title: "Portledger", version: "v1" },
+    security: [{ token: [] }],
+    servers: basePath ? [{ url: basePath }] : undefined,
+  });
+  return app;
+}
+
+export function underPath(basePath: string, app: App): Pick<App, "fetch"> {
+  return {
+    fetch(request, ...rest) {
+      const url = new URL(request.url);
+      // The dashboard's links are relative.
+      if (url.pathname === basePath)
+        return new Response(null, { status: 308, headers: { Location: `${basePath}/` } });
+      if (!url.pathname.startsWith(`${basePath}/`))
+        return respond(
+          notFound(`no route ${quote(url.pathname)}; Portledger is under ${basePath}`),
+        );
+      url.pathname = url.pathname.slice(basePath.length);
+      return app.fetch(new Request(url, request), ...rest);
+    },
+  };
+}

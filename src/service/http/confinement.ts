@@ -1,0 +1,45 @@
+// What a token may do within a route that its role may call.
+
+import { StatusError } from "../../core/errors";
+import type { Page } from "../../core/page";
+import type { Submission } from "../../core/pod/submission";
+import { describeWorkload, type Workload } from "../../core/pod/workload";
+import { toSubmissions } from "../../manifest/submissions";
+import type { Identity } from "./tokens";
+
+export function requireOwnNamespace({ namespace }: Identity, asked: string | undefined): void {
+  if (namespace === undefined || asked === undefined || asked === namespace) return;
+  throw new StatusError(
+    "Forbidden",
+    `this token is for the namespace ${namespace} alone, not for ${asked}`,
+    [{ reason: "OwnNamespaceOnly", field: "namespace", message: `must be ${namespace}` }],
+  );
+}
+
+/** What has no namespace, such as an event about a node, is for all to read. */
+export function inOwnNamespace<Item, After>(
+  { namespace }: Identity,
+  page: Page<Item, After>,
+  namespaceOf: (item: Item) => string | undefined,
+): Page<Item, After> {
+  if (namespace === undefined) return page;
+  return {
+    ...page,
+    items: page.items.filter((item) => (namespaceOf(item) ?? namespace) === namespace),
+  };
+}
+
+/** The pods of a request. Those of a role that may not run code on any host are marked with it. */
+export function submittedBy(identity: Identity, workloads: readonly Workload[]): Submission[] {
+  const { role } = identity;
+  for (const workload of workloads) {
+    requireOwnNamespace(identity, workload.namespace);
+    if (role === "ports" && workload.kind !== "PortClaim")
+      throw new StatusError(
+        "Forbidden",
+        `the role ports may post only PortClaims, not ${describeWorkload(workload)}`,
+      );
+  }
+  const pods = toSubmissions(workloads);
+  return role === "node" || role === "ports" ? pods.map((pod) => ({ ...pod, author: role })) : pods;
+}

@@ -1,0 +1,149 @@
+// A route is one definition: its path, who may call it, its options, its body and its answers.
+
+import { type OpenAPIHono, type RouteConfig, z } from "@hono/zod-openapi";
+import type { Context } from "hono";
+import { withBudget } from "../../core/budget";
+import { StatusError } from "../../core/errors";
+import { requireMayUse } from "../../core/pod/origin";
+import { quote } from "../../core/text";
+import { statusSchema } from "../../core/values";
+import type { Remote } from "../../placement/fleet";
+import { type Env, readsOf, writesOf } from "../env";
+import type { LedgerReads } from "../ledger/reads";
+import type { LedgerWrites } from "../ledger/writes";
+import { diskFull, isDiskFull } from "../storage/disk";
+import { type Access, authorize } from "./auth";
+import { type BodyReader, NO_BODY } from "./body";
+import { requireOwnNamespace } from "./confinement";
+import { onError } from "./errors";
+import { PATH_PARTS } from "./options";
+import type { Identity } from "./tokens";
+
+export type App = OpenAPIHono<{ Bindings: Env }>;
+
+/** By status code. A schema stands for JSON. */
+type Answers = Record<number, readonly [description: string, schema?: z.ZodType]>;
+
+type Reply<A extends Answers> =
+  | Response
+  | { [Code in keyof A]: readonly [Code, z.output<NonNullable<A[Code & number][1]>>] }[keyof A];
+
+type PartsOf<Path> = Path extends `${string}{${infer Part}}${infer Rest}`
+  ? Part | PartsOf<Rest>
+  : never;
+
+interface Definition<Params, Query, Body, A extends Answers> extends Access {
+  summary: string;
+  /** By default it takes none. */
+  query?: z.ZodType<Query>;
+  /** A name in the request that not every role may use. */
+  uses?: (params: Params, query: Query) => [what: "source" | "reporter", name: string];
+  body?: BodyReader<Body>;
+  /** It stores new pods, so it must leave the last of a full disk to those that run. */
+  grows?: boolean;
+  answers: A;
+  /** For a caller that must not get errors as they are. */
+  rewordError?: (error: StatusError, request: Request) => Response | undefined;
+  handle(call: Call<Params, Query, Body>): Reply<A> | Promise<Reply<A>>;
+}
+
+export interface Call<Params = unknown, Query = unknown, Body = unknown> {
+  params: Params;
+  query: Query;
+  body: Body;
+  env: Env;
+  identity: Identity;
+  request: Request;
+  setHeader: (name: string, value: string) => void;
+  /** A node's ledger, called on behalf of whoever sent the request. */
+  reads: (node: string) => Remote<LedgerReads>;
+  writes: (node: string, repeatable?: boolean) => Remote<LedgerWrites>;
+}
+
+export type Route = (app: App) => void;
+
+const NO_OPTIONS = z.strictObject({});
+
+/** `name` is such as `GET /v1/nodes/{node}`. */
+export function route<Name extends string, Query, Body, const A extends Answers>(
+  name: Name,
+  definition: Definition<Record<PartsOf<Name>, string>, Query, Body, A>,
+): Route {
+  const { uses, body: reader, rewordError, handle } = definition;
+  const [method = "", path = ""] = name.split(" ");
+  const pattern = path.replace(/\{(\w+)\}/g, ":$1");
+  const parts = Object.entries(PATH_PARTS).filter(([part]) => path.includes(`{${part}}`));
+  const pathSchema = z.object(Object.fromEntries(parts));
+  const serve = async (c: Context<{ Bindings: Env }>): Promise<Response> => {
+    const { env } = c;
+    const identity = await authorize(c, `${method} ${pattern}`, definition);
+    const params = readOptions(pathSchema, c.req.param()) as Record<PartsOf<Name>, string>;
+    requireOwnNamespace(identity, c.req.param("namespace"));
+    requireOwnNamespace(identity, c.req.query("namespace"));
+    const given = Object.entries(c.req.queries()).map(([key, all]) => [
+      key,
+      all.length > 1 ? all : all[0],
+    ]);
+    const query = readOptions(definition.query, Object.fromEntries(given));
+    if (uses) requireMayUse(identity.role, ...uses(params, query));
+    const body = (await (reader ?? (method === "DELETE" ? NO_BODY : undefined))?.read(c)) as Body;
+    const isDryRun = /^(true|All)$/.test(c.req.query("dryRun") ?? "");
+    if (definition.grows && !isDryRun && (await isDiskFull(env.PORTLEDGER_DATA))) throw diskFull();
+    const call: Call<typeof params, Query, Body> = {
+      ...{ params, query, body, env, identity, request: c.req.raw },
+      setHeader: (name, value) => c.header(name, value),
+      reads: (node) => readsOf(env, { ...identity, node }),
+      writes: (node, repeatable) => writesOf(env, { ...identity, node }, repeatable),
+    };
+    const reply = await withBudget(() => handle(call));
+    return reply instanceof Response ? reply : c.json(Object(reply[1]), reply[0] as 200);
+  };
+  return (app) => {
+    app.openAPIRegistry.registerPath(describe(method, path, pathSchema, definition));
+    app.on(method, pattern, (c) => serve(c).catch((error) => onError(error, c, rewordError)));
+  };
+}
+
+function readOptions<T>(schema: z.ZodType<T> | undefined, given: unknown): T {
+  const { data, error } = (schema ?? NO_OPTIONS).safeParse(given);
+  if (!error) return data as T;
+  const causes = error.issues.slice(0, 10).map((issue) => {
+    const unknown = issue.code === "unrecognized_keys" ? issue.keys[0] : undefined;
+    const field = (unknown ?? issue.path.join(".")).slice(0, 80);
+    const message = unknown === undefined ? issue.message : "is not an option of this route";
+    return { reason: "FieldValueInvalid", field, message };
+  });
+  const text = causes.map(({ field, message }) => `${quote(field)} ${message}`).join("; ");
+  throw new StatusError("BadRequest", text, causes);
+}
+
+function describe<P, Q, B, A extends Answers>(
+  method: string,
+  path: string,
+  params: z.ZodObject,
+  { summary, roles, query, body, answers }: Definition<P, Q, B, A>,
+): RouteConfig {
+  const errors = ["An error; nothing was changed, unless it is a 503", statusSchema] as const;
+  const responses = Object.entries<Answers[number]>({ ...answers, default: errors }).map(
+    ([code, [description, schema]]) => [
+      code,
+      { description, content: schema && { "application/json": { schema } } },
+    ],
+  );
+  return {
+    method: method.toLowerCase() as "get",
+    path,
+    summary,
+    security: roles === "anyone" ? [] : undefined,
+    request: {
+      params,
+      query: query as z.ZodObject,
+      // As YAML, which JSON is too.
+      body: body && {
+        required: !body.optional,
+        content: { "application/yaml": { schema: body.schema } },
+      },
+    },
+    responses: Object.fromEntries(responses),
+  };
+}

@@ -1,0 +1,192 @@
+// What `portledger export` and `import` call.
+
+import { z } from "@hono/zod-openapi";
+import { groupBy } from "../../../core/collections";
+import { requireWithin, StatusError } from "../../../core/errors";
+import { LIMITS } from "../../../core/limits";
+import type { Page, PageQuery } from "../../../core/page";
+import type { PodName } from "../../../core/pod/record";
+import { readPatchedNode } from "../../../manifest/kubernetes/node";
+import { cursorOfEntry, type DirectoryEntry, type EntryCursor } from "../../../placement/entry";
+import { mergedPage, shardOfPod } from "../../../placement/shards";
+import { entrySchema, nodePartSchema, savedWorkloadSchema } from "../../../protocol/backup";
+import { toList } from "../../../protocol/render";
+import type { List } from "../../../protocol/schemas";
+import { tokenRecordSchema } from "../../../protocol/schemas";
+import type { SavedWorkload } from "../../../workloads/workloads";
+import { directoryOf, tokensOf, workloadsOf } from "../../env";
+import { completeIndex, namePage } from "../../repair";
+import { parsed } from "../body";
+import { option, paged, podQuery } from "../options";
+import { revoke } from "../revocations";
+import { route } from "../route";
+
+const NODES = "/v1/backup/nodes";
+const ENTRIES = "/v1/backup/pods";
+
+const WORKLOADS = "/v1/backup/workloads";
+const anyList = z.looseObject({ kind: z.string(), items: z.array(z.unknown()) });
+
+const IMPORT = {
+  grows: true,
+  roles: [],
+  query: z.strictObject({ overwrite: option.flag, dryRun: option.flag }),
+  answers: {
+    200: [
+      "How many pods were written",
+      z.object({
+        kind: z.literal("Imported"),
+        pods: z.int(),
+        warnings: z.array(z.string()).optional(),
+      }),
+    ],
+  },
+} as const;
+
+const directoryQuery = paged(z.tuple([z.string(), z.string()]), {
+  partial: option.flag.describe("Go on past a shard that fails, and give its error in unreadable"),
+});
+
+async function directoryList<Item>(
+  kind: string,
+  { after, limit, partial }: z.output<typeof directoryQuery>,
+  nameOf: (item: Item) => PodName,
+  read: (shard: number, query: PageQuery<EntryCursor>) => Promise<Page<Item>>,
+): Promise<List<Item> & { unreadable?: string[] }> {
+  const unreadable: string[] = [];
+  const page = await mergedPage<Item>(
+    limit,
+    (item) => cursorOfEntry(nameOf(item)),
+    (shard, most) =>
+      read(shard, { after, limit: most }).catch((error) => {
+        if (!partial || !(error instanceof StatusError)) throw error;
+        unreadable.push(error.message);
+        return { items: [] };
+      }),
+  );
+  return { ...toList(kind, page), unreadable: partial ? unreadable : undefined };
+}
+
+export const backupRoutes = [
+  route(`GET ${NODES}`, {
+    summary: "List every name that was ever registered",
+    roles: [],
+    query: paged(z.tuple([z.string()]), {}),
+    answers: {
+      200: [
+        "A page of names; the first also has the ledgers that are unreadable and unlisted",
+        anyList,
+      ],
+    },
+    async handle({ env, query }) {
+      const unreadable = query.after ? [] : await completeIndex(env);
+      return [200, { ...toList("NameList", await namePage(env, query)), unreadable }];
+    },
+  }),
+
+  route(`GET ${NODES}/{node}`, {
+    summary: "Export a node, with a page of its pods",
+    roles: [],
+    query: podQuery,
+    answers: { 200: ["The pods as items, and the rest as ground", anyList] },
+    async handle({ params, query, reads }) {
+      const { ground, ...page } = await reads(params.node).getBackup(query);
+      const node = ground.node && { ...ground.node, settings: undefined };
+      return [200, { ...toList("NodeBackup", page), ground: { ...ground, node } }];
+    },
+  }),
+
+  route(`POST ${NODES}/{node}`, {
+    ...IMPORT,
+    summary: "Import a part of a node",
+    body: parsed(nodePartSchema, LIMITS.reviewBytes),
+    async handle({ params: { node: name }, query, body: { node, ...part }, writes }) {
+      const record = node && {
+        ...node,
+        settings: readPatchedNode(name, node.manifest, "{}").settings,
+      };
+      return [
+        200,
+        { kind: "Imported", ...(await writes(name).restore({ ...part, node: record }, query)) },
+      ];
+    },
+  }),
+
+  route(`GET ${ENTRIES}`, {
+    summary: "Export the pod directory",
+    roles: [],
+    query: directoryQuery,
+    answers: { 200: ["A page of entries", anyList] },
+    handle: async ({ query, env }) => [
+      200,
+      await directoryList<DirectoryEntry>(
+        "EntryList",
+        query,
+        (entry) => entry,
+        (shard, page) => directoryOf(env, shard, true).list(page),
+      ),
+    ],
+  }),
+
+  route(`POST ${ENTRIES}`, {
+    ...IMPORT,
+    summary: "Import entries of the pod directory",
+    body: parsed(z.object({ entries: z.array(entrySchema) }), LIMITS.reviewBytes),
+    async handle({ query: { overwrite = false, dryRun = false }, body, env }) {
+      requireWithin("entries in one request", body.entries.length, LIMITS.podsPerRequest);
+      let pods = 0;
+      for (const [shard, entries] of groupBy(body.entries, shardOfPod))
+        pods += await directoryOf(env, shard).restore(entries, overwrite, dryRun);
+      return [200, { kind: "Imported", pods }];
+    },
+  }),
+
+  route("POST /v1/backup/tokens", {
+    ...IMPORT,
+    summary: "Import the list of tokens, with its revocations",
+    body: parsed(
+      z.object({ tokens: z.array(tokenRecordSchema).max(LIMITS.tokens) }),
+      LIMITS.reviewBytes,
+    ),
+    async handle({ query, body: { tokens }, env }) {
+      if (!query.dryRun) {
+        await tokensOf(env).restore(tokens);
+        for (const { id, revokedAt } of tokens) if (revokedAt) await revoke(env, id);
+      }
+      return [200, { kind: "Imported", pods: 0 }];
+    },
+  }),
+
+  route(`GET ${WORKLOADS}`, {
+    summary: "Export the workloads",
+    roles: [],
+    query: directoryQuery,
+    answers: { 200: ["A page of workloads, with their earlier templates", anyList] },
+    handle: async ({ query, env }) => [
+      200,
+      await directoryList<SavedWorkload>(
+        "SavedWorkloadList",
+        query,
+        ({ workload }) => workload,
+        (shard, page) => workloadsOf(env, shard, true).backUp(page),
+      ),
+    ],
+  }),
+
+  route(`POST ${WORKLOADS}`, {
+    ...IMPORT,
+    summary: "Import workloads",
+    body: parsed(z.object({ workloads: z.array(savedWorkloadSchema) }), LIMITS.reviewBytes),
+    async handle({ query: { overwrite = false, dryRun = false }, body, env }) {
+      requireWithin(
+        "nodes of workloads in one request",
+        body.workloads.reduce((sum, { nodes }) => sum + nodes.length, 0),
+        LIMITS.claimsPerRequest,
+      );
+      const warnings: string[] = [];
+      for (const [shard, saved] of groupBy(body.workloads, ({ workload }) => shardOfPod(workload)))
+        warnings.push(...(await workloadsOf(env, shard, true).restore(saved, overwrite, dryRun)));
+      return [200, { kind: "Imported", pods: 0, warnings }];
+    },
+  }),
+];

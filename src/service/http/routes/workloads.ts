@@ -1,0 +1,187 @@
+import { z } from "@hono/zod-openapi";
+import { badRequest, type StatusError } from "../../../core/errors";
+import { canonicalJson } from "../../../core/json";
+import { describeBehind } from "../../../core/ledger/behind";
+import type { Document } from "../../../core/location";
+import { mapPage } from "../../../core/page";
+import { without } from "../../../core/pick-fields";
+import type { PodName } from "../../../core/pod/record";
+import type { Submission } from "../../../core/pod/submission";
+import { versionInName } from "../../../core/pod/workload";
+import { orNothing } from "../../../manifest/kubernetes/annotated-ports";
+import {
+  patienceOf,
+  readPolicy,
+  requireKeepable,
+  withUnjudged,
+} from "../../../manifest/kubernetes/policy";
+import { toSubmissions } from "../../../manifest/submissions";
+import { cursorOfEntry } from "../../../placement/entry";
+import type { Remote } from "../../../placement/fleet";
+import { mergedPage, shardOfPod } from "../../../placement/shards";
+import { readFleet } from "../../../placement/survey";
+import { toList } from "../../../protocol/render";
+import { storedWorkloadSchema, workloadListSchema } from "../../../protocol/schemas";
+import type { Wish } from "../../../workloads/record";
+import { renderWorkload, toWish } from "../../../workloads/wish";
+import type { Workloads, WorkloadView } from "../../../workloads/workloads";
+import type { Env } from "../../env";
+import { fleetOf, workloadsOf } from "../../env";
+import { creationOptions, readBody, requireSameName } from "../admission";
+import { FLEET_READERS } from "../auth";
+import { MANIFESTS } from "../body";
+import { inOwnNamespace } from "../confinement";
+import { agreeing, entryQuery, option } from "../options";
+import { route } from "../route";
+import { showWorkload } from "../views";
+
+const WORKLOAD = "/v1/workloads/{namespace}/{name}";
+const THE_WORKLOAD = { 200: ["The workload", storedWorkloadSchema] } as const;
+const changeOptions = z.strictObject({
+  dryRun: creationOptions.dryRun,
+  uid: option.text,
+  resourceVersion: option.text,
+});
+
+function shardFor(env: Env, name: PodName, repeatable?: boolean): Remote<Workloads> {
+  return workloadsOf(env, shardOfPod(name), repeatable);
+}
+
+/** With the `fault` that keeps it from being taken, unless it is stored like that already. */
+function readWish(body: Document[], name: PodName): { wish: Wish; fault?: StatusError } {
+  const {
+    workloads: [first, ...others],
+    documents: [written = {}],
+  } = readBody(body, { namespace: name.namespace });
+  if (!first || others.length > 0) throw badRequest("PUT takes exactly one workload");
+  const workload = withUnjudged(first);
+  const policy = readPolicy(workload, written.spec);
+  requireSameName(
+    { ...workload, name: workload.generateName ? `${workload.name}*` : workload.name },
+    name,
+    "workload",
+  );
+  const [pod] = toSubmissions([{ ...workload, replicas: 1 }]) as [Submission];
+  const wish = toWish(workload, pod, written, { policy, patienceMs: patienceOf(workload) });
+  let fault: StatusError | undefined;
+  orNothing(
+    () => requireKeepable(workload, written.spec),
+    (error) => {
+      fault = error;
+    },
+  );
+  return { wish, fault };
+}
+
+/** A stored workload can always be scaled, whatever would be said of it if it were new. */
+async function requireOnlyScaled(env: Env, wish: Wish, fault: StatusError): Promise<void> {
+  const known = await shardFor(env, wish, true)
+    .get({ namespace: wish.namespace, name: wish.name })
+    .catch(() => undefined);
+  const apartFromCount = (manifest: string): string =>
+    canonicalJson(without(JSON.parse(manifest).spec, "replicas"));
+  if (
+    known?.workload.versions[0].id !== wish.version.id ||
+    apartFromCount(known.workload.manifest) !== apartFromCount(wish.manifest)
+  )
+    throw fault;
+}
+
+const MOST_NODES_TOLD = 5;
+
+/** A warning for each node that stays Behind once this workload has adopted its replicas. */
+async function nodesBehind(env: Env, wish: Wish): Promise<string[]> {
+  const { nodes } = await readFleet(fleetOf(env));
+  return nodes
+    .flatMap(({ name, strays = [] }) => {
+      const left = strays.filter((stray) => versionInName(wish, stray) !== wish.version.id);
+      return left.length > 0 ? describeBehind(name, left) : [];
+    })
+    .slice(0, MOST_NODES_TOLD);
+}
+
+export const workloadRoutes = [
+  route("GET /v1/workloads", {
+    summary: "List the workloads",
+    roles: FLEET_READERS,
+    query: entryQuery,
+    answers: { 200: ["A page of workloads", workloadListSchema] },
+    async handle(call) {
+      const { after, limit } = call.query;
+      const page = await mergedPage<WorkloadView>(
+        limit,
+        ({ workload }) => cursorOfEntry(workload),
+        (shard, most) => workloadsOf(call.env, shard, true).list({ after, limit: most }),
+      );
+      return [
+        200,
+        toList(
+          "WorkloadList",
+          mapPage(
+            inOwnNamespace(call.identity, page, ({ workload }) => workload.namespace),
+            (shown) => showWorkload(call, shown),
+          ),
+        ),
+      ];
+    },
+  }),
+
+  route(`GET ${WORKLOAD}`, {
+    summary: "Read a workload, with its status",
+    roles: FLEET_READERS,
+    answers: THE_WORKLOAD,
+    handle: async (call) => [
+      200,
+      showWorkload(call, await shardFor(call.env, call.params, true).get(call.params)),
+    ],
+  }),
+
+  route(`PUT ${WORKLOAD}`, {
+    summary: "Keep a Deployment, ReplicaSet, ReplicationController or DaemonSet up",
+    grows: true,
+    roles: ["scheduler"],
+    query: changeOptions,
+    body: MANIFESTS,
+    answers: { ...THE_WORKLOAD, 201: ["The workload, created", storedWorkloadSchema] },
+    async handle({ params, query, body, env }) {
+      const { wish, fault } = readWish(body, params);
+      if (fault) await requireOnlyScaled(env, wish, fault);
+      const uid = agreeing("uid", query.uid, wish.uid);
+      const resourceVersion = agreeing(
+        "resourceVersion",
+        query.resourceVersion,
+        wish.resourceVersion,
+      );
+      const shown = await shardFor(env, params, query.dryRun || !resourceVersion).put(
+        { ...wish, uid, resourceVersion },
+        query.dryRun,
+      );
+      const { status, ...stored } = renderWorkload(shown);
+      const warnings = [...(status.warnings ?? []), ...(await nodesBehind(env, wish))];
+      const told = { ...status, warnings: warnings.length > 0 ? warnings : undefined };
+      return [shown.created ? 201 : 200, { ...stored, status: told }];
+    },
+  }),
+
+  route(`DELETE ${WORKLOAD}`, {
+    summary: "Delete a workload; its replicas are then stopped",
+    roles: ["scheduler"],
+    query: changeOptions,
+    answers: THE_WORKLOAD,
+    handle: async ({ params, query: { dryRun, ...expected }, env }) => [
+      200,
+      renderWorkload(await shardFor(env, params).delete({ ...params, ...expected }, dryRun)),
+    ],
+  }),
+
+  route(`POST ${WORKLOAD}/undo`, {
+    summary: "Go back to the template before this one",
+    roles: ["scheduler"],
+    query: changeOptions,
+    answers: THE_WORKLOAD,
+    handle: async ({ params, query: { dryRun, ...expected }, env }) => [
+      200,
+      renderWorkload(await shardFor(env, params).undo({ ...params, ...expected }, dryRun)),
+    ],
+  }),
+];

@@ -1,0 +1,88 @@
+// Pods and nodes as the caller may see them. A viewer gets listed fields only, so that a field
+// which Kubernetes adds later, or which a user makes up, is hidden until someone decides otherwise.
+
+import type { Details } from "../../core/fleet/summary";
+import { type Fields, fields, only } from "../../core/pick-fields";
+import { TIMINGS } from "../../core/timings";
+import { renderNode } from "../../protocol/render";
+import type { StoredNode, StoredPod, StoredWorkload } from "../../protocol/schemas";
+import { renderWorkload } from "../../workloads/wish";
+import type { WorkloadView } from "../../workloads/workloads";
+import type { Call } from "./route";
+
+const metadata = fields(
+  "name namespace uid resourceVersion creationTimestamp deletionTimestamp labels",
+);
+
+const container = fields("name image restartPolicy", {
+  ports: fields("name protocol hostIP hostPort containerPort"),
+  resources: fields("requests limits"),
+});
+
+const podSpec = fields("nodeName hostNetwork nodeSelector", {
+  containers: container,
+  initContainers: container,
+});
+const containerStatus = fields("name ready restartCount", { state: { waiting: fields("reason") } });
+const POD = fields("apiVersion kind", {
+  metadata,
+  spec: podSpec,
+  status: fields(
+    "phase reason message state source since ports expiresAt reporters served warnings workload",
+    {
+      containerStatuses: containerStatus,
+      initContainerStatuses: containerStatus,
+      conditions: fields("type status reason lastTransitionTime"),
+    },
+  ),
+});
+
+const NODE = fields("apiVersion kind", {
+  metadata,
+  spec: fields("unschedulable drain reservedPorts portPools", {
+    taints: fields("key value effect"),
+  }),
+  status: fields(
+    "allocatable warnings reportedAddress reporters silent kubelet behind quarantinedUntil pods pools",
+    {
+      addresses: fields("type address"),
+    },
+  ),
+});
+
+const rollout = fields("type", { rollingUpdate: fields("maxSurge maxUnavailable") });
+const WORKLOAD = fields("apiVersion kind status", {
+  metadata: { ...metadata, generation: true },
+  spec: fields("replicas minReadySeconds paused", {
+    selector: fields("matchLabels"),
+    strategy: rollout,
+    updateStrategy: rollout,
+    template: { metadata: fields("labels"), spec: podSpec },
+  }),
+});
+
+function visible<T>({ identity }: Call, value: T, allowed: Fields): T {
+  return identity.role === "viewer" || identity.role === "ports"
+    ? (only(value, allowed) as T)
+    : value;
+}
+
+export function showPod(call: Call, pod: StoredPod): StoredPod {
+  return visible(call, pod, POD);
+}
+
+export function showWorkload(call: Call, shown: WorkloadView): StoredWorkload {
+  return visible(call, renderWorkload(shown), WORKLOAD);
+}
+
+export function showNode(
+  call: Call,
+  { name, record, status }: { name: string } & Omit<Details, "decisions">,
+): StoredNode {
+  const reporters = status.reporters?.map((each) =>
+    Date.now() - Date.parse(each.observedAt) > TIMINGS.stale
+      ? { ...each, stale: true as const }
+      : each,
+  );
+  return visible(call, renderNode(name, record, { ...status, reporters }), NODE);
+}

@@ -1,0 +1,231 @@
+import { spend } from "../../core/budget";
+import { zip } from "../../core/collections";
+import type { RefusalQuery } from "../../core/fleet/refusals";
+import type { Details, Publication, Summary } from "../../core/fleet/summary";
+import { own } from "../../core/json";
+import type { PlacedPort } from "../../core/ledger/held-ports";
+import { isHeldBy, isUnseen } from "../../core/ledger/held-ports";
+import { LIMITS } from "../../core/limits";
+import { mapPage, type Page, type PageQuery, takePage } from "../../core/page";
+import type { Demand } from "../../core/pod/demand";
+import { originOf } from "../../core/pod/origin";
+import type { PortSearch } from "../../core/ports/claim";
+import { claimsOfSearch, describeClaim, meetsAny } from "../../core/ports/claim";
+import { PortIndex } from "../../core/ports/port-index";
+import { describeHold } from "../../core/rules/host-ports";
+import { TIMINGS } from "../../core/timings";
+import type { Claim, HeldPort } from "../../core/values";
+import type { Remote } from "../../placement/fleet";
+import { lackOfRoom } from "../../placement/guess";
+import type { Changes } from "../../placement/view";
+import { tagOf } from "../../placement/view";
+import type { LedgerReads } from "../ledger/reads";
+import type { EndpointQuery, RankedEndpoint } from "./endpoint-table";
+import { EndpointTable } from "./endpoint-table";
+import { FLEET_VIEW } from "./isolate-view";
+import { type NodeCursor, type NodeReader, pageOverNodes, WORK_ON_NODE } from "./node-pages";
+import type { NodeTable, Remembered } from "./node-table";
+import type { Subscriptions } from "./subscriptions";
+
+export type ListedNode = Details & { name: string };
+export type RankedPort = PlacedPort & { node: string };
+
+export interface PortQuery extends PortSearch, PageQuery<NodeCursor> {
+  /** Part of the holder's `namespace/name`. */
+  holder?: string;
+}
+
+export interface Obstacle {
+  message: string;
+  /** A report from Kubernetes could take it away. */
+  mayLift: boolean;
+}
+
+const LAG_MEMORY_MS = 60_000;
+const PAGES_PER_COUNT = 4;
+
+export function cursorOfPort({ node, position }: RankedPort): NodeCursor {
+  return [node, position];
+}
+
+/** One shard of the fleet view. All that it has, but the names, can be fetched again from the nodes. */
+export class IndexShard {
+  private readonly nodes = new Map<string, Summary>();
+  private readonly endpoints: EndpointTable;
+  private worstLag = { ms: 0, at: 0 };
+
+  constructor(
+    private readonly table: NodeTable,
+    private readonly subscriptions: Subscriptions,
+    private readonly ledgerOf: (node: string) => Remote<LedgerReads>,
+  ) {
+    this.endpoints = new EndpointTable(table.sql, ledgerOf);
+    for (const summary of table.summaries()) this.nodes.set(summary.name, summary);
+  }
+
+  publish(publication: Publication, rewrite = false): void {
+    if (!this.table.put(publication, rewrite)) return;
+    const { name, content } = publication;
+    this.subscriptions.note(this.nodes.get(name), content?.summary);
+    if (rewrite || !content) this.endpoints.forget(name);
+    if (content) this.nodes.set(name, content.summary);
+    else this.nodes.delete(name);
+    FLEET_VIEW.notePublished(name, content?.summary);
+    const [ms, at] = [Date.now() - publication.changedAt, Date.now()];
+    if (ms >= this.worstLag.ms || at - this.worstLag.at > LAG_MEMORY_MS) this.worstLag = { ms, at };
+  }
+
+  changes(known: Record<string, string>, subscriber?: number): Changes {
+    if (subscriber !== undefined) this.subscriptions.add(subscriber);
+    const differing = [...this.nodes.values()].filter(
+      (node) => own(known, node.name) !== tagOf(node),
+    );
+    const sizes = (function* () {
+      for (const node of differing) yield [node, JSON.stringify(node).length] as const;
+    })();
+    const { items, next } = takePage(sizes, () => true, LIMITS.pageItems, LIMITS.shardPageBytes);
+    return {
+      changed: items,
+      gone: Object.keys(known).filter((name) => !this.nodes.has(name)),
+      more: next !== undefined,
+    };
+  }
+
+  listNames(query: PageQuery<[string]>): Page<string> {
+    return this.table.names(query);
+  }
+
+  lookUp(name: string): Remembered | undefined {
+    return this.table.lookUp(name);
+  }
+
+  listNodes(query: PageQuery<[string]>): Page<ListedNode> {
+    return { ...this.table.page(query), lagSeconds: this.lagSeconds() };
+  }
+
+  async listPorts({ holder, after, limit, ...search }: PortQuery): Promise<Page<RankedPort>> {
+    const claims = claimsOfSearch(search);
+    const meets = (held: Claim): boolean => meetsAny([held], claims);
+    const read: NodeReader<RankedPort> = async (node, from) => {
+      const stored = this.storedPorts(node, meets);
+      const page: Page<PlacedPort, number> = stored
+        ? {
+            items: stored
+              .filter(meets)
+              .map((held, position) => ({ ...held, position }))
+              .filter((held) => held.position > from && isHeldBy(held.holder, holder)),
+          }
+        : await this.ledgerOf(node.name)
+            .findPorts({ claims, holder, after: from, limit })
+            .catch(() => unanswered(node, meets, from, holder));
+      const work = node.runs.length / 20 + (stored?.length ?? WORK_ON_NODE);
+      return { ...mapPage(page, (held) => ({ node: node.name, ...held })), work };
+    };
+    const page = await pageOverNodes(this.nodes.values(), { after, limit }, cursorOfPort, read);
+    return { ...page, lagSeconds: this.lagSeconds() };
+  }
+
+  /** Undefined if there are more than a few pages can look through. */
+  async countPorts(query: Omit<PortQuery, "after" | "limit">): Promise<number | undefined> {
+    let [count, after]: [number, PortQuery["after"]] = [0, undefined];
+    for (let pages = 0; pages < PAGES_PER_COUNT; pages++) {
+      const { items, next } = await this.listPorts({ ...query, after, limit: LIMITS.pageItems });
+      count += items.length;
+      if (!next) return count;
+      after = [`${next[0]}`, Number(next[1])];
+    }
+    return undefined;
+  }
+
+  /** The nodes that have refused or queued a pod, with the last time. */
+  listRefusing({ state, since }: RefusalQuery): [node: string, at: number][] {
+    return [...this.nodes.values()].flatMap(
+      ({ name, refusedAt = 0, hasWaiters }): [string, number][] =>
+        (hasWaiters && state !== "Refused") || (refusedAt > since && state !== "Waiting")
+          ? [[name, refusedAt]]
+          : [],
+    );
+  }
+
+  async listEndpoints(query: EndpointQuery): Promise<Page<RankedEndpoint>> {
+    return {
+      ...(await this.endpoints.page(this.nodes.values(), query)),
+      lagSeconds: this.lagSeconds(),
+    };
+  }
+
+  /** For each of `names`, what is in a pod's way that its scheduler cannot see. */
+  findObstacles(
+    names: readonly string[],
+    { uid, claims, picks }: Pick<Demand, "claims" | "picks"> & { uid?: string },
+  ): Promise<(Obstacle | undefined)[]> {
+    const asked = new PortIndex<null>().with(0, claims, null);
+    const meets = (held: Claim): boolean => asked.conflicting(held, 1).length > 0;
+    const blocks = (held: HeldPort): boolean =>
+      (!uid || held.holder.uid !== uid) &&
+      asked.conflicting(held).some(({ claim }) => isUnseen(claim, held));
+    const stored = names.map((name) => {
+      const node = this.nodes.get(name);
+      const ports = node && claims.length > 0 ? this.storedPorts(node, meets) : [];
+      spend(ports ? 10 * ports.length : 5_000);
+      return {
+        held: ports?.find(blocks),
+        known: ports !== undefined,
+        full: lackOfRoom(node ?? { settings: { name }, runs: [] }, picks),
+      };
+    });
+    return Promise.all(
+      zip(names, stored).map(async ([name, { known, full, ...found }]) => {
+        const held = known
+          ? found.held
+          : await this.ledgerOf(name)
+              .findUnseen(claims, uid)
+              .catch(() => undefined);
+        if (!held) return full === undefined ? undefined : { message: full, mayLift: true };
+        const message = `host port ${describeClaim(held)} is ${describeHold(held.holder)}`;
+        return { message, mayLift: originOf(held.holder.source ?? "").ownNames };
+      }),
+    );
+  }
+
+  /** Fetches the nodes' summaries again, and returns those that did not answer. */
+  async refresh(names: readonly string[]): Promise<string[]> {
+    const failed: string[] = [];
+    for (const node of names) {
+      const summary = await this.ledgerOf(node)
+        .getSummary()
+        .catch(() => void failed.push(node));
+      if (summary?.revision)
+        this.publish({ ...summary, changedAt: Date.now(), sentAt: Date.now() }, true);
+    }
+    return failed;
+  }
+
+  /** The longest that a change has lately taken to get here, and never less than one may take. */
+  private lagSeconds(): number {
+    const { ms, at } = this.worstLag;
+    return (
+      Math.round(Math.max(Date.now() - at > LAG_MEMORY_MS ? 0 : ms, TIMINGS.publish) / 100) / 10
+    );
+  }
+
+  /** Undefined if there are too many for a summary, so that the node has to be asked. */
+  private storedPorts(
+    { name, runs }: Summary,
+    meets: (held: Claim) => boolean,
+  ): HeldPort[] | undefined {
+    return runs.length < LIMITS.summaryRuns && !runs.some(meets) ? [] : this.table.held(name);
+  }
+}
+
+/** A node that does not answer must neither stop the list nor look free, so its summary stands in. */
+function unanswered(
+  { runs }: Summary,
+  meets: (held: Claim) => boolean,
+  from: number,
+  part: string | undefined,
+): Page<PlacedPort, number> {
+  const holder = { kind: "Reservation", name: "(the node does not answer)" } as const;
+  const items = runs.filter(meets).map((run, position) => ({ ...run, holder, position }));
+  return { items: part ? [] : items.slice(from + 1) };
+}

@@ -1,0 +1,93 @@
+import type { Details, Publication, Summary } from "../../core/fleet/summary";
+import type { NodeRecord } from "../../core/ledger/state";
+import { LIMITS } from "../../core/limits";
+import { type Page, type PageQuery, takePage } from "../../core/page";
+import type { HeldPort } from "../../core/values";
+import { type Migrations, openTables } from "../storage/migrations";
+import { parseAll, sized } from "../storage/rows";
+
+// A deleted node keeps a row without a summary, so that a late message cannot bring it back.
+export const INDEX_MIGRATIONS: Migrations = [
+  `CREATE TABLE nodes (
+     name TEXT PRIMARY KEY,
+     revision INTEGER NOT NULL,
+     sent_at INTEGER NOT NULL,
+     summary TEXT,
+     details TEXT,
+     held TEXT
+   )`,
+  `CREATE TABLE subscriptions (
+     shard INTEGER NOT NULL, topic TEXT NOT NULL, due INTEGER NOT NULL, PRIMARY KEY (shard, topic, due)
+   ) WITHOUT ROWID;
+   CREATE TABLE endpoints (node TEXT PRIMARY KEY, tag TEXT NOT NULL, endpoints TEXT) WITHOUT ROWID;`,
+  // A node without an agent sends no summary until it changes.
+  `UPDATE nodes SET summary = json_set(summary, '$.described', json('true'))
+   WHERE details ->> '$.record.manifest' != '{}';
+   UPDATE nodes SET summary = json_set(summary, '$.kubelet', 'unwatched')
+   WHERE details ->> '$.record.manifest' ->> '$.metadata.annotations."portledger/unwatched"' IN ('true', 1);`,
+];
+
+/** What the fleet index remembers of a node. */
+export interface Remembered {
+  revision: number;
+  record: Omit<NodeRecord, "settings">;
+}
+
+export class NodeTable {
+  readonly sql: SqlStorage;
+
+  constructor(storage: DurableObjectStorage) {
+    this.sql = openTables(storage, INDEX_MIGRATIONS);
+  }
+
+  /** False if it is no news. A lower revision that was sent later comes from restored data. */
+  put({ name, revision, sentAt, content }: Publication, rewrite: boolean): boolean {
+    const texts = [content?.summary, content?.details, content?.held].map(
+      (part) => JSON.stringify(part) ?? null,
+    );
+    const upsert = `INSERT INTO nodes VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT (name) DO UPDATE
+      SET revision = ?2, sent_at = ?3, summary = ?4, details = ?5, held = ?6
+      WHERE ?2 > revision OR (?2 < revision AND ?3 > sent_at) OR (?2 = revision AND (?7 OR (?3 >= sent_at AND (summary, details) IS NOT (?4, ?5))))`;
+    return this.sql.exec(upsert, name, revision, sentAt, ...texts, Number(rewrite)).rowsWritten > 0;
+  }
+
+  /** Deleted nodes too. */
+  names({ after: [after] = [""], limit }: PageQuery<[string]>): Page<string, [string]> {
+    const rows = this.sql.exec<{ name: string }>(
+      "SELECT name FROM nodes WHERE name > ? ORDER BY name",
+      after,
+    );
+    return takePage(
+      sized(rows, ({ name }) => name),
+      (name) => [name],
+      limit,
+      LIMITS.shardPageBytes,
+    );
+  }
+
+  /** Undefined for a node that is unknown or deleted. */
+  lookUp(name: string): Remembered | undefined {
+    const query = "SELECT revision, details FROM nodes WHERE name = ? AND details IS NOT NULL";
+    const [row] = this.sql.exec<{ revision: number; details: string }>(query, name);
+    if (!row) return undefined;
+    const { record }: Details = JSON.parse(row.details);
+    return { revision: row.revision, record };
+  }
+
+  summaries(): Summary[] {
+    return parseAll(this.sql.exec("SELECT summary FROM nodes WHERE summary IS NOT NULL"));
+  }
+
+  held(name: string): HeldPort[] | undefined {
+    const query = "SELECT held FROM nodes WHERE name = ? AND held IS NOT NULL";
+    return parseAll<HeldPort[]>(this.sql.exec(query, name))[0];
+  }
+
+  page({ after: [after] = [""], limit }: PageQuery<[string]>): Page<Details & { name: string }> {
+    const query =
+      "SELECT name, details FROM nodes WHERE name > ? AND details IS NOT NULL ORDER BY name";
+    const rows = this.sql.exec<{ name: string; details: string }>(query, after);
+    const nodes = sized(rows, ({ name, details }) => ({ name, ...JSON.parse(details) }));
+    return takePage(nodes, ({ name }) => [name], limit, LIMITS.shardPageBytes);
+  }
+}

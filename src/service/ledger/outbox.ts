@@ -1,0 +1,106 @@
+import { hasCause, unavailable } from "../../core/errors";
+import { type Publication, summarize } from "../../core/fleet/summary";
+import type { Change, Release } from "../../core/ledger/draft";
+import { originOf } from "../../core/pod/origin";
+import { TIMINGS } from "../../core/timings";
+import type { Remote } from "../../placement/fleet";
+import type { PlacingFleet } from "../../placement/placement";
+import { inGroups, shardOf } from "../../placement/shards";
+import type { Workloads } from "../../workloads/workloads";
+import type { Commit, StoredLedger } from "./stored-ledger";
+
+const RELEASES_PER_ROUND = 2_000;
+
+/** A node with so many commits in one summary sends the next one later. */
+const BUSY_COMMITS = 8;
+
+export interface OutboxWorld extends Pick<PlacingFleet, "now" | "random" | "directory"> {
+  index(shard: number): { publish(publication: Publication): Promise<void> };
+  workloads(shard: number): Pick<Remote<Workloads>, "heard">;
+  ringBy(time: number): void;
+}
+
+/**
+ * Tells the other objects of a ledger's changes, after the answer has gone. The alarm is stored with
+ * each commit that leaves something to tell, so a crash loses nothing: it only repeats a message.
+ */
+export class Outbox {
+  private published: number | undefined;
+  private changedAt: number | undefined;
+  private commits = 0;
+  private busy = false;
+
+  constructor(
+    private readonly stored: StoredLedger,
+    private readonly world: OutboxWorld,
+  ) {}
+
+  noteCommit({ before, after, changes }: Commit): void {
+    // A backup comes in parts, all under one revision. A report that changes nothing takes none.
+    const heard = after.meta.heard !== before.meta.heard;
+    const restored = changes.some(({ kind }) => kind === "history");
+    if (restored || heard) this.published = undefined;
+    // A host's own reports need no alarm: the one that watches for its silence tells of them.
+    const due = restored || (heard && after.meta.heardAt === before.meta.heardAt);
+    if (after.revision === before.revision && !due) return;
+    this.changedAt ??= this.world.now();
+    const urgent = changes.some(isUrgent);
+    // A summary costs more than a placement, and the view that placed a pod has it already.
+    const placed = after.meta.fences !== before.meta.fences;
+    const delay = this.busy || placed ? TIMINGS.publishWhenBusy : TIMINGS.publish;
+    this.commits++;
+    this.world.ringBy(this.world.now() + (urgent ? 0 : delay));
+  }
+
+  async flush(): Promise<void> {
+    const sent = await Promise.allSettled([this.publish(), this.tellDirectory()]);
+    if (sent.some(({ status }) => status === "rejected"))
+      this.world.ringBy(this.world.now() + TIMINGS.retry * (1 + this.world.random()));
+  }
+
+  /** Objects cannot be listed, so the index must have a node's name before its first answer goes. */
+  async register(): Promise<void> {
+    await this.publish().catch((error) => {
+      if (hasCause(error, "DiskFull")) throw error;
+      const message =
+        "the fleet index is unavailable, and this node is new; the request has taken effect, but is not yet listed";
+      throw unavailable(message);
+    });
+    if (this.stored.open().node) this.stored.run((draft) => draft.setMeta({ registered: true }));
+  }
+
+  async publish(): Promise<void> {
+    const ledger = this.stored.open();
+    const { revision } = ledger;
+    if (revision === 0 || revision === this.published) return;
+    const sentAt = this.world.now();
+    const { heard } = ledger.meta;
+    const publication = { ...summarize(ledger), changedAt: this.changedAt ?? sentAt, sentAt };
+    this.busy = this.commits >= BUSY_COMMITS;
+    this.commits = 0;
+    await this.world.index(shardOf(publication.name)).publish(publication);
+    this.published = this.stored.ledger.meta.heard === heard ? revision : undefined;
+    this.changedAt = this.stored.ledger.revision > revision ? sentAt : undefined;
+  }
+
+  private async tellDirectory(): Promise<void> {
+    const { ledger, store } = this.stored;
+    const releases = store.untold(RELEASES_PER_ROUND);
+    const shardOfRelease = ({ attempt }: Release): number => attempt.shard;
+    await inGroups(releases, shardOfRelease, async (shard, group) => {
+      const { name = "" } = ledger.stated;
+      const [news, pods] = [group.filter((each) => each.news), group.filter((each) => !each.news)];
+      if (pods.length > 0) await this.world.directory(shard).released(name, pods);
+      if (news.length > 0) await this.world.workloads(shard).heard(name, news);
+      store.told(group);
+    });
+    if (releases.length === RELEASES_PER_ROUND) this.world.ringBy(this.world.now());
+  }
+}
+
+/** The pod directory waits for releases, and the extender answers a scheduler from the fleet view. */
+function isUrgent(change: Change): boolean {
+  const added = change.kind === "pod" && !change.before ? change.after : undefined;
+  const pod = change.kind === "podRemoved" ? change.before : added;
+  return pod ? originOf(pod.source).ownNames : change.kind === "release";
+}

@@ -1,0 +1,194 @@
+import { withBudget } from "../../core/budget";
+import { notFound, withCause } from "../../core/errors";
+import type { EndpointFilter, KnownEndpoint } from "../../core/fleet/endpoints";
+import { endpointOf, narrowed } from "../../core/fleet/endpoints";
+import type { Absence } from "../../core/fleet/outage";
+import type { RefusalQuery } from "../../core/fleet/refusals";
+import { type Publication, summarize } from "../../core/fleet/summary";
+import { isInManifest } from "../../core/ledger/backstop";
+import { noteLostToken, whyHeldBack, whyKubeletWaits } from "../../core/ledger/behind";
+import type { PodRow } from "../../core/ledger/draft";
+import { noteFetch } from "../../core/ledger/fetched";
+import { predecessorsOf } from "../../core/ledger/grant";
+import { absenceOf } from "../../core/ledger/health";
+import type { PlacedPort, PortFilter } from "../../core/ledger/held-ports";
+import { findPorts, firstUnseen, heldPorts, type PortCursor } from "../../core/ledger/held-ports";
+import { assumeSettings } from "../../core/ledger/node-commands";
+import { type NodeStatus, nodeStatusOf } from "../../core/ledger/node-status";
+import { findPod, type Target } from "../../core/ledger/pod-commands";
+import type { NodePart } from "../../core/ledger/restore";
+import { livePods, type NodeRecord, versionsOf } from "../../core/ledger/state";
+import { LIMITS } from "../../core/limits";
+import type { NodeSettings } from "../../core/node";
+import type { Page, PageQuery } from "../../core/page";
+import { mapPage } from "../../core/page";
+import { DEFAULT_SOURCE } from "../../core/pod/origin";
+import { holdsPorts, ownsName } from "../../core/pod/record";
+import type { Claim, Endpoint, HeldPort, LedgerEvent, Refusal } from "../../core/values";
+import { renderKubeletManifest } from "../../protocol/render";
+import { refusalsOn } from "./refusals";
+import type { Caller, EventQuery, PodCursor, PodQuery, StoredLedger } from "./stored-ledger";
+import { sharedIdOf } from "./stored-ledger";
+
+export interface NodeView {
+  name: string;
+  record: NodeRecord;
+  status: NodeStatus;
+}
+
+export function viewOf(stored: StoredLedger): NodeView {
+  const record = stored.requireNode();
+  return { name: record.settings.name ?? "", record, status: nodeStatusOf(stored.ledger) };
+}
+
+/** What may be asked of a ledger any number of times. */
+export class LedgerReads {
+  constructor(
+    private readonly stored: StoredLedger,
+    private readonly caller: Caller,
+  ) {
+    stored.openFor(caller);
+  }
+
+  getNode(): NodeView {
+    return viewOf(this.stored);
+  }
+
+  getPod(target: Target): PodRow {
+    this.stored.requireNode();
+    return this.shown(
+      this.stored.store.pods.row(this.stored.run((draft) => findPod(draft, target)).answer),
+    );
+  }
+
+  /** Those that the pod directory has bound here, if they still hold their ports. */
+  getPods(targets: readonly Target[]): (PodRow | undefined)[] {
+    const { ledger, store } = this.stored;
+    let statusBytes = 0;
+    return targets.map((target) => {
+      const versions = versionsOf(ledger, { ...target, source: DEFAULT_SOURCE });
+      const pod = versions.find(({ uid, reported }) => uid === target.uid && !reported);
+      const row = pod && this.shown(store.pods.row(pod));
+      statusBytes += row?.status?.length ?? 0;
+      // The directory has sized the page by the manifests, and knows nothing of these.
+      if (!row?.status || statusBytes <= LIMITS.shardPageBytes * 4) return row;
+      return { ...row, status: JSON.stringify({ phase: JSON.parse(row.status).phase }) };
+    });
+  }
+
+  listPods(query: PodQuery): Page<PodRow, PodCursor> {
+    return this.list(() => mapPage(this.stored.store.pods.page(query), (row) => this.shown(row)));
+  }
+
+  /** By serial. A page ends at so many bytes, of its own or of the manifests that were read for it. */
+  listEndpoints(filter: EndpointFilter, after = 0): Page<[serial: number, KnownEndpoint], number> {
+    const { ledger, store } = this.stored;
+    const items: [number, Endpoint][] = [];
+    let [read, bytes, last] = [0, 0, after];
+    for (const pod of livePods(ledger).filter(({ serial }) => serial > after)) {
+      if (read > LIMITS.pageBytes || bytes > LIMITS.shardPageBytes / 4)
+        return { items, next: last };
+      const endpoint = holdsPorts(pod) && endpointOf(ledger, store.pods.row(pod));
+      for (const each of endpoint ? narrowed(endpoint, filter) : []) {
+        items.push([pod.serial, each]);
+        bytes += JSON.stringify(each).length;
+      }
+      read += pod.bytes + (pod.statusBytes ?? 0);
+      last = pod.serial;
+    }
+    return { items };
+  }
+
+  listPorts(query: PageQuery<PortCursor> & { port?: number }): Page<HeldPort> {
+    return this.list(() => heldPorts(this.stored.ledger, query));
+  }
+
+  findPorts(query: PortFilter & PageQuery<number>): Page<PlacedPort, number> {
+    return findPorts(this.stored.ledger, query);
+  }
+
+  findUnseen(claims: readonly Claim[], uid: string | undefined): HeldPort | undefined {
+    return withBudget(() => firstUnseen(this.stored.ledger, claims, uid), LIMITS.workStepsPerShard);
+  }
+
+  /** For each pod that the directory would bind here, whether another pod has its name. */
+  findNamesakes(pods: readonly Target[]): boolean[] {
+    const { ledger } = this.stored;
+    return pods.map(({ uid, ...name }) => {
+      const pod = { ...name, source: DEFAULT_SOURCE };
+      const earlier = new Set(predecessorsOf(ledger, pod));
+      return versionsOf(ledger, pod).some(
+        (each) => each.uid !== uid && (ownsName(each) || (each.reported && !earlier.has(each))),
+      );
+    });
+  }
+
+  listEvents(query: EventQuery): Page<LedgerEvent, number> {
+    return this.list(() => this.stored.store.events.page(query));
+  }
+
+  listRefusals(query: RefusalQuery): Refusal[] {
+    return this.stored.ledger.node ? refusalsOn(this.stored, query) : [];
+  }
+
+  getKubeletManifest(byKubelet: boolean): string {
+    const { name = "" } = this.stored.requireNode().settings;
+    const { role, tokenId } = this.caller;
+    // A token without an id may be older than the first word that its ledger has stored.
+    if (role === "node" && (byKubelet || tokenId !== sharedIdOf(role)))
+      this.stored.run(noteLostToken);
+    const { meta } = this.stored.ledger;
+    const early = byKubelet ? this.stored.run(whyKubeletWaits).answer : undefined;
+    const heldBack = meta.hasServed && (whyHeldBack(this.stored.ledger) ?? early);
+    if (heldBack) throw withCause("ServiceUnavailable", "HeldBack", heldBack);
+    if (!meta.hasServed || meta.restoring)
+      throw notFound(`node ${name} has had no pod for its kubelet yet`);
+    const live = livePods(this.stored.ledger);
+    const served = live.filter(isInManifest);
+    this.stored.run((draft) => noteFetch(draft, live, byKubelet));
+    return renderKubeletManifest(
+      served.map((pod) => this.stored.store.pods.row(pod)),
+      name,
+    );
+  }
+
+  getAbsence(): Absence | undefined {
+    return this.stored.run(({ ledger, now }) => absenceOf(ledger.meta, now)).answer;
+  }
+
+  getTokenEpoch(): number {
+    return this.stored.ledger.meta.tokenEpoch ?? 0;
+  }
+
+  /** With `settings`, as it would be once they are set. */
+  getSummary(settings?: NodeSettings): Omit<Publication, "changedAt" | "sentAt"> {
+    return this.stored.run((draft) => {
+      if (settings) assumeSettings(draft, settings);
+      return summarize(draft.ledger);
+    }, true).answer;
+  }
+
+  /** All that a backup needs, with one page of the pods. */
+  getBackup(query: PodQuery): Page<PodRow> & { ground: Omit<NodePart, "pods" | "events"> } {
+    const { ledger, store } = this.stored;
+    const { revision, node, meta: marks, host, occupancy } = ledger;
+    const ground = {
+      revision,
+      node,
+      marks,
+      host,
+      releases: occupancy.releases,
+      horizon: store.horizon(),
+    };
+    return { ...(node ? store.pods.page(query) : { items: [] }), revision, ground };
+  }
+
+  private shown(row: PodRow): PodRow {
+    return { ...row, silent: this.stored.ledger.meta.silent };
+  }
+
+  private list<Item, After>(read: () => Page<Item, After>): Page<Item, After> {
+    this.stored.requireNode();
+    return { ...read(), revision: this.stored.ledger.revision };
+  }
+}

@@ -1,0 +1,94 @@
+// Objects cannot be listed, but under `portledger serve` their files can. That is how a lost index
+// or directory is made again, and how a file that no longer opens is got rid of. On Cloudflare there
+// is no folder, and no file to lose.
+
+import pMap from "p-map";
+import type { ObjectClass } from "../../protocol/bindings";
+import { storageKeyOf } from "../../protocol/bindings";
+import type { Env } from "../env";
+import { logFault } from "../log";
+
+/** What a ledger that is not blank says of itself, without loading its pods. */
+export interface LedgerLabel {
+  name: string;
+  /** The directory shards that have ever bound a pod there. */
+  boundBy: number[];
+}
+
+/** Within the data folder. */
+export function fileOf(type: ObjectClass, id: DurableObjectId | string): string {
+  return `v3/do/${storageKeyOf(type)}/${id}.sqlite`;
+}
+
+function urlOf(path: string): string {
+  return path.replace("v3/do", "http://data");
+}
+
+export async function removeFile(
+  { PORTLEDGER_DATA }: Env,
+  type: ObjectClass,
+  id: DurableObjectId,
+): Promise<void> {
+  // The database last, so that no journal can outlive it.
+  for (const suffix of ["-wal", "-shm", ""])
+    await PORTLEDGER_DATA?.fetch(urlOf(fileOf(type, id) + suffix), { method: "DELETE" });
+}
+
+/** A file outside a directory shard's own storage, by which a blank shard knows that it is not new. */
+export function markOfShard(
+  { PORTLEDGER_DATA }: Env,
+  shard: number,
+): { exists(): Promise<boolean>; set(): Promise<void> } {
+  const url = `http://data/directory-shard-${shard}`;
+  const exists = async (): Promise<boolean> =>
+    (await PORTLEDGER_DATA?.fetch(url, { method: "HEAD" }))?.ok ?? false;
+  const set = async (): Promise<void> => {
+    // A full disk must not stop reads.
+    if (!(await exists())) await PORTLEDGER_DATA?.fetch(url, { method: "PUT" }).catch(() => {});
+  };
+  return { exists, set };
+}
+
+/** All shards that were lost ask at once, and an answer stays true for long enough. */
+const recent = new Map<string, { label: LedgerLabel; at: number }>();
+const RECENT_MS = 60_000;
+
+/** The ledgers on disk, but for those of `known` nodes. `unreadable` are files. */
+export async function findLedgers(
+  env: Env,
+  known: readonly string[] = [],
+): Promise<{ found: LedgerLabel[]; unreadable: string[] }> {
+  const listing = await env.PORTLEDGER_DATA?.fetch(`http://data/${storageKeyOf("NodeLedger")}/`);
+  const files: { name: string }[] = listing?.ok ? await listing.json() : [];
+  const skipped = new Set(
+    files.length > 0 ? known.map((name) => `${env.NODE_LEDGER.idFromName(name)}`) : [],
+  );
+  const ids = files
+    .flatMap(({ name }) => /^([\da-f]{64})\.sqlite$/.exec(name)?.[1] ?? [])
+    .filter((id) => !skipped.has(id));
+  const [found, unreadable]: [LedgerLabel[], string[]] = [[], []];
+  const ask = async (id: string): Promise<void> => {
+    const earlier = recent.get(id);
+    if (earlier && Date.now() - earlier.at < RECENT_MS) return void found.push(earlier.label);
+    try {
+      const label = await env.NODE_LEDGER.get(env.NODE_LEDGER.idFromString(id)).label();
+      if (!label) return;
+      recent.set(id, { label, at: Date.now() });
+      found.push(label);
+    } catch (error) {
+      logFault(fileOf("NodeLedger", id), error);
+      unreadable.push(fileOf("NodeLedger", id));
+    }
+  };
+  // From anywhere, so that shards which ask at once share the work.
+  const start = Math.floor(Math.random() * ids.length);
+  await pMap([...ids.slice(start), ...ids.slice(0, start)], ask, { concurrency: 4 });
+  return { found, unreadable };
+}
+
+/** For an object whose tables cannot be read. It ends the object, so the call itself fails. */
+export async function wipe(state: DurableObjectState): Promise<void> {
+  await state.storage.deleteAll();
+  await state.storage.sync();
+  state.abort("its storage was wiped");
+}

@@ -1,0 +1,120 @@
+// The plan for a DaemonSet.
+
+import { finishes } from "../core/budget";
+import { groupBy } from "../core/collections";
+import { isSilent } from "../core/fleet/outage";
+import type { Summary } from "../core/fleet/summary";
+import { NO_KUBELET } from "../core/ledger/hosting";
+import { emptyNode } from "../core/occupancy";
+import { amountOf } from "../core/pod/workload";
+import { affinity } from "../core/rules/affinity";
+import { nodeName } from "../core/rules/node-name";
+import { taints } from "../core/rules/taints";
+import { abridge } from "../core/text";
+import { choose, whyNoNode } from "../placement/choose";
+import type { Member, Moves, Situation } from "./census";
+import { cannotStop, countOf, shapeOf, startsPerRound } from "./census";
+import type { Version } from "./record";
+import { emptySite } from "./record";
+
+export function planDaemons(situation: Situation, members: readonly Member[]): Moves {
+  const {
+    workload: {
+      policy,
+      versions: [version],
+    },
+    nodes,
+  } = situation;
+  const moves: Moves = { desired: 0, minimum: 0, start: [], stop: [], misplaced: 0 };
+  if (!nodes) return { ...moves, needsNodes: true };
+  const sites = new Map(situation.sites.map((site) => [site.node, site]));
+  const options = new Map(nodes.map((option) => [option.node.name, option]));
+  const byNode = groupBy(members, ({ node }) => node);
+  const stop = (some: readonly Member[]): void => {
+    for (const member of some)
+      if (!cannotStop(sites.get(member.node) ?? emptySite(""))) moves.stop.push(member);
+  };
+
+  const matching: [node: string, own: Member[]][] = [];
+  for (const name of [...new Set([...options.keys(), ...byNode.keys()])].sort()) {
+    const own = byNode.get(name) ?? [];
+    if (belongsOn(version, options.get(name)?.node, own.length > 0)) matching.push([name, own]);
+    else stop(own);
+  }
+  const hosts = matching.filter(([name, own]) => own.length > 0 || options.get(name)?.node.kubelet);
+  // With no host among them, it is not done, and has to say why.
+  const covered = hosts.length > 0 ? hosts : matching;
+  moves.desired = covered.length;
+  moves.misplaced = moves.stop.length;
+
+  const rolls = policy.strategy === "RollingUpdate";
+  const isNew = ({ current }: Member): boolean => current || !rolls;
+  const surge = rolls ? amountOf(policy.maxSurge, covered.length, Math.ceil) : 0;
+  const slack = surge > 0 ? 0 : amountOf(policy.maxUnavailable, covered.length, Math.ceil);
+  moves.minimum = Math.max(0, covered.length - slack);
+  // A host that is off holds up no other, unless it may be the new version that took it down.
+  const isOutOfReach = ([name, own]: [string, Member[]]): boolean => {
+    const [site = emptySite(name), node] = [sites.get(name), options.get(name)?.node];
+    const away = site.silent || (node && (isSilent(node) || node.behind || !node.kubelet));
+    return Boolean(away) && !site.pending && !own.some(({ current }) => current);
+  };
+  const unavailable = covered.filter(([, own]) => !own.some(({ available }) => available));
+  let mayStop = slack - countOf(unavailable, (each) => !isOutOfReach(each));
+  let maySurge = surge - countOf(covered, ([, own]) => own.some(isNew) && !own.every(isNew));
+
+  const lacking: string[] = [];
+  for (const [name, own] of covered) {
+    // What a silent host runs may well be serving.
+    if (own.some(({ unknown }) => unknown) || (own.length > 0 && sites.get(name)?.held)) continue;
+    const [fresh, ...extra] = own
+      .filter(isNew)
+      .sort((a, b) => Number(b.available) - Number(a.available));
+    const old = own.filter((member) => !isNew(member));
+    const serves = old.some(({ available }) => available);
+    stop(extra);
+    if (own.length === 0) {
+      if (Object.keys(sites.get(name)?.stopping ?? {}).length === 0) lacking.push(name);
+    } else if (!serves || fresh?.available || (!fresh && mayStop-- > 0)) stop(old);
+    else if (!fresh && maySurge-- > 0) lacking.push(name);
+  }
+
+  const shape = shapeOf(version, situation);
+  const refusals: [node: string, reason: string][] = [];
+  for (const name of lacking) {
+    const option = options.get(name);
+    if (!option || moves.start.length >= startsPerRound(version)) continue;
+    const [outcome = { reasons: { OverBudget: 1 } }] = choose([shape], [option]);
+    if ("node" in outcome) moves.start.push({ node: name, version });
+    else refusals.push([name, whyNoNode(outcome.reasons, 1)[0].reason]);
+  }
+  const where = abridge(
+    refusals.map(([name, reason]) => `${name} (${reason})`),
+    5,
+  );
+  const [[, reason] = []] = refusals;
+  const advice = reason === NO_KUBELET.reason ? `: ${NO_KUBELET.message}` : "";
+  return {
+    ...moves,
+    unplaced: reason ? { reason, message: `it cannot start on ${where}${advice}` } : undefined,
+  };
+}
+
+/** As in Kubernetes, a `NoSchedule` taint keeps a daemon out, and removes none. Nor does a gap in the view, or labels that were lost. */
+function belongsOn(
+  { pod: { demand } }: Version,
+  node: Summary | undefined,
+  isThere: boolean,
+): boolean {
+  if (!node || node.skipped === "NodeTooLarge") return isThere;
+  const on = emptyNode({
+    ...node.settings,
+    labels: node.settings.labels ?? (isThere ? undefined : {}),
+  });
+  let belongs = isThere;
+  finishes(() => {
+    belongs = [taints, affinity, nodeName].every(
+      (rule) => rule({ demand, effort: 1, scheduled: !isThere }, on).length === 0,
+    );
+  });
+  return belongs;
+}

@@ -1,0 +1,115 @@
+// A workload as its directory shard stores it.
+
+import type { Preconditions } from "../core/ledger/pod-commands";
+import type { Standing } from "../core/ledger/replicas";
+import type { PodName, Rejection } from "../core/pod/record";
+import type { Submission } from "../core/pod/submission";
+import type { Policy } from "../core/pod/workload";
+import { TIMINGS } from "../core/timings";
+import type { Topic } from "../placement/view";
+import type { WorkloadStatus } from "../protocol/schemas";
+
+/** One template. */
+export interface Version {
+  id: string;
+  /** Without a name of its own. */
+  pod: Submission;
+  /** How long its replicas stay on a silent node. Absent if for ever. */
+  patienceMs?: number;
+}
+
+/** A workload as it is asked for. */
+export interface Wish extends PodName, Preconditions {
+  kind: string;
+  /** As it was written but for its template, as JSON. */
+  manifest: string;
+  policy: Policy;
+  version: Version;
+}
+
+export interface KeptWorkload extends Omit<Wish, "version" | keyof Preconditions> {
+  uid: string;
+  createdAt: number;
+  /** It changes with the manifest, and never with the status. */
+  revision: number;
+  generation: number;
+  /** The current one, the one before it, and the last that served, if that is neither. */
+  versions: [Version, ...Version[]];
+  /** It is gone for callers, and stays until its replicas are stopped. */
+  deleted?: boolean;
+}
+
+/** Starts of one version have failed, and wait. */
+export interface Setback extends Rejection {
+  version: string;
+  count: number;
+  at: number;
+  until: number;
+  /** The node would not have it, so another is preferred. */
+  shunned?: boolean;
+}
+
+/** What the controller remembers of a workload between rounds. */
+export interface Progress {
+  status?: WorkloadStatus;
+  /** The last version that served alone, unless another has taken over outright. */
+  stable?: string;
+  setbacks: Setback[];
+  /** When the rollout last got further than ever, and how far. Absent while it is complete. */
+  advance?: { at: number; generation: number; best: number };
+  /** When somebody last said the whole of it, and not just a change to what is stored. */
+  appliedAt?: number;
+  /** The changes in the fleet that it waits for. */
+  awaits: Topic[];
+  /** Since when it has lacked room. */
+  stuckSince?: number;
+  resyncAt: number;
+}
+
+/** What the controller knows of a workload on one node. */
+export interface Site extends Standing {
+  node: string;
+  /** Counts the node's messages that there is news. Absent once it has been asked since. */
+  stale?: number;
+  /** An order that may or may not have been carried out. Its starts are among the replicas. */
+  pending?: { attempt: number; stop: string[]; start: string[] };
+  /** When the controller first saw it silent. An outage of the service is thus no time of silence. */
+  silentSince?: number;
+  /** Since when its ledger has failed to answer. */
+  failingSince?: number;
+  setbacks: Setback[];
+}
+
+export const NO_PROGRESS: Progress = { setbacks: [], awaits: [], resyncAt: 0 };
+
+export function emptySite(node: string): Site {
+  return { node, replicas: [], stopping: {}, setbacks: [] };
+}
+
+/** Replicas that were started together fail together, which counts once. */
+export function setBack(
+  setbacks: readonly Setback[],
+  failure: Omit<Setback, "count" | "at" | "until">,
+  startedAt: number,
+  now: number,
+): Setback[] {
+  const last = setbacks.find(({ version }) => version === failure.version);
+  const others = setbacks.filter((each) => each !== last);
+  if (last && startedAt < last.at) return [...others, { ...last, ...failure }];
+  const count = (last?.count ?? 0) + 1;
+  const until = now + Math.min(TIMINGS.firstBackOff * 2 ** (count - 1), TIMINGS.longestBackOff);
+  return [...others, { ...failure, count, at: now, until }];
+}
+
+export function remembered(setbacks: readonly Setback[], now: number): Setback[] {
+  return setbacks.filter(({ until }) => now < until + TIMINGS.provenAfter);
+}
+
+/** The setback that holds a version up now, if any. */
+export function holdUp(
+  setbacks: readonly Setback[],
+  version: string,
+  now: number,
+): Setback | undefined {
+  return setbacks.find((each) => each.version === version && each.until > now);
+}

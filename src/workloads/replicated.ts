@@ -1,0 +1,200 @@
+// The plan for a Deployment, a ReplicaSet or a ReplicationController.
+
+import { groupBy } from "../core/collections";
+import { amountOf } from "../core/pod/workload";
+import { rankOf } from "../core/rules/judge";
+import { choose, whyNoNode } from "../placement/choose";
+import type { Member, Moves, Situation } from "./census";
+import { cannotStop, countOf, givenUpAt, shapeOf, startsPerRound } from "./census";
+import type { Version } from "./record";
+import { holdUp } from "./record";
+
+/** Ranks for placement, each outweighing all that follow. The last is the node's count of pods. */
+const [SHUNNED, PER_ALIKE, PER_REPLICA] = [1e14, 1e10, 1e5];
+
+export function planReplicated(situation: Situation, members: readonly Member[]): Moves {
+  const {
+    workload: { policy, versions },
+    progress,
+    sites,
+    now,
+  } = situation;
+  const desired = policy.replicas;
+  const strategy = policy.paused ? "OnDelete" : policy.strategy;
+  const rolls = strategy === "RollingUpdate";
+  const surge = rolls ? amountOf(policy.maxSurge, desired, Math.ceil) : 0;
+  const slack = rolls
+    ? Math.max(amountOf(policy.maxUnavailable, desired, Math.floor), Number(surge === 0))
+    : 0;
+  const minimum = Math.max(0, desired - slack);
+  const stable = versions.find(({ id }) => id === progress.stable);
+  const target = (policy.paused && stable) || versions[0];
+
+  const isLeaving = ({ lost, draining }: Member): boolean => lost || draining;
+  const isNew = ({ current }: Member): boolean => current || strategy === "OnDelete";
+  const isAvailable = ({ available }: Member): boolean => available;
+  const kept = new Set(leastMissedFirst(members));
+  const staying = (test: (member: Member) => unknown = () => true): Member[] =>
+    [...kept].filter((member) => !isLeaving(member) && test(member));
+  const unsure = new Set(sites.filter(cannotStop).map(({ node }) => node));
+  const stop: Member[] = [];
+  const retire = (candidates: readonly Member[], count: number): void => {
+    for (const member of candidates
+      .filter(({ node }) => !unsure.has(node))
+      .slice(0, Math.max(0, count))) {
+      kept.delete(member);
+      stop.push(member);
+    }
+  };
+
+  // Those on a node that does not answer may be gone already, so no other goes in their place.
+  const surplus = (some: Member[], most: number): void =>
+    retire(some, countOf(some, ({ node }) => !unsure.has(node)) - most);
+  surplus(staying(isNew), desired);
+  if (strategy === "Recreate")
+    retire(
+      // One on a node that takes no replicas could not be started again.
+      [...kept].filter(
+        (member) => !isNew(member) && !(member.unseen && member.unknown && !member.draining),
+      ),
+      kept.size,
+    );
+  if (rolls) {
+    const old = (test: (member: Member) => unknown): Member[] =>
+      staying((member) => !isNew(member) && test(member));
+    const unproven = staying((member) => isNew(member) && !member.available);
+    retire(
+      old(({ available, unknown }) => !available && !unknown),
+      staying().length - unproven.length - minimum,
+    );
+    retire(old(isAvailable), staying(isAvailable).length - minimum);
+    const unseen = old(({ unknown, unseen }) => unknown && unseen);
+    retire(unseen, staying(isAvailable).length + unseen.length - desired);
+    if (staying(isAvailable).length >= desired)
+      retire(
+        old(({ unknown }) => unknown),
+        kept.size,
+      );
+    retire(unproven, staying().length - desired - surge);
+  }
+  // A replacement may never get ready. So once it has started, a drain does not wait for it
+  // where the old replica does not serve, or where a rollout has its minimum without it.
+  const hasMinimum = rolls && !members.every(isNew) && staying(isAvailable).length >= minimum;
+  if (staying().length >= desired)
+    retire(
+      [...kept].filter(
+        ({ draining, unknown, ready }) => draining && !unknown && (hasMinimum || !ready),
+      ),
+      kept.size,
+    );
+  // Any other goes only once a replacement is available.
+  const leaving = [...kept].filter(isLeaving);
+  retire(
+    leaving,
+    staying(isAvailable).length + countOf(leaving, ({ node }) => !unsure.has(node)) - desired,
+  );
+
+  const moves: Moves = { desired, minimum, start: [], stop };
+  // A stop may be lost, so its room is counted only once its node has confirmed it.
+  const active = members.filter((member) => !isLeaving(member));
+  const oldRemains =
+    members.some((member) => !isNew(member) && !member.lost) ||
+    sites.some(
+      (site) =>
+        givenUpAt(site, target, situation) > now &&
+        Object.keys(site.stopping).some((id) => id !== target.id),
+    );
+  if (strategy === "Recreate" && oldRemains) return moves;
+
+  // While a new version does not get ready, the one that served is kept up to the minimum.
+  const fresh = active.filter(isNew);
+  const fallback = rolls && stable !== target ? stable : undefined;
+  const shortfall = fallback
+    ? Math.max(0, minimum - countOf(active, (member) => !isNew(member) || member.available))
+    : 0;
+  const stalled =
+    !members.filter(isNew).every(isAvailable) || holdUp(progress.setbacks, target.id, now);
+  const room = desired + surge - active.length;
+  addStarts(
+    moves,
+    situation,
+    active,
+    target,
+    Math.min(desired - fresh.length, room - (stalled ? shortfall : 0)),
+  );
+  if (fallback && moves.start.length === 0)
+    addStarts(moves, situation, active, fallback, Math.min(shortfall, room));
+  return moves;
+}
+
+/** Those that do not serve, then stand-ins for those that are back, then those that share their node with most others, then the youngest. */
+function leastMissedFirst(members: readonly Member[]): Member[] {
+  const crowding = new Map<Member, number>();
+  for (const group of groupBy(members, ({ node, version }) => `${node} ${version}`).values())
+    for (const [index, member] of group.entries()) crowding.set(member, index);
+  return members.toSorted(
+    (a, b) =>
+      Number(a.available) - Number(b.available) ||
+      Number(a.ready) - Number(b.ready) ||
+      Number(b.standsIn) - Number(a.standsIn) ||
+      Number(!a.missing) - Number(!b.missing) ||
+      (crowding.get(b) ?? 0) - (crowding.get(a) ?? 0) ||
+      b.since - a.since,
+  );
+}
+
+function addStarts(
+  moves: Moves,
+  situation: Situation,
+  active: readonly Member[],
+  version: Version,
+  count: number,
+): void {
+  const { nodes, sites, progress, now } = situation;
+  if (count <= 0 || holdUp(progress.setbacks, version.id, now)) return;
+  moves.needsNodes = !nodes;
+  if (!nodes) return;
+  const byNode = groupBy(active, ({ node }) => node);
+  const shunned = new Set(
+    sites
+      .filter(({ setbacks }) =>
+        setbacks.some((each) => each.shunned && each.version === version.id),
+      )
+      .map(({ node }) => node),
+  );
+  const options = nodes.map((option) => {
+    const own = byNode.get(option.node.name) ?? [];
+    const alike = countOf(own, (member) => member.version === version.id);
+    return {
+      ...option,
+      rank:
+        option.rank +
+        PER_REPLICA * own.length +
+        PER_ALIKE * alike +
+        SHUNNED * Number(shunned.has(option.node.name)),
+    };
+  });
+  const shape = shapeOf(version, situation);
+  // It may tolerate the cordon, and would then be moved again and again.
+  for (const { node } of nodes)
+    if (node.settings.draining) shape.refusedBy[node.name] = ["NodeUnschedulable"];
+  const outcomes = choose(
+    Array(Math.min(count, startsPerRound(version))).fill(shape),
+    options,
+    PER_ALIKE + PER_REPLICA + 1,
+  );
+  if (outcomes.length === 0)
+    moves.unplaced ??= {
+      reason: "OverBudget",
+      message: "finding a node takes too much work; ask for fewer picks",
+    };
+  for (const outcome of outcomes) {
+    if ("node" in outcome) moves.start.push({ node: outcome.node.name, version });
+    else if (!moves.unplaced) {
+      const [first, ...reasons] = whyNoNode(outcome.reasons, nodes.length);
+      // That some nodes were never meant for it is not why it is stuck.
+      const { reason } = reasons.find((each) => rankOf(each.reason) > rankOf("NodeName")) ?? first;
+      moves.unplaced = { ...first, reason };
+    }
+  }
+}

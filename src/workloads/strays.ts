@@ -1,0 +1,55 @@
+// A workload's replicas that hosts run and the data lacks. They show that the workload itself may
+// be older than what runs, so it then moves nothing until somebody has applied it again.
+
+import type { Stray, Summary } from "../core/fleet/summary";
+import type { PodName, Rejection } from "../core/pod/record";
+import { versionInName } from "../core/pod/workload";
+import { abridge, plural } from "../core/text";
+import { countOf, isUnsure, type Member, type Situation, type Start } from "./census";
+import { holdUp } from "./record";
+
+export type StrayReplica = Stray & { node: string; version: string };
+
+export interface Settling {
+  adopt: Start[];
+  /** Nothing else may start or stop. */
+  frozen: boolean;
+  trouble?: Rejection;
+}
+
+export function settle(situation: Situation, members: readonly Member[]): Settling {
+  const { workload, progress, sites, now } = situation;
+  const known = new Set(members.map(({ name }) => name));
+  const strays = (workload.deleted ? [] : situation.strays).filter(({ name }) => !known.has(name));
+  if (strays.length === 0) return { adopt: [], frozen: false };
+  const [current] = workload.versions;
+  const wasApplied = ({ issuedBy }: Stray): boolean => (progress.appliedAt ?? 0) > issuedBy;
+  // Without a person's word, only where adopting them leads to no stop.
+  const haveRoom =
+    workload.kind === "DaemonSet" ||
+    countOf(members, ({ missing }) => !missing) + strays.length <= workload.policy.replicas;
+  const isWanted = (stray: StrayReplica): boolean =>
+    wasApplied(stray) || (stray.version === current.id && haveRoom);
+  const adopt = strays.filter(isWanted).flatMap(({ node, name, version: id }): Start[] => {
+    const version = workload.versions.find((each) => each.id === id);
+    const site = sites.find((each) => each.node === node);
+    const mustWait = site && (isUnsure(site) || holdUp(site.setbacks, id, now));
+    return version && !mustWait ? [{ node, version, name }] : [];
+  });
+  const where = abridge(
+    strays.map(({ name, node }) => `${name} on ${node}`),
+    5,
+  );
+  const message = `the data lacks ${plural(strays.length, "replica")} (${where}); apply the version that runs with portledger apply --keep, or stop each with portledger delete pod`;
+  const frozen = adopt.length > 0 || !strays.every(isWanted);
+  return { adopt, frozen, trouble: { reason: "NodeBehind", message } };
+}
+
+export function straysAmong(nodes: readonly Summary[], workload: PodName): StrayReplica[] {
+  return nodes.flatMap(({ name: node, strays = [] }) =>
+    strays.flatMap((stray) => {
+      const version = versionInName(workload, stray);
+      return version ? { ...stray, node, version } : [];
+    }),
+  );
+}

@@ -1,0 +1,101 @@
+// Between a workload as it is written and as it is kept.
+
+import { digest } from "../core/digest";
+import type { JsonObject } from "../core/json";
+import { canonicalJson } from "../core/json";
+import { LIMITS } from "../core/limits";
+import { fields, only, without } from "../core/pick-fields";
+import type { Submission } from "../core/pod/submission";
+import type { Workload } from "../core/pod/workload";
+import { byteLength, timestamp } from "../core/text";
+import type { StoredWorkload, WorkloadStatus } from "../protocol/schemas";
+import type { Version, Wish } from "./record";
+import type { WorkloadView } from "./workloads";
+
+/** `pod` is one replica of `workload`, and `written` its document. */
+export function toWish(
+  workload: Workload,
+  pod: Submission,
+  written: JsonObject,
+  terms: Pick<Wish, "policy"> & Pick<Version, "patienceMs">,
+): Wish {
+  const { kind, namespace, name, uid, resourceVersion, replicas, where } = workload;
+  if (pod.unservable)
+    throw where.at("spec", "template").invalid(`a kubelet would refuse it: ${pod.unservable}`);
+  const manifest = canonicalJson({
+    metadata: only(written.metadata ?? {}, fields("labels annotations")),
+    spec: {
+      ...without(Object(written.spec), "template"),
+      replicas: kind === "DaemonSet" ? undefined : replicas,
+    },
+  });
+  const version = {
+    id: digest(`${kind} ${pod.specDigest} ${pod.metadataDigest} ${pod.demand.nodeName}`).slice(
+      0,
+      10,
+    ),
+    // A replica's name has at most 63 characters, and its age is its own.
+    pod: {
+      ...pod,
+      name,
+      createdAt: undefined,
+      pools: [],
+      bytes: workload.bytes + namespace.length + 63,
+    },
+    patienceMs: terms.patienceMs,
+  };
+  where.requireWithin(
+    "bytes in one workload",
+    byteLength(JSON.stringify([manifest, version])),
+    LIMITS.workloadBytes,
+  );
+  return { kind, namespace, name, uid, resourceVersion, manifest, policy: terms.policy, version };
+}
+
+const NO_STATUS: WorkloadStatus = {
+  ...{ observedGeneration: 0, replicas: 0, updatedReplicas: 0, readyReplicas: 0 },
+  ...{ availableReplicas: 0, unavailableReplicas: 0, terminatingReplicas: 0, conditions: [] },
+};
+
+export function renderWorkload({ workload, status = NO_STATUS }: WorkloadView): StoredWorkload {
+  const {
+    kind,
+    namespace,
+    name,
+    uid,
+    revision,
+    generation,
+    createdAt,
+    policy,
+    versions: [{ id, pod }],
+  } = workload;
+  const { metadata, spec } = JSON.parse(workload.manifest);
+  const behind =
+    policy.strategy === "OnDelete" && generation > 1 && status.updatedReplicas < status.replicas;
+  const warnings = [
+    ...pod.warnings,
+    ...(behind
+      ? [`this ${kind} does not roll: a replica keeps its template until it is deleted`]
+      : []),
+    ...(policy.minReadySeconds >= policy.progressDeadlineSeconds
+      ? [
+          `minReadySeconds is not below progressDeadlineSeconds (${policy.progressDeadlineSeconds}), so a rollout will read as stuck while it waits`,
+        ]
+      : []),
+  ];
+  return {
+    apiVersion: kind === "ReplicationController" ? "v1" : "apps/v1",
+    kind,
+    metadata: {
+      name,
+      namespace,
+      uid,
+      resourceVersion: `${revision}`,
+      generation,
+      creationTimestamp: timestamp(createdAt),
+      ...metadata,
+    },
+    spec: { ...spec, template: JSON.parse(pod.manifest) },
+    status: { ...status, version: id, warnings: warnings.length > 0 ? warnings : undefined },
+  };
+}

@@ -1,0 +1,236 @@
+// What callers, nodes and the fleet index may ask of one directory shard about its workloads.
+
+import { conflict, invalid, notFound } from "../core/errors";
+import { canonicalJson } from "../core/json";
+import type { Release } from "../core/ledger/draft";
+import type { Target } from "../core/ledger/pod-commands";
+import { requirePreconditions } from "../core/ledger/pod-commands";
+import { clash } from "../core/ledger/restore";
+import { LIMITS } from "../core/limits";
+import type { Cursor, Page, PageQuery } from "../core/page";
+import { mapPage, takePage } from "../core/page";
+import type { PodName } from "../core/pod/record";
+import { keyOf } from "../core/pod/record";
+import type { Policy } from "../core/pod/workload";
+import type { Labels } from "../core/selectors";
+import type { EntryCursor } from "../placement/entry";
+import { cursorOfEntry } from "../placement/entry";
+import type { Clock } from "../placement/fleet";
+import type { Topic } from "../placement/view";
+import type { WorkloadStatus } from "../protocol/schemas";
+import type { Controller } from "./controller";
+import type { KeptWorkload, Progress, Site, Wish } from "./record";
+import { emptySite, NO_PROGRESS } from "./record";
+import type { WorkloadStore } from "./store";
+
+export interface WorkloadView {
+  workload: KeptWorkload;
+  status?: WorkloadStatus;
+}
+
+export interface WorkloadLabels {
+  namespace: string;
+  labels: Labels;
+}
+
+/** A workload in a backup. */
+export interface SavedWorkload {
+  workload: KeptWorkload;
+  stable?: string;
+  nodes: string[];
+}
+
+/** The old version is stopped first, perhaps to migrate its data, so it must not be fallen back on. */
+function takesOverOutright(policy: Policy, before: Policy | undefined): boolean {
+  const stopped = policy.replicas === 0 || before?.replicas === 0;
+  return !policy.paused && (stopped || policy.strategy === "Recreate");
+}
+
+function selectorOf({ manifest }: Pick<Wish, "manifest">): string | undefined {
+  const { selector } = JSON.parse(manifest).spec;
+  return selector ? canonicalJson(selector) : undefined;
+}
+
+/** Discovery goes by labels, so a new selector would hide the replicas from those who look for them. */
+function requireSameSelector(known: KeptWorkload, wish: Pick<Wish, "manifest">): void {
+  const [before, after] = [known, wish].map(selectorOf);
+  if (before && after && before !== after && known.kind !== "ReplicationController")
+    throw invalid(
+      "spec.selector",
+      "cannot be changed; keep it, or make a workload of another name",
+    );
+}
+
+export class Workloads {
+  constructor(
+    private readonly store: WorkloadStore,
+    private readonly controller: Controller,
+    private readonly clock: Clock,
+  ) {}
+
+  get(name: PodName): WorkloadView {
+    const workload = this.find(name);
+    if (!workload) throw notFound(`workload ${keyOf(name)} not found`);
+    return this.shown(workload);
+  }
+
+  list(query: PageQuery<EntryCursor>): Page<WorkloadView> {
+    return mapPage(this.store.page(query), (workload) => this.shown(workload));
+  }
+
+  /** With `isWhole`, it was written by its author, and not read from here and changed. */
+  put(
+    { uid, resourceVersion, version, ...wish }: Wish,
+    dryRun = false,
+    isWhole = resourceVersion === undefined,
+  ): WorkloadView & { created: boolean } {
+    const known = this.find(wish);
+    if (known && known.kind !== wish.kind)
+      throw conflict(
+        `workload ${keyOf(wish)} is a ${known.kind}; delete it first, or name the ${wish.kind} otherwise`,
+      );
+    requirePreconditions(`workload ${keyOf(wish)}`, { uid, resourceVersion }, known);
+    if (known) requireSameSelector(known, wish);
+    const sameVersion = known?.versions[0].id === version.id;
+    const stored = known ? this.store.progress(wish) : NO_PROGRESS;
+    const progress = isWhole ? { ...stored, appliedAt: this.clock.now() } : stored;
+    if (sameVersion && known.manifest === wish.manifest) {
+      if (isWhole && !dryRun) this.save(known, progress);
+      return { ...this.shown(known), created: false };
+    }
+    const stable =
+      version.id !== progress.stable && takesOverOutright(wish.policy, known?.policy)
+        ? undefined
+        : progress.stable;
+    const earlier = known?.versions.filter(({ id }) => id !== version.id) ?? [];
+    const sameSpec = sameVersion && canonicalJson(known.policy) === canonicalJson(wish.policy);
+    const now = this.clock.now();
+    const workload: KeptWorkload = {
+      ...wish,
+      uid: known?.uid ?? this.clock.newUid(),
+      createdAt: known?.createdAt ?? now,
+      // From the clock, so that it never matches that of a deleted namesake.
+      revision: Math.max((known?.revision ?? 0) + 1, now),
+      generation: (known?.generation ?? 0) + Number(!sameSpec),
+      versions: [version, ...earlier.filter(({ id }, index) => index === 0 || id === stable)],
+    };
+    const shown = known ? this.shown(workload) : { workload };
+    if (!dryRun) this.save(workload, { ...progress, stable });
+    return { ...shown, created: !known };
+  }
+
+  /** Back to the template before this one. */
+  undo(target: Target, dryRun = false): WorkloadView {
+    const { kind, manifest, policy } = this.get(target).workload;
+    const version = this.find(target)?.versions[1];
+    if (!version) throw conflict(`workload ${keyOf(target)} has had no other template`);
+    return this.put({ ...target, kind, manifest, policy, version }, dryRun, false);
+  }
+
+  delete(target: Target, dryRun = false): WorkloadView {
+    const shown = this.get(target);
+    requirePreconditions(`workload ${keyOf(target)}`, target, shown.workload);
+    if (!dryRun) this.save({ ...shown.workload, deleted: true });
+    return shown;
+  }
+
+  /** Replicas may come before their workload, from a backup or after a lost shard, and are then adopted. */
+  heard(node: string, news: readonly (PodName & Pick<Release, "news">)[]): void {
+    for (const { namespace, name, news: { wanted = true } = {} } of news) {
+      const workload = { namespace, name };
+      const known = this.store.site(workload, node);
+      if (!known && !wanted) continue;
+      this.store.putSite(workload, {
+        ...(known ?? emptySite(node)),
+        stale: (known?.stale ?? 0) + 1,
+      });
+      this.controller.stir(workload);
+    }
+  }
+
+  /** The labels that each workload gives its replicas. */
+  listLabels(): WorkloadLabels[] {
+    const all: WorkloadLabels[] = [];
+    for (let after: Cursor | undefined = ["", ""]; after; ) {
+      const { items, next } = this.store.page({
+        after: [`${after[0]}`, `${after[1]}`],
+        limit: LIMITS.pageItems,
+      });
+      for (const { namespace, versions } of items)
+        for (const { pod } of versions)
+          all.push({ namespace, labels: JSON.parse(pod.manifest).metadata?.labels ?? {} });
+      after = next;
+    }
+    return all;
+  }
+
+  wake(topic: Topic): void {
+    this.controller.wake(topic);
+  }
+
+  backUp(query: PageQuery<EntryCursor>): Page<SavedWorkload> {
+    const { items, next } = this.store.page(query);
+    const saved = (function* (store) {
+      for (const workload of items) {
+        const each = {
+          workload,
+          stable: store.progress(workload).stable,
+          nodes: store.sites(workload).map(({ node }) => node),
+        };
+        yield [each, JSON.stringify(each).length] as const;
+      }
+    })(this.store);
+    const page = takePage<SavedWorkload, Cursor>(
+      saved,
+      ({ workload }) => cursorOfEntry(workload),
+      query.limit,
+      LIMITS.shardPageBytes,
+    );
+    return { items: page.items, next: page.next ?? next };
+  }
+
+  /** Returns a warning for each that stays as it is. */
+  restore(saved: readonly SavedWorkload[], overwrite: boolean, dryRun: boolean): string[] {
+    const warnings: string[] = [];
+    const differing = saved.filter(({ workload }) => {
+      const known = this.find(workload);
+      const same =
+        known?.manifest === workload.manifest && known.versions[0].id === workload.versions[0].id;
+      if (known && !same && !overwrite)
+        throw clash(`workload ${keyOf(workload)} is not as the backup has it`);
+      const runs = ({ replicas }: Site): boolean =>
+        replicas.some(({ missing, unseen }) => !missing && !unseen);
+      const stays = known && !same && this.store.sites(known).some(runs);
+      if (stays)
+        warnings.push(
+          `workload ${keyOf(workload)} runs, and is not as the backup has it, so it stays as it is; to change it, apply it`,
+        );
+      return !same && !stays;
+    });
+    for (const { workload, stable, nodes } of dryRun ? [] : differing) {
+      const revision = Math.max(workload.revision, (this.find(workload)?.revision ?? 0) + 1);
+      this.save({ ...workload, revision }, { ...NO_PROGRESS, stable });
+      for (const node of nodes) this.heard(node, [workload]);
+    }
+    return warnings;
+  }
+
+  private save(workload: KeptWorkload, progress?: Progress): void {
+    this.store.put(workload);
+    if (progress) this.store.setProgress(workload, progress, this.clock.now());
+    this.controller.stir(workload);
+  }
+
+  private find(name: PodName): KeptWorkload | undefined {
+    const workload = this.store.get(name);
+    return workload?.deleted ? undefined : workload;
+  }
+
+  private shown(workload: KeptWorkload): WorkloadView {
+    const [current] = workload.versions;
+    return {
+      workload: { ...workload, versions: [current] },
+      status: this.store.progress(workload).status,
+    };
+  }
+}
