@@ -49,14 +49,21 @@ export default defineConfig({
         ],
         test: {
           name: "workerd",
-          include: ["test/{manifest,api}/**/*.test.ts"],
+          include: ["test/{manifest,service}/**/*.test.ts"],
           // Bundled once, for the same reason.
           deps: { optimizer: { ssr: { enabled: true, include: LIBRARIES } } },
           setupFiles: ["test/support/pool.ts", "test/support/cloudflare-limits.ts"],
           ...patience,
         },
       },
-      { test: { name: "node", include: ["test/{core,cli,simulation}/**/*.test.ts"], ...patience } },
+      {
+        test: {
+          name: "node",
+          include: ["test/**/*.test.ts"],
+          exclude: ["test/{manifest,service,e2e}/**"],
+          ...patience,
+        },
+      },
     ],
   },
 });
