@@ -58,10 +58,10 @@ function readPods(folder: string, file: string): [string, JsonObject][] {
   requireWithin("bytes in the file", stats.size, LIMITS.bodyBytes);
   const documents = parseDocuments(readText(readFileSync(path), file), file);
   if (documents.length === 0) throw new Error("it is empty; to remove its pods, remove the file");
-  const { workloads } = readSourceSet(documents, {});
-  if (workloads.some(({ replication }) => replication === "compose"))
+  const { templates } = readSourceSet(documents, {});
+  if (templates.some(({ replication }) => replication === "compose"))
     throw new Error("a Compose file is run by Compose; admit it with portledger apply");
-  return toSubmissions(workloads).map((pod) => {
+  return toSubmissions(templates).map((pod) => {
     if (pod.unservable)
       throw new Error(`a kubelet would refuse pod ${keyOf(pod)}: ${pod.unservable}`);
     return [keyOf(pod), asManifest(pod, { [ORIGIN_ANNOTATION]: file })];

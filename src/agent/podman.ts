@@ -4,7 +4,7 @@
 import type { JsonObject } from "../core/json";
 import { isObject } from "../core/json";
 import type { PodName } from "../core/pod/record";
-import { suffixed } from "../core/pod/workload";
+import { suffixed } from "../core/pod/template";
 import type { StaticPod } from "../protocol/static-pod";
 
 /** On a pod that is written under another name than the ledger's. */

@@ -1,25 +1,25 @@
 // Warnings about workloads that fit as they are, but will give trouble.
 
-import { describeWorkload, type Workload } from "../core/pod/workload";
+import { describeTemplate, type PodTemplate } from "../core/pod/template";
 import { describeClaims } from "../core/ports/claim";
 
-export function nodesNeeded(workload: Workload): string[] {
-  const { replicas, demand } = workload;
+export function nodesNeeded(template: PodTemplate): string[] {
+  const { replicas, demand } = template;
   if (replicas < 2 || demand.claims.length === 0) return [];
   return [
-    `${describeWorkload(workload)} needs ${replicas} nodes: each of its ${replicas} replicas takes ` +
+    `${describeTemplate(template)} needs ${replicas} nodes: each of its ${replicas} replicas takes ` +
       `host port ${describeClaims(demand.claims)}`,
   ];
 }
 
 /** `spareNode` is whether one more replica would fit somewhere; undefined if nobody can tell. */
-export function stallingRollout(workload: Workload, spareNode: boolean | undefined): string[] {
-  if (!workload.surgesFirst || workload.demand.claims.length === 0 || spareNode) return [];
+export function stallingRollout(template: PodTemplate, spareNode: boolean | undefined): string[] {
+  if (!template.surgesFirst || template.demand.claims.length === 0 || spareNode) return [];
   const unless = spareNode === undefined ? " unless a spare node is free" : "";
-  const fix = workload.replication === "everyNode" ? "" : ", or strategy type Recreate";
+  const fix = template.replication === "everyNode" ? "" : ", or strategy type Recreate";
   return [
-    `a rollout of ${describeWorkload(workload)} will stall${unless}: a new pod must start before ` +
-      `an old one gives up host port ${describeClaims(workload.demand.claims)}; ` +
+    `a rollout of ${describeTemplate(template)} will stall${unless}: a new pod must start before ` +
+      `an old one gives up host port ${describeClaims(template.demand.claims)}; ` +
       `set maxSurge: 0 and maxUnavailable: 1${fix}`,
   ];
 }

@@ -4,21 +4,21 @@ import type { Listener } from "../core/pod/holder";
 import { DEFAULT_SOURCE } from "../core/pod/origin";
 import { isFinished, portsOf } from "../core/pod/record";
 import { toDecision, toResult } from "../core/pod/result";
-import type { Claimant, Workload } from "../core/pod/workload";
+import type { Claimant, PodTemplate } from "../core/pod/template";
 import type { NodePorts } from "../core/ports/node-ports";
 import { judgeNodePorts } from "../core/ports/node-ports";
 import type { Decision, Result } from "../core/values";
 import { nodesNeeded, stallingRollout } from "./advice";
-import { Cluster } from "./cluster";
 import { isPinned } from "./constraints";
 import type { Traced } from "./lines";
 import { trace } from "./lines";
 import { chooseHosts, judgedOnce, type Planned, plan } from "./plan";
 import { forPortsAlone, isAboutPorts } from "./ports-only";
+import { Scheduler } from "./scheduler";
 import { isFact, withoutSuperseded } from "./supersede";
 
 export interface CheckInput {
-  workloads: readonly Workload[];
+  templates: readonly PodTemplate[];
   nodes: readonly NodeSettings[];
   warnings: readonly string[];
   services?: readonly NodePorts[];
@@ -36,7 +36,7 @@ export interface CheckOptions {
 }
 
 export interface CheckedPod extends Traced {
-  workload: Claimant & Partial<Pick<Workload, "demand">>;
+  template: Claimant & Partial<Pick<PodTemplate, "demand">>;
   /** Of its warnings, those about its fields, and those about the workload as a whole. */
   remarks: string[];
   advice: string[];
@@ -51,37 +51,37 @@ export interface Checked {
 
 /** Judges manifests against each other, with the ledger's own rules and nothing stored. */
 export function check(input: CheckInput, options: CheckOptions): Checked {
-  let workloads = withoutSuperseded(input.workloads);
+  let templates = withoutSuperseded(input.templates);
   const warnings = [...input.warnings];
-  const { nodes, workloads: written } = input;
+  const { nodes, templates: written } = input;
   const { hosts, sizeKnown } = chooseHosts(nodes, written, options.blankNodes ?? 0, warnings);
-  for (const { pool, where } of nodes.length > 0 ? workloads.flatMap(({ pools }) => pools) : []) {
+  for (const { pool, where } of nodes.length > 0 ? templates.flatMap(({ pools }) => pools) : []) {
     const fault = unknownPool(pool, input.nodes);
     if (fault) throw where.invalid(fault);
   }
 
-  if (options.portsOnly) workloads = workloads.map((each) => forPortsAlone(each, hosts));
+  if (options.portsOnly) templates = templates.map((each) => forPortsAlone(each, hosts));
   const { services = [] } = input;
   const nodePorts = judgeNodePorts(
     services,
-    workloads.filter(({ phase }) => phase === "Running"),
+    templates.filter(({ phase }) => phase === "Running"),
   );
-  const pods = plan(workloads, hosts, sizeKnown, options.offline ?? false, warnings);
-  const demands = workloads.flatMap(({ demand, phase }) => (isFinished(phase) ? [] : demand));
-  const cluster = new Cluster(hosts, demands, effortPerPod(pods.length), [
+  const pods = plan(templates, hosts, sizeKnown, options.offline ?? false, warnings);
+  const demands = templates.flatMap(({ demand, phase }) => (isFinished(phase) ? [] : demand));
+  const scheduler = new Scheduler(hosts, demands, effortPerPod(pods.length), [
     ...nodePorts.reservations,
     ...(options.listeners ?? []),
   ]);
   const older = oldestFirst(options.now);
   const judged = new Map(
     pods
-      .toSorted((a, b) => Number(isFact(b.workload)) - Number(isFact(a.workload)) || older(a, b))
-      .map((pod, serial) => [pod, judgeOne(cluster, pod, serial, options, nodes.length > 0)]),
+      .toSorted((a, b) => Number(isFact(b.template)) - Number(isFact(a.template)) || older(a, b))
+      .map((pod, serial) => [pod, judgeOne(scheduler, pod, serial, options, nodes.length > 0)]),
   );
   const checked = pods.flatMap((pod): CheckedPod | [] => {
     const each = judged.get(pod);
     if (!each || !pod.first) return each ?? [];
-    const [own, advice] = [pod.workload.warnings, advise(cluster, pod.workload, sizeKnown)];
+    const [own, advice] = [pod.template.warnings, advise(scheduler, pod.template, sizeKnown)];
     each.result.warnings.push(...own, ...advice);
     return { ...each, remarks: [...each.remarks, ...own], advice };
   });
@@ -92,39 +92,39 @@ export function check(input: CheckInput, options: CheckOptions): Checked {
     ),
   );
   for (const { service, result } of nodePorts.refused)
-    checked.push({ workload: service, result, remarks: [], advice: [] });
+    checked.push({ template: service, result, remarks: [], advice: [] });
   trace(checked, services);
   const results = checked.map(({ result }) => result);
   return { decision: toDecision(results, warnings), pods: checked };
 }
 
 function judgeOne(
-  cluster: Cluster,
+  scheduler: Scheduler,
   pod: Planned,
   serial: number,
   { now, portsOnly }: CheckOptions,
   poolsKnown: boolean,
 ): CheckedPod {
-  const { workload, namespace, name } = pod;
+  const { template, namespace, name } = pod;
   const warnings: string[] = [];
-  const demand = poolsKnown ? workload.demand : withDefaultPools(workload.demand, warnings);
-  const fact = isFact(workload);
-  const only = fact || cluster.open.length === 1 ? cluster.open[0] : undefined;
+  const demand = poolsKnown ? template.demand : withDefaultPools(template.demand, warnings);
+  const fact = isFact(template);
+  const only = fact || scheduler.open.length === 1 ? scheduler.open[0] : undefined;
   const host =
     pod.host ??
     (demand.nodeName === undefined
-      ? (only ?? cluster.firstFit(demand))
-      : cluster.host(demand.nodeName));
+      ? (only ?? scheduler.firstFit(demand))
+      : scheduler.host(demand.nodeName));
   const { name: node, address } = host?.occupancy.node ?? {};
   const asked = { namespace, name, node, address, ports: askedPorts(demand), warnings };
-  const noted = { workload, remarks: [...warnings], advice: [] };
-  if (isFinished(workload.phase))
+  const noted = { template, remarks: [...warnings], advice: [] };
+  if (isFinished(template.phase))
     return { ...noted, result: toResult({ ...asked, state: "Ended" }) };
 
   const { objections: all, picked } = host
-    ? cluster.judge(demand, host)
-    : { objections: cluster.whyNowhere(demand), picked: [] };
-  const objections = workload.given ? [] : portsOnly ? all.filter(isAboutPorts) : all;
+    ? scheduler.judge(demand, host)
+    : { objections: scheduler.whyNowhere(demand), picked: [] };
+  const objections = template.given ? [] : portsOnly ? all.filter(isAboutPorts) : all;
   if (!host || (objections.length > 0 && !fact))
     return {
       ...noted,
@@ -133,9 +133,9 @@ function judgeOne(
     };
 
   const state = fact ? "Running" : "Granted";
-  const since = (fact && workload.createdAt) || now;
+  const since = (fact && template.createdAt) || now;
   const unstored = { source: DEFAULT_SOURCE, bytes: 0, served: false };
-  cluster.hold({ ...unstored, namespace, name, serial, state, since, demand, picked }, host);
+  scheduler.hold({ ...unstored, namespace, name, serial, state, since, demand, picked }, host);
   const clashes = objections.flatMap((each) =>
     each.conflicts ? { ...each, tolerated: true } : [],
   );
@@ -158,20 +158,20 @@ function withDefaultPools(demand: Demand, warnings: string[]): Demand {
   return { ...demand, picks };
 }
 
-function advise(cluster: Cluster, workload: Workload, sizeKnown: boolean): string[] {
-  if (judgedOnce(workload, sizeKnown))
-    return [...nodesNeeded(workload), ...stallingRollout(workload, undefined)];
+function advise(scheduler: Scheduler, template: PodTemplate, sizeKnown: boolean): string[] {
+  if (judgedOnce(template, sizeKnown))
+    return [...nodesNeeded(template), ...stallingRollout(template, undefined)];
   const mayMove =
-    workload.surgesFirst && workload.replication === "spread" && !isPinned(workload.demand);
-  return stallingRollout(workload, Boolean(mayMove && cluster.firstFit(workload.demand)));
+    template.surgesFirst && template.replication === "spread" && !isPinned(template.demand);
+  return stallingRollout(template, Boolean(mayMove && scheduler.firstFit(template.demand)));
 }
 
 /** Compose starts a whole project on one host, so fitting it over several proves little. */
 function splitProjects(pods: readonly Planned[], results: readonly Result[]): string[] {
   const nodesByProject = new Map<string, Set<string>>();
-  pods.forEach(({ workload, namespace }, index) => {
+  pods.forEach(({ template, namespace }, index) => {
     const node = results[index]?.node;
-    if (workload.replication !== "compose" || node === undefined) return;
+    if (template.replication !== "compose" || node === undefined) return;
     nodesByProject.set(namespace, (nodesByProject.get(namespace) ?? new Set<string>()).add(node));
   });
   return [...nodesByProject]

@@ -4,7 +4,7 @@ import type { NodeSettings } from "../core/node";
 import type { Occupancy } from "../core/occupancy";
 import { emptyNode } from "../core/occupancy";
 import type { Demand } from "../core/pod/demand";
-import type { Tenant } from "../core/pod/holder";
+import type { HoldingPod } from "../core/pod/holder";
 import type { Requirement } from "../core/selectors";
 
 export interface Host {
@@ -58,7 +58,7 @@ export class HostKinds {
     return this.kinds.get(host);
   }
 
-  noteHold(host: Host, { demand, picked }: Tenant): void {
+  noteHold(host: Host, { demand, picked }: HoldingPod): void {
     const kind = this.kinds.get(host) ?? 0;
     const others = this.members.get(kind);
     if (others?.delete(host) && others.size === 0) this.members.delete(kind);

@@ -4,14 +4,14 @@ import { spend } from "../core/budget";
 import type { FileLine } from "../core/errors";
 import { holderName } from "../core/pod/holder";
 import { keyOf } from "../core/pod/record";
-import type { Claimant } from "../core/pod/workload";
+import type { Claimant } from "../core/pod/template";
 import { overlap } from "../core/ports/claim";
 import type { NodePorts } from "../core/ports/node-ports";
 import { reservationName } from "../core/ports/node-ports";
 import type { Claim, Result } from "../core/values";
 
 export interface Traced {
-  workload: Claimant;
+  template: Claimant;
   result: Result;
   /** For each conflict, its holder, if that is in the input. */
   holders?: (Claimant | undefined)[];
@@ -20,22 +20,22 @@ export interface Traced {
 /** Gives each result, conflict and holder its file and line. */
 export function trace(pods: readonly Traced[], services: readonly NodePorts[]): void {
   const holders = new Map<string, Claimant>(services.map((each) => [reservationName(each), each]));
-  for (const { workload, result } of pods) {
+  for (const { template, result } of pods) {
     if (result.admitted && result.state !== "Ended")
-      holders.set(`${result.node} ${keyOf(result)}`, workload).set(keyOf(result), workload);
+      holders.set(`${result.node} ${keyOf(result)}`, template).set(keyOf(result), template);
   }
   for (const pod of pods) {
-    const { workload, result } = pod;
+    const { template, result } = pod;
     // Replicas that are refused alike share their conflicts.
     result.conflicts = result.conflicts.map((each) => ({ ...each }));
     pod.holders = result.conflicts.map((conflict) => {
       const key = conflict.holder.kind === "Listener" ? "" : holderName(conflict.holder);
       const holder = holders.get(`${result.node} ${key}`) ?? holders.get(key);
-      Object.assign(conflict, lineOf(workload, conflict));
+      Object.assign(conflict, lineOf(template, conflict));
       conflict.holder = { ...conflict.holder, ...(holder && lineOf(holder, conflict)) };
       return holder;
     });
-    const { file, line } = result.conflicts[0] ?? workload.where.fileLine;
+    const { file, line } = result.conflicts[0] ?? template.where.fileLine;
     Object.assign(result, { file, line });
   }
 }

@@ -5,12 +5,12 @@ import { claimCount } from "../core/pod/demand";
 import { isFinished, type PodName } from "../core/pod/record";
 import { withNames } from "../core/pod/submission";
 import {
-  describeWorkload,
+  describeTemplate,
+  type PodTemplate,
   replicaNames,
   requireRequestWithin,
   suffixed,
-  type Workload,
-} from "../core/pod/workload";
+} from "../core/pod/template";
 import { affinity } from "../core/rules/affinity";
 import { cordon } from "../core/rules/cordon";
 import { STANDARD_RESOURCES } from "../core/rules/resources";
@@ -20,7 +20,7 @@ import type { Host } from "./host-kinds";
 import { newHost } from "./host-kinds";
 
 export interface Planned extends PodName {
-  workload: Workload;
+  template: PodTemplate;
   generateName?: boolean;
   createdAt?: number;
   host?: Host;
@@ -30,12 +30,12 @@ export interface Planned extends PodName {
 
 export function chooseHosts(
   described: readonly NodeSettings[],
-  workloads: readonly Workload[],
+  templates: readonly PodTemplate[],
   blankNodes: number,
   warnings: string[],
 ): { hosts: Host[]; sizeKnown: boolean } {
   const named = new Set(
-    workloads.flatMap(({ demand, phase }) => (isFinished(phase) ? [] : (demand.nodeName ?? []))),
+    templates.flatMap(({ demand, phase }) => (isFinished(phase) ? [] : (demand.nodeName ?? []))),
   );
   const hosts = [
     ...described.map((node) => newHost(asTheSchedulerReads(node))),
@@ -46,7 +46,7 @@ export function chooseHosts(
   if (hosts.length === 0 && named.size === 0)
     return { hosts: [newHost({}, true)], sizeKnown: false };
   for (const { name = "" } of described) named.delete(name);
-  const asked = new Set(workloads.flatMap(({ demand, given }) => (given ? [] : demand.nodeName)));
+  const asked = new Set(templates.flatMap(({ demand, given }) => (given ? [] : demand.nodeName)));
   if (described.length === 0)
     return { hosts: [...[...named].map((name) => newHost({ name })), ...hosts], sizeKnown: true };
   for (const name of named)
@@ -70,7 +70,7 @@ function asTheSchedulerReads(node: NodeSettings): NodeSettings {
 }
 
 export function plan(
-  workloads: readonly Workload[],
+  templates: readonly PodTemplate[],
   hosts: readonly Host[],
   sizeKnown: boolean,
   offline: boolean,
@@ -78,39 +78,39 @@ export function plan(
 ): Planned[] {
   const pods: Planned[] = [];
   let claims = 0;
-  for (const workload of workloads) {
-    const { namespace, createdAt, generateName, demand } = workload;
-    const copies = copiesOf(workload, hosts, sizeKnown);
+  for (const template of templates) {
+    const { namespace, createdAt, generateName, demand } = template;
+    const copies = copiesOf(template, hosts, sizeKnown);
     claims += copies.length * claimCount(demand);
     requireRequestWithin(pods.length + copies.length, claims, offline);
     copies.forEach((copy, index) => {
-      pods.push({ workload, namespace, createdAt, generateName, first: index === 0, ...copy });
+      pods.push({ template, namespace, createdAt, generateName, first: index === 0, ...copy });
     });
     if (copies.length > 0) continue;
     warnings.push(
-      ...workload.warnings.map((warning) => `${describeWorkload(workload)}: ${warning}`),
+      ...template.warnings.map((warning) => `${describeTemplate(template)}: ${warning}`),
     );
-    if (workload.replication === "everyNode")
-      warnings.push(`${describeWorkload(workload)} matches no node`);
+    if (template.replication === "everyNode")
+      warnings.push(`${describeTemplate(template)} matches no node`);
   }
   let seed = 0;
   return withNames(pods, () => `${seed++}`);
 }
 
 function copiesOf(
-  workload: Workload,
+  template: PodTemplate,
   hosts: readonly Host[],
   sizeKnown: boolean,
 ): { name: string; host?: Host }[] {
-  const { replication, podName, demand, replicas } = workload;
+  const { replication, podName, demand, replicas } = template;
   if (replication === "everyNode" && sizeKnown && demand.nodeName === undefined) {
     spend(5 * hosts.length);
     return hosts
       .filter((host) => mayUse(demand, host))
       .map((host) => ({ name: suffixed(podName, host.occupancy.node.name ?? ""), host }));
   }
-  if (judgedOnce(workload, sizeKnown)) return replicas > 0 ? [{ name: podName }] : [];
-  return replicaNames(workload).map((name) => ({ name }));
+  if (judgedOnce(template, sizeKnown)) return replicas > 0 ? [{ name: podName }] : [];
+  return replicaNames(template).map((name) => ({ name }));
 }
 
 /** Whatever else is on the node. */
@@ -120,6 +120,6 @@ export function mayUse(demand: Demand, { occupancy }: Host): boolean {
   );
 }
 
-export function judgedOnce({ replication, demand }: Workload, sizeKnown: boolean): boolean {
+export function judgedOnce({ replication, demand }: PodTemplate, sizeKnown: boolean): boolean {
   return replication === "spread" && !sizeKnown && !isPinned(demand);
 }

@@ -2,7 +2,7 @@
 
 import { groupBy } from "../core/collections";
 import type { Demand } from "../core/pod/demand";
-import type { Owner, Tenant } from "../core/pod/holder";
+import type { HoldingPod, Owner } from "../core/pod/holder";
 import { isPod } from "../core/pod/holder";
 import { claimsOf } from "../core/pod/record";
 import { PortIndex } from "../core/ports/port-index";
@@ -33,7 +33,7 @@ export class StandIn {
   }
 
   /** False for a further replica of a pod that no node suits: it is in nobody's way but as the first is. */
-  add(pod: Tenant): boolean {
+  add(pod: HoldingPod): boolean {
     const { demand } = pod;
     if (this.held.has(demand) && pod.picked.length === 0 && !this.meets(demand, demand))
       return false;

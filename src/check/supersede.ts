@@ -1,33 +1,33 @@
 import { isFinished, keyOf } from "../core/pod/record";
-import type { Workload } from "../core/pod/workload";
+import type { PodTemplate } from "../core/pod/template";
 import { matchesLabels } from "../core/selectors";
 
 /** A pod that describes what a cluster has, not what someone wants. */
-export function isFact({ replication, phase }: Workload): boolean {
+export function isFact({ replication, phase }: PodTemplate): boolean {
   return replication === "none" && (phase === "Running" || isFinished(phase));
 }
 
 /** Drops what the rest of the input takes over, so that a release does not clash with itself. */
-export function withoutSuperseded(workloads: readonly Workload[]): Workload[] {
-  const wanted = workloads.filter((workload) => !isFact(workload));
+export function withoutSuperseded(templates: readonly PodTemplate[]): PodTemplate[] {
+  const wanted = templates.filter((template) => !isFact(template));
   const names = new Set(wanted.map((each) => `${each.kind} ${keyOf(each)}`));
-  const controlled = ({ controller, namespace }: Workload): boolean =>
+  const controlled = ({ controller, namespace }: PodTemplate): boolean =>
     controller !== undefined && names.has(`${controller.kind} ${namespace}/${controller.name}`);
   const selects = selectorIndex(wanted);
-  return workloads.filter((workload) => {
-    if (isFinished(workload.phase)) return true;
+  return templates.filter((template) => {
+    if (isFinished(template.phase)) return true;
     // A Deployment stands for its ReplicaSets, and a CronJob for its Jobs.
-    if (controlled(workload)) return false;
-    if (workload.replication !== "none") return true;
-    if (isFact(workload)) return !names.has(`Pod ${keyOf(workload)}`) && !selects(workload);
-    return !(workload.controller && selects(workload));
+    if (controlled(template)) return false;
+    if (template.replication !== "none") return true;
+    if (isFact(template)) return !names.has(`Pod ${keyOf(template)}`) && !selects(template);
+    return !(template.controller && selects(template));
   });
 }
 
 /** Selectors by one label that they insist on, so that a pod is not tried against them all. */
-function selectorIndex(workloads: readonly Workload[]): (pod: Workload) => boolean {
-  const selecting = workloads.filter(({ selector }) => selector?.length);
-  const anchorsOf = ({ namespace, selector = [] }: Workload): string[][] =>
+function selectorIndex(templates: readonly PodTemplate[]): (pod: PodTemplate) => boolean {
+  const selecting = templates.filter(({ selector }) => selector?.length);
+  const anchorsOf = ({ namespace, selector = [] }: PodTemplate): string[][] =>
     selector
       .filter(({ operator }) => operator === "In")
       .map(({ key, values }) => values.map((value) => `${namespace} ${key}=${value}`));
@@ -37,13 +37,13 @@ function selectorIndex(workloads: readonly Workload[]): (pod: Workload) => boole
   const crowding = (anchors: string[]): number =>
     anchors.reduce((sum, each) => sum + (uses.get(each) ?? 0), 0);
 
-  const index = new Map<string, Workload[]>();
-  for (const workload of selecting) {
-    const [rarest = [workload.namespace]] = anchorsOf(workload).sort(
+  const index = new Map<string, PodTemplate[]>();
+  for (const template of selecting) {
+    const [rarest = [template.namespace]] = anchorsOf(template).sort(
       (a, b) => crowding(a) - crowding(b),
     );
     for (const anchor of rarest) {
-      if (!index.get(anchor)?.push(workload)) index.set(anchor, [workload]);
+      if (!index.get(anchor)?.push(template)) index.set(anchor, [template]);
     }
   }
   return ({ namespace, labels }) =>

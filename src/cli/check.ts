@@ -58,10 +58,10 @@ async function judgeFiles(paths: string[], flags: CheckFlags): Promise<number> {
     unread,
   });
   const dump = await readDump(flags.cluster ?? []);
-  const host = flags.host ? await listenersBeside(manifests.workloads, sources) : undefined;
+  const host = flags.host ? await listenersBeside(manifests.templates, sources) : undefined;
   const described = new Set(manifests.nodes.map(({ name }) => name));
   const input = {
-    workloads: [...dump.workloads, ...manifests.workloads],
+    templates: [...dump.templates, ...manifests.templates],
     nodes: [...new Map(dump.nodes.map((node) => [node.name, node])).values()]
       .filter(({ name }) => !described.has(name))
       .concat(manifests.nodes),

@@ -3,8 +3,8 @@
 import type { Checked, CheckedPod } from "../check/check";
 import type { FileLine } from "../core/errors";
 import { holderName } from "../core/pod/holder";
-import type { Claimant } from "../core/pod/workload";
-import { describeWorkload } from "../core/pod/workload";
+import type { Claimant } from "../core/pod/template";
+import { describeTemplate } from "../core/pod/template";
 import { describeClaim, overlap } from "../core/ports/claim";
 import { BY_HOST_NETWORK, describeHold } from "../core/rules/host-ports";
 import type { Conflict } from "../core/values";
@@ -35,23 +35,23 @@ export function findingsOf(
     findings.set(key, earlier ? { ...earlier, repeats: (earlier.repeats ?? 0) + 1 } : finding);
   };
   for (const pod of pods) {
-    const { workload, result } = pod;
-    const subject = describeWorkload(workload);
+    const { template, result } = pod;
+    const subject = describeTemplate(template);
     const level = result.admitted ? "warning" : "error";
     for (const [index, conflict] of result.conflicts.entries()) {
       const [key, holder] = [holderName(conflict.holder), pod.holders?.[index]];
       const finding = clash(pod, conflict, holder);
       add(
         { ...finding, level },
-        `${subject} ${describeClaim(conflict)} ${holder ? describeWorkload(holder) : key}`,
+        `${subject} ${describeClaim(conflict)} ${holder ? describeTemplate(holder) : key}`,
       );
     }
     if (!result.admitted && (result.conflicts.length === 0 || result.reasons.length > 1)) {
       const title = `${subject} does not fit: ${result.reasons.join(", ")}`;
-      add({ ...workload.where.fileLine, level, title, details: [result.message ?? ""] }, title);
+      add({ ...template.where.fileLine, level, title, details: [result.message ?? ""] }, title);
     }
     for (const title of [...pod.remarks.map((each) => `${subject}: ${each}`), ...pod.advice]) {
-      add({ ...workload.where.fileLine, level: "warning", title }, title);
+      add({ ...template.where.fileLine, level: "warning", title }, title);
     }
   }
   for (const title of decision.warnings) {
@@ -62,12 +62,12 @@ export function findingsOf(
 }
 
 function clash(
-  { result, workload, nowhere }: CheckedPod,
+  { result, template, nowhere }: CheckedPod,
   conflict: Conflict,
-  holder: CheckedPod["workload"] | undefined,
+  holder: CheckedPod["template"] | undefined,
 ): Omit<Finding, "level"> {
   const side = (of: Claimant, pod: string | undefined, at: FileLine): string =>
-    `${describeWorkload(of)}${pod && pod !== of.name ? ` (pod ${pod})` : ""} at ${describeLocation(at)}`;
+    `${describeTemplate(of)}${pod && pod !== of.name ? ` (pod ${pod})` : ""} at ${describeLocation(at)}`;
   const { kind, name } = conflict.holder;
   const everyNode = nowhere ? ", and no other node fits" : "";
   return {
@@ -75,15 +75,15 @@ function clash(
     line: conflict.line,
     title: `host port ${describeClaim(conflict)} is taken${result.node ? ` on ${result.node}` : everyNode}`,
     details: [
-      `wanted by ${side(workload, result.name, conflict)}`,
+      `wanted by ${side(template, result.name, conflict)}`,
       holder
         ? `held by   ${side(holder, kind === "Pod" ? name : undefined, conflict.holder)}`
         : describeHold(conflict.holder),
-      ...[workload, holder].flatMap((each) =>
+      ...[template, holder].flatMap((each) =>
         each?.demand?.claims.some(
           (claim) => each.demand?.implied?.includes(claim.hostPort) && overlap(claim, conflict),
         )
-          ? `${describeWorkload(each)} ${BY_HOST_NETWORK}`
+          ? `${describeTemplate(each)} ${BY_HOST_NETWORK}`
           : [],
       ),
       ...(conflict.freePort ? [`${conflict.freePort} is free`] : []),

@@ -90,7 +90,7 @@ type KnownCause =
   | "HeldBack"
   | "DiskFull"
   | "QueueFirst"
-  | "NewsDue"
+  | "ReleaseExpected"
   | "LedgerLost"
   | "ObjectFailed"
   | "Takeover";

@@ -1,7 +1,7 @@
 import { Map as PersistentMap } from "immutable";
 import type { NodeSettings } from "./node";
 import { claimCount } from "./pod/demand";
-import { isListener, isPod, type Owner, type Tenant } from "./pod/holder";
+import { type HoldingPod, isListener, isPod, type Owner } from "./pod/holder";
 import { claimsOf, holdsPorts, type PodRecord } from "./pod/record";
 import { PortIndex } from "./ports/port-index";
 import type { Releases } from "./ports/releases";
@@ -53,7 +53,7 @@ export function footprintOf(pod: Pick<PodRecord, "demand" | "bytes" | "served">)
 }
 
 /** Counts a live pod in (+1) or out (-1). */
-export function tally(occupancy: Occupancy, pod: Tenant, sign: 1 | -1): Occupancy {
+export function tally(occupancy: Occupancy, pod: HoldingPod, sign: 1 | -1): Occupancy {
   const [total, own] = [occupancy.footprint, footprintOf(pod)];
   const footprint = {
     pods: total.pods + sign * own.pods,

@@ -59,9 +59,9 @@ export const TIMINGS = {
   /** An API server gives up on a write after 34 s. */
   webhookLease: 40 * SECOND,
   /** How long the webhook waits to hear that a Kubernetes pod in its way has gone. */
-  news: 1 * SECOND,
+  releaseWait: 1 * SECOND,
   /** The same for the extender, which holds up its whole scheduler meanwhile. */
-  extenderNews: 200,
+  extenderReleaseWait: 200,
   /** In a cluster: after this long, an object that has yet to answer a call is pinged. */
   pingAfter: 1 * SECOND,
   /** It then has this long, which covers being handed to another instance. */

@@ -21,13 +21,13 @@ import type { Annotated } from "../manifest/kubernetes/annotated-ports";
 import {
   getsNone,
   PICKED_ANNOTATION,
-  TICKET_ANNOTATION,
+  PLACEHOLDER_ANNOTATION,
 } from "../manifest/kubernetes/annotated-ports";
 import { claimsOfExisting, existingPodSchema } from "../manifest/kubernetes/existing-pod";
-import type { Cluster } from "./cluster";
 import { inNamespace, type KubeApi } from "./kube-api";
 import type { Operation } from "./patch";
 import { setAnnotations, setVariables } from "./patch";
+import type { PodCache } from "./pod-cache";
 import type { KubePod } from "./pods";
 import { annotated, trim, trimAsCreated, wantsPorts } from "./pods";
 
@@ -48,7 +48,7 @@ const SERVICE_MS = 4_000;
 
 export class Admission {
   constructor(
-    private readonly cluster: Cluster,
+    private readonly cache: PodCache,
     private readonly api: KubeApi,
     private readonly client: Client,
     private readonly flags: AdmissionFlags,
@@ -109,19 +109,23 @@ export class Admission {
     const variables = setVariables(object, picks, claims);
     if (!node) return { patch: [...setAnnotations(object, cleared), ...variables] };
 
-    // Its name may be yet to come, and its uid is. The same pod gets the same ticket again.
+    // Its name may be yet to come, and its uid is. The same pod gets the same placeholder again.
     const { name = "", generateName = "" } = object.metadata ?? {};
     const stem = (name ? `${name}-` : generateName).slice(0, 200);
-    const ticket = `${stem}${digest(JSON.stringify([name || request.uid, claims, picks])).slice(0, 12)}`;
+    const placeholder = `${stem}${digest(JSON.stringify([name || request.uid, claims, picks])).slice(0, 12)}`;
     const standIn = annotated(
-      { ...pod, metadata: { ...pod.metadata, name: ticket, uid: ticket } },
+      { ...pod, metadata: { ...pod.metadata, name: placeholder, uid: placeholder } },
       cleared,
     );
     const { numbers, ...ruling } = await this.pick(request, standIn, picks);
     return {
       ...ruling,
       patch: [
-        ...setAnnotations(object, { ...cleared, ...numbers, [TICKET_ANNOTATION]: ticket }),
+        ...setAnnotations(object, {
+          ...cleared,
+          ...numbers,
+          [PLACEHOLDER_ANNOTATION]: placeholder,
+        }),
         ...variables,
       ],
     };
@@ -132,14 +136,14 @@ export class Admission {
     binding: Binding,
     mutating: boolean,
   ): Promise<Mutation> {
-    const known = this.cluster.get(binding.uid) ?? (await this.lookUp(binding));
+    const known = this.cache.get(binding.uid) ?? (await this.lookUp(binding));
     // The API server refuses a binding of a pod that is missing, another, or bound already.
     if (!known || known.spec?.nodeName || !wantsPorts(known)) return {};
     const pod = { ...known, spec: { ...known.spec, nodeName: binding.node } };
     const cleared = annotated(pod, withoutNumbers(pod));
     const { picks } = portsOf(cleared);
     if (mutating && picks.length === 0) return {};
-    if (!request.dryRun) this.cluster.noteLease(pod.metadata?.uid ?? "", binding.node ?? "");
+    if (!request.dryRun) this.cache.noteLease(pod.metadata?.uid ?? "", binding.node ?? "");
     if (!mutating) {
       const brought = Object.entries(binding.annotations ?? {}).filter(([key]) =>
         key.startsWith(PICKED_ANNOTATION),
@@ -158,7 +162,7 @@ export class Admission {
       AbortSignal.timeout(LOOKUP_MS),
     );
     if (!pod || (uid && pod.metadata?.uid !== uid)) return undefined;
-    return this.cluster.get(pod.metadata?.uid) ?? trimAsCreated(pod);
+    return this.cache.get(pod.metadata?.uid) ?? trimAsCreated(pod);
   }
 
   private async validate(request: ReviewRequest, pod: KubePod): Promise<Ruling> {

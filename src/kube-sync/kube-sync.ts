@@ -39,7 +39,7 @@ export async function kubeSync(flags: KubeSyncFlags): Promise<number> {
     stopped,
   );
   if (webhook && tls) {
-    const admission = new Admission(reporter.cluster, api, connect({ retries: 1 }), flags);
+    const admission = new Admission(reporter.cache, api, connect({ retries: 1 }), flags);
     await new WebhookServer(admission, reporter).listen(webhook, tls, stopped);
   }
   await (once ? reporter.runOnce() : reporter.run());

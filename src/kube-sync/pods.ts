@@ -1,7 +1,7 @@
 // A Kubernetes pod, cut down to what decides its ports.
 
 import type { JsonObject } from "../core/json";
-import { PICKED_ANNOTATION, TICKET_ANNOTATION } from "../manifest/kubernetes/annotated-ports";
+import { PICKED_ANNOTATION, PLACEHOLDER_ANNOTATION } from "../manifest/kubernetes/annotated-ports";
 import { MIRROR_ANNOTATION } from "../manifest/kubernetes/existing-pod";
 import { PORTS_ANNOTATION } from "../manifest/kubernetes/pod-schema";
 
@@ -96,5 +96,7 @@ export function annotated(pod: KubePod, changes: Record<string, string | undefin
 }
 
 function isOurs(key: string): boolean {
-  return key === PORTS_ANNOTATION || key === TICKET_ANNOTATION || key.startsWith(PICKED_ANNOTATION);
+  return (
+    key === PORTS_ANNOTATION || key === PLACEHOLDER_ANNOTATION || key.startsWith(PICKED_ANNOTATION)
+  );
 }

@@ -6,12 +6,12 @@ import { sleep } from "../client/transport";
 import { KUBERNETES } from "../core/pod/origin";
 import { log } from "../host/log";
 import { EXIT, reasonOf } from "../host/terminal";
-import { Cluster, UNBOUND } from "./cluster";
-import { Follower, isAhead } from "./follower";
+import { Informer, isAhead } from "./informer";
 import type { KubeObject } from "./kube-api";
 import { type KubeApi, NODES, PODS } from "./kube-api";
-import { isAboutOneNode, Outbox } from "./outbox";
+import { PodCache, UNBOUND } from "./pod-cache";
 import type { KubePod } from "./pods";
+import { isAboutOneNode, WorkQueue } from "./work-queue";
 
 /** A node is told again once it has not been for this long, which also heals lost data. */
 const HEARTBEAT_MS = 30_000;
@@ -22,10 +22,10 @@ const PENDING_PER_CALL = 500;
 const ROUND = "(all)";
 
 export class Reporter {
-  readonly cluster = new Cluster((node) => this.outbox?.add(node));
-  readonly pods: Follower<KubePod>;
-  private readonly nodes: Follower<KubeObject>;
-  private outbox: Outbox | undefined;
+  readonly cache = new PodCache((node) => this.queue?.add(node));
+  readonly pods: Informer<KubePod>;
+  private readonly nodes: Informer<KubeObject>;
+  private queue: WorkQueue | undefined;
   /** Undefined until they are listed, which may not be permitted. */
   private nodeNames: Set<string> | undefined;
   /** Their pods linger until Kubernetes collects them, and must not bring the node back. */
@@ -42,16 +42,16 @@ export class Reporter {
     private readonly client: Client,
     private readonly stopped: AbortSignal,
   ) {
-    const { cluster } = this;
-    this.pods = new Follower<KubePod>(api, PODS, {
-      keep: (pod) => cluster.keep(pod),
-      onEvent: (type, pod) => cluster.onEvent(type, pod),
+    const { cache } = this;
+    this.pods = new Informer<KubePod>(api, PODS, {
+      keep: (pod) => cache.keep(pod),
+      onEvent: (type, pod) => cache.onEvent(type, pod),
       onList: (pods) => {
-        cluster.onList(pods);
+        cache.onList(pods);
         this.tellAll();
       },
     });
-    this.nodes = new Follower<KubeObject>(api, NODES, {
+    this.nodes = new Informer<KubeObject>(api, NODES, {
       keep: ({ metadata }) => ({ metadata: { name: metadata?.name } }),
       onEvent: (type, { metadata }) => this.noteNode(metadata?.name ?? "", type !== "DELETED"),
       onList: (nodes) => {
@@ -68,7 +68,7 @@ export class Reporter {
   }
 
   get serviceAnswers(): boolean {
-    return !this.outbox?.failing;
+    return !this.queue?.failing;
   }
 
   async runOnce(): Promise<void> {
@@ -80,7 +80,7 @@ export class Reporter {
         log("error", `node ${node}: ${reasonOf(error)}`);
         process.exitCode = EXIT.failed;
       });
-    await pMap(new Set([...(await this.round()), ...this.cluster.nodes()]), tell, {
+    await pMap(new Set([...(await this.round()), ...this.cache.nodes()]), tell, {
       concurrency: 16,
     });
     if (await this.findLostHistory()) await this.runOnce();
@@ -88,12 +88,12 @@ export class Reporter {
 
   async run(): Promise<void> {
     const { stopped } = this;
-    this.outbox = new Outbox(
+    this.queue = new WorkQueue(
       (node) => this.send(node),
       () => this.tellAll(),
       stopped,
     );
-    const heartbeat = setInterval(() => this.outbox?.add(ROUND, "routine"), HEARTBEAT_MS / 2);
+    const heartbeat = setInterval(() => this.queue?.add(ROUND, "routine"), HEARTBEAT_MS / 2);
     const catchUp = async (): Promise<void> => {
       for (; !stopped.aborted; await sleep(1_000, stopped))
         if (await this.findLostHistory().catch(() => false)) this.pods.listAgain();
@@ -105,18 +105,18 @@ export class Reporter {
   private tellAll(): void {
     this.pendingAt = 0;
     this.allAreDue = true;
-    this.outbox?.add(ROUND);
-    for (const node of this.cluster.nodes()) this.outbox?.add(node, "routine");
+    this.queue?.add(ROUND);
+    for (const node of this.cache.nodes()) this.queue?.add(node, "routine");
   }
 
   private noteNode(name: string, exists: boolean): void {
     this.nodeNames?.[exists ? "add" : "delete"](name);
     if (
       exists
-        ? this.deleted.delete(name) && this.cluster.podsOn(name).length > 0
+        ? this.deleted.delete(name) && this.cache.podsOn(name).length > 0
         : this.deleted.add(name)
     )
-      this.outbox?.add(name);
+      this.queue?.add(name);
   }
 
   private async send(node: string): Promise<void> {
@@ -125,14 +125,14 @@ export class Reporter {
     // Before the first list, a report would say that there are no pods.
     if (this.pods.currentAt === 0) return;
     if (node === ROUND) {
-      for (const each of await this.round()) this.outbox?.add(each, "routine");
+      for (const each of await this.round()) this.queue?.add(each, "routine");
     } else if (node === UNBOUND) {
-      const pods = this.cluster.podsOn(UNBOUND);
+      const pods = this.cache.podsOn(UNBOUND);
       for (let at = 0; at < pods.length; at += PENDING_PER_CALL)
         await this.client.rememberPending(pods.slice(at, at + PENDING_PER_CALL), options);
       this.pendingAt = Date.now();
     } else {
-      await this.cluster.tell(node, (pods) => this.report(node, pods));
+      await this.cache.tell(node, (pods) => this.report(node, pods));
     }
   }
 
@@ -154,7 +154,7 @@ export class Reporter {
   /** Returns the nodes that are due. */
   private async round(): Promise<string[]> {
     const due = new Set([
-      ...this.cluster.nodes(),
+      ...this.cache.nodes(),
       ...(Date.now() - this.pendingAt > PENDING_MS ? [UNBOUND] : []),
     ]);
     const { allAreDue } = this;
@@ -170,7 +170,7 @@ export class Reporter {
       const recent = !allAreDue && Date.now() - Date.parse(heard.observedAt) < HEARTBEAT_MS;
       due[recent ? "delete" : "add"](name);
       // It was deleted while nobody was watching. But a pod may name a node that is yet to join.
-      if (!recent && this.nodeNames?.has(name) === false && this.cluster.podsOn(name).length === 0)
+      if (!recent && this.nodeNames?.has(name) === false && this.cache.podsOn(name).length === 0)
         this.deleted.add(name);
     }
     return [...due];
@@ -196,7 +196,7 @@ export class Reporter {
     for (const [node, version] of overtaken) {
       this.overtaken.delete(node);
       if (isAhead(version, now)) lost = Boolean(this.superseded.set(node, version));
-      else if (!isAhead(version, this.pods.version)) this.outbox?.add(node);
+      else if (!isAhead(version, this.pods.version)) this.queue?.add(node);
     }
     return lost;
   }

@@ -82,7 +82,7 @@ export class WebhookServer {
   }
 
   private metrics(): string {
-    const { pods, cluster, serviceAnswers } = this.reporter;
+    const { pods, cache, serviceAnswers } = this.reporter;
     const viewAge =
       pods.currentAt > 0 ? Math.floor((Date.now() - pods.currentAt) / 1000) : undefined;
     return [
@@ -90,7 +90,7 @@ export class WebhookServer {
       ...Array.from(this.reviews, ([labels, count]) =>
         metricLine(REVIEWS, JSON.parse(labels), count),
       ),
-      gauge("kube_sync_pods", "Pods that want host ports.", cluster.size),
+      gauge("kube_sync_pods", "Pods that want host ports.", cache.size),
       gauge(
         "kube_sync_service_up",
         "Whether the service took the last report.",

@@ -3,7 +3,7 @@ import * as z from "zod";
 import { isObject, type JsonObject, mergePatch, own } from "../core/json";
 import type { Location } from "../core/location";
 import { without } from "../core/pick-fields";
-import type { Workload } from "../core/pod/workload";
+import type { PodTemplate } from "../core/pod/template";
 import { LAST_PORT } from "../core/ports/claim";
 import { requirementsOf } from "../core/selectors";
 import { quote } from "../core/text";
@@ -102,7 +102,11 @@ export const containerVmSchema = mapping(
 type Manifest = z.output<typeof containerVmSchema>;
 type Container = z.output<typeof containerSchema>;
 
-export function readContainerVm(value: unknown, where: Location, context: ReadContext): Workload {
+export function readContainerVm(
+  value: unknown,
+  where: Location,
+  context: ReadContext,
+): PodTemplate {
   const manifest = where.parse(containerVmSchema, value);
   const name = manifest.id || manifest.containers[0]?.name || "";
   const warnings = manifest.id
@@ -146,7 +150,7 @@ export function readWrapper(
   value: unknown,
   where: Location,
   context: ReadContext,
-): Workload {
+): PodTemplate {
   const controller = kind === "Pod" ? undefined : where.parse(wrappedController, value);
   const { id: name, namespace } = controller ?? where.parse(wrappedPod, value);
   const pod = controller?.desiredState.podTemplate ?? where.parse(wrappedPod, value);

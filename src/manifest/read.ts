@@ -5,7 +5,7 @@ import { isObject, type JsonObject, own } from "../core/json";
 import { type Document, Location } from "../core/location";
 import type { NodeSettings } from "../core/node";
 import { isFinished } from "../core/pod/record";
-import type { Workload } from "../core/pod/workload";
+import type { PodTemplate } from "../core/pod/template";
 import type { NodePorts } from "../core/ports/node-ports";
 import { abridge, quote } from "../core/text";
 import { type ComposeOptions, readCompose } from "./compose/compose";
@@ -44,7 +44,7 @@ export interface ReadOptions {
 }
 
 export interface Manifests {
-  workloads: Workload[];
+  templates: PodTemplate[];
   nodes: NodeSettings[];
   /** The same as they were written, by name. */
   nodeDocuments: Map<string, JsonObject>;
@@ -80,9 +80,9 @@ export function readManifests(sources: readonly Source[], options: ReadOptions =
   for (const { file, message } of options.unread ?? [])
     reader.warn(Location.of(null, file), message, "unread");
   for (const source of sources) reader.readSource(source);
-  const { workloads, nodes, services, partial, skipped, warnings, warningLocations, documents } =
+  const { templates, nodes, services, partial, skipped, warnings, warningLocations, documents } =
     reader;
-  if (workloads.length + nodes.size + services.length === 0 && !options.allowEmpty) {
+  if (templates.length + nodes.size + services.length === 0 && !options.allowEmpty) {
     const seen =
       skipped.size > 0
         ? `only ${abridge([...skipped], 20)}`
@@ -103,9 +103,9 @@ export function readManifests(sources: readonly Source[], options: ReadOptions =
   }
   const more = warnings.splice(MOST_WARNINGS).length;
   if (more > 0) warnings.push(`and ${more} more warnings`);
-  const named = withDistinctNames(workloads, reader.facts);
+  const named = withDistinctNames(templates, reader.facts);
   return {
-    workloads: named,
+    templates: named,
     nodes: [...nodes.values()],
     nodeDocuments: reader.nodeDocuments,
     services,
@@ -117,7 +117,7 @@ export function readManifests(sources: readonly Source[], options: ReadOptions =
 }
 
 class Reader implements ReadContext {
-  readonly workloads: Workload[] = [];
+  readonly templates: PodTemplate[] = [];
   readonly nodes = new Map<string | undefined, NodeSettings>();
   readonly nodeDocuments = new Map<string, JsonObject>();
   readonly skipped = new Set<string>();
@@ -176,7 +176,7 @@ class Reader implements ReadContext {
       );
     }
     if (where) this.projects.set(namespace, where);
-    for (const service of services) this.workloads.push({ ...service, namespace });
+    for (const service of services) this.templates.push({ ...service, namespace });
     this.documents.push(resolved);
   }
 
@@ -194,7 +194,7 @@ class Reader implements ReadContext {
     ) {
       this.readKind(`${value.kind ?? impliedKind}`, value, where, source);
     } else if ("containers" in value && "version" in value) {
-      this.workloads.push(readContainerVm(value, where, this));
+      this.templates.push(readContainerVm(value, where, this));
       this.documents.push(value);
     } else if (isCompose(value, source.discovered)) {
       this.addProject([{ value, where }], source);
@@ -235,10 +235,10 @@ class Reader implements ReadContext {
     } else if (kind === "Node") {
       this.addNode(value, where);
     } else {
-      const workload = readByKind(kind, value, where, this);
-      this.workloads.push(workload);
+      const template = readByKind(kind, value, where, this);
+      this.templates.push(template);
       // A pod's status counts only once it has ended, and may be larger than the pod.
-      const ignored = kind === "Pod" && !isFinished(workload.phase);
+      const ignored = kind === "Pod" && !isFinished(template.phase);
       this.documents.push({ ...value, kind, ...(ignored && { status: undefined }) });
     }
   }
@@ -251,9 +251,9 @@ class Reader implements ReadContext {
   ): void {
     const service = kind === "Service" && !group && this.facts && readNodePorts(value, where, this);
     if (service) this.services.push(service);
-    const workload = readCustomResource(kind, value, where, this);
-    if (workload) {
-      this.workloads.push(workload);
+    const template = readCustomResource(kind, value, where, this);
+    if (template) {
+      this.templates.push(template);
       this.documents.push({ ...value, kind, status: undefined });
     } else {
       this.skip(kind);
@@ -300,7 +300,7 @@ function readByKind(
   value: JsonObject,
   where: Location,
   context: ReadContext,
-): Workload {
+): PodTemplate {
   if (kind === "PortClaim") return readPortClaim(value, where, context);
   if ("desiredState" in value && (kind === "Pod" || kind === "ReplicationController")) {
     return readWrapper(kind, value, where, context);
@@ -316,8 +316,8 @@ function hasKey(value: unknown, pattern: RegExp): boolean {
 }
 
 /** A workload with no replicas has no result to carry its warnings. */
-export function warningsOf({ warnings, workloads }: Manifests): string[] {
-  const idle = workloads.filter(({ replicas }) => replicas === 0);
+export function warningsOf({ warnings, templates }: Manifests): string[] {
+  const idle = templates.filter(({ replicas }) => replicas === 0);
   return [
     ...warnings,
     ...idle.flatMap(({ where, warnings }) =>

@@ -12,7 +12,7 @@ import { ANY_ADDRESS, parseRange } from "../core/ports/claim";
 import { toAmounts } from "../core/quantity";
 import { byteLength, compareText } from "../core/text";
 import { canonicalAddress, hostIP, portNumber, portRange, protocol } from "./fields";
-import { orNothing, ticketOf } from "./kubernetes/annotated-ports";
+import { orNothing, placeholderOf } from "./kubernetes/annotated-ports";
 import {
   claimsOfExisting,
   existingPodSchema,
@@ -157,7 +157,7 @@ function readObservedPod(pod: z.output<typeof existingPodSchema>, where: Locatio
     uid,
     spec: {
       origin: isStatic ? origin : undefined,
-      ticket: ticketOf(metadata.annotations),
+      placeholder: placeholderOf(metadata.annotations),
       createdAt: Date.parse(metadata.creationTimestamp ?? "") || undefined,
       demand,
       manifest,

@@ -16,8 +16,8 @@ export function readSourceSet(
   return manifests;
 }
 
-function requireNames({ workloads }: Manifests): void {
-  const unnamed = workloads.find(({ generateName }) => generateName);
+function requireNames({ templates }: Manifests): void {
+  const unnamed = templates.find(({ generateName }) => generateName);
   if (!unnamed) return;
   throw unnamed.where
     .at("metadata", "name")

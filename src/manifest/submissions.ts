@@ -5,42 +5,47 @@ import { LIMITS } from "../core/limits";
 import { claimCount } from "../core/pod/demand";
 import { isFinished, keyOf } from "../core/pod/record";
 import type { Submission } from "../core/pod/submission";
-import { ownerOf, replicaNames, requireRequestWithin, type Workload } from "../core/pod/workload";
+import {
+  ownerOf,
+  type PodTemplate,
+  replicaNames,
+  requireRequestWithin,
+} from "../core/pod/template";
 import { byteLength } from "../core/text";
 import { kubeletObjection, respelled } from "./kubelet/objection";
 import { readStatus } from "./kubernetes/status";
 import { repeatedName } from "./names";
 
 /** One submission for each replica. The limits are checked before any is made. */
-export function toSubmissions(workloads: readonly Workload[]): Submission[] {
-  const total = (each: (workload: Workload) => number): number =>
-    workloads.reduce((sum, workload) => sum + workload.replicas * each(workload), 0);
+export function toSubmissions(templates: readonly PodTemplate[]): Submission[] {
+  const total = (each: (template: PodTemplate) => number): number =>
+    templates.reduce((sum, template) => sum + template.replicas * each(template), 0);
   const [pods, claims] = [total(() => 1), total(({ demand }) => claimCount(demand))];
   requireRequestWithin(pods, claims);
-  const bytes = total((workload) => workload.bytes);
+  const bytes = total((template) => template.bytes);
   requireWithin(
     "bytes of pods in one request, replicas expanded",
     bytes,
     LIMITS.expandedBytesPerRequest,
   );
 
-  const named = new Map<string, Workload>();
-  return workloads.flatMap((workload) => {
-    const shared = sharedByReplicas(workload);
-    return replicaNames(workload).map((name) => {
-      const bytes = workload.bytes + name.length + workload.namespace.length;
+  const named = new Map<string, PodTemplate>();
+  return templates.flatMap((template) => {
+    const shared = sharedByReplicas(template);
+    return replicaNames(template).map((name) => {
+      const bytes = template.bytes + name.length + template.namespace.length;
       const pod = { ...shared, name, bytes };
       const earlier = named.get(keyOf(pod));
-      if (earlier && !pod.generateName) throw repeatedName(workload, keyOf(pod), earlier);
-      if (!pod.generateName) named.set(keyOf(pod), workload);
+      if (earlier && !pod.generateName) throw repeatedName(template, keyOf(pod), earlier);
+      if (!pod.generateName) named.set(keyOf(pod), template);
       return pod;
     });
   });
 }
 
-function sharedByReplicas(workload: Workload): Omit<Submission, "name" | "bytes"> {
-  const { namespace, generateName, createdAt, demand, pools, served, warnings, where } = workload;
-  let { manifest } = workload;
+function sharedByReplicas(template: PodTemplate): Omit<Submission, "name" | "bytes"> {
+  const { namespace, generateName, createdAt, demand, pools, served, warnings, where } = template;
+  let { manifest } = template;
   let unservable = served ? kubeletObjection(manifest) : undefined;
   if (unservable) {
     manifest = { ...manifest, spec: respelled(manifest.spec) as JsonObject };
@@ -58,7 +63,7 @@ function sharedByReplicas(workload: Workload): Omit<Submission, "name" | "bytes"
   return {
     namespace,
     generateName,
-    owner: ownerOf(workload, workload.manifest.metadata.generateName),
+    owner: ownerOf(template, template.manifest.metadata.generateName),
     createdAt,
     demand,
     pools: pools.map(({ pool, where }) => ({
@@ -71,8 +76,8 @@ function sharedByReplicas(workload: Workload): Omit<Submission, "name" | "bytes"
     metadataDigest: digest(canonicalJson(aroundSpec)),
     served,
     unservable,
-    finished: isFinished(workload.phase)
-      ? readStatus(workload.status, where.at("status"))
+    finished: isFinished(template.phase)
+      ? readStatus(template.status, where.at("status"))
       : undefined,
     warnings,
   };

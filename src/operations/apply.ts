@@ -18,8 +18,8 @@ import {
   tell,
   UsageError,
 } from "../host/terminal";
+import { keep, keptIn } from "./apply-workloads";
 import { type InputFlags, readInput, targetsOf } from "./input";
-import { keep, keptIn } from "./keep";
 import { isBadNode, unlessMissing, untilUncontested } from "./lookup";
 import { untilReady } from "./wait";
 
@@ -49,8 +49,8 @@ export async function apply(flags: ApplyFlags): Promise<number> {
   if (flags.atomic && flags.wait)
     throw new UsageError("--atomic cannot be combined with --wait, which queues pods one by one");
   const { manifests, pods, nodes } = await readInput(flags);
-  const workloads = manifests?.workloads ?? [];
-  const everywhere = workloads.find(({ replication }) =>
+  const templates = manifests?.templates ?? [];
+  const everywhere = templates.find(({ replication }) =>
     ["everyNode", "compose"].includes(replication),
   );
   const kept = flags.keep && manifests && keptIn(manifests);
@@ -60,11 +60,11 @@ export async function apply(flags: ApplyFlags): Promise<number> {
     );
 
   const client = connect({ timeoutMs: 60_000 });
-  const told = new Set(workloads.flatMap(({ warnings }) => warnings));
+  const told = new Set(templates.flatMap(({ warnings }) => warnings));
   const warnings = [
     ...(manifests?.warnings ?? []),
-    ...workloads.flatMap((workload) =>
-      workload.warnings.map((each) => `${keyOf(workload)}: ${each}`),
+    ...templates.flatMap((template) =>
+      template.warnings.map((each) => `${keyOf(template)}: ${each}`),
     ),
   ];
   for (const warning of warnings) complain("warning", warning);
@@ -124,14 +124,14 @@ export async function apply(flags: ApplyFlags): Promise<number> {
 function send(
   client: Client,
   target: string | undefined,
-  workloads: readonly JsonObject[],
+  templates: readonly JsonObject[],
   assumed: ReadonlyMap<string, JsonObject>,
   { dryRun, ttl, namespace, source, adopt, atomic, wait }: ApplyFlags,
 ): Promise<Decision> {
   const nodes = [...assumed].flatMap(([name, node]) =>
     name === (target?.toLowerCase() ?? name) ? [node] : [],
   );
-  const body = [...workloads, ...nodes];
+  const body = [...templates, ...nodes];
   const terms = { dryRun, ttlSeconds: ttl, namespace, assumeNodes: nodes.length > 0 || undefined };
   if (target === undefined) return client.place(body, terms);
   const options = {

@@ -3,8 +3,8 @@ import { type Client, collect } from "../client";
 import { originOf } from "../core/pod/origin";
 import type { PodName } from "../core/pod/record";
 import { keyOf } from "../core/pod/record";
-import type { Workload } from "../core/pod/workload";
-import { KEPT_KINDS } from "../core/pod/workload";
+import type { PodTemplate } from "../core/pod/template";
+import { KEPT_KINDS } from "../core/pod/template";
 import { describeClaims } from "../core/ports/claim";
 import { connect } from "../host/connect";
 import { complain, EXIT, say, UsageError } from "../host/terminal";
@@ -51,7 +51,7 @@ export async function remove(
 /** What `apply` makes of the same files. All is looked for first, so that a doubt deletes nothing. */
 async function removeWritten(flags: DeleteFlags & InputFlags): Promise<number> {
   const { manifests, nodes } = await readInput(flags);
-  const unnamed = manifests?.workloads.find(({ generateName }) => generateName);
+  const unnamed = manifests?.templates.find(({ generateName }) => generateName);
   if (unnamed)
     throw unnamed.where.at("metadata", "name").invalid("is required to find the pods to delete");
   const client = connect();
@@ -63,15 +63,15 @@ async function removeWritten(flags: DeleteFlags & InputFlags): Promise<number> {
   };
   // What `apply --keep` has made of them.
   const placing = flags.node === undefined && flags.selector === undefined;
-  const kept: Workload[] = [];
-  for (const each of manifests?.workloads ?? []) {
+  const kept: PodTemplate[] = [];
+  for (const each of manifests?.templates ?? []) {
     const stored =
       placing &&
       KEPT_KINDS.includes(each.kind) &&
       (await client.getWorkload(each).catch(unlessMissing));
     if (stored && stored.kind === each.kind) kept.push(each);
   }
-  const pods = toSubmissions(manifests?.workloads.filter((each) => !kept.includes(each)) ?? []);
+  const pods = toSubmissions(manifests?.templates.filter((each) => !kept.includes(each)) ?? []);
   const targets = pods.length > 0 ? await targetsOf(client, flags) : [];
   const sought = targets.flatMap((node) =>
     pods.map(({ namespace, name }) => ({ node, namespace, name })),
@@ -97,7 +97,7 @@ async function removeWritten(flags: DeleteFlags & InputFlags): Promise<number> {
 }
 
 /** The service stops them a moment after their workload is deleted, which is too late for their node. */
-async function deleteReplicas(client: Client, node: string, kept: Workload[]): Promise<void> {
+async function deleteReplicas(client: Client, node: string, kept: PodTemplate[]): Promise<void> {
   if (kept.length === 0) return;
   const owners = new Set(kept.map(keyOf));
   for (const { metadata, status } of await collect(client.pods(node, { live: true }))) {

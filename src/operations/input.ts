@@ -41,9 +41,9 @@ export async function readInput(flags: InputFlags): Promise<Input> {
     documents.every(({ value }) => isEmptyList(value));
   const { namespace } = flags;
   const manifests = readManifests(sources, { namespace, allowEmpty, assumeNodes: true });
-  const { workloads, nodeDocuments: nodes } = manifests;
-  if (nodes.size > 0 && workloads.length === 0) return { nodes, pods: [] };
-  return { manifests, nodes, pods: toSubmissions(workloads) };
+  const { templates, nodeDocuments: nodes } = manifests;
+  if (nodes.size > 0 && templates.length === 0) return { nodes, pods: [] };
+  return { manifests, nodes, pods: toSubmissions(templates) };
 }
 
 /** Undefined stands for any node. `changed` are Nodes to take for set, by name. */

@@ -1,4 +1,4 @@
-import type { Load } from "./guess";
+import type { Load } from "./simulated-node";
 
 interface Assumption {
   load: Load;

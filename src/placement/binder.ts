@@ -3,14 +3,14 @@
 
 import { zip } from "../core/collections";
 import { hasCause, StatusError } from "../core/errors";
-import type { Fate, Sought } from "../core/ledger/binding";
+import type { BindingRef, BindOutcome } from "../core/ledger/binding";
 import type { Page, PageQuery } from "../core/page";
 import { keyOf, type PodName, type Rejection } from "../core/pod/record";
 import { TIMINGS } from "../core/timings";
 import type { Result } from "../core/values";
 import type { EntryCursor } from "./entry";
 import {
-  afterFate,
+  afterOutcome,
   cancelled,
   type DirectoryEntry,
   isBeingBound,
@@ -29,7 +29,7 @@ export interface EntryStore {
   page(query: PageQuery<EntryCursor>): Page<DirectoryEntry>;
   /** All or none, and durable before any later call leaves. */
   write(puts: readonly DirectoryEntry[], removals: readonly PodName[]): void;
-  /** For news that the node can tell again. It is read back at once, and stored with the next write or alarm. */
+  /** For what the node can tell again. It is read back at once, and stored with the next write or alarm. */
   writeLater(puts: readonly DirectoryEntry[]): void;
 }
 
@@ -112,7 +112,7 @@ export class Binder {
         const next =
           entry &&
           (admitted
-            ? afterFate(entry, { kind: "held", result }, now)
+            ? afterOutcome(entry, { kind: "held", result }, now)
             : unassigned(entry, { reason, message }, now));
         return next ? { ...next, revision: this.nextNumber() } : [];
       });
@@ -126,11 +126,12 @@ export class Binder {
     }
     // Even after an error, since a repeat of the call may yet land. A lost ledger takes no repeat.
     const lost = bound instanceof StatusError && hasCause(bound, "LedgerLost");
-    const fates = lost
-      ? entries.map((): Fate => ({ kind: "absent" }))
-      : await ledger.resolve(entries.map((entry) => this.sought(entry)));
+    const outcomes = lost
+      ? entries.map((): BindOutcome => ({ kind: "absent" }))
+      : await ledger.resolve(entries.map((entry) => this.refOf(entry)));
     const untouched =
-      fates.every(({ kind }) => kind === "absent") && entries.every((entry) => this.current(entry));
+      outcomes.every(({ kind }) => kind === "absent") &&
+      entries.every((entry) => this.current(entry));
     if ("fence" in bound && untouched && tries < MOST_OVERTAKINGS) {
       this.lastNumber = Math.max(this.lastNumber, bound.fence);
       return this.send(this.begin(entries), placed, tries + 1);
@@ -138,27 +139,27 @@ export class Binder {
     const refusal =
       bound instanceof StatusError && (lost || bound.toStatus().code < 500) ? bound : undefined;
     const why = refusal && { reason: refusal.reason, message: refusal.message };
-    this.apply(zip(entries, fates), why);
+    this.apply(zip(entries, outcomes), why);
     if (refusal && !placed && untouched) throw refusal;
-    return zip(entries, fates).map(([entry, fate]) =>
-      fate.kind === "held" ? fate.result : refusedResult(entry, why ?? cancelled(entry)),
+    return zip(entries, outcomes).map(([entry, outcome]) =>
+      outcome.kind === "held" ? outcome.result : refusedResult(entry, why ?? cancelled(entry)),
     );
   }
 
   async resolve(entries: readonly DirectoryEntry[]): Promise<void> {
     await inGroups(entries, nodeOf, async (node, group) => {
-      const sought = group.map((entry) => this.sought(entry));
-      this.apply(zip(group, await this.world.ledger(node).resolve(sought)));
+      const refOf = group.map((entry) => this.refOf(entry));
+      this.apply(zip(group, await this.world.ledger(node).resolve(refOf)));
     });
   }
 
   async isRunning(entry: DirectoryEntry): Promise<boolean> {
     if (!entry.node || !entry.grant) return false;
-    const [fate] = await this.world.ledger(entry.node).resolve([this.sought(entry)]);
-    return fate?.kind === "held" && fate.result.state === "Running";
+    const [outcome] = await this.world.ledger(entry.node).resolve([this.refOf(entry)]);
+    return outcome?.kind === "held" && outcome.result.state === "Running";
   }
 
-  private sought({ namespace, name, uid, attempt = 0 }: DirectoryEntry): Sought {
+  private refOf({ namespace, name, uid, attempt = 0 }: DirectoryEntry): BindingRef {
     return { namespace, name, uid, attempt: { shard: this.shard, number: attempt } };
   }
 
@@ -170,11 +171,11 @@ export class Binder {
   }
 
   /** Changes the entries that are still at their attempt. `why` is the node's reason for not taking them, if it gave one. */
-  apply(fates: readonly (readonly [AtAttempt, Fate])[], why?: Rejection): void {
+  apply(outcomes: readonly (readonly [AtAttempt, BindOutcome])[], why?: Rejection): void {
     this.save(
-      fates.flatMap(([asked, fate]) => {
+      outcomes.flatMap(([asked, outcome]) => {
         const entry = this.current(asked);
-        return entry ? [[entry, afterFate(entry, fate, this.world.now(), why)]] : [];
+        return entry ? [[entry, afterOutcome(entry, outcome, this.world.now(), why)]] : [];
       }),
     );
   }

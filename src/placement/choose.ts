@@ -4,8 +4,8 @@ import { NO_KUBELET, NODE_BEHIND } from "../core/ledger/hosting";
 import type { Rejection } from "../core/pod/record";
 import { rankOf } from "../core/rules/judge";
 import { abridge, plural } from "../core/text";
-import type { Load, Shape } from "./guess";
-import { Guess, runsOfInterest, withLoads } from "./guess";
+import type { Load, Shape } from "./simulated-node";
+import { runsOfInterest, SimulatedNode, withLoads } from "./simulated-node";
 
 export interface Choice {
   node: Summary;
@@ -32,7 +32,7 @@ export function choose(
   const outcomes: ReturnType<typeof choose> = [];
   finishes(() => {
     const slots = options
-      .map(({ node, loads, rank }): Option & { guess?: Guess } => ({ node, loads, rank }))
+      .map(({ node, loads, rank }): Option & { guess?: SimulatedNode } => ({ node, loads, rank }))
       .sort((a, b) => a.rank - b.rank);
     const relevant = runsOfInterest([...new Set(shapes)]);
     // A node only fills up, so one that did not take a shape never will.
@@ -46,7 +46,7 @@ export function choose(
         if (unfit.has(slot)) continue;
         if (!slot.guess) {
           const loaded = withLoads(slot.node, slot.loads);
-          slot.guess = new Guess({ ...loaded, runs: relevant(loaded) });
+          slot.guess = new SimulatedNode({ ...loaded, runs: relevant(loaded) });
         }
         const load = slot.guess.try(shape);
         if (Array.isArray(load)) {

@@ -1,6 +1,6 @@
 // A pod in the directory. It is unassigned, being bound (`node`), or bound (`node` and `grant`).
 
-import type { Fate } from "../core/ledger/binding";
+import type { BindOutcome } from "../core/ledger/binding";
 import { unscheduled } from "../core/ledger/refusal";
 import { askedPorts } from "../core/pod/demand";
 import { DEFAULT_SOURCE } from "../core/pod/origin";
@@ -63,35 +63,35 @@ export function unassigned(
 }
 
 /** The entry once its node has said what became of the attempt. Undefined: it goes. */
-export function afterFate(
+export function afterOutcome(
   entry: DirectoryEntry,
-  fate: Fate,
+  outcome: BindOutcome,
   now: number,
   why = cancelled(entry),
 ): DirectoryEntry | undefined {
-  if (fate.kind === "held") {
-    const { state, expiresAt } = fate.result;
+  if (outcome.kind === "held") {
+    const { state, expiresAt } = outcome.result;
     const stale =
       expiresAt !== entry.grant?.expiresAt || (state === "Terminating" && !isStopping(entry));
-    if (entry.grant) return stale ? { ...entry, grant: fate.result } : entry;
+    if (entry.grant) return stale ? { ...entry, grant: outcome.result } : entry;
     return {
       ...entry,
-      grant: fate.result,
+      grant: outcome.result,
       since: now,
       refusal: undefined,
       displaced: undefined,
       dueAt: undefined,
     };
   }
-  if (fate.kind === "replaced") {
+  if (outcome.kind === "replaced") {
     const settled = { grant: undefined, displaced: undefined, dueAt: undefined };
     return entry.replaced ? entry : { ...entry, ...settled, replaced: true };
   }
-  if (fate.kind === "absent") {
+  if (outcome.kind === "absent") {
     return entry.grant || entry.replaced ? undefined : unassigned(entry, why, now);
   }
-  if (!fate.rejection || !entry.placed) return undefined;
-  const { reason, message } = fate.rejection;
+  if (!outcome.rejection || !entry.placed) return undefined;
+  const { reason, message } = outcome.rejection;
   const rejectedBy = { ...entry.rejectedBy, [`${entry.node}`]: [reason] };
   const displaced = Object.keys(rejectedBy).length < MOST_HOST_REJECTIONS;
   const refusal = { reason, message: `the host of ${entry.node} rejected it (${message})` };

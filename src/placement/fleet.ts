@@ -1,5 +1,5 @@
 import type { Absence } from "../core/fleet/outage";
-import type { Bound, Fate, Sought } from "../core/ledger/binding";
+import type { BindingRef, BindOutcome, Bound } from "../core/ledger/binding";
 import type { PodRow } from "../core/ledger/draft";
 import type { Target } from "../core/ledger/pod-commands";
 import type { Attempt } from "../core/pod/record";
@@ -16,7 +16,7 @@ export type Remote<Service> = {
 /** What scheduling needs of a node's ledger. */
 export interface NodeCalls {
   bind(attempt: Attempt, pods: Submission[], placed: boolean): Promise<Bound>;
-  resolve(pods: Sought[]): Promise<Fate[]>;
+  resolve(pods: BindingRef[]): Promise<BindOutcome[]>;
   deletePod(target: Target, force: boolean): Promise<PodRow>;
 }
 

@@ -2,8 +2,8 @@
 
 import { groupBy } from "../core/collections";
 import type { Choice } from "./choose";
-import type { Shape } from "./guess";
 import { ALL_SHARDS } from "./shards";
+import type { Shape } from "./simulated-node";
 
 export interface Match<Pod> {
   pod: Pod;

@@ -20,9 +20,9 @@ import type { Directory, Tried } from "./directory";
 import type { DirectoryEntry } from "./entry";
 import { refusedResult, toSubmission } from "./entry";
 import type { Fleet, Remote } from "./fleet";
-import type { Load, Shape } from "./guess";
 import { withFewPairs } from "./pairing";
 import { ALL_SHARDS, inGroups, shardOfPod } from "./shards";
+import type { Load, Shape } from "./simulated-node";
 import type { IndexCalls } from "./view";
 
 export interface PlacingFleet extends Fleet {
@@ -38,7 +38,7 @@ export interface PlaceOptions {
   changed?: Summary[];
 }
 
-interface Ticket {
+interface QueuedPod {
   /** With a uid once the directory has it. */
   pod: Submission;
   /** As it was asked for, if its name is made up. */
@@ -51,7 +51,7 @@ interface Ticket {
 }
 
 /** What a round has found for a pod: a node, or why there is none. */
-type Step = { ticket: Ticket } & (
+type Step = { queued: QueuedPod } & (
   | (Choice & { runsAs?: string })
   | { objections: [Rejection, ...Rejection[]]; nodesByReason?: NodesByReason }
 );
@@ -72,8 +72,8 @@ export async function place(
   pods: readonly (Submission & Partial<DirectoryEntry>)[],
   options: PlaceOptions = {},
 ): Promise<Result[]> {
-  const tickets = zip(pods, await withLiveNames(fleet, pods)).map(
-    ([asked, pod]): Ticket => ({
+  const queue = zip(pods, await withLiveNames(fleet, pods)).map(
+    ([asked, pod]): QueuedPod => ({
       pod: pod.rejectedBy ? toSubmission(pod as DirectoryEntry) : pod,
       unnamed: asked.generateName ? asked : undefined,
       key: fleet.newUid(),
@@ -81,7 +81,7 @@ export async function place(
       result: pod.grant,
     }),
   );
-  return new Placement(fleet, tickets, options).run();
+  return new Placement(fleet, queue, options).run();
 }
 
 /** A name decides a pod's directory shard, so one that is made up keeps clear of the shards that are away. */
@@ -111,18 +111,18 @@ class Placement {
 
   constructor(
     private readonly fleet: PlacingFleet,
-    private readonly tickets: readonly Ticket[],
+    private readonly queue: readonly QueuedPod[],
     private readonly options: PlaceOptions,
   ) {}
 
   async run(): Promise<Result[]> {
-    const { fleet, tickets } = this;
+    const { fleet, queue } = this;
     for (;;) {
-      const open = tickets.filter(({ result }) => !result);
-      if (open.length === 0) return tickets.flatMap(({ result }) => result ?? []);
+      const open = queue.filter(({ result }) => !result);
+      if (open.length === 0) return queue.flatMap(({ result }) => result ?? []);
       // Beside one call for each pod that it has placed.
-      if (this.calls >= LIMITS.callsPerPlacement + tickets.length - open.length) {
-        await this.commit(open.map((ticket) => ({ ticket, objections: [OVER_BUDGET] })));
+      if (this.calls >= LIMITS.callsPerPlacement + queue.length - open.length) {
+        await this.commit(open.map((queued) => ({ queued, objections: [OVER_BUDGET] })));
         continue;
       }
       const { nodes, failure } = await this.survey(open.length);
@@ -140,9 +140,9 @@ class Placement {
         await this.commit(
           this.options.dryRun ? chosen : await this.vet(open, chosen, nodes),
         ).finally(() => {
-          for (const { ticket, node } of chosen)
-            if (!ticket.result?.admitted || ticket.result.node !== node.name)
-              fleet.view.forget(node.name, ticket.key);
+          for (const { queued, node } of chosen)
+            if (!queued.result?.admitted || queued.result.node !== node.name)
+              fleet.view.forget(node.name, queued.key);
         });
       } else if (this.thorough) {
         if (failure) throw failure;
@@ -185,7 +185,7 @@ class Placement {
   }
 
   /** A pod that a host still runs goes there to be adopted. If it differs, it gets no second copy. */
-  private findStrays(open: readonly Ticket[]): Step[] {
+  private findStrays(open: readonly QueuedPod[]): Step[] {
     const found = new Map(
       this.fleet.view
         .nodesBehind()
@@ -193,20 +193,20 @@ class Placement {
           (node.strays ?? []).map((stray) => [keyOf(stray), { node, runsAs: stray.uid }] as const),
         ),
     );
-    return open.flatMap((ticket): Step[] => {
-      const { pod, refusedBy } = ticket;
+    return open.flatMap((queued): Step[] => {
+      const { pod, refusedBy } = queued;
       const stray = found.size > 0 && pod.served && found.get(keyOf(pod));
       if (!stray) return [];
       const { name } = stray.node;
       if (!Object.hasOwn(refusedBy, name) && hasSpec(stray.runsAs, pod.specDigest) !== false)
-        return [{ ticket, ...stray, load: { claims: [], resources: {} } }];
+        return [{ queued, ...stray, load: { claims: [], resources: {} } }];
       const message = `node ${name} is Behind, and runs another version of pod ${keyOf(pod)}; apply that one again, or replace it with --node ${name}`;
-      return [{ ticket, objections: [{ reason: "AlreadyExists", message }] }];
+      return [{ queued, objections: [{ reason: "AlreadyExists", message }] }];
     });
   }
 
   /** Gives each pod the emptiest node that takes it. The view has the picks before anything is awaited. */
-  private choose(open: readonly Ticket[], nodes: readonly Summary[]): Step[] {
+  private choose(open: readonly QueuedPod[], nodes: readonly Summary[]): Step[] {
     const { view, random } = this.fleet;
     const { dryRun } = this.options;
     const options = dryRun ? this.pretendedOptions(nodes) : view.optionsAmong(nodes, random);
@@ -225,19 +225,19 @@ class Placement {
     const outcomes = choose(shapes, options);
     const decided = zip(zip(open.slice(0, outcomes.length), shapes), outcomes);
     const matches = withFewPairs(
-      decided.flatMap(([[ticket, shape], choice]) =>
-        "node" in choice ? { pod: ticket, shard: shardOfPod(ticket.pod), shape, choice } : [],
+      decided.flatMap(([[queued, shape], choice]) =>
+        "node" in choice ? { pod: queued, shard: shardOfPod(queued.pod), shape, choice } : [],
       ),
     );
     for (const { pod, choice } of dryRun ? [] : matches)
       view.assume(choice.node.name, pod.key, choice.load);
     return [
-      ...matches.map(({ pod, choice }) => ({ ticket: pod, ...choice })),
-      ...decided.flatMap(([[ticket], outcome]) =>
+      ...matches.map(({ pod, choice }) => ({ queued: pod, ...choice })),
+      ...decided.flatMap(([[queued], outcome]) =>
         "node" in outcome
           ? []
           : {
-              ticket,
+              queued,
               objections: whyNoNode(outcome.reasons, nodes.length),
               nodesByReason: outcome.reasons,
             },
@@ -250,7 +250,7 @@ class Placement {
    * node has to wait for it. A pod that has met a namesake is likely to meet more, so all `nodes` are asked of it.
    */
   private async vet(
-    open: readonly Ticket[],
+    open: readonly QueuedPod[],
     chosen: readonly (Step & Choice)[],
     nodes: readonly Summary[],
   ): Promise<Step[]> {
@@ -261,8 +261,8 @@ class Placement {
       contested.length && Math.min(MOST_QUESTIONS / contested.length, 500),
     );
     const questions = [
-      ...chosen.filter(({ ticket, node }) => ticket.metNamesake || !fleet.view.answers(node.name)),
-      ...others.flatMap((node) => contested.map((ticket) => ({ ticket, node }))),
+      ...chosen.filter(({ queued, node }) => queued.metNamesake || !fleet.view.answers(node.name)),
+      ...others.flatMap((node) => contested.map((queued) => ({ queued, node }))),
     ];
     await inGroups(
       questions,
@@ -270,7 +270,7 @@ class Placement {
       async (name, group) => {
         const pods = group.map(
           ({
-            ticket: {
+            queued: {
               pod: { namespace, name, uid },
             },
           }) => ({ namespace, name, uid }),
@@ -283,68 +283,68 @@ class Placement {
                 .findNamesakes(name, pods)
                 .catch(() => fleet.view.noteReached(name, false));
         if (taken) fleet.view.noteReached(name, true);
-        for (const [index, { ticket }] of group.entries()) {
+        for (const [index, { queued }] of group.entries()) {
           // Before the directory has had its say, the namesake may be this very pod.
-          if (taken && !(taken[index] && ticket.pod.uid)) continue;
-          ticket.refusedBy[name] = [taken ? "AlreadyExists" : "NodeUnavailable"];
-          ticket.metNamesake ||= taken !== undefined;
+          if (taken && !(taken[index] && queued.pod.uid)) continue;
+          queued.refusedBy[name] = [taken ? "AlreadyExists" : "NodeUnavailable"];
+          queued.metNamesake ||= taken !== undefined;
         }
       },
     );
-    return chosen.filter(({ ticket, node }) => !Object.hasOwn(ticket.refusedBy, node.name));
+    return chosen.filter(({ queued, node }) => !Object.hasOwn(queued.refusedBy, node.name));
   }
 
   private async commit(steps: readonly Step[]): Promise<void> {
     const { fleet } = this;
     const { dryRun, ttlSeconds } = this.options;
     if (dryRun) {
-      for (const step of steps) step.ticket.result = this.pretend(step);
+      for (const step of steps) step.queued.result = this.pretend(step);
       return;
     }
     await inGroups(
       steps,
-      ({ ticket }) => shardOfPod(ticket.pod),
+      ({ queued }) => shardOfPod(queued.pod),
       async (shard, group) => {
         const asked = group.map((step) => ({
-          pod: step.ticket.pod,
+          pod: step.queued.pod,
           ...("node" in step
             ? { node: step.node.name, runsAs: step.runsAs }
             : { refusal: step.objections[0] }),
         }));
         this.calls++;
         // A repeat finds its pods, unless their names were made up: they would then look taken.
-        const repeatable = group.every(({ ticket }) => ticket.pod.uid || !ticket.unnamed);
+        const repeatable = group.every(({ queued }) => queued.pod.uid || !queued.unnamed);
         for (const [step, tried] of zip(
           group,
           await fleet.directory(shard, repeatable).place(asked, ttlSeconds),
         ))
-          this.hear(step, tried);
+          this.noteResult(step, tried);
       },
     );
   }
 
-  private hear(step: Step, { uid, result, final }: Tried): void {
-    const { ticket } = step;
+  private noteResult(step: Step, { uid, result, final }: Tried): void {
+    const { queued } = step;
     const { view, newUid } = this.fleet;
-    if (!uid && ticket.unnamed && result?.reason === "AlreadyExists") {
-      [ticket.pod = ticket.pod] = withNames([ticket.unnamed], newUid);
+    if (!uid && queued.unnamed && result?.reason === "AlreadyExists") {
+      [queued.pod = queued.pod] = withNames([queued.unnamed], newUid);
       return;
     }
-    ticket.pod = { ...ticket.pod, uid };
-    if (result?.admitted || final) ticket.result = result;
+    queued.pod = { ...queued.pod, uid };
+    if (result?.admitted || final) queued.result = result;
     else if (!("node" in step))
-      ticket.result = {
-        ...refusedResult(ticket.pod, ...step.objections),
+      queued.result = {
+        ...refusedResult(queued.pod, ...step.objections),
         nodesByReason: step.nodesByReason,
       };
     if (!("node" in step) || !result || final) return;
     const { name } = step.node;
     if (result.node === name) view.noteReached(name, true);
     if (result.admitted && result.node === name)
-      view.assume(name, ticket.key, { ...step.load, claims: result.ports }, result.revision);
+      view.assume(name, queued.key, { ...step.load, claims: result.ports }, result.revision);
     if (result.admitted) return;
-    ticket.refusedBy[name] = result.reasons;
-    ticket.metNamesake ||= result.reason === "AlreadyExists";
+    queued.refusedBy[name] = result.reasons;
+    queued.metNamesake ||= result.reason === "AlreadyExists";
   }
 
   /** A changed node's revision may be made up, so it is kept from the view, which would believe it. */
@@ -362,7 +362,7 @@ class Placement {
   }
 
   private pretend(step: Step): Result {
-    const { uid: _, ...pod } = step.ticket.pod;
+    const { uid: _, ...pod } = step.queued.pod;
     if (!("node" in step))
       return { ...refusedResult(pod, ...step.objections), nodesByReason: step.nodesByReason };
     const { node, load } = step;

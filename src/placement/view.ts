@@ -6,8 +6,8 @@ import type { Summary } from "../core/fleet/summary";
 import { TIMINGS } from "../core/timings";
 import { Assumptions } from "./assumptions";
 import type { Option } from "./choose";
-import type { Load } from "./guess";
 import { ALL_SHARDS, shardOf } from "./shards";
+import type { Load } from "./simulated-node";
 
 /** What a shard of the index has that differs from `known`. */
 export interface Changes {

@@ -7,7 +7,7 @@ import type { PodRow } from "../core/ledger/draft";
 import { LIMITS } from "../core/limits";
 import type { PodRecord } from "../core/pod/record.ts";
 import type { Submission } from "../core/pod/submission.ts";
-import { KEPT_KINDS } from "../core/pod/workload";
+import { KEPT_KINDS } from "../core/pod/template";
 import { LAST_PORT } from "../core/ports/claim";
 import { byteLength } from "../core/text";
 import {

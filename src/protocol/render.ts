@@ -2,7 +2,7 @@
 
 import { base64url } from "jose";
 import { isObject, type JsonObject, objectsIn } from "../core/json";
-import { hasVoided, VOIDED } from "../core/ledger/backstop";
+import { hasVoided, VOIDED } from "../core/ledger/bisect-manifest";
 import type { PodRow } from "../core/ledger/draft";
 import type { NodeStatus } from "../core/ledger/node-status";
 import type { NodeRecord } from "../core/ledger/state";

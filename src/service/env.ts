@@ -18,9 +18,9 @@ import type { Caller } from "./ledger/stored-ledger";
 import type { LedgerWrites } from "./ledger/writes";
 import type { Callee, CallTerms } from "./rpc/call";
 import { type Answer, call, remote } from "./rpc/call";
-import { newCallId } from "./storage/answers";
 import { fileOf } from "./storage/data-folder";
 import { lacksRoom } from "./storage/disk";
+import { newIdempotencyKey } from "./storage/idempotency";
 
 export interface Env {
   NODE_LEDGER: DurableObjectNamespace<NodeLedger>;
@@ -126,14 +126,14 @@ const ALWAYS_REPEATABLE: ReadonlySet<string> = new Set<keyof LedgerWrites>([
   "guard",
   "bind",
   "resolve",
-  "steer",
+  "applyReplicaOrder",
   "restore",
 ]);
 
 /** In a cluster any write can be sent again, since the ledger stores its answer in the same commit. */
 export function writesOf(env: Env, caller: Caller, repeatable = false): Remote<LedgerWrites> {
   return remote(([method, args]) => {
-    const id = env.PORTLEDGER_CLUSTER && newCallId();
+    const id = env.PORTLEDGER_CLUSTER && newIdempotencyKey();
     return call(
       ledgerOf(env, caller.node),
       (ledger, tryId) => ledger.write(caller, [method, args, id], tryId),
@@ -195,7 +195,7 @@ function partOf<Service>(
   const remedy = "stop the service, remove that file, and start it again";
   return remote(([method, args]) => {
     // Here a stored answer takes a commit of its own.
-    const id = env.PORTLEDGER_CLUSTER && !terms.repeatable ? newCallId() : undefined;
+    const id = env.PORTLEDGER_CLUSTER && !terms.repeatable ? newIdempotencyKey() : undefined;
     return call(
       calleeOf(env, "POD_DIRECTORY", `${shard}`, `shard ${shard} of the pod directory`, remedy),
       (directory, tryId) => directory.call(shard, part, [method, args, id], tryId),

@@ -4,32 +4,32 @@
 
 import { withBudget } from "../core/budget";
 import { groupBy } from "../core/collections";
-import type { Order, Steered } from "../core/ledger/replicas";
+import type { NodeReply, ReplicaOrder } from "../core/ledger/replicas";
 import type { PodName } from "../core/pod/record";
 import { keyOf } from "../core/pod/record";
 import { withNames } from "../core/pod/submission";
-import { replicaPrefix } from "../core/pod/workload";
+import { replicaPrefix } from "../core/pod/template";
 import { TIMINGS } from "../core/timings";
 import type { Fleet } from "../placement/fleet";
 import { ALL_SHARDS, shardOfPod } from "../placement/shards";
 import { findOutage, readFleet } from "../placement/survey";
 import type { Topic } from "../placement/view";
-import type { Situation } from "./census";
-import { isUnsure } from "./census";
-import { hear } from "./hear";
+import { applyNodeReply } from "./node-reply";
 import type { Plan } from "./plan";
-import { patiently, plan } from "./plan";
-import type { KeptWorkload, Site } from "./record";
-import { emptySite, setBack } from "./record";
+import { plan, recheckDelay } from "./plan";
+import type { NodeReplicas, WorkloadRecord } from "./record";
+import { backOff, noReplicasOn } from "./record";
+import type { PlanInput } from "./replicas";
+import { isUnsure } from "./replicas";
 import type { WorkloadStore } from "./store";
 import { straysAmong } from "./strays";
 
 export interface ControllerWorld
   extends Pick<Fleet, "now" | "newUid" | "random" | "view" | "index" | "getAbsence"> {
-  steer(node: string, order: Order): Promise<Steered>;
+  applyReplicaOrder(node: string, order: ReplicaOrder): Promise<NodeReply>;
 }
 
-type Survey = Pick<Situation, "nodes" | "strays" | "outage"> & { partial: boolean };
+type FleetSnapshot = Pick<PlanInput, "nodes" | "strays" | "outage"> & { partial: boolean };
 
 const NODES_PER_ROUND = 500;
 const CALLS_PER_ALARM = 3_000;
@@ -43,7 +43,7 @@ export class Controller {
   private lastNumber = 0;
   private calls = 0;
   /** What has come in during the round that is under way. */
-  private readonly news = new Set<string>();
+  private readonly dirty = new Set<string>();
 
   constructor(
     private readonly store: WorkloadStore,
@@ -51,19 +51,19 @@ export class Controller {
   ) {}
 
   /** The workload, or one of its nodes, has changed. */
-  stir(name: PodName): void {
-    this.news.add(keyOf(name));
+  enqueue(name: PodName): void {
+    this.dirty.add(keyOf(name));
     this.store.wakeBy(name, this.world.now());
   }
 
   /** The fleet has changed. */
   wake(topic: Topic): void {
     const now = this.world.now();
-    this.news.add(topic);
+    this.dirty.add(topic);
     // Once this isolate's view is sure to have them.
     if (topic === "strays") this.store.wakeAllBy(now + TIMINGS.view);
     for (const { stuckSince = now, ...name } of this.store.awaiting(topic))
-      this.store.wakeBy(name, now + (topic === "room" ? patiently(stuckSince, now) : 0));
+      this.store.wakeBy(name, now + (topic === "room" ? recheckDelay(stuckSince, now) : 0));
   }
 
   /** For the alarm, which never runs twice at once. */
@@ -81,12 +81,12 @@ export class Controller {
   }
 
   private async round(name: PodName): Promise<void> {
-    const { store, world, news } = this;
-    news.clear();
+    const { store, world, dirty } = this;
+    dirty.clear();
     let progress = store.progress(name);
     if (progress.resyncAt <= world.now()) {
-      for (const site of store.sites(name))
-        store.putSite(name, { ...site, stale: (site.stale ?? 0) + 1 });
+      for (const onNode of store.nodeReplicas(name))
+        store.putNodeReplicas(name, { ...onNode, stale: (onNode.stale ?? 0) + 1 });
       progress = { ...progress, resyncAt: world.now() + TIMINGS.resync };
     }
     // Put off first, so that whatever fails below is tried again.
@@ -94,13 +94,17 @@ export class Controller {
     const soon = (): void => store.wakeBy(name, world.now() + TIMINGS.turnPause);
 
     // Only a silent node's ledger can tell whether the service has been away since.
-    const unread = store.sites(name).filter((site) => site.stale || site.silent || isUnsure(site));
-    const rank = ({ failingSince, silent, stale, pending }: Site): number =>
+    const unread = store
+      .nodeReplicas(name)
+      .filter((onNode) => onNode.stale || onNode.silent || isUnsure(onNode));
+    const rank = ({ failingSince, silent, stale, pending }: NodeReplicas): number =>
       failingSince || (silent && !stale && !pending) ? 1 + world.random() : 0;
     const ranked = unread
-      .map((site) => ({ site, rank: rank(site) }))
+      .map((onNode) => ({ onNode, rank: rank(onNode) }))
       .sort((a, b) => a.rank - b.rank);
-    await Promise.all(ranked.slice(0, NODES_PER_ROUND).map(({ site }) => this.ask(name, site)));
+    await Promise.all(
+      ranked.slice(0, NODES_PER_ROUND).map(({ onNode }) => this.callNode(name, onNode)),
+    );
     if (ranked[NODES_PER_ROUND]?.rank === 0) return soon();
 
     let survey = await this.survey(name, false);
@@ -112,42 +116,47 @@ export class Controller {
     if (!decided) return;
 
     const orders = this.record(decided);
-    const sites = store.sites(name);
+    const nodeReplicas = store.nodeReplicas(name);
     if (
       decided.workload.deleted &&
-      sites.every((site) => site.replicas.length === 0 && !site.stale && !isUnsure(site))
+      nodeReplicas.every(
+        (onNode) => onNode.replicas.length === 0 && !onNode.stale && !isUnsure(onNode),
+      )
     )
       return store.remove(name);
     const now = world.now();
     const retryAt = orders.length > 0 || survey.partial ? now + TIMINGS.retry : decided.wakeAt;
     store.setProgress(name, decided.progress, Math.min(decided.wakeAt, retryAt));
-    await Promise.all(orders.map(([site, order]) => this.ask(name, site, order)));
+    await Promise.all(orders.map(([onNode, order]) => this.callNode(name, onNode, order)));
     if (
       orders.length > 0 ||
-      [keyOf(name), "strays", ...decided.progress.awaits].some((each) => news.has(each))
+      [keyOf(name), "strays", ...decided.progress.awaits].some((each) => dirty.has(each))
     )
       soon();
   }
 
-  private decide(name: PodName, survey: Survey): (Plan & { workload: KeptWorkload }) | undefined {
+  private decide(
+    name: PodName,
+    survey: FleetSnapshot,
+  ): (Plan & { workload: WorkloadRecord }) | undefined {
     const { store } = this;
     const workload = store.get(name);
     if (!workload) return undefined;
-    const situation = {
+    const input = {
       workload,
       progress: store.progress(name),
-      sites: store.sites(name),
+      nodeReplicas: store.nodeReplicas(name),
       ...survey,
       now: this.world.now(),
     };
-    return { ...withBudget(() => plan(situation)), workload };
+    return { ...withBudget(() => plan(input)), workload };
   }
 
   /** With `toPlace` it is fresh, and each shard of the index tells of its next change. */
-  private async survey(name: PodName, toPlace: boolean): Promise<Survey> {
+  private async survey(name: PodName, toPlace: boolean): Promise<FleetSnapshot> {
     const { world } = this;
     const { nodes, failure } = await readFleet(world, toPlace ? shardOfPod(name) : undefined);
-    const anySilent = this.store.sites(name).some(({ silent }) => silent);
+    const anySilent = this.store.nodeReplicas(name).some(({ silent }) => silent);
     // Without the whole fleet, an outage cannot be ruled out.
     const outage = anySilent && (failure ? { since: world.now() } : await findOutage(world, nodes));
     return {
@@ -163,7 +172,7 @@ export class Controller {
     workload,
     start,
     stop,
-  }: Plan & { workload: KeptWorkload }): [Site, Pick<Order, "start" | "stop">][] {
+  }: Plan & { workload: WorkloadRecord }): [NodeReplicas, Pick<ReplicaOrder, "start" | "stop">][] {
     const { store, world } = this;
     const [starts, stops] = [groupBy(start, ({ node }) => node), groupBy(stop, ({ node }) => node)];
     const since = world.now();
@@ -171,7 +180,7 @@ export class Controller {
     return [...new Set([...starts.keys(), ...stops.keys()])]
       .slice(0, NODES_PER_ROUND)
       .map((node) => {
-        const known = store.site(workload, node) ?? emptySite(node);
+        const known = store.replicasOn(workload, node) ?? noReplicasOn(node);
         const order = {
           start: Array.from(
             groupBy(starts.get(node) ?? [], ({ version }) => version),
@@ -203,17 +212,17 @@ export class Controller {
           stop: order.stop,
           start: added.map(({ name }) => name),
         };
-        const site = { ...known, replicas: [...known.replicas, ...added], pending };
-        store.putSite(workload, site);
-        return [site, order];
+        const onNode = { ...known, replicas: [...known.replicas, ...added], pending };
+        store.putNodeReplicas(workload, onNode);
+        return [onNode, order];
       });
   }
 
   /** Without `order`, it only asks what the node has, and cancels an order that has not arrived. */
-  private async ask(
+  private async callNode(
     { namespace, name }: PodName,
-    asked: Site,
-    order: Pick<Order, "start" | "stop"> = { start: [], stop: [] },
+    asked: NodeReplicas,
+    order: Pick<ReplicaOrder, "start" | "stop"> = { start: [], stop: [] },
   ): Promise<void> {
     const { store, world } = this;
     const workload = { namespace, name };
@@ -221,12 +230,17 @@ export class Controller {
     const attempt = pending && { shard: fenceOf(shardOfPod(workload)), number: pending.attempt };
     this.calls++;
     const answer = await world
-      .steer(node, { ...order, workload, attempt, known: replicas.map((each) => each.name) })
+      .applyReplicaOrder(node, {
+        ...order,
+        workload,
+        attempt,
+        known: replicas.map((each) => each.name),
+      })
       .catch(() => undefined);
     const now = world.now();
-    const known = store.site(workload, node) ?? asked;
+    const known = store.replicasOn(workload, node) ?? asked;
     if (!answer) {
-      if (!known.failingSince) store.putSite(workload, { ...known, failingSince: now });
+      if (!known.failingSince) store.putNodeReplicas(workload, { ...known, failingSince: now });
       return;
     }
     this.lastNumber = Math.max(this.lastNumber, answer.fence);
@@ -234,20 +248,20 @@ export class Controller {
     for (const { admitted, uid = "", ports, revision } of answer.results)
       if (admitted) world.view.assume(node, uid, { claims: ports, resources }, revision);
 
-    const { site, failures } = hear(known, answer, now);
-    // News that has come meanwhile may be later than this answer.
+    const { onNode, failures } = applyNodeReply(known, answer, now);
+    // A change that was announced meanwhile may be later than this answer.
     const stale = known.stale === asked.stale ? undefined : known.stale;
     const isEmpty =
-      site.replicas.length + Object.keys(site.stopping).length + site.setbacks.length === 0;
-    if (isEmpty && !stale) store.removeSite(workload, node);
-    else store.putSite(workload, { ...site, stale });
+      onNode.replicas.length + Object.keys(onNode.stopping).length + onNode.backoffs.length === 0;
+    if (isEmpty && !stale) store.removeNodeReplicas(workload, node);
+    else store.putNodeReplicas(workload, { ...onNode, stale });
     // One bad node must not keep a DaemonSet from the others.
     if (failures.length === 0 || store.get(workload)?.kind === "DaemonSet") return;
     const progress = store.progress(workload);
-    const setbacks = failures.reduce(
-      (all, [failure, startedAt]) => setBack(all, failure, startedAt, now),
-      progress.setbacks,
+    const backoffs = failures.reduce(
+      (all, [failure, startedAt]) => backOff(all, failure, startedAt, now),
+      progress.backoffs,
     );
-    store.setProgress(workload, { ...progress, setbacks }, now + TIMINGS.retry);
+    store.setProgress(workload, { ...progress, backoffs }, now + TIMINGS.retry);
   }
 }

@@ -6,36 +6,36 @@ import { isSilent } from "../core/fleet/outage";
 import type { Summary } from "../core/fleet/summary";
 import { NO_KUBELET } from "../core/ledger/hosting";
 import { emptyNode } from "../core/occupancy";
-import { amountOf } from "../core/pod/workload";
+import { amountOf } from "../core/pod/template";
 import { affinity } from "../core/rules/affinity";
 import { nodeName } from "../core/rules/node-name";
 import { taints } from "../core/rules/taints";
 import { abridge } from "../core/text";
 import { choose, whyNoNode } from "../placement/choose";
-import type { Member, Moves, Situation } from "./census";
-import { cannotStop, countOf, shapeOf, startsPerRound } from "./census";
 import type { Version } from "./record";
-import { emptySite } from "./record";
+import { noReplicasOn } from "./record";
+import type { Actions, PlanInput, ReplicaState } from "./replicas";
+import { cannotStop, countOf, shapeOf, startsPerRound } from "./replicas";
 
-export function planDaemons(situation: Situation, members: readonly Member[]): Moves {
+export function planDaemons(input: PlanInput, members: readonly ReplicaState[]): Actions {
   const {
     workload: {
       policy,
       versions: [version],
     },
     nodes,
-  } = situation;
-  const moves: Moves = { desired: 0, minimum: 0, start: [], stop: [], misplaced: 0 };
-  if (!nodes) return { ...moves, needsNodes: true };
-  const sites = new Map(situation.sites.map((site) => [site.node, site]));
+  } = input;
+  const actions: Actions = { desired: 0, minimum: 0, start: [], stop: [], misplaced: 0 };
+  if (!nodes) return { ...actions, needsNodes: true };
+  const nodeReplicas = new Map(input.nodeReplicas.map((onNode) => [onNode.node, onNode]));
   const options = new Map(nodes.map((option) => [option.node.name, option]));
   const byNode = groupBy(members, ({ node }) => node);
-  const stop = (some: readonly Member[]): void => {
+  const stop = (some: readonly ReplicaState[]): void => {
     for (const member of some)
-      if (!cannotStop(sites.get(member.node) ?? emptySite(""))) moves.stop.push(member);
+      if (!cannotStop(nodeReplicas.get(member.node) ?? noReplicasOn(""))) actions.stop.push(member);
   };
 
-  const matching: [node: string, own: Member[]][] = [];
+  const matching: [node: string, own: ReplicaState[]][] = [];
   for (const name of [...new Set([...options.keys(), ...byNode.keys()])].sort()) {
     const own = byNode.get(name) ?? [];
     if (belongsOn(version, options.get(name)?.node, own.length > 0)) matching.push([name, own]);
@@ -44,19 +44,19 @@ export function planDaemons(situation: Situation, members: readonly Member[]): M
   const hosts = matching.filter(([name, own]) => own.length > 0 || options.get(name)?.node.kubelet);
   // With no host among them, it is not done, and has to say why.
   const covered = hosts.length > 0 ? hosts : matching;
-  moves.desired = covered.length;
-  moves.misplaced = moves.stop.length;
+  actions.desired = covered.length;
+  actions.misplaced = actions.stop.length;
 
   const rolls = policy.strategy === "RollingUpdate";
-  const isNew = ({ current }: Member): boolean => current || !rolls;
+  const isNew = ({ current }: ReplicaState): boolean => current || !rolls;
   const surge = rolls ? amountOf(policy.maxSurge, covered.length, Math.ceil) : 0;
   const slack = surge > 0 ? 0 : amountOf(policy.maxUnavailable, covered.length, Math.ceil);
-  moves.minimum = Math.max(0, covered.length - slack);
+  actions.minimum = Math.max(0, covered.length - slack);
   // A host that is off holds up no other, unless it may be the new version that took it down.
-  const isOutOfReach = ([name, own]: [string, Member[]]): boolean => {
-    const [site = emptySite(name), node] = [sites.get(name), options.get(name)?.node];
-    const away = site.silent || (node && (isSilent(node) || node.behind || !node.kubelet));
-    return Boolean(away) && !site.pending && !own.some(({ current }) => current);
+  const isOutOfReach = ([name, own]: [string, ReplicaState[]]): boolean => {
+    const [onNode = noReplicasOn(name), node] = [nodeReplicas.get(name), options.get(name)?.node];
+    const away = onNode.silent || (node && (isSilent(node) || node.behind || !node.kubelet));
+    return Boolean(away) && !onNode.pending && !own.some(({ current }) => current);
   };
   const unavailable = covered.filter(([, own]) => !own.some(({ available }) => available));
   let mayStop = slack - countOf(unavailable, (each) => !isOutOfReach(each));
@@ -65,7 +65,8 @@ export function planDaemons(situation: Situation, members: readonly Member[]): M
   const lacking: string[] = [];
   for (const [name, own] of covered) {
     // What a silent host runs may well be serving.
-    if (own.some(({ unknown }) => unknown) || (own.length > 0 && sites.get(name)?.held)) continue;
+    if (own.some(({ unknown }) => unknown) || (own.length > 0 && nodeReplicas.get(name)?.held))
+      continue;
     const [fresh, ...extra] = own
       .filter(isNew)
       .sort((a, b) => Number(b.available) - Number(a.available));
@@ -73,18 +74,18 @@ export function planDaemons(situation: Situation, members: readonly Member[]): M
     const serves = old.some(({ available }) => available);
     stop(extra);
     if (own.length === 0) {
-      if (Object.keys(sites.get(name)?.stopping ?? {}).length === 0) lacking.push(name);
+      if (Object.keys(nodeReplicas.get(name)?.stopping ?? {}).length === 0) lacking.push(name);
     } else if (!serves || fresh?.available || (!fresh && mayStop-- > 0)) stop(old);
     else if (!fresh && maySurge-- > 0) lacking.push(name);
   }
 
-  const shape = shapeOf(version, situation);
+  const shape = shapeOf(version, input);
   const refusals: [node: string, reason: string][] = [];
   for (const name of lacking) {
     const option = options.get(name);
-    if (!option || moves.start.length >= startsPerRound(version)) continue;
+    if (!option || actions.start.length >= startsPerRound(version)) continue;
     const [outcome = { reasons: { OverBudget: 1 } }] = choose([shape], [option]);
-    if ("node" in outcome) moves.start.push({ node: name, version });
+    if ("node" in outcome) actions.start.push({ node: name, version });
     else refusals.push([name, whyNoNode(outcome.reasons, 1)[0].reason]);
   }
   const where = abridge(
@@ -94,7 +95,7 @@ export function planDaemons(situation: Situation, members: readonly Member[]): M
   const [[, reason] = []] = refusals;
   const advice = reason === NO_KUBELET.reason ? `: ${NO_KUBELET.message}` : "";
   return {
-    ...moves,
+    ...actions,
     unplaced: reason ? { reason, message: `it cannot start on ${where}${advice}` } : undefined,
   };
 }

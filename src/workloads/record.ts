@@ -1,10 +1,10 @@
 // A workload as its directory shard stores it.
 
 import type { Preconditions } from "../core/ledger/pod-commands";
-import type { Standing } from "../core/ledger/replicas";
+import type { ReplicaReport } from "../core/ledger/replicas";
 import type { PodName, Rejection } from "../core/pod/record";
 import type { Submission } from "../core/pod/submission";
-import type { Policy } from "../core/pod/workload";
+import type { Policy } from "../core/pod/template";
 import { TIMINGS } from "../core/timings";
 import type { Topic } from "../placement/view";
 import type { WorkloadStatus } from "../protocol/schemas";
@@ -19,7 +19,7 @@ export interface Version {
 }
 
 /** A workload as it is asked for. */
-export interface Wish extends PodName, Preconditions {
+export interface WorkloadSpec extends PodName, Preconditions {
   kind: string;
   /** As it was written but for its template, as JSON. */
   manifest: string;
@@ -27,7 +27,7 @@ export interface Wish extends PodName, Preconditions {
   version: Version;
 }
 
-export interface KeptWorkload extends Omit<Wish, "version" | keyof Preconditions> {
+export interface WorkloadRecord extends Omit<WorkloadSpec, "version" | keyof Preconditions> {
   uid: string;
   createdAt: number;
   /** It changes with the manifest, and never with the status. */
@@ -40,7 +40,7 @@ export interface KeptWorkload extends Omit<Wish, "version" | keyof Preconditions
 }
 
 /** Starts of one version have failed, and wait. */
-export interface Setback extends Rejection {
+export interface Backoff extends Rejection {
   version: string;
   count: number;
   at: number;
@@ -54,7 +54,7 @@ export interface Progress {
   status?: WorkloadStatus;
   /** The last version that served alone, unless another has taken over outright. */
   stable?: string;
-  setbacks: Setback[];
+  backoffs: Backoff[];
   /** When the rollout last got further than ever, and how far. Absent while it is complete. */
   advance?: { at: number; generation: number; best: number };
   /** When somebody last said the whole of it, and not just a change to what is stored. */
@@ -67,9 +67,9 @@ export interface Progress {
 }
 
 /** What the controller knows of a workload on one node. */
-export interface Site extends Standing {
+export interface NodeReplicas extends ReplicaReport {
   node: string;
-  /** Counts the node's messages that there is news. Absent once it has been asked since. */
+  /** Counts the node's messages that its replicas have changed. Absent once it has been asked since. */
   stale?: number;
   /** An order that may or may not have been carried out. Its starts are among the replicas. */
   pending?: { attempt: number; stop: string[]; start: string[] };
@@ -77,39 +77,39 @@ export interface Site extends Standing {
   silentSince?: number;
   /** Since when its ledger has failed to answer. */
   failingSince?: number;
-  setbacks: Setback[];
+  backoffs: Backoff[];
 }
 
-export const NO_PROGRESS: Progress = { setbacks: [], awaits: [], resyncAt: 0 };
+export const NO_PROGRESS: Progress = { backoffs: [], awaits: [], resyncAt: 0 };
 
-export function emptySite(node: string): Site {
-  return { node, replicas: [], stopping: {}, setbacks: [] };
+export function noReplicasOn(node: string): NodeReplicas {
+  return { node, replicas: [], stopping: {}, backoffs: [] };
 }
 
 /** Replicas that were started together fail together, which counts once. */
-export function setBack(
-  setbacks: readonly Setback[],
-  failure: Omit<Setback, "count" | "at" | "until">,
+export function backOff(
+  backoffs: readonly Backoff[],
+  failure: Omit<Backoff, "count" | "at" | "until">,
   startedAt: number,
   now: number,
-): Setback[] {
-  const last = setbacks.find(({ version }) => version === failure.version);
-  const others = setbacks.filter((each) => each !== last);
+): Backoff[] {
+  const last = backoffs.find(({ version }) => version === failure.version);
+  const others = backoffs.filter((each) => each !== last);
   if (last && startedAt < last.at) return [...others, { ...last, ...failure }];
   const count = (last?.count ?? 0) + 1;
   const until = now + Math.min(TIMINGS.firstBackOff * 2 ** (count - 1), TIMINGS.longestBackOff);
   return [...others, { ...failure, count, at: now, until }];
 }
 
-export function remembered(setbacks: readonly Setback[], now: number): Setback[] {
-  return setbacks.filter(({ until }) => now < until + TIMINGS.provenAfter);
+export function recentBackoffs(backoffs: readonly Backoff[], now: number): Backoff[] {
+  return backoffs.filter(({ until }) => now < until + TIMINGS.provenAfter);
 }
 
-/** The setback that holds a version up now, if any. */
-export function holdUp(
-  setbacks: readonly Setback[],
+/** The backoff that holds a version up now, if any. */
+export function activeBackoff(
+  backoffs: readonly Backoff[],
   version: string,
   now: number,
-): Setback | undefined {
-  return setbacks.find((each) => each.version === version && each.until > now);
+): Backoff | undefined {
+  return backoffs.find((each) => each.version === version && each.until > now);
 }

@@ -1,24 +1,24 @@
 // The plan for a Deployment, a ReplicaSet or a ReplicationController.
 
 import { groupBy } from "../core/collections";
-import { amountOf } from "../core/pod/workload";
+import { amountOf } from "../core/pod/template";
 import { rankOf } from "../core/rules/judge";
 import { choose, whyNoNode } from "../placement/choose";
-import type { Member, Moves, Situation } from "./census";
-import { cannotStop, countOf, givenUpAt, shapeOf, startsPerRound } from "./census";
 import type { Version } from "./record";
-import { holdUp } from "./record";
+import { activeBackoff } from "./record";
+import type { Actions, PlanInput, ReplicaState } from "./replicas";
+import { cannotStop, countOf, lostAfter, shapeOf, startsPerRound } from "./replicas";
 
 /** Ranks for placement, each outweighing all that follow. The last is the node's count of pods. */
 const [SHUNNED, PER_ALIKE, PER_REPLICA] = [1e14, 1e10, 1e5];
 
-export function planReplicated(situation: Situation, members: readonly Member[]): Moves {
+export function planReplicated(input: PlanInput, members: readonly ReplicaState[]): Actions {
   const {
     workload: { policy, versions },
     progress,
-    sites,
+    nodeReplicas,
     now,
-  } = situation;
+  } = input;
   const desired = policy.replicas;
   const strategy = policy.paused ? "OnDelete" : policy.strategy;
   const rolls = strategy === "RollingUpdate";
@@ -30,15 +30,15 @@ export function planReplicated(situation: Situation, members: readonly Member[])
   const stable = versions.find(({ id }) => id === progress.stable);
   const target = (policy.paused && stable) || versions[0];
 
-  const isLeaving = ({ lost, draining }: Member): boolean => lost || draining;
-  const isNew = ({ current }: Member): boolean => current || strategy === "OnDelete";
-  const isAvailable = ({ available }: Member): boolean => available;
+  const isLeaving = ({ lost, draining }: ReplicaState): boolean => lost || draining;
+  const isNew = ({ current }: ReplicaState): boolean => current || strategy === "OnDelete";
+  const isAvailable = ({ available }: ReplicaState): boolean => available;
   const kept = new Set(leastMissedFirst(members));
-  const staying = (test: (member: Member) => unknown = () => true): Member[] =>
+  const staying = (test: (member: ReplicaState) => unknown = () => true): ReplicaState[] =>
     [...kept].filter((member) => !isLeaving(member) && test(member));
-  const unsure = new Set(sites.filter(cannotStop).map(({ node }) => node));
-  const stop: Member[] = [];
-  const retire = (candidates: readonly Member[], count: number): void => {
+  const unsure = new Set(nodeReplicas.filter(cannotStop).map(({ node }) => node));
+  const stop: ReplicaState[] = [];
+  const retire = (candidates: readonly ReplicaState[], count: number): void => {
     for (const member of candidates
       .filter(({ node }) => !unsure.has(node))
       .slice(0, Math.max(0, count))) {
@@ -48,7 +48,7 @@ export function planReplicated(situation: Situation, members: readonly Member[])
   };
 
   // Those on a node that does not answer may be gone already, so no other goes in their place.
-  const surplus = (some: Member[], most: number): void =>
+  const surplus = (some: ReplicaState[], most: number): void =>
     retire(some, countOf(some, ({ node }) => !unsure.has(node)) - most);
   surplus(staying(isNew), desired);
   if (strategy === "Recreate")
@@ -60,7 +60,7 @@ export function planReplicated(situation: Situation, members: readonly Member[])
       kept.size,
     );
   if (rolls) {
-    const old = (test: (member: Member) => unknown): Member[] =>
+    const old = (test: (member: ReplicaState) => unknown): ReplicaState[] =>
       staying((member) => !isNew(member) && test(member));
     const unproven = staying((member) => isNew(member) && !member.available);
     retire(
@@ -94,17 +94,17 @@ export function planReplicated(situation: Situation, members: readonly Member[])
     staying(isAvailable).length + countOf(leaving, ({ node }) => !unsure.has(node)) - desired,
   );
 
-  const moves: Moves = { desired, minimum, start: [], stop };
+  const actions: Actions = { desired, minimum, start: [], stop };
   // A stop may be lost, so its room is counted only once its node has confirmed it.
   const active = members.filter((member) => !isLeaving(member));
   const oldRemains =
     members.some((member) => !isNew(member) && !member.lost) ||
-    sites.some(
-      (site) =>
-        givenUpAt(site, target, situation) > now &&
-        Object.keys(site.stopping).some((id) => id !== target.id),
+    nodeReplicas.some(
+      (onNode) =>
+        lostAfter(onNode, target, input) > now &&
+        Object.keys(onNode.stopping).some((id) => id !== target.id),
     );
-  if (strategy === "Recreate" && oldRemains) return moves;
+  if (strategy === "Recreate" && oldRemains) return actions;
 
   // While a new version does not get ready, the one that served is kept up to the minimum.
   const fresh = active.filter(isNew);
@@ -113,23 +113,23 @@ export function planReplicated(situation: Situation, members: readonly Member[])
     ? Math.max(0, minimum - countOf(active, (member) => !isNew(member) || member.available))
     : 0;
   const stalled =
-    !members.filter(isNew).every(isAvailable) || holdUp(progress.setbacks, target.id, now);
+    !members.filter(isNew).every(isAvailable) || activeBackoff(progress.backoffs, target.id, now);
   const room = desired + surge - active.length;
   addStarts(
-    moves,
-    situation,
+    actions,
+    input,
     active,
     target,
     Math.min(desired - fresh.length, room - (stalled ? shortfall : 0)),
   );
-  if (fallback && moves.start.length === 0)
-    addStarts(moves, situation, active, fallback, Math.min(shortfall, room));
-  return moves;
+  if (fallback && actions.start.length === 0)
+    addStarts(actions, input, active, fallback, Math.min(shortfall, room));
+  return actions;
 }
 
 /** Those that do not serve, then stand-ins for those that are back, then those that share their node with most others, then the youngest. */
-function leastMissedFirst(members: readonly Member[]): Member[] {
-  const crowding = new Map<Member, number>();
+function leastMissedFirst(members: readonly ReplicaState[]): ReplicaState[] {
+  const crowding = new Map<ReplicaState, number>();
   for (const group of groupBy(members, ({ node, version }) => `${node} ${version}`).values())
     for (const [index, member] of group.entries()) crowding.set(member, index);
   return members.toSorted(
@@ -144,21 +144,21 @@ function leastMissedFirst(members: readonly Member[]): Member[] {
 }
 
 function addStarts(
-  moves: Moves,
-  situation: Situation,
-  active: readonly Member[],
+  actions: Actions,
+  input: PlanInput,
+  active: readonly ReplicaState[],
   version: Version,
   count: number,
 ): void {
-  const { nodes, sites, progress, now } = situation;
-  if (count <= 0 || holdUp(progress.setbacks, version.id, now)) return;
-  moves.needsNodes = !nodes;
+  const { nodes, nodeReplicas, progress, now } = input;
+  if (count <= 0 || activeBackoff(progress.backoffs, version.id, now)) return;
+  actions.needsNodes = !nodes;
   if (!nodes) return;
   const byNode = groupBy(active, ({ node }) => node);
   const shunned = new Set(
-    sites
-      .filter(({ setbacks }) =>
-        setbacks.some((each) => each.shunned && each.version === version.id),
+    nodeReplicas
+      .filter(({ backoffs }) =>
+        backoffs.some((each) => each.shunned && each.version === version.id),
       )
       .map(({ node }) => node),
   );
@@ -174,7 +174,7 @@ function addStarts(
         SHUNNED * Number(shunned.has(option.node.name)),
     };
   });
-  const shape = shapeOf(version, situation);
+  const shape = shapeOf(version, input);
   // It may tolerate the cordon, and would then be moved again and again.
   for (const { node } of nodes)
     if (node.settings.draining) shape.refusedBy[node.name] = ["NodeUnschedulable"];
@@ -184,17 +184,17 @@ function addStarts(
     PER_ALIKE + PER_REPLICA + 1,
   );
   if (outcomes.length === 0)
-    moves.unplaced ??= {
+    actions.unplaced ??= {
       reason: "OverBudget",
       message: "finding a node takes too much work; ask for fewer picks",
     };
   for (const outcome of outcomes) {
-    if ("node" in outcome) moves.start.push({ node: outcome.node.name, version });
-    else if (!moves.unplaced) {
+    if ("node" in outcome) actions.start.push({ node: outcome.node.name, version });
+    else if (!actions.unplaced) {
       const [first, ...reasons] = whyNoNode(outcome.reasons, nodes.length);
       // That some nodes were never meant for it is not why it is stuck.
       const { reason } = reasons.find((each) => rankOf(each.reason) > rankOf("NodeName")) ?? first;
-      moves.unplaced = { ...first, reason };
+      actions.unplaced = { ...first, reason };
     }
   }
 }

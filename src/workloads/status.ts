@@ -4,30 +4,30 @@ import { NO_KUBELET } from "../core/ledger/hosting";
 import type { Rejection } from "../core/pod/record";
 import { abridge, plural, timestamp } from "../core/text";
 import type { WorkloadStatus } from "../protocol/schemas";
-import type { Member, Moves, Situation } from "./census";
 import type { Progress } from "./record";
-import { holdUp } from "./record";
+import { activeBackoff } from "./record";
+import type { Actions, PlanInput, ReplicaState } from "./replicas";
 
 type Condition = WorkloadStatus["conditions"][number];
 
 export function statusOf(
-  situation: Situation,
-  members: readonly Member[],
-  { desired, minimum, unplaced, misplaced }: Moves,
+  input: PlanInput,
+  members: readonly ReplicaState[],
+  { desired, minimum, unplaced, misplaced }: Actions,
   behind: Rejection | undefined,
 ): Pick<Progress, "status" | "advance"> & { deadline?: number } {
   const {
     workload: { kind, generation, policy },
     progress,
-    sites,
+    nodeReplicas,
     now,
-  } = situation;
+  } = input;
   const counted = kind === "DaemonSet" ? members : members.filter(({ lost }) => !lost);
   // A DaemonSet counts nodes.
-  const count = (test: (member: Member) => boolean): number =>
+  const count = (test: (member: ReplicaState) => boolean): number =>
     new Set(counted.filter(test).map(({ node, name }) => (kind === "DaemonSet" ? node : name)))
       .size;
-  const isNew = ({ current }: Member): boolean => current || policy.strategy === "OnDelete";
+  const isNew = ({ current }: ReplicaState): boolean => current || policy.strategy === "OnDelete";
   const [ready, available] = [count((each) => each.ready), count((each) => each.available)];
   const updated = count(({ current }) => current);
   const done = count(
@@ -43,7 +43,7 @@ export function statusOf(
     complete || policy.paused ? undefined : advanced ? { at: now, generation, best: score } : last;
   const deadline = advance && advance.at + 1000 * policy.progressDeadlineSeconds;
 
-  const trouble = complete ? undefined : (behind ?? troubleOf(situation, members, unplaced));
+  const trouble = complete ? undefined : (behind ?? troubleOf(input, members, unplaced));
   const all = plural(desired, "replica");
   const stays = (policy.strategy === "OnDelete" || policy.paused) && updated < count(() => true);
   const nodes = abridge([...new Set(unconfirmed.map(({ node }) => node))], 5);
@@ -92,7 +92,7 @@ export function statusOf(
     readyReplicas: ready,
     availableReplicas: available,
     unavailableReplicas: unavailable,
-    terminatingReplicas: sites
+    terminatingReplicas: nodeReplicas
       .flatMap(({ stopping }) => Object.values(stopping))
       .reduce((a, b) => a + b, 0),
     unconfirmedReplicas: unconfirmed.length || undefined,
@@ -121,8 +121,8 @@ export function statusOf(
 
 /** Why it is stuck, if something has gone wrong. */
 function troubleOf(
-  { workload, progress, sites, outage, now }: Situation,
-  members: readonly Member[],
+  { workload, progress, nodeReplicas, outage, now }: PlanInput,
+  members: readonly ReplicaState[],
   unplaced: Rejection | undefined,
 ): Rejection | undefined {
   const { id } = workload.versions[0];
@@ -134,15 +134,15 @@ function troubleOf(
       reason: failing.waiting,
       message: `pod ${failing.name} on ${failing.node} is in ${failing.waiting}`,
     };
-  const setback = holdUp(
-    [progress, ...sites].flatMap(({ setbacks }) => setbacks),
+  const backoff = activeBackoff(
+    [progress, ...nodeReplicas].flatMap(({ backoffs }) => backoffs),
     id,
     now,
   );
-  if (setback)
+  if (backoff)
     return {
-      reason: setback.reason,
-      message: `${setback.message}; the next try is at ${timestamp(setback.until)}`,
+      reason: backoff.reason,
+      message: `${backoff.message}; the next try is at ${timestamp(backoff.until)}`,
     };
   const unseen = members.find(({ unseen, readySince }) => unseen && readySince === undefined);
   if (unseen)
@@ -151,11 +151,11 @@ function troubleOf(
       message: `pod ${unseen.name} on ${unseen.node} is left as it is, but ${NO_KUBELET.message}, or drain it`,
     };
   if (unplaced) return unplaced;
-  const site = sites.find(
+  const onNode = nodeReplicas.find(
     ({ failingSince, silent, replicas }) => failingSince || (silent && replicas.length > 0),
   );
-  const held = sites.find(({ held }) => held);
-  if (!site)
+  const held = nodeReplicas.find(({ held }) => held);
+  if (!onNode)
     return (
       held && {
         reason: "NodeBehind",
@@ -166,12 +166,12 @@ function troubleOf(
     outage && !outage.until
       ? "; so are most hosts, and nothing is made up until they are back, drained or deleted"
       : "";
-  return site.failingSince
-    ? { reason: "NodeUnavailable", message: `the ledger of node ${site.node} does not answer` }
-    : { reason: "NodeSilent", message: `node ${site.node} is silent${excuse}` };
+  return onNode.failingSince
+    ? { reason: "NodeUnavailable", message: `the ledger of node ${onNode.node} does not answer` }
+    : { reason: "NodeSilent", message: `node ${onNode.node} is silent${excuse}` };
 }
 
-function awaited(member: Member | undefined): string {
+function awaited(member: ReplicaState | undefined): string {
   return member
     ? `; pod ${member.name} on ${member.node} is not ${member.ready ? "ready for long enough" : "ready"}`
     : "";

@@ -3,24 +3,24 @@
 
 import type { Stray, Summary } from "../core/fleet/summary";
 import type { PodName, Rejection } from "../core/pod/record";
-import { versionInName } from "../core/pod/workload";
+import { versionInName } from "../core/pod/template";
 import { abridge, plural } from "../core/text";
-import { countOf, isUnsure, type Member, type Situation, type Start } from "./census";
-import { holdUp } from "./record";
+import { activeBackoff } from "./record";
+import { countOf, isUnsure, type PlanInput, type ReplicaState, type Start } from "./replicas";
 
 export type StrayReplica = Stray & { node: string; version: string };
 
-export interface Settling {
+export interface StrayPlan {
   adopt: Start[];
   /** Nothing else may start or stop. */
   frozen: boolean;
   trouble?: Rejection;
 }
 
-export function settle(situation: Situation, members: readonly Member[]): Settling {
-  const { workload, progress, sites, now } = situation;
+export function planStrays(input: PlanInput, members: readonly ReplicaState[]): StrayPlan {
+  const { workload, progress, nodeReplicas, now } = input;
   const known = new Set(members.map(({ name }) => name));
-  const strays = (workload.deleted ? [] : situation.strays).filter(({ name }) => !known.has(name));
+  const strays = (workload.deleted ? [] : input.strays).filter(({ name }) => !known.has(name));
   if (strays.length === 0) return { adopt: [], frozen: false };
   const [current] = workload.versions;
   const wasApplied = ({ issuedBy }: Stray): boolean => (progress.appliedAt ?? 0) > issuedBy;
@@ -32,8 +32,8 @@ export function settle(situation: Situation, members: readonly Member[]): Settli
     wasApplied(stray) || (stray.version === current.id && haveRoom);
   const adopt = strays.filter(isWanted).flatMap(({ node, name, version: id }): Start[] => {
     const version = workload.versions.find((each) => each.id === id);
-    const site = sites.find((each) => each.node === node);
-    const mustWait = site && (isUnsure(site) || holdUp(site.setbacks, id, now));
+    const onNode = nodeReplicas.find((each) => each.node === node);
+    const mustWait = onNode && (isUnsure(onNode) || activeBackoff(onNode.backoffs, id, now));
     return version && !mustWait ? [{ node, version, name }] : [];
   });
   const where = abridge(

@@ -11,7 +11,7 @@ import type { Cursor, Page, PageQuery } from "../core/page";
 import { mapPage, takePage } from "../core/page";
 import type { PodName } from "../core/pod/record";
 import { keyOf } from "../core/pod/record";
-import type { Policy } from "../core/pod/workload";
+import type { Policy } from "../core/pod/template";
 import type { Labels } from "../core/selectors";
 import type { EntryCursor } from "../placement/entry";
 import { cursorOfEntry } from "../placement/entry";
@@ -19,12 +19,12 @@ import type { Clock } from "../placement/fleet";
 import type { Topic } from "../placement/view";
 import type { WorkloadStatus } from "../protocol/schemas";
 import type { Controller } from "./controller";
-import type { KeptWorkload, Progress, Site, Wish } from "./record";
-import { emptySite, NO_PROGRESS } from "./record";
+import type { NodeReplicas, Progress, WorkloadRecord, WorkloadSpec } from "./record";
+import { NO_PROGRESS, noReplicasOn } from "./record";
 import type { WorkloadStore } from "./store";
 
 export interface WorkloadView {
-  workload: KeptWorkload;
+  workload: WorkloadRecord;
   status?: WorkloadStatus;
 }
 
@@ -35,7 +35,7 @@ export interface WorkloadLabels {
 
 /** A workload in a backup. */
 export interface SavedWorkload {
-  workload: KeptWorkload;
+  workload: WorkloadRecord;
   stable?: string;
   nodes: string[];
 }
@@ -46,14 +46,14 @@ function takesOverOutright(policy: Policy, before: Policy | undefined): boolean 
   return !policy.paused && (stopped || policy.strategy === "Recreate");
 }
 
-function selectorOf({ manifest }: Pick<Wish, "manifest">): string | undefined {
+function selectorOf({ manifest }: Pick<WorkloadSpec, "manifest">): string | undefined {
   const { selector } = JSON.parse(manifest).spec;
   return selector ? canonicalJson(selector) : undefined;
 }
 
 /** Discovery goes by labels, so a new selector would hide the replicas from those who look for them. */
-function requireSameSelector(known: KeptWorkload, wish: Pick<Wish, "manifest">): void {
-  const [before, after] = [known, wish].map(selectorOf);
+function requireSameSelector(known: WorkloadRecord, wanted: Pick<WorkloadSpec, "manifest">): void {
+  const [before, after] = [known, wanted].map(selectorOf);
   if (before && after && before !== after && known.kind !== "ReplicationController")
     throw invalid(
       "spec.selector",
@@ -80,33 +80,33 @@ export class Workloads {
 
   /** With `isWhole`, it was written by its author, and not read from here and changed. */
   put(
-    { uid, resourceVersion, version, ...wish }: Wish,
+    { uid, resourceVersion, version, ...wanted }: WorkloadSpec,
     dryRun = false,
     isWhole = resourceVersion === undefined,
   ): WorkloadView & { created: boolean } {
-    const known = this.find(wish);
-    if (known && known.kind !== wish.kind)
+    const known = this.find(wanted);
+    if (known && known.kind !== wanted.kind)
       throw conflict(
-        `workload ${keyOf(wish)} is a ${known.kind}; delete it first, or name the ${wish.kind} otherwise`,
+        `workload ${keyOf(wanted)} is a ${known.kind}; delete it first, or name the ${wanted.kind} otherwise`,
       );
-    requirePreconditions(`workload ${keyOf(wish)}`, { uid, resourceVersion }, known);
-    if (known) requireSameSelector(known, wish);
+    requirePreconditions(`workload ${keyOf(wanted)}`, { uid, resourceVersion }, known);
+    if (known) requireSameSelector(known, wanted);
     const sameVersion = known?.versions[0].id === version.id;
-    const stored = known ? this.store.progress(wish) : NO_PROGRESS;
+    const stored = known ? this.store.progress(wanted) : NO_PROGRESS;
     const progress = isWhole ? { ...stored, appliedAt: this.clock.now() } : stored;
-    if (sameVersion && known.manifest === wish.manifest) {
+    if (sameVersion && known.manifest === wanted.manifest) {
       if (isWhole && !dryRun) this.save(known, progress);
       return { ...this.shown(known), created: false };
     }
     const stable =
-      version.id !== progress.stable && takesOverOutright(wish.policy, known?.policy)
+      version.id !== progress.stable && takesOverOutright(wanted.policy, known?.policy)
         ? undefined
         : progress.stable;
     const earlier = known?.versions.filter(({ id }) => id !== version.id) ?? [];
-    const sameSpec = sameVersion && canonicalJson(known.policy) === canonicalJson(wish.policy);
+    const sameSpec = sameVersion && canonicalJson(known.policy) === canonicalJson(wanted.policy);
     const now = this.clock.now();
-    const workload: KeptWorkload = {
-      ...wish,
+    const workload: WorkloadRecord = {
+      ...wanted,
       uid: known?.uid ?? this.clock.newUid(),
       createdAt: known?.createdAt ?? now,
       // From the clock, so that it never matches that of a deleted namesake.
@@ -135,16 +135,16 @@ export class Workloads {
   }
 
   /** Replicas may come before their workload, from a backup or after a lost shard, and are then adopted. */
-  heard(node: string, news: readonly (PodName & Pick<Release, "news">)[]): void {
-    for (const { namespace, name, news: { wanted = true } = {} } of news) {
+  replicasChanged(node: string, replicas: readonly (PodName & Pick<Release, "replicas">)[]): void {
+    for (const { namespace, name, replicas: { wanted = true } = {} } of replicas) {
       const workload = { namespace, name };
-      const known = this.store.site(workload, node);
+      const known = this.store.replicasOn(workload, node);
       if (!known && !wanted) continue;
-      this.store.putSite(workload, {
-        ...(known ?? emptySite(node)),
+      this.store.putNodeReplicas(workload, {
+        ...(known ?? noReplicasOn(node)),
         stale: (known?.stale ?? 0) + 1,
       });
-      this.controller.stir(workload);
+      this.controller.enqueue(workload);
     }
   }
 
@@ -175,7 +175,7 @@ export class Workloads {
         const each = {
           workload,
           stable: store.progress(workload).stable,
-          nodes: store.sites(workload).map(({ node }) => node),
+          nodes: store.nodeReplicas(workload).map(({ node }) => node),
         };
         yield [each, JSON.stringify(each).length] as const;
       }
@@ -198,9 +198,9 @@ export class Workloads {
         known?.manifest === workload.manifest && known.versions[0].id === workload.versions[0].id;
       if (known && !same && !overwrite)
         throw clash(`workload ${keyOf(workload)} is not as the backup has it`);
-      const runs = ({ replicas }: Site): boolean =>
+      const runs = ({ replicas }: NodeReplicas): boolean =>
         replicas.some(({ missing, unseen }) => !missing && !unseen);
-      const stays = known && !same && this.store.sites(known).some(runs);
+      const stays = known && !same && this.store.nodeReplicas(known).some(runs);
       if (stays)
         warnings.push(
           `workload ${keyOf(workload)} runs, and is not as the backup has it, so it stays as it is; to change it, apply it`,
@@ -210,23 +210,23 @@ export class Workloads {
     for (const { workload, stable, nodes } of dryRun ? [] : differing) {
       const revision = Math.max(workload.revision, (this.find(workload)?.revision ?? 0) + 1);
       this.save({ ...workload, revision }, { ...NO_PROGRESS, stable });
-      for (const node of nodes) this.heard(node, [workload]);
+      for (const node of nodes) this.replicasChanged(node, [workload]);
     }
     return warnings;
   }
 
-  private save(workload: KeptWorkload, progress?: Progress): void {
+  private save(workload: WorkloadRecord, progress?: Progress): void {
     this.store.put(workload);
     if (progress) this.store.setProgress(workload, progress, this.clock.now());
-    this.controller.stir(workload);
+    this.controller.enqueue(workload);
   }
 
-  private find(name: PodName): KeptWorkload | undefined {
+  private find(name: PodName): WorkloadRecord | undefined {
     const workload = this.store.get(name);
     return workload?.deleted ? undefined : workload;
   }
 
-  private shown(workload: KeptWorkload): WorkloadView {
+  private shown(workload: WorkloadRecord): WorkloadView {
     const [current] = workload.versions;
     return {
       workload: { ...workload, versions: [current] },

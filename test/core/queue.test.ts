@@ -13,7 +13,7 @@ import { list, pod, portClaim, times } from "../support/pods";
 const moment = { now: 0, newUid: () => crypto.randomUUID(), past: () => [] };
 const read = (pods) =>
   toSubmissions(
-    readManifests([{ documents: parseDocuments(JSON.stringify(list(...pods))) }]).workloads,
+    readManifests([{ documents: parseDocuments(JSON.stringify(list(...pods))) }]).templates,
   );
 const post = (ledger, pods) =>
   decide(ledger, moment, (draft) => admit(draft, pods, { source: "api", onReject: "wait" })).ledger;

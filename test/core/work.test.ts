@@ -23,7 +23,7 @@ const documents = (value) => parseDocuments(JSON.stringify(value));
 const manifests = (value) => readManifests([{ documents: documents(value) }], { facts: true });
 
 function posting(pods, options) {
-  const submitted = toSubmissions(manifests(pods).workloads);
+  const submitted = toSubmissions(manifests(pods).templates);
   return (draft) => admit(draft, submitted, { source: "api", onReject: "fail", ...options });
 }
 

@@ -30,7 +30,7 @@ describe("ports", () => {
 
   test("a repeated entry collapses, and both address families may be listed", () => {
     expect(
-      read(withPorts("80:80", "0.0.0.0:80:80", '"[::]:80:80"')).workloads[0].demand.claims,
+      read(withPorts("80:80", "0.0.0.0:80:80", '"[::]:80:80"')).templates[0].demand.claims,
     ).toHaveLength(2);
   });
 

@@ -5,7 +5,7 @@ const ports = [{ containerPort: 80 }, { containerPort: 53, hostPort: 5353, proto
 const containers = [{ name: "web", image: "web", ports }];
 
 test("a manifest becomes a whole Pod", () => {
-  const { manifest, workloads } = read(`
+  const { manifest, templates } = read(`
 version: V1BETA2
 id: Shop
 restartPolicy: {onFailure: {}}
@@ -27,7 +27,7 @@ containers:
 volumes:
   - {name: logs, source: {hostDir: {path: /var/log}, emptyDir: null}}
   - {name: tmp}`);
-  expect(workloads[0].name).toBe("shop");
+  expect(templates[0].name).toBe("shop");
   expect(manifest.spec).toEqual({
     restartPolicy: "OnFailure",
     dnsPolicy: "Default",
@@ -70,7 +70,7 @@ test("with an id, an absent hostPort is no claim", () => {
 test("without one it is the containerPort, with a warning, and the first container names the pod", () => {
   expect(read({ version: "v1beta1", containers })).toMatchObject({
     claims: ["80/TCP", "5353/UDP"],
-    workloads: [{ name: "web" }],
+    templates: [{ name: "web" }],
     warnings: [expect.stringContaining("absent hostPort means containerPort")],
   });
 });
@@ -80,14 +80,14 @@ test("the wrappers of 2015 are read, never in the agent's dialect", () => {
   const head = { apiVersion: "v1beta1", id: "frontEnd" };
   expect(read({ ...head, kind: "Pod", desiredState })).toMatchObject({
     claims: ["5353/UDP"],
-    workloads: [{ name: "frontend" }],
+    templates: [{ name: "frontend" }],
   });
   const controller = {
     ...head,
     kind: "ReplicationController",
     desiredState: { replicas: 3, podTemplate: { desiredState } },
   };
-  expect(read(controller)).toMatchObject({ claims: ["5353/UDP"], workloads: [{ replicas: 3 }] });
+  expect(read(controller)).toMatchObject({ claims: ["5353/UDP"], templates: [{ replicas: 3 }] });
 });
 
 test.each([

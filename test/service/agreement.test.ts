@@ -1,4 +1,4 @@
-// The ways in agree. That `apply` agrees with a POST is in test/cli/fleet.test.ts.
+// The ways in agree. That `apply` agrees with a POST is in test/operations/fleet.test.ts.
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { api, check, newNode } from "../support/api";

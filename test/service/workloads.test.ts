@@ -199,7 +199,7 @@ describe("replicas", () => {
 
   test("a lost answer and a restart start none twice", async () => {
     const { put, pass, wanted, restartController } = await keptFleet(2, { hosts: false });
-    const broken = breakMethod(LedgerWrites, "steer", (real) => lost(real()));
+    const broken = breakMethod(LedgerWrites, "applyReplicaOrder", (real) => lost(real()));
     await put({ replicas: 2 });
     await pass(3);
     broken.mockRestore();

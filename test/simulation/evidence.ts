@@ -19,7 +19,7 @@ const AS_HOST = { role: "node", tokenId: "its own" };
 const TERMS = { source: "api", onReject: "fail", replace: true };
 
 const submit = (manifest) =>
-  toSubmissions(readManifests([{ documents: parseDocuments(JSON.stringify(manifest)) }]).workloads);
+  toSubmissions(readManifests([{ documents: parseDocuments(JSON.stringify(manifest)) }]).templates);
 const imageOf = ({ spec }) => spec.containers[0].image;
 const isReplica = ({ name }) => name.startsWith("web-");
 

@@ -4,7 +4,7 @@ import { lastReported, withStopping } from "../../src/agent/stopping";
 import { Location } from "../../src/core/location";
 import { readReport } from "../../src/manifest/report";
 import { renderPod } from "../../src/protocol/render";
-import { asSubmission, toClusterPod } from "../../src/service/kubernetes/cluster-pod";
+import { asSubmission, toPendingPod } from "../../src/service/kubernetes/pending-pod";
 import { pod } from "../support/pods";
 import { clash, portsOf } from "./invariants";
 
@@ -23,8 +23,8 @@ const claimsOf = ({ spec }) =>
 function report(node, reporter, value) {
   const said = readReport(value, new Location({ value, number: 1, lineOf: () => undefined }));
   const facts = new Set(said.pods.map(({ uid }) => uid));
-  const heard = ({ applied }) => applied && node.witness.report(reporter, said, node.net.now);
-  return node.call(({ writes }) => writes.report(reporter, said), { facts, heard });
+  const onAnswer = ({ applied }) => applied && node.witness.report(reporter, said, node.net.now);
+  return node.call(({ writes }) => writes.report(reporter, said), { facts, onAnswer });
 }
 
 /** The pods that Kubernetes has on one node, its webhook's calls, and what kube-sync tells of them. */
@@ -41,7 +41,7 @@ class Cluster {
     const manifest = pod(`p${net.below(5)}`, [80 + net.below(6)], {
       metadata: { uid: net.newUid() },
     });
-    const asked = asSubmission(toClusterPod(manifest, ""));
+    const asked = asSubmission(toPendingPod(manifest, ""));
     const refusal = !(await node.call(({ writes }) => writes.guard([asked], {}))).admitted;
     net.count(refusal ? "Turned away" : "Allowed");
     // The API server may still fail to store it.
@@ -75,9 +75,9 @@ export class Host {
     if (this.#polling) return;
     this.#polling = true;
     const { node, net } = this;
-    const heard = (text) => node.witness.fetch(JSON.parse(text).items, net.now);
+    const onAnswer = (text) => node.witness.fetch(JSON.parse(text).items, net.now);
     const text = await node
-      .call(({ reads }) => reads.getKubeletManifest(true), { heard })
+      .call(({ reads }) => reads.getKubeletManifest(true), { onAnswer })
       .finally(() => {
         this.#polling = false;
       });

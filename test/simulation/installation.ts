@@ -4,7 +4,7 @@ import { nextTimer } from "../../src/core/ledger/timers";
 import { shardOf } from "../../src/placement/shards";
 import { findUnreachable } from "../../src/placement/survey";
 import { FleetView } from "../../src/placement/view";
-import { Outbox } from "../../src/service/ledger/outbox";
+import { Publisher } from "../../src/service/ledger/publisher";
 import { LedgerReads } from "../../src/service/ledger/reads";
 import { StoredLedger } from "../../src/service/ledger/stored-ledger";
 import { LedgerWrites } from "../../src/service/ledger/writes";
@@ -40,8 +40,8 @@ export class Installation {
     };
     this.controller = new Controller(this.kept, {
       ...this.world,
-      steer: async (name, order) => {
-        const answer = this.writes(name).steer(structuredClone(order));
+      applyReplicaOrder: async (name, order) => {
+        const answer = this.writes(name).applyReplicaOrder(structuredClone(order));
         observer.onOrder(name, order, answer);
         await this.#ledger(name).outbox.flush();
         return answer;
@@ -104,7 +104,7 @@ export class Installation {
         this.observer.onCommit(commit);
       },
     });
-    const outbox = new Outbox(stored, { ...this.world, ringBy() {} });
+    const outbox = new Publisher(stored, { ...this.world, ringBy() {} });
     return this.#ledgers.set(name, { stored, outbox }).get(name);
   }
 }

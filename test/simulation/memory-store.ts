@@ -54,13 +54,13 @@ export class MemoryStore {
     return changes.flatMap(({ event }) => event ?? []);
   }
 
-  untold(which) {
+  pending(which) {
     return typeof which === "number"
       ? [...this.outbox.values()]
       : [this.outbox.get(keyOfRelease(which)) ?? []].flat();
   }
 
-  told(releases) {
+  acknowledge(releases) {
     for (const release of releases) this.outbox.delete(keyOfRelease(release));
   }
 }

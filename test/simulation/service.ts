@@ -7,7 +7,7 @@ import { Directory } from "../../src/placement/directory";
 import { place } from "../../src/placement/placement";
 import { ALL_SHARDS, shardOf } from "../../src/placement/shards";
 import { FleetView } from "../../src/placement/view";
-import { Outbox } from "../../src/service/ledger/outbox";
+import { Publisher } from "../../src/service/ledger/publisher";
 import { LedgerReads } from "../../src/service/ledger/reads";
 import { StoredLedger } from "../../src/service/ledger/stored-ledger";
 import { LedgerWrites } from "../../src/service/ledger/writes";
@@ -46,7 +46,7 @@ class Node {
         for (const { reason } of commit.events) net.count(reason);
       },
     });
-    this.outbox = new Outbox(this.stored, { ...this.fleet, ringBy() {} });
+    this.outbox = new Publisher(this.stored, { ...this.fleet, ringBy() {} });
     if (this.store.load()) this.run(() => {});
   }
 
@@ -57,7 +57,7 @@ class Node {
       const [before, { revision }] = [this.records(), this.stored.loaded ?? {}];
       const answer = work();
       const { ledger } = this.stored;
-      entitled.heard?.(answer);
+      entitled.onAnswer?.(answer);
       if (ledger.revision !== revision)
         checkCommit({ before, after: this.records(), ledger, answer }, entitled, this.witness);
       return answer;
@@ -74,8 +74,8 @@ class Node {
 
   delete(target, force) {
     const mayEnd = ({ uid }) => uid === target.uid;
-    const heard = () => force && this.witness.forget(target.uid);
-    return this.call(({ writes }) => writes.deletePod(target, force), { mayEnd, heard });
+    const onAnswer = () => force && this.witness.forget(target.uid);
+    return this.call(({ writes }) => writes.deletePod(target, force), { mayEnd, onAnswer });
   }
 
   backUp() {

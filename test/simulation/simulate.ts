@@ -40,7 +40,7 @@ const SHAPES = [
   .map(
     (manifest) =>
       toSubmissions(
-        readManifests([{ documents: parseDocuments(JSON.stringify(manifest)) }]).workloads,
+        readManifests([{ documents: parseDocuments(JSON.stringify(manifest)) }]).templates,
       )[0],
   );
 
@@ -63,10 +63,10 @@ function users(net, nodes, service) {
       options.replace &&
       source === options.source &&
       (asked.has(name) ? results.find((each) => each.name === name).admitted : options.synced);
-    const heard = ({ results }) => {
+    const onAnswer = ({ results }) => {
       for (const { uid } of options.adopt ? results : []) node.witness.adopting.add(uid);
     };
-    return node.call(({ writes }) => writes.admit(pods, options), { asked, mayEnd, heard });
+    return node.call(({ writes }) => writes.admit(pods, options), { asked, mayEnd, onAnswer });
   };
   const terms = () => {
     const onReject = net.oneOf(["fail", "unassign", "wait"]);
@@ -109,19 +109,23 @@ function users(net, nodes, service) {
     },
     (node) => {
       const [pod, phase] = [net.oneOf(node.records()), net.oneOf(["Running", "Succeeded"])];
-      const heard = () => {
+      const onAnswer = () => {
         if (phase === "Succeeded") node.witness.saidEnded.add(pod.uid);
         net.count("Status");
       };
       const status = { phase, json: JSON.stringify({ phase }) };
-      return pod && node.call(({ writes }) => writes.writeStatus(target(pod), status), { heard });
+      return (
+        pod && node.call(({ writes }) => writes.writeStatus(target(pod), status), { onAnswer })
+      );
     },
     (node) => {
       const pod = net.oneOf(node.records().filter(({ expiresAt }) => expiresAt));
-      const heard = () => net.count("Renewed");
+      const onAnswer = () => net.count("Renewed");
       return (
         pod &&
-        node.call(({ writes }) => writes.renew(target(pod), net.oneOf([undefined, 5])), { heard })
+        node.call(({ writes }) => writes.renew(target(pod), net.oneOf([undefined, 5])), {
+          onAnswer,
+        })
       );
     },
     (node) => {
@@ -142,13 +146,13 @@ function users(net, nodes, service) {
       const restored = new Set(pods.map(({ record }) => record.uid));
       const mayEnd = ({ name }) => pods.some(({ record }) => record.name === name);
       const { revision } = node.stored.ledger;
-      const heard = () => {
+      const onAnswer = () => {
         for (const pod of node.records()) if (pod.serial > revision) node.witness.restore(pod);
       };
       node.run(({ writes }) => writes.restore({ ...part, pods }, { overwrite: true }), {
         restored,
         mayEnd,
-        heard,
+        onAnswer,
       });
     },
     (node) => {

@@ -7,7 +7,7 @@ import { readManifests } from "../../src/manifest/read";
 import { toSubmissions } from "../../src/manifest/submissions";
 import { Controller } from "../../src/workloads/controller";
 import { NO_PROGRESS } from "../../src/workloads/record";
-import { toWish } from "../../src/workloads/wish";
+import { toWorkloadSpec } from "../../src/workloads/spec";
 import { Workloads } from "../../src/workloads/workloads";
 import { workload } from "../support/pods";
 import { copy } from "./memory-store";
@@ -17,11 +17,12 @@ const wanted = ({ state, reported }) => /Granted|Running/.test(state) && !report
 
 export class MemoryWorkloads {
   rows = new Map();
-  #row = ({ name }) => this.rows.get(name) ?? this.rows.set(name, { sites: new Map() }).get(name);
+  #row = ({ name }) =>
+    this.rows.get(name) ?? this.rows.set(name, { nodeReplicas: new Map() }).get(name);
   get = (name) => this.#row(name).workload;
   progress = (name) => this.#row(name).progress ?? NO_PROGRESS;
-  sites = (name) => [...this.#row(name).sites.values()];
-  site = (name, node) => this.#row(name).sites.get(node);
+  nodeReplicas = (name) => [...this.#row(name).nodeReplicas.values()];
+  replicasOn = (name, node) => this.#row(name).nodeReplicas.get(node);
   due = (now) =>
     [...this.rows.values()].filter(({ dueAt }) => dueAt <= now).sort((a, b) => a.dueAt - b.dueAt)[0]
       ?.workload;
@@ -37,8 +38,8 @@ export class MemoryWorkloads {
   wakeAllBy = (time) => {
     for (const name of this.rows.keys()) this.wakeBy({ name }, time);
   };
-  putSite = (name, site) => this.#row(name).sites.set(site.node, copy(site));
-  removeSite = (name, node) => this.#row(name).sites.delete(node);
+  putNodeReplicas = (name, onNode) => this.#row(name).nodeReplicas.set(onNode.node, copy(onNode));
+  removeNodeReplicas = (name, node) => this.#row(name).nodeReplicas.delete(node);
   remove = ({ name }) => this.rows.delete(name);
 }
 
@@ -57,9 +58,9 @@ export function wishOf(kind, name, ports, image, spec) {
     terminationGracePeriodSeconds: 1,
   });
   document.spec.template.spec.containers[0].image = image;
-  const [read] = readManifests([{ documents: parseDocuments(JSON.stringify(document)) }]).workloads;
+  const [read] = readManifests([{ documents: parseDocuments(JSON.stringify(document)) }]).templates;
   const [pod] = toSubmissions([{ ...read, replicas: 1 }]);
-  return toWish(read, pod, document, {
+  return toWorkloadSpec(read, pod, document, {
     policy: readPolicy(read, document.spec),
     patienceMs: patienceOf(read),
   });
@@ -93,7 +94,7 @@ export class Keeper {
     const store = new Proxy(this.store, { get: (real, method) => alive(real[method]) });
     const controller = new Controller(store, {
       ...fleet,
-      steer: alive((node, order) => this.#steer(controller, node, order)),
+      applyReplicaOrder: alive((node, order) => this.#applyReplicaOrder(controller, node, order)),
     });
     Object.assign(this, { controller, workloads: new Workloads(store, controller, fleet) });
     this.#ringing = undefined;
@@ -151,7 +152,7 @@ export class Keeper {
   #replicas = (node, name) =>
     node.records().filter((pod) => pod.workload?.name === name && wanted(pod));
 
-  async #steer(controller, name, order) {
+  async #applyReplicaOrder(controller, name, order) {
     const node = this.service.node(name);
     const isWeb = order.workload.name === "web";
     const leaving = [...this.#told]
@@ -159,7 +160,7 @@ export class Keeper {
       .map(([each]) => each);
     const bound = { most: this.#web?.most, leaving: new Set(leaving) };
     if (isWeb) this.#checkStops(name, order.stop);
-    const heard = ({ results }) => {
+    const onAnswer = ({ results }) => {
       if (!results.some(({ admitted }) => admitted)) return;
       this.net.count("Replicated");
       if (!isWeb)
@@ -174,12 +175,12 @@ export class Keeper {
     };
     if (isWeb && order.start.length > 0) this.#open.add(bound);
     const sent = structuredClone(order);
-    const answer = await node.call(({ writes }) => writes.steer(sent), {
+    const answer = await node.call(({ writes }) => writes.applyReplicaOrder(sent), {
       mayEnd: (pod) => order.stop.includes(pod.name),
-      heard,
+      onAnswer,
     });
-    if (isWeb && this.controller === controller) this.#told.set(name, copy(answer.standing));
-    if (answer.standing.silent || answer.standing.draining)
+    if (isWeb && this.controller === controller) this.#told.set(name, copy(answer.report));
+    if (answer.report.silent || answer.report.draining)
       for (const each of this.#open) each.leaving.add(name);
     return answer;
   }

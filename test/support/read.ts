@@ -8,15 +8,15 @@ export function read(input, compose) {
     input instanceof Uint8Array
       ? input
       : new TextEncoder().encode(typeof input === "string" ? input : JSON.stringify(input));
-  const { workloads, warnings } = readManifests([
+  const { templates, warnings } = readManifests([
     { documents: parseDocuments(readText(bytes)), compose },
   ]);
   return {
-    workloads,
-    manifest: JSON.parse(JSON.stringify(workloads[0].manifest)),
-    claims: workloads.flatMap(({ demand, replicas }) =>
+    templates,
+    manifest: JSON.parse(JSON.stringify(templates[0].manifest)),
+    claims: templates.flatMap(({ demand, replicas }) =>
       replicas > 0 ? demand.claims.map(describeClaim) : [],
     ),
-    warnings: [...warnings, ...workloads.flatMap((workload) => workload.warnings)],
+    warnings: [...warnings, ...templates.flatMap((template) => template.warnings)],
   };
 }

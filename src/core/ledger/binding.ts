@@ -22,12 +22,12 @@ import { type Ledger, livePods, versionsOf } from "./state";
 /** Without results, the attempt came too late: a later one is decided already. */
 export type Bound = { results: Result[] } | { fence: number };
 
-export interface Sought extends PodName {
+export interface BindingRef extends PodName {
   uid: string;
   attempt: Attempt;
 }
 
-export type Fate =
+export type BindOutcome =
   | { kind: "held"; result: Result }
   | { kind: "released"; rejection?: Rejection }
   /** Another version has taken over its name, through the node. */
@@ -51,16 +51,16 @@ export function bind(
 /** Says what became of an attempt, and cancels it if it has not arrived. */
 export function resolve(
   draft: Draft,
-  sought: Sought,
-  untold: (pod: Sought) => Release | undefined,
-): Fate {
-  raiseFence(draft, sought.attempt);
+  ref: BindingRef,
+  pending: (pod: BindingRef) => Release | undefined,
+): BindOutcome {
+  raiseFence(draft, ref.attempt);
   const { ledger } = draft;
-  const versions = versionsBoundAs(ledger, sought);
-  const pod = versions.find(({ uid }) => uid === sought.uid);
+  const versions = versionsBoundAs(ledger, ref);
+  const pod = versions.find(({ uid }) => uid === ref.uid);
   if (!pod) {
     if (versions.length > 0) return { kind: "replaced" };
-    const release = untold(sought);
+    const release = pending(ref);
     return release ? { kind: "released", rejection: release.rejection } : { kind: "absent" };
   }
   const { name: node, address } = ledger.occupancy.node;

@@ -3,7 +3,7 @@ import { isServed } from "../pod/record";
 import { noteStrays } from "./behind";
 import { releasesOf } from "./binding";
 import { type Change, type CommandContext, Draft } from "./draft";
-import { newsOf } from "./replicas";
+import { replicaChangesOf } from "./replicas";
 import { serveQueue } from "./serve-queue";
 import type { Ledger } from "./state";
 
@@ -27,7 +27,7 @@ export function decide<Answer>(
     noteStrays(draft);
     return answer;
   });
-  for (const release of [...releasesOf(draft), ...newsOf(draft)])
+  for (const release of [...releasesOf(draft), ...replicaChangesOf(draft)])
     draft.changes.push({ kind: "release", release });
   const serves = (change: Change): boolean => change.kind === "pod" && isServed(change.after);
   if (!draft.ledger.meta.hasServed && draft.changes.some(serves))

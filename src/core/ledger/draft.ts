@@ -39,14 +39,14 @@ export interface PodBody {
 }
 
 /**
- * Tells the pod directory that a pod which it bound holds nothing any more. With `news`, the name is
+ * Tells the pod directory that a pod which it bound holds nothing any more. With `replicas`, the name is
  * a workload's instead, and its replicas here have changed.
  */
 export interface Release extends PodName {
   uid: string;
   attempt: Attempt;
   rejection?: Rejection;
-  news?: { wanted: boolean };
+  replicas?: { wanted: boolean };
 }
 
 export type Change =

@@ -2,7 +2,7 @@
 
 import { isReporter, type PodRecord } from "../pod/record";
 import { TIMINGS } from "../timings";
-import { isInManifest } from "./backstop";
+import { isInManifest } from "./bisect-manifest";
 import type { Draft } from "./draft";
 import type { Ledger } from "./state";
 

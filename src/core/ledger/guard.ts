@@ -18,7 +18,7 @@ import type { Result } from "../values";
 import type { Draft } from "./draft";
 import type { Judging, Outcome } from "./grant";
 import { grant, newRecord } from "./grant";
-import { redeem } from "./life";
+import { removePlaceholder } from "./life";
 import { renewLease } from "./pod-commands";
 import { noteRefusal } from "./refusal";
 import type { Ledger } from "./state";
@@ -32,11 +32,11 @@ export interface GuardTerms {
   /** The pod goes ahead whatever the verdict. */
   audit?: boolean;
   /**
-   * A pod that names its node needs its picks before it has a uid. They go to a stand-in whose name
-   * and uid are this ticket, and pass to the pod that shows it.
+   * A pod that names its node needs its picks before it has a uid. They go to a placeholder with
+   * this name and uid, and pass to the pod that shows it.
    */
-  ticket?: string;
-  /** Throw `NewsDue`, and record nothing, if a report from Kubernetes could lift the refusal. */
+  placeholder?: string;
+  /** Throw `ReleaseExpected`, and record nothing, if a report from Kubernetes could lift the refusal. */
   patient?: boolean;
 }
 
@@ -49,7 +49,7 @@ export function guard(
   const undo = draft.savepoint();
   let result: Result | undefined;
   for (const pod of pods) {
-    const { record, objections } = grantOnce(draft, pod, terms.ticket);
+    const { record, objections } = grantOnce(draft, pod, terms.placeholder);
     if (!record) {
       undo();
       return turnAway(draft, pod, objections, terms);
@@ -59,7 +59,7 @@ export function guard(
   return result;
 }
 
-function grantOnce(draft: Draft, pod: Submission, ticket: string | undefined): Outcome {
+function grantOnce(draft: Draft, pod: Submission, placeholder: string | undefined): Outcome {
   const record = newRecord(draft, pod, TERMS);
   const known = versionsOf(draft.ledger, record).find(({ uid }) => uid === pod.uid);
   if (known && holdsPorts(known))
@@ -68,7 +68,7 @@ function grantOnce(draft: Draft, pod: Submission, ticket: string | undefined): O
       objections: [],
     };
   const { decisions } = draft.ledger.meta;
-  const counted = redeem(draft, pod.namespace, ticket);
+  const counted = removePlaceholder(draft, pod.namespace, placeholder);
   const outcome = grant(draft, record, { manifest: pod.manifest }, PORTS_ALONE);
   if (counted) draft.setMeta({ decisions });
   return outcome;
@@ -77,7 +77,7 @@ function grantOnce(draft: Draft, pod: Submission, ticket: string | undefined): O
 function turnAway(draft: Draft, pod: Submission, found: Objection[], terms: GuardTerms): Result {
   const mayLift = found.every((each) => restsOnKubernetes(draft.ledger, each));
   if (mayLift && terms.patient)
-    throw withCause("ServiceUnavailable", "NewsDue", "a holder may just have gone");
+    throw withCause("ServiceUnavailable", "ReleaseExpected", "a holder may just have gone");
   const heard = draft.ledger.meta.heard?.[KUBERNETES] ?? draft.now;
   const doubt = `kube-sync has not reported since ${timestamp(heard)}, so the holder may be gone`;
   const stale = mayLift && draft.now - heard > TIMINGS.stale;

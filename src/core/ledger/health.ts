@@ -7,7 +7,7 @@ import type { LedgerMeta } from "./state";
 
 const REJECTIONS_TO_QUARANTINE = 3;
 
-export function noteHeard(draft: Draft, observedAt: number): void {
+export function noteHeartbeat(draft: Draft, observedAt: number): void {
   const { now } = draft;
   // A clock that is a little behind must not make its host look silent.
   const at = now - observedAt > TIMINGS.clockSkew ? observedAt : now;

@@ -4,7 +4,7 @@ import { originOf } from "../pod/origin";
 import type { Rejection } from "../pod/record";
 import { keyOf, ownsName, type PodRecord, type Terms } from "../pod/record";
 import type { Submission } from "../pod/submission";
-import { LONGEST_NAME } from "../pod/workload";
+import { LONGEST_NAME } from "../pod/template";
 import { isAdoptable, isSamePod } from "./adoption";
 import { isStray } from "./behind";
 import type { Draft } from "./draft";

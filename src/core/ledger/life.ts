@@ -85,12 +85,16 @@ export function stepsToStore({ demand }: PodRecord): number {
   return 1_200 + 150 * claimCount(demand);
 }
 
-/** Takes away a ticket's stand-in, for its pod to follow in the same step. False if there is none. */
-export function redeem(draft: Draft, namespace: string, ticket: string | undefined): boolean {
-  const versions = ticket
-    ? versionsOf(draft.ledger, { namespace, name: ticket, source: KUBERNETES })
+/** Takes a placeholder away, for its pod to follow in the same step. False if there is none. */
+export function removePlaceholder(
+  draft: Draft,
+  namespace: string,
+  placeholder: string | undefined,
+): boolean {
+  const versions = placeholder
+    ? versionsOf(draft.ledger, { namespace, name: placeholder, source: KUBERNETES })
     : [];
-  const standIn = versions.find(({ uid, reported }) => uid === ticket && !reported);
-  if (standIn) draft.remove(standIn);
-  return standIn !== undefined;
+  const held = versions.find(({ uid, reported }) => uid === placeholder && !reported);
+  if (held) draft.remove(held);
+  return held !== undefined;
 }

@@ -25,7 +25,7 @@ import { adoptIfApplied } from "./adoption";
 import { isStray } from "./behind";
 import type { Draft } from "./draft";
 import { unansweredFetch } from "./fetched";
-import { finish, redeem, withdraw } from "./life";
+import { finish, removePlaceholder, withdraw } from "./life";
 import type { Ledger } from "./state";
 import { livePods, scopesOf, versionsOf } from "./state";
 
@@ -63,7 +63,7 @@ export function observe(draft: Draft, observation: Observation): void {
     const known = unlisted.get(seen.uid);
     if (isFinished(seen.status.phase)) {
       if (!known || !mayChange(known)) continue;
-      hearEnd(draft, known, reporter, seen.status);
+      noteEnd(draft, known, reporter, seen.status);
     } else if (known && holdsPorts(known)) {
       confirm(draft, refresh(draft, known, seen, reporter), reporter, seen.status);
     } else {
@@ -116,13 +116,13 @@ function asAdmitted(ledger: Ledger, containers: readonly ObservedPod[]): Observe
   });
 }
 
-/** The reporter has the pod. Changes nothing if that is no news. */
+/** The reporter has the pod. Changes nothing if that is known. */
 function confirm(draft: Draft, pod: PodRecord, reporter: string, status: StatusUpdate): void {
   const known = pod.presentIn ?? [];
   // Two reporters word one status differently; if both were heard, every report would be a change.
   const speaks = reporter === STATUS_WRITER || (known.find(isReporter) ?? reporter) === reporter;
-  const news = speaks && digest(status.json) !== pod.statusDigest;
-  if (known.includes(reporter) && !news) return;
+  const changed = speaks && digest(status.json) !== pod.statusDigest;
+  if (known.includes(reporter) && !changed) return;
   const fields: Partial<PodRecord> = {
     state: pod.state === "Terminating" ? pod.state : "Running",
     presentIn: known.includes(reporter) ? known : [...known, reporter],
@@ -134,13 +134,13 @@ function confirm(draft: Draft, pod: PodRecord, reporter: string, status: StatusU
       voidings: undefined,
     }),
   };
-  draft.update(pod, fields, news ? { status: status.json } : {});
+  draft.update(pod, fields, changed ? { status: status.json } : {});
 }
 
 /** A record is kept in memory, so a longer status is cut down while its pod has yet to end. */
 const LONGEST_PENDING_STATUS = 2_000;
 
-function hearEnd(draft: Draft, pod: PodRecord, reporter: string, status: StatusUpdate): void {
+function noteEnd(draft: Draft, pod: PodRecord, reporter: string, status: StatusUpdate): void {
   const others = pod.presentIn?.filter((name) => name !== reporter && isReporter(name)) ?? [];
   const starting = !isReporter(reporter) && unansweredFetch(draft.ledger, pod) !== undefined;
   if (others.length === 0 && !starting) return void finish(draft, pod, status);
@@ -246,7 +246,7 @@ function arrive(
   if (!spec) return [];
   const { now } = draft;
   const { demand, manifest, origin = reporter, createdAt = now } = spec;
-  if (originOf(reporter).ownNames) redeem(draft, namespace, spec.ticket);
+  if (originOf(reporter).ownNames) removePlaceholder(draft, namespace, spec.placeholder);
   const present = { state: "Running" as const, since: now, presentIn: [reporter] };
   const pod = known
     ? draft.update(

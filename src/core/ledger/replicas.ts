@@ -10,9 +10,9 @@ import { affinity } from "../rules/affinity";
 import { taints } from "../rules/taints";
 import type { Result } from "../values";
 import { admit } from "./admit";
-import { hasVoided } from "./backstop";
 import { whyHeldBack } from "./behind";
 import { raiseFence } from "./binding";
+import { hasVoided } from "./bisect-manifest";
 import type { Draft, Release } from "./draft";
 import { hostingOf, kubeletOf, unfitFor } from "./hosting";
 import { withdraw } from "./life";
@@ -32,7 +32,7 @@ export interface Replica {
 }
 
 /** What a node has of one workload. */
-export interface Standing {
+export interface ReplicaReport {
   replicas: Replica[];
   /** How many of each version are no longer wanted, and still hold their ports. */
   stopping: Record<string, number>;
@@ -45,7 +45,7 @@ export interface Standing {
   absence?: LedgerMeta["absence"];
 }
 
-export interface Order {
+export interface ReplicaOrder {
   workload: PodName;
   /** It is carried out only if no attempt as late has arrived. So an empty order cancels a lost one. */
   attempt?: Attempt;
@@ -55,8 +55,8 @@ export interface Order {
   known: string[];
 }
 
-export interface Steered {
-  standing: Standing;
+export interface NodeReply {
+  report: ReplicaReport;
   results: Result[];
   /** How the first of the known replicas that is gone has ended. */
   ending?: { name: string; rejection?: Rejection };
@@ -64,10 +64,13 @@ export interface Steered {
   fence: number;
 }
 
-/** So many replicas say why they wait, which keeps a standing within one row. */
+/** So many replicas say why they wait, which keeps a report within one row. */
 const MOST_REASONS = 20;
 
-export function steer(draft: Draft, { workload, attempt, start, stop, known }: Order): Steered {
+export function applyReplicaOrder(
+  draft: Draft,
+  { workload, attempt, start, stop, known }: ReplicaOrder,
+): NodeReply {
   const fence = attempt ? raiseFence(draft, attempt) : 0;
   const results: Result[] = [];
   // A view that lags must not bring a deleted node back.
@@ -84,19 +87,22 @@ export function steer(draft: Draft, { workload, attempt, start, stop, known }: O
       ))
         withdraw(draft, pod, { because: "gave way to the replicas that run" });
   }
-  const standing = standingOf(draft.ledger, workload);
-  const here = new Set([...stop, ...standing.replicas.map(({ name }) => name)]);
+  const report = reportReplicas(draft.ledger, workload);
+  const here = new Set([...stop, ...report.replicas.map(({ name }) => name)]);
   const name = known.find((each) => !here.has(each));
   const [past] = name ? draft.context.past({ ...workload, name }) : [];
   return {
-    standing,
+    report,
     results,
     fence,
     ending: past && { name: past.name, rejection: past.rejection },
   };
 }
 
-function startReplicas(draft: Draft, { pod, member, names }: Order["start"][number]): Result[] {
+function startReplicas(
+  draft: Draft,
+  { pod, member, names }: ReplicaOrder["start"][number],
+): Result[] {
   const { ledger } = draft;
   const hosting = hostingOf(ledger);
   // Adopted where it does not belong, a replica would be stopped, or be a way into discovery.
@@ -123,8 +129,8 @@ function membersOf(ledger: Ledger, { namespace, name }: PodName): PodRecord[] {
   );
 }
 
-function standingOf(ledger: Ledger, workload: PodName): Standing {
-  const [replicas, stopping]: [Replica[], Standing["stopping"]] = [[], {}];
+function reportReplicas(ledger: Ledger, workload: PodName): ReplicaReport {
+  const [replicas, stopping]: [Replica[], ReplicaReport["stopping"]] = [[], {}];
   let reasons = 0;
   for (const pod of membersOf(ledger, workload)) {
     const { name, since, health, workload: { version = "" } = {} } = pod;
@@ -162,8 +168,8 @@ export function isReadyByGrant({ meta, stated }: Ledger, pod: PodRecord): boolea
   return pod.state === "Granted" && !pod.unservable && !pod.ending && !awaited;
 }
 
-/** One message for each workload whose standing the command may have changed. */
-export function newsOf({ base, ledger, changes }: Draft): Release[] {
+/** One message for each workload whose replicas the command may have changed. */
+export function replicaChangesOf({ base, ledger, changes }: Draft): Release[] {
   const ofNode = (each: Ledger): string =>
     `${each.meta.silent} ${each.stated.draining} ${kubeletOf(each)} ${isHeld(each)} ${!each.node}`;
   const ofPod = (pod: PodRecord | undefined): string =>
@@ -184,13 +190,13 @@ export function newsOf({ base, ledger, changes }: Draft): Release[] {
       ? change.after
       : [];
   });
-  const news = new Map<string, Release>();
+  const replicas = new Map<string, Release>();
   for (const pod of ofNode(base) === ofNode(ledger) ? touched : [...livePods(base), ...touched]) {
     if (!pod.workload) continue;
     const name = { namespace: pod.namespace, name: pod.workload.name };
-    const wanted = isWanted(pod) || news.get(keyOf(name))?.news?.wanted === true;
+    const wanted = isWanted(pod) || replicas.get(keyOf(name))?.replicas?.wanted === true;
     const attempt = { shard: pod.workload.shard, number: ledger.revision };
-    news.set(keyOf(name), { ...name, uid: keyOf(name), attempt, news: { wanted } });
+    replicas.set(keyOf(name), { ...name, uid: keyOf(name), attempt, replicas: { wanted } });
   }
-  return [...news.values()];
+  return [...replicas.values()];
 }

@@ -8,10 +8,10 @@ import type { ObservedPod } from "../pod/observed";
 import { originOf } from "../pod/origin";
 import { timestamp } from "../text";
 import { TIMINGS } from "../timings";
-import { checkTaken } from "./backstop";
 import { hasLostToken } from "./behind";
+import { bisectManifest } from "./bisect-manifest";
 import type { Draft } from "./draft";
-import { noteHeard } from "./health";
+import { noteHeartbeat } from "./health";
 import type { HostFacts, HostWarning } from "./host";
 import { poolWarnings } from "./node-status";
 import { observe } from "./observe";
@@ -55,9 +55,10 @@ export function report(draft: Draft, reporter: string, said: Report): boolean {
       confinedTo,
       byNode: byNode ? { mayBeLost } : undefined,
     });
-    if (speaksForHost) checkTaken(draft, completeAt);
+    if (speaksForHost) bisectManifest(draft, completeAt);
   }
-  if (order > 0 && speaksForHost && isSignOfLife(draft.ledger, said)) noteHeard(draft, observedAt);
+  if (order > 0 && speaksForHost && isSignOfLife(draft.ledger, said))
+    noteHeartbeat(draft, observedAt);
   return true;
 }
 

@@ -7,8 +7,8 @@ import type { SourcedName } from "./origin";
 import { leaseEnd, type PodRecord } from "./record";
 
 /** What judging needs of a pod that is on a node. A check's pods are no more than this. */
-export type Tenant = Pick<PodRecord, keyof SourcedName | Standing | Load> & { uid?: string };
-type Standing = "serial" | "state" | "since" | "expiresAt" | "reported";
+export type HoldingPod = Pick<PodRecord, keyof SourcedName | Tenure | Load> & { uid?: string };
+type Tenure = "serial" | "state" | "since" | "expiresAt" | "reported";
 type Load = "demand" | "picked" | "bytes" | "served";
 
 /** A socket that is open on the host. */
@@ -17,9 +17,9 @@ export interface Listener {
   process?: string;
 }
 
-export type Owner = Tenant | Reservation | Listener;
+export type Owner = HoldingPod | Reservation | Listener;
 
-export function isPod(owner: Owner): owner is Tenant {
+export function isPod(owner: Owner): owner is HoldingPod {
   return "demand" in owner;
 }
 

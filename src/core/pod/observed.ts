@@ -11,7 +11,7 @@ export interface ObservedPod extends PodName {
     origin?: string;
     createdAt?: number;
     /** See `GuardTerms`. */
-    ticket?: string;
+    placeholder?: string;
     demand: Demand;
     manifest: string;
   };

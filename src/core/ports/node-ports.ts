@@ -4,8 +4,8 @@ import type { Reservation } from "../node";
 import { DEFAULT_SOURCE } from "../pod/origin";
 import { keyOf } from "../pod/record";
 import { toResult } from "../pod/result";
-import type { Claimant, Workload } from "../pod/workload";
-import { describeWorkload } from "../pod/workload";
+import type { Claimant, PodTemplate } from "../pod/template";
+import { describeTemplate } from "../pod/template";
 import { describeHold } from "../rules/host-ports";
 import { abridge } from "../text";
 import type { Conflict, Result } from "../values";
@@ -24,13 +24,13 @@ export interface JudgedServices {
 }
 
 export function reservationName(service: NodePorts): string {
-  return `a nodePort of ${describeWorkload(service)}`;
+  return `a nodePort of ${describeTemplate(service)}`;
 }
 
 /** `running` are the pods that hold their ports already. */
 export function judgeNodePorts(
   services: readonly NodePorts[],
-  running: readonly Workload[],
+  running: readonly PodTemplate[],
 ): JudgedServices {
   const judged: JudgedServices = { reservations: [], refused: [] };
   if (services.length === 0) return judged;
@@ -38,7 +38,7 @@ export function judgeNodePorts(
   const latest = [...new Map(services.map((each) => [keyOf(each), each])).values()];
   const pods = running.reduce(
     (index, pod, serial) => index.with(serial, pod.demand.claims, pod),
-    new PortIndex<Workload>(),
+    new PortIndex<PodTemplate>(),
   );
   const taken = new Map<number, NodePorts>();
   for (const service of latest.sort((a, b) => Number(b.given ?? 0) - Number(a.given ?? 0))) {

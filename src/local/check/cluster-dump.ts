@@ -6,7 +6,7 @@ import { Location } from "../../core/location";
 import type { NodeSettings } from "../../core/node";
 import { fields, only } from "../../core/pick-fields";
 import { isFinished } from "../../core/pod/record";
-import type { Workload } from "../../core/pod/workload";
+import type { PodTemplate } from "../../core/pod/template";
 import type { NodePorts } from "../../core/ports/node-ports";
 import { documentsAt } from "../../host/files/sources";
 import { UsageError } from "../../host/terminal";
@@ -17,13 +17,13 @@ import { readResources, runningStatusSchema } from "../../manifest/kubernetes/re
 import { readNodePorts } from "../../manifest/kubernetes/service";
 
 export interface Dump {
-  workloads: Workload[];
+  templates: PodTemplate[];
   nodes: NodeSettings[];
   services: NodePorts[];
 }
 
 export async function readDump(paths: readonly string[]): Promise<Dump> {
-  const dump: Dump = { workloads: [], nodes: [], services: [] };
+  const dump: Dump = { templates: [], nodes: [], services: [] };
   for (const path of paths) {
     const documents = await documentsAt(path);
     for (const document of documents) add(dump, document.value, new Location(document));
@@ -42,7 +42,7 @@ function add(dump: Dump, value: unknown, where: Location, impliedKind?: string):
     for (const [index, item] of value.entries()) add(dump, item, where.at(index), impliedKind);
   if (!isObject(value)) return;
   if (Array.isArray(items)) add(dump, items, where.at("items"), `${kind}`.replace(/List$/, ""));
-  if (kind === "Pod") dump.workloads.push(...readFact(value, where));
+  if (kind === "Pod") dump.templates.push(...readFact(value, where));
   if (kind === "Node") {
     const name = nodeName.safeParse(Object(value.metadata).name).data;
     if (name)
@@ -66,7 +66,7 @@ function add(dump: Dump, value: unknown, where: Location, impliedKind?: string):
 }
 
 /** A pod holds its ports from its binding until it has finished. */
-function readFact(value: JsonObject, where: Location): Workload[] {
+function readFact(value: JsonObject, where: Location): PodTemplate[] {
   const pod = existingPodSchema.safeParse(value).data;
   const { phase } = Object(value.status);
   if (!pod || isFinished(phase) || !(pod.spec?.nodeName || phase === "Running")) return [];

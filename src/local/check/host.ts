@@ -1,5 +1,5 @@
 import { basename, resolve } from "node:path";
-import type { Workload } from "../../core/pod/workload";
+import type { PodTemplate } from "../../core/pod/template";
 import type { Container } from "../../host/engine";
 import type { Sources } from "../../host/files/sources";
 import { isElsewhere, localListeners } from "../../host/listeners";
@@ -8,14 +8,14 @@ import { asComposeNames, namespaceOf } from "../../manifest/compose/names";
 
 /** This machine's open ports, but for those of the projects' own containers. */
 export async function listenersBeside(
-  workloads: readonly Workload[],
+  templates: readonly PodTemplate[],
   sources: Sources["sources"],
 ): ReturnType<typeof localListeners> {
   if (process.platform !== "linux")
     throw new UsageError("--host reads the sockets under /proc, and so needs Linux");
 
   const names = new Set(
-    workloads.flatMap(({ replication, namespace }) => (replication === "compose" ? namespace : [])),
+    templates.flatMap(({ replication, namespace }) => (replication === "compose" ? namespace : [])),
   );
   const projects = sources.flatMap(({ folder, compose }) =>
     folder === undefined ? [] : { folder, ...compose },

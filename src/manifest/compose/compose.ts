@@ -5,7 +5,7 @@ import type { JsonObject } from "../../core/json";
 import { LIMITS } from "../../core/limits";
 import type { Location } from "../../core/location";
 import { impliedPorts } from "../../core/pod/demand";
-import type { Workload } from "../../core/pod/workload";
+import type { PodTemplate } from "../../core/pod/template";
 import { ANY_ADDRESS, describeRange, widthOf } from "../../core/ports/claim";
 import { quote } from "../../core/text";
 import type { ReadContext } from "../context";
@@ -83,7 +83,7 @@ export function readCompose(
   documents: readonly Layer[],
   options: ComposeOptions,
   context: ReadContext,
-): { services: Workload[]; resolved: JsonObject } {
+): { services: PodTemplate[]; resolved: JsonObject } {
   const top = new Fields();
   const name = options.forcedName ? undefined : descend(documents, "name").at(-1);
   const named =
@@ -97,7 +97,7 @@ export function readCompose(
 
   const podNames = new Set<string>();
   const resolved: [string, JsonObject][] = [];
-  const workloads = Array.from(services).flatMap(([name, service]) => {
+  const templates = Array.from(services).flatMap(([name, service]) => {
     // Not that of a base, which other services may share.
     const own = service.find(({ where }) => where.path.at(-1) === name) ?? service[0];
     if (!own) return [];
@@ -107,7 +107,7 @@ export function readCompose(
     return { ...workload, kind: "Service", namespace, name: podName, podName };
   });
   return {
-    services: workloads,
+    services: templates,
     resolved: { name: project, services: Object.fromEntries(resolved) },
   };
 }

@@ -17,7 +17,7 @@ import { fixedClaims, parseAnnotation, readPortRequests } from "./port-requests"
 /** Followed by a pick's name, it has the first port that was picked. */
 export const PICKED_ANNOTATION = "portledger/port-";
 /** Names the grant that was made for a pod before it had a uid. */
-export const TICKET_ANNOTATION = "portledger/ticket";
+export const PLACEHOLDER_ANNOTATION = "portledger/ticket";
 
 /** After the slash, an annotation's key has at most 63 characters. */
 const LONGEST_PICK_NAME = 58;
@@ -101,7 +101,7 @@ export function orNothing<T>(read: () => T, told?: (error: StatusError) => void)
   }
 }
 
-export function ticketOf(annotations: JsonObject | null | undefined): string | undefined {
-  const ticket = annotations?.[TICKET_ANNOTATION];
-  return typeof ticket === "string" ? ticket.slice(0, 400) : undefined;
+export function placeholderOf(annotations: JsonObject | null | undefined): string | undefined {
+  const placeholder = annotations?.[PLACEHOLDER_ANNOTATION];
+  return typeof placeholder === "string" ? placeholder.slice(0, 400) : undefined;
 }

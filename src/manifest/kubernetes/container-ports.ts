@@ -1,7 +1,7 @@
 import { spend } from "../../core/budget";
 import { isObject } from "../../core/json";
 import type { Location } from "../../core/location";
-import type { Workload } from "../../core/pod/workload";
+import type { PodTemplate } from "../../core/pod/template";
 import { ANY_ADDRESS, isWildcard, portVariable } from "../../core/ports/claim";
 import type { Claim } from "../../core/values";
 import { canonicalAddress } from "../fields";
@@ -23,11 +23,11 @@ export function readContainerPorts(
   requests: readonly PortRequest[],
   where: Location,
   warnings: string[],
-): Workload["claimLocations"] {
+): PodTemplate["claimLocations"] {
   const byName = new Map(requests.map((request) => [request.name, request]));
   const scope = { hostNetwork: spec.hostNetwork === true, requests: byName, warnings };
   const variables = new Set<unknown>(requests.map(({ name }) => portVariable(name)));
-  const claims: Workload["claimLocations"] = [];
+  const claims: PodTemplate["claimLocations"] = [];
   const names = new Set<string>();
   const sharedByContainers = new Set<string>();
   for (const list of ["containers", "initContainers"] as const) {
@@ -53,7 +53,7 @@ function readPorts(
   scope: Scope,
   init: boolean,
   taken: Set<string>,
-): Workload["claimLocations"] {
+): PodTemplate["claimLocations"] {
   const names = new Set<string>();
   return (container.ports ?? []).flatMap((port, index) => {
     const where = containerLocation.at("ports", index);

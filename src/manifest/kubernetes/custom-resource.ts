@@ -4,7 +4,7 @@ import { isOverBudget, spend } from "../../core/budget";
 import { StatusError } from "../../core/errors";
 import type { JsonObject } from "../../core/json";
 import type { Location } from "../../core/location";
-import type { Workload } from "../../core/pod/workload";
+import type { PodTemplate } from "../../core/pod/template";
 import type { ReadContext } from "../context";
 import { readWorkload } from "./workloads";
 
@@ -21,7 +21,7 @@ export function readCustomResource(
   value: JsonObject,
   where: Location,
   context: ReadContext,
-): Workload | undefined {
+): PodTemplate | undefined {
   const { template, replicas, selector } = Object(value.spec);
   let why = "is of a kind that is not read";
   if (Array.isArray(template?.spec?.containers) && /^[A-Za-z]\w{0,62}$/.test(kind)) {

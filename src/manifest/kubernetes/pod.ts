@@ -5,7 +5,7 @@ import type { Location } from "../../core/location";
 import { DEFAULT_POOL } from "../../core/node";
 import { without } from "../../core/pick-fields";
 import { claimCount, type Demand, impliedPorts } from "../../core/pod/demand";
-import type { Workload } from "../../core/pod/workload";
+import type { PodTemplate } from "../../core/pod/template";
 import { type Requirement, requirementsOf } from "../../core/selectors";
 import { byteLength } from "../../core/text";
 import type { Claim } from "../../core/values";
@@ -25,7 +25,7 @@ import { readResources, runningStatusSchema } from "./resources";
 const SERVED_OVERHEAD_BYTES = 100;
 const VARIABLE_BYTES = 120;
 
-export function readPod(value: unknown, where: Location, context: ReadContext): Workload {
+export function readPod(value: unknown, where: Location, context: ReadContext): PodTemplate {
   const warnings: string[] = [];
   const { metadata, spec, status, ...others } = where.parse(podSchema, value, warnings);
   const rest = without(others, "apiVersion kind");
@@ -42,7 +42,7 @@ export function readPod(value: unknown, where: Location, context: ReadContext): 
 }
 
 type Identity = Preconditions &
-  Pick<Workload, "namespace" | "name" | "podName" | "generateName" | "createdAt" | "controller">;
+  Pick<PodTemplate, "namespace" | "name" | "podName" | "generateName" | "createdAt" | "controller">;
 
 export function readIdentity(metadata: Metadata, where: Location, context: ReadContext): Identity {
   const name = metadata.name || metadata.generateName;
@@ -95,7 +95,7 @@ export function readTemplate(
   { rest, metadata, spec, running }: Template,
   locations: TemplateLocations,
   warnings: string[],
-): Omit<Workload, keyof Identity | "kind"> {
+): Omit<PodTemplate, keyof Identity | "kind"> {
   const standsFor = metadata.annotations?.[KIND_ANNOTATION];
   if (spec.containers.length === 0 && standsFor !== "PortClaim") {
     throw locations.spec.at("containers").invalid("must list a container", "FieldValueRequired");

@@ -3,8 +3,8 @@
 import * as z from "zod";
 import { objectsIn } from "../../core/json";
 import { LIMITS } from "../../core/limits";
-import type { Policy, Workload } from "../../core/pod/workload";
-import { KEPT_KINDS } from "../../core/pod/workload";
+import type { PodTemplate, Policy } from "../../core/pod/template";
+import { KEPT_KINDS } from "../../core/pod/template";
 import { matchesLabels } from "../../core/selectors";
 import { TIMINGS } from "../../core/timings";
 import { flag, mapping } from "../fields";
@@ -44,11 +44,11 @@ const DEFAULTS: Record<
 };
 
 /** `written` is the workload's `spec`. */
-export function readPolicy(workload: Workload, written: unknown): Policy {
-  const { kind, replicas, selector = [], labels } = workload;
-  const where = workload.where.at("spec");
+export function readPolicy(template: PodTemplate, written: unknown): Policy {
+  const { kind, replicas, selector = [], labels } = template;
+  const where = template.where.at("spec");
   if (!KEPT_KINDS.includes(kind))
-    throw workload.where
+    throw template.where
       .at("kind")
       .invalid(
         `a ${kind} cannot be kept; these can: ${KEPT_KINDS.join(", ")}`,
@@ -88,9 +88,9 @@ export function readPolicy(workload: Workload, written: unknown): Policy {
 }
 
 /** What Kubernetes refuses too, since the workload would not do what its author means. */
-export function requireKeepable(workload: Workload, written: unknown): void {
-  const { kind, selector = [], manifest } = workload;
-  const where = workload.where.at("spec");
+export function requireKeepable(template: PodTemplate, written: unknown): void {
+  const { kind, selector = [], manifest } = template;
+  const where = template.where.at("spec");
   if (selector.length === 0)
     throw where.at("selector").invalid("must select some label of the template");
   const podSpec = where.at("template", "spec");
@@ -116,7 +116,7 @@ export function requireKeepable(workload: Workload, written: unknown): void {
 }
 
 /** In milliseconds. Undefined if the pod tolerates a silent node for ever. */
-export function patienceOf({ manifest: { spec } }: Workload): number | undefined {
+export function patienceOf({ manifest: { spec } }: PodTemplate): number | undefined {
   const own = objectsIn(spec.tolerations).filter(
     ({ key, effect }) =>
       (!key || key === "node.kubernetes.io/unreachable") && (!effect || effect === "NoExecute"),
@@ -141,13 +141,13 @@ const UNJUDGED = [
   "topologySpreadConstraints",
 ];
 
-/** The workload, with a warning for each wish about its nodes that placement passes over. */
-export function withUnjudged(workload: Workload): Workload {
+/** The workload, with a warning for each preference about its nodes that placement passes over. */
+export function withUnjudged(template: PodTemplate): PodTemplate {
   const isSet = (path: string): boolean =>
-    Object.keys(path.split(".").reduce((value, key) => Object(value[key]), workload.manifest.spec))
+    Object.keys(path.split(".").reduce((value, key) => Object(value[key]), template.manifest.spec))
       .length > 0;
   const more = UNJUDGED.filter(isSet).map(
     (path) => `${path}: placement does not judge it, so it has no effect`,
   );
-  return { ...workload, warnings: [...workload.warnings, ...more] };
+  return { ...template, warnings: [...template.warnings, ...more] };
 }

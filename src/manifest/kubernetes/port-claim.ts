@@ -1,6 +1,6 @@
 import * as z from "zod";
 import type { Location } from "../../core/location";
-import type { Workload } from "../../core/pod/workload";
+import type { PodTemplate } from "../../core/pod/template";
 import type { ReadContext } from "../context";
 import { readIdentity, readTemplate } from "./pod";
 import { KIND_ANNOTATION, metadataSchema, PORTS_ANNOTATION, schedulingFields } from "./pod-schema";
@@ -15,7 +15,7 @@ export const portClaimSchema = z.looseObject({
 });
 
 /** In the ledger a claim is a pod without containers, with its requests in the annotation. */
-export function readPortClaim(value: unknown, where: Location, context: ReadContext): Workload {
+export function readPortClaim(value: unknown, where: Location, context: ReadContext): PodTemplate {
   const { metadata, spec } = where.parse(portClaimSchema, value);
   const { ports, ...scheduling } = spec;
   const locations = {

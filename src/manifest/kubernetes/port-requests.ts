@@ -3,7 +3,7 @@ import { isOverBudget } from "../../core/budget";
 import { StatusError } from "../../core/errors";
 import type { Location } from "../../core/location";
 import { DEFAULT_POOL } from "../../core/node";
-import type { Workload } from "../../core/pod/workload";
+import type { PodTemplate } from "../../core/pod/template";
 import { ANY_ADDRESS, LAST_PORT, PROTOCOLS, parseRange } from "../../core/ports/claim";
 import type { PortPick } from "../../core/ports/pick";
 import type { Protocol } from "../../core/values";
@@ -96,7 +96,7 @@ export function fixedClaims({
   hostPort,
   count,
   where,
-}: PortRequest): Workload["claimLocations"] {
+}: PortRequest): PodTemplate["claimLocations"] {
   if (hostPort === undefined) return [];
   return protocols.map((protocol) => ({
     claim: { protocol, hostIP, hostPort, count, name },

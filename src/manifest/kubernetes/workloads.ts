@@ -4,8 +4,8 @@ import * as z from "zod";
 import { type JsonObject, objectsIn } from "../../core/json";
 import type { Location } from "../../core/location";
 import type { Toleration } from "../../core/pod/demand";
-import type { Workload } from "../../core/pod/workload";
-import { amountOf } from "../../core/pod/workload";
+import type { PodTemplate } from "../../core/pod/template";
+import { amountOf } from "../../core/pod/template";
 import { type Requirement, requirementsOf } from "../../core/selectors";
 import type { ReadContext } from "../context";
 import { flag, labels, mapping, wholeNumber } from "../fields";
@@ -76,7 +76,7 @@ export function readWorkload(
   value: JsonObject,
   where: Location,
   context: ReadContext,
-): Workload {
+): PodTemplate {
   const warnings: string[] = [];
   const head = where.parse(headSchema, value);
   if (head.metadata.annotations?.[PORTS_ANNOTATION] != null) {

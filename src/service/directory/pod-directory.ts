@@ -17,8 +17,8 @@ import { nodeOfFiles } from "../repair";
 import { type Answer, answer, type Invocation, invoke } from "../rpc/call";
 import { isUnderWay } from "../rpc/liveness";
 import { Alarm } from "../storage/alarm";
-import { Answers } from "../storage/answers";
 import { findLedgers, markOfShard } from "../storage/data-folder";
+import { IdempotencyStore } from "../storage/idempotency";
 import { openTables, schemaVersion } from "../storage/migrations";
 import { DIRECTORY_MIGRATIONS, EntryTable, PendingTable } from "./tables";
 import { TokenTable } from "./token-table";
@@ -40,7 +40,7 @@ interface Parts {
  */
 export class PodDirectory extends DurableObject<Env> {
   readonly #alarm = new Alarm(this.ctx.storage);
-  readonly #answers = new Answers(this.ctx.storage);
+  readonly #answers = new IdempotencyStore(this.ctx.storage);
   #tables: Parts | undefined;
   #directory: Directory | undefined;
   #recovering: Promise<void> | undefined;
@@ -139,7 +139,8 @@ export class PodDirectory extends DurableObject<Env> {
       }
     }
     this.#open().entries.write(entries, []);
-    for (const [node, workload] of replicas) this.#open().workloads.heard(node, [workload]);
+    for (const [node, workload] of replicas)
+      this.#open().workloads.replicasChanged(node, [workload]);
     if (entries.length > 0)
       log("error", "recovered", {
         object: `shard ${shard} of the pod directory`,
@@ -154,7 +155,8 @@ export class PodDirectory extends DurableObject<Env> {
       const kept = new WorkloadTables(sql, this.#alarm);
       const controller = new Controller(kept, {
         ...fleetOf(this.env),
-        steer: (node, order) => writesOf(this.env, { node, role: "admin" }).steer(order),
+        applyReplicaOrder: (node, order) =>
+          writesOf(this.env, { node, role: "admin" }).applyReplicaOrder(order),
       });
       const workloads = new Workloads(kept, controller, CLOCK);
       // It was set with the write that made it necessary, and must not be put off.

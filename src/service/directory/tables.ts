@@ -49,6 +49,10 @@ export const DIRECTORY_MIGRATIONS: Migrations = [
    ) WITHOUT ROWID;
    CREATE INDEX revoked_tokens ON tokens (id) WHERE revoked;
    CREATE TABLE token_watches (id TEXT NOT NULL, node TEXT NOT NULL, PRIMARY KEY (id, node)) WITHOUT ROWID;`,
+  `ALTER TABLE sites RENAME TO node_replicas;
+   ALTER TABLE node_replicas RENAME COLUMN site TO replicas;
+   UPDATE node_replicas SET replicas = json_remove(json_set(replicas, '$.backoffs', replicas -> 'setbacks'), '$.setbacks');
+   UPDATE progress SET progress = json_remove(json_set(progress, '$.backoffs', progress -> 'setbacks'), '$.setbacks');`,
 ];
 
 export const BY_NAME = "namespace = ? AND name = ?";
@@ -144,7 +148,7 @@ function toEntry({ entry, manifest }: Row): DirectoryEntry {
 }
 
 /** All that is kept of a Kubernetes pod: its spec may hold secrets. */
-export interface ClusterPod extends PodName, Pick<Demand, "claims" | "implied"> {
+export interface PendingPod extends PodName, Pick<Demand, "claims" | "implied"> {
   uid: string;
   /** Its controller or name: refusals of one owner fold into one event. */
   owner: string;
@@ -163,7 +167,7 @@ export class PendingTable {
   ) {}
 
   /** `certain` pods are known to exist, so any namesake does not. */
-  remember(pods: readonly ClusterPod[], certain: boolean): void {
+  remember(pods: readonly PendingPod[], certain: boolean): void {
     const expiresAt = Date.now() + TIMINGS.pending;
     for (const pod of pods) {
       const { namespace, name, uid } = pod;
@@ -179,7 +183,7 @@ export class PendingTable {
     this.alarm.ringBy(this.expire());
   }
 
-  recall({ namespace, name, uid }: PodName & { uid?: string }): ClusterPod[] {
+  recall({ namespace, name, uid }: PodName & { uid?: string }): PendingPod[] {
     const query = `SELECT pod FROM pending WHERE namespace = ?1 AND name = ?2 AND (?3 IS NULL OR uid = ?3) LIMIT 16`;
     return parseAll(this.sql.exec(query, namespace, name, uid ?? null));
   }

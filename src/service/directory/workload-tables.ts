@@ -5,7 +5,7 @@ import type { PodName } from "../../core/pod/record";
 import type { EntryCursor } from "../../placement/entry";
 import { cursorOfEntry } from "../../placement/entry";
 import type { Topic } from "../../placement/view";
-import type { KeptWorkload, Progress, Site } from "../../workloads/record";
+import type { NodeReplicas, Progress, WorkloadRecord } from "../../workloads/record";
 import { NO_PROGRESS } from "../../workloads/record";
 import type { WorkloadStore } from "../../workloads/store";
 import type { Alarm } from "../storage/alarm";
@@ -19,30 +19,35 @@ export class WorkloadTables implements WorkloadStore {
     private readonly alarm: Alarm,
   ) {}
 
-  get(name: PodName): KeptWorkload | undefined {
-    return this.select<KeptWorkload>("workload FROM workloads", name)[0];
+  get(name: PodName): WorkloadRecord | undefined {
+    return this.select<WorkloadRecord>("workload FROM workloads", name)[0];
   }
 
   progress(name: PodName): Progress {
     return this.select<Progress>("progress FROM progress", name)[0] ?? NO_PROGRESS;
   }
 
-  sites(name: PodName): Site[] {
-    return this.select("site FROM sites", name);
+  nodeReplicas(name: PodName): NodeReplicas[] {
+    return this.select("replicas FROM node_replicas", name);
   }
 
-  site({ namespace, name }: PodName, node: string): Site | undefined {
-    return parseAll<Site>(
-      this.sql.exec(`SELECT site FROM sites WHERE ${BY_NAME} AND node = ?`, namespace, name, node),
+  replicasOn({ namespace, name }: PodName, node: string): NodeReplicas | undefined {
+    return parseAll<NodeReplicas>(
+      this.sql.exec(
+        `SELECT replicas FROM node_replicas WHERE ${BY_NAME} AND node = ?`,
+        namespace,
+        name,
+        node,
+      ),
     )[0];
   }
 
-  page({ after = ["", ""], limit }: PageQuery<EntryCursor>): Page<KeptWorkload> {
+  page({ after = ["", ""], limit }: PageQuery<EntryCursor>): Page<WorkloadRecord> {
     const query =
       "SELECT workload FROM workloads WHERE (namespace, name) > (?, ?) AND NOT deleted ORDER BY namespace, name";
     const rows = sized(
       this.sql.exec<{ workload: string }>(query, ...after),
-      ({ workload }): KeptWorkload => JSON.parse(workload),
+      ({ workload }): WorkloadRecord => JSON.parse(workload),
     );
     return takePage(rows, cursorOfEntry, limit, LIMITS.shardPageBytes);
   }
@@ -66,7 +71,7 @@ export class WorkloadTables implements WorkloadStore {
     return Array.from(rows, ({ since, ...name }) => ({ ...name, stuckSince: since ?? undefined }));
   }
 
-  put(workload: KeptWorkload): void {
+  put(workload: WorkloadRecord): void {
     const { namespace, name, deleted = false } = workload;
     this.sql.exec(
       "INSERT OR REPLACE INTO workloads VALUES (?, ?, ?, ?)",
@@ -96,17 +101,18 @@ export class WorkloadTables implements WorkloadStore {
       this.alarm.ringBy(at);
   }
 
-  putSite({ namespace, name }: PodName, site: Site): void {
-    const upsert = "INSERT INTO sites VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET site = ?4";
-    this.sql.exec(upsert, namespace, name, site.node, JSON.stringify(site));
+  putNodeReplicas({ namespace, name }: PodName, onNode: NodeReplicas): void {
+    const upsert =
+      "INSERT INTO node_replicas VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET replicas = ?4";
+    this.sql.exec(upsert, namespace, name, onNode.node, JSON.stringify(onNode));
   }
 
-  removeSite({ namespace, name }: PodName, node: string): void {
-    this.sql.exec(`DELETE FROM sites WHERE ${BY_NAME} AND node = ?`, namespace, name, node);
+  removeNodeReplicas({ namespace, name }: PodName, node: string): void {
+    this.sql.exec(`DELETE FROM node_replicas WHERE ${BY_NAME} AND node = ?`, namespace, name, node);
   }
 
   remove({ namespace, name }: PodName): void {
-    for (const table of ["workloads", "progress", "sites"])
+    for (const table of ["workloads", "progress", "node_replicas"])
       this.sql.exec(`DELETE FROM ${table} WHERE ${BY_NAME}`, namespace, name);
   }
 

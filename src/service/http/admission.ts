@@ -79,7 +79,7 @@ export async function admitTo(
   manifests: Manifests,
   options: AdmitOptions,
 ): Promise<[200 | 201 | 202 | 409, Decision]> {
-  const pods = submittedBy(call.identity, manifests.workloads);
+  const pods = submittedBy(call.identity, manifests.templates);
   const settings = manifests.nodes.find(({ name }) => name === node);
   const admitted = await call
     .writes(node, options.dryRun || areNamed(pods))

@@ -3,7 +3,7 @@
 import { StatusError } from "../../core/errors";
 import type { Page } from "../../core/page";
 import type { Submission } from "../../core/pod/submission";
-import { describeWorkload, type Workload } from "../../core/pod/workload";
+import { describeTemplate, type PodTemplate } from "../../core/pod/template";
 import { toSubmissions } from "../../manifest/submissions";
 import type { Identity } from "./tokens";
 
@@ -30,16 +30,16 @@ export function inOwnNamespace<Item, After>(
 }
 
 /** The pods of a request. Those of a role that may not run code on any host are marked with it. */
-export function submittedBy(identity: Identity, workloads: readonly Workload[]): Submission[] {
+export function submittedBy(identity: Identity, templates: readonly PodTemplate[]): Submission[] {
   const { role } = identity;
-  for (const workload of workloads) {
-    requireOwnNamespace(identity, workload.namespace);
-    if (role === "ports" && workload.kind !== "PortClaim")
+  for (const template of templates) {
+    requireOwnNamespace(identity, template.namespace);
+    if (role === "ports" && template.kind !== "PortClaim")
       throw new StatusError(
         "Forbidden",
-        `the role ports may post only PortClaims, not ${describeWorkload(workload)}`,
+        `the role ports may post only PortClaims, not ${describeTemplate(template)}`,
       );
   }
-  const pods = toSubmissions(workloads);
+  const pods = toSubmissions(templates);
   return role === "node" || role === "ports" ? pods.map((pod) => ({ ...pod, author: role })) : pods;
 }

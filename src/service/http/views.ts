@@ -6,7 +6,7 @@ import { type Fields, fields, only } from "../../core/pick-fields";
 import { TIMINGS } from "../../core/timings";
 import { renderNode } from "../../protocol/render";
 import type { StoredNode, StoredPod, StoredWorkload } from "../../protocol/schemas";
-import { renderWorkload } from "../../workloads/wish";
+import { renderWorkload } from "../../workloads/spec";
 import type { WorkloadView } from "../../workloads/workloads";
 import type { Call } from "./route";
 

@@ -16,7 +16,7 @@ import { describeHold } from "../../core/rules/host-ports";
 import { TIMINGS } from "../../core/timings";
 import type { Claim, HeldPort } from "../../core/values";
 import type { Remote } from "../../placement/fleet";
-import { lackOfRoom } from "../../placement/guess";
+import { lackOfRoom } from "../../placement/simulated-node";
 import type { Changes } from "../../placement/view";
 import { tagOf } from "../../placement/view";
 import type { LedgerReads } from "../ledger/reads";

@@ -40,7 +40,7 @@ export class NodeTable {
     this.sql = openTables(storage, INDEX_MIGRATIONS);
   }
 
-  /** False if it is no news. A lower revision that was sent later comes from restored data. */
+  /** False if it is not newer than what is stored. A lower revision that was sent later comes from restored data. */
   put({ name, revision, sentAt, content }: Publication, rewrite: boolean): boolean {
     const texts = [content?.summary, content?.details, content?.held].map(
       (part) => JSON.stringify(part) ?? null,

@@ -49,7 +49,7 @@ export async function filter(
   let obstacles = await look();
   // Told that no node will do, a scheduler may set the pod aside for minutes.
   if (obstacles.every(Boolean) && obstacles.some((each) => each?.mayLift))
-    obstacles = await scheduler.wait(TIMINGS.extenderNews).then(look);
+    obstacles = await scheduler.wait(TIMINGS.extenderReleaseWait).then(look);
   const failed = new Map(
     zip(asked, obstacles).flatMap(([name, obstacle]) =>
       obstacle ? [[name, obstacle.message] as const] : [],

@@ -12,14 +12,14 @@ import {
   toAnswer,
   warningsOn,
 } from "../../manifest/kubernetes/admission-review";
-import { ticketOf } from "../../manifest/kubernetes/annotated-ports";
+import { placeholderOf } from "../../manifest/kubernetes/annotated-ports";
 import { nodeName } from "../../manifest/kubernetes/node";
 import { inGroups, shardOfPod } from "../../placement/shards";
-import type { ClusterPod } from "../directory/tables";
+import type { PendingPod } from "../directory/tables";
 import type { Env } from "../env";
 import { pendingOf, writesOf } from "../env";
 import { logRefusals } from "../log";
-import { asSubmission, toClusterPod } from "./cluster-pod";
+import { asSubmission, toPendingPod } from "./pending-pod";
 
 export async function review(
   env: Env,
@@ -30,7 +30,7 @@ export async function review(
   const { request } = where.parse(reviewSchema, value);
   const { pod: written, binding } = subjectOf(request, where.at("request", "object"));
   const warnings = warningsOn(request, false);
-  const pod = written && toClusterPod(written, request.uid);
+  const pod = written && toPendingPod(written, request.uid);
   const node = binding?.node ?? written?.spec?.nodeName;
   const created = pod?.claims.length ? [pod] : [];
   const dryRun = request.dryRun === true;
@@ -39,7 +39,7 @@ export async function review(
   const result = await guardOn(env, node, pods, {
     dryRun,
     audit,
-    ticket: ticketOf(written?.metadata.annotations),
+    placeholder: placeholderOf(written?.metadata.annotations),
   });
   return toAnswer(request, { refusal: refusalOf(result), warnings }, audit);
 }
@@ -48,7 +48,7 @@ export async function review(
 export async function guardOn(
   env: Env,
   name: string | null | undefined,
-  pods: readonly ClusterPod[],
+  pods: readonly PendingPod[],
   terms: GuardTerms,
 ): Promise<Result | undefined> {
   // Kubernetes does not check a binding's node name; no kubelet can have such a name.
@@ -64,7 +64,7 @@ export async function guardOn(
 
 export async function remember(
   env: Env,
-  pods: readonly ClusterPod[],
+  pods: readonly PendingPod[],
   certain: boolean,
 ): Promise<void> {
   await inGroups(pods, shardOfPod, (shard, group) =>

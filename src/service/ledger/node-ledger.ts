@@ -11,11 +11,11 @@ import type { Remembered } from "../index/node-table";
 import { type Answer, answer, type Invocation, invoke } from "../rpc/call";
 import { isUnderWay } from "../rpc/liveness";
 import { Alarm } from "../storage/alarm";
-import { Answers } from "../storage/answers";
 import type { LedgerLabel } from "../storage/data-folder";
 import { wipe } from "../storage/data-folder";
-import { News } from "./news";
-import { Outbox } from "./outbox";
+import { IdempotencyStore } from "../storage/idempotency";
+import { News } from "./commit-waiter";
+import { Publisher } from "./publisher";
 import { LedgerReads } from "./reads";
 import { SqlStore } from "./sql-store";
 import { type Caller, StoredLedger } from "./stored-ledger";
@@ -46,11 +46,11 @@ export class NodeLedger extends DurableObject<Env> {
     onCommit: (commit) => {
       this.#ringFor(commit.after);
       this.#outbox.noteCommit(commit);
-      this.#watchers.tell(commit);
-      this.#news.tell(commit);
+      this.#watchers.noteCommit(commit);
+      this.#news.noteCommit(commit);
     },
   });
-  readonly #outbox: Outbox = new Outbox(this.#stored, {
+  readonly #outbox: Publisher = new Publisher(this.#stored, {
     ...fleetOf(this.env),
     index: (shard) => indexOf(this.env, shard),
     workloads: (shard) => workloadsOf(this.env, shard, true),
@@ -58,7 +58,7 @@ export class NodeLedger extends DurableObject<Env> {
   });
 
   readonly #news = new News();
-  readonly #answers = new Answers(this.ctx.storage);
+  readonly #answers = new IdempotencyStore(this.ctx.storage);
   #knownToBeNew = false;
 
   read(caller: Caller, invocation: Invocation, tryId?: string): Promise<Answer<unknown>> {

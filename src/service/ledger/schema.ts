@@ -34,6 +34,8 @@ export const LEDGER_MIGRATIONS: Migrations = [
    UPDATE state SET value = json_set(value, '$.settings.unwatched', json('true'))
    WHERE key = 'node' AND CASE WHEN json_valid(value)
      THEN value ->> 'manifest' ->> '$.metadata.annotations."portledger/unwatched"' IN ('true', 1) END;`,
+  `UPDATE outbox SET release = json_remove(json_set(release, '$.replicas', release -> 'news'), '$.news')
+   WHERE release -> 'news' IS NOT NULL`,
 ];
 
 /** How much history a table has, kept up as it is written so that nothing needs counting. */

@@ -1,5 +1,5 @@
 import { groupBy } from "../../core/collections";
-import type { Sought } from "../../core/ledger/binding";
+import type { BindingRef } from "../../core/ledger/binding";
 import type { Change, Release } from "../../core/ledger/draft";
 import type { Host } from "../../core/ledger/host";
 import type { Ledger, LedgerMeta, NodeRecord } from "../../core/ledger/state";
@@ -117,7 +117,7 @@ export class SqlStore implements LedgerStore {
     return this.counters?.horizon ?? 0;
   }
 
-  untold(which: number | Sought): Release[] {
+  pending(which: number | BindingRef): Release[] {
     if (!this.counters) return [];
     const [rest, ...values] =
       typeof which === "number"
@@ -126,7 +126,7 @@ export class SqlStore implements LedgerStore {
     return parseAll(this.storage.sql.exec(`SELECT release FROM outbox ${rest}`, ...values));
   }
 
-  told(releases: readonly Release[]): void {
+  acknowledge(releases: readonly Release[]): void {
     for (const { uid, attempt } of releases)
       this.storage.sql.exec(`DELETE FROM outbox ${BY_ATTEMPT}`, uid, attempt.number);
   }

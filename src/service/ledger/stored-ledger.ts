@@ -1,5 +1,5 @@
 import { notFound, StatusError } from "../../core/errors";
-import type { Sought } from "../../core/ledger/binding";
+import type { BindingRef } from "../../core/ledger/binding";
 import { decide } from "../../core/ledger/decide";
 import type { Change, CommandContext, Draft, PodRow, Release } from "../../core/ledger/draft";
 import type { Run } from "../../core/ledger/resume";
@@ -36,8 +36,8 @@ export interface LedgerStore {
   /** Events up to this revision may be gone. */
   horizon(): number;
   /** Releases that the pod directory has yet to hear of: some of them, or that of one attempt. */
-  untold(which: number | Sought): Release[];
-  told(releases: readonly Release[]): void;
+  pending(which: number | BindingRef): Release[];
+  acknowledge(releases: readonly Release[]): void;
 }
 
 export interface Stored {

@@ -43,7 +43,7 @@ export class Watchers {
   }
 
   /** The platform holds these messages back until the commit is durable. */
-  tell({ before, after, events }: Commit): void {
+  noteCommit({ before, after, events }: Commit): void {
     let allowance = MESSAGES_PER_TURN;
     let messages: string[] | undefined;
     for (const socket of this.open()) {

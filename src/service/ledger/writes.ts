@@ -1,7 +1,13 @@
 import { own } from "../../core/json";
 import { admit } from "../../core/ledger/admit";
 import { warningsOfHold } from "../../core/ledger/behind";
-import { type Bound, bind, type Fate, resolve, type Sought } from "../../core/ledger/binding";
+import {
+  type BindingRef,
+  type BindOutcome,
+  type Bound,
+  bind,
+  resolve,
+} from "../../core/ledger/binding";
 import type { Draft, PodRow, Release } from "../../core/ledger/draft";
 import type { GuardTerms } from "../../core/ledger/guard";
 import { guard } from "../../core/ledger/guard";
@@ -23,8 +29,8 @@ import {
   requirePuttable,
   writeStatus,
 } from "../../core/ledger/pod-commands";
-import type { Order, Steered } from "../../core/ledger/replicas";
-import { steer } from "../../core/ledger/replicas";
+import type { NodeReply, ReplicaOrder } from "../../core/ledger/replicas";
+import { applyReplicaOrder } from "../../core/ledger/replicas";
 import { forgetReporter, type Report, report } from "../../core/ledger/report";
 import type { Restored } from "../../core/ledger/restore";
 import { type NodePart, restore } from "../../core/ledger/restore";
@@ -161,13 +167,13 @@ export class LedgerWrites {
     return this.stored.run((draft) => bind(draft, attempt, warned, placed)).answer;
   }
 
-  resolve(pods: Sought[]): Fate[] {
-    const untold = (pod: Sought): Release | undefined => this.stored.store.untold(pod)[0];
-    return this.stored.run((draft) => pods.map((pod) => resolve(draft, pod, untold))).answer;
+  resolve(pods: BindingRef[]): BindOutcome[] {
+    const pending = (pod: BindingRef): Release | undefined => this.stored.store.pending(pod)[0];
+    return this.stored.run((draft) => pods.map((pod) => resolve(draft, pod, pending))).answer;
   }
 
-  steer(order: Order): Steered {
-    return this.stored.run((draft) => steer(draft, order)).answer;
+  applyReplicaOrder(order: ReplicaOrder): NodeReply {
+    return this.stored.run((draft) => applyReplicaOrder(draft, order)).answer;
   }
 
   guard(pods: Submission[], terms: GuardTerms): Result | undefined {

@@ -9,7 +9,7 @@ import { hasLatelyFailed, noteFailure, Silence, whileAlive, whileUnderWay } from
 export type Answer<T> =
   { ok: true; value: T } | { ok: false; reason: StatusReason; message: string; causes: Cause[] };
 
-/** A method of the service that an object runs, and its arguments. With an `id`, see `Answers`. */
+/** A method of the service that an object runs, and its arguments. With an `id`, see `IdempotencyStore`. */
 export type Invocation = [method: string, args: unknown[], id?: string];
 
 /** `work` starts at once, and so decides before anything is awaited. */

@@ -7,14 +7,14 @@ import { toDecision } from "../../../core/pod/result";
 import { plural } from "../../../core/text";
 import { decisionSchema } from "../../../core/values";
 import { reviewSchema, verdictSchema } from "../../../manifest/kubernetes/admission-review";
-import { ticketOf } from "../../../manifest/kubernetes/annotated-ports";
+import { placeholderOf } from "../../../manifest/kubernetes/annotated-ports";
 import type { ExistingPod } from "../../../manifest/kubernetes/existing-pod";
 import { existingPodSchema } from "../../../manifest/kubernetes/existing-pod";
 import { success } from "../../../protocol/render";
 import { successSchema } from "../../../protocol/schemas";
-import type { ClusterPod } from "../../directory/tables";
-import { toClusterPod } from "../../kubernetes/cluster-pod";
+import type { PendingPod } from "../../directory/tables";
 import { filter, filteredSchema, filterSchema } from "../../kubernetes/extender";
+import { toPendingPod } from "../../kubernetes/pending-pod";
 import { guardOn, remember, review } from "../../kubernetes/webhook";
 import { oneDocument } from "../body";
 import { ANY_OPTIONS, option } from "../options";
@@ -31,9 +31,9 @@ function asExtenderError({ reason, message }: StatusError, request: Request): Re
   return Response.json({ Error: `${reason}: ${message}` });
 }
 
-function identified(pod: ExistingPod, where: Location, mayPick = false): ClusterPod {
+function identified(pod: ExistingPod, where: Location, mayPick = false): PendingPod {
   if (!pod.metadata.uid) throw where.missing("metadata", "uid");
-  return toClusterPod(pod, pod.metadata.uid, mayPick);
+  return toPendingPod(pod, pod.metadata.uid, mayPick);
 }
 
 function webhook(mode: "validate" | "audit", summary: string): Route {
@@ -63,9 +63,9 @@ export const kubernetesRoutes = [
     async handle({ env, query: { pick, ...terms }, body: { value, where } }) {
       const written = where.parse(existingPodSchema, value);
       const pod = identified(written, where, pick);
-      const ticket = ticketOf(written.metadata.annotations);
+      const placeholder = placeholderOf(written.metadata.annotations);
       const pods = pod.claims.length > 0 || pod.picks?.length ? [pod] : [];
-      const result = await guardOn(env, written.spec?.nodeName, pods, { ...terms, ticket });
+      const result = await guardOn(env, written.spec?.nodeName, pods, { ...terms, placeholder });
       return [200, toDecision(result ? [result] : [])];
     },
   }),

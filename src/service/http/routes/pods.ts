@@ -87,11 +87,11 @@ export const podRoutes = [
     },
     async handle(call) {
       const { node, ...name } = call.params;
-      const { workloads, warnings } = readBody(call.body, { namespace: name.namespace });
-      const [pod, ...others] = submittedBy(call.identity, workloads);
+      const { templates, warnings } = readBody(call.body, { namespace: name.namespace });
+      const [pod, ...others] = submittedBy(call.identity, templates);
       if (!pod || others.length > 0) throw badRequest("PUT takes exactly one pod");
       requireSameName({ ...pod, name: pod.generateName ? `${pod.name}*` : pod.name }, name);
-      const { uid, resourceVersion } = workloads[0] ?? {};
+      const { uid, resourceVersion } = templates[0] ?? {};
       const options = { ...call.query, replace: true, uid, resourceVersion };
       const done = await call.writes(node).putPod(pod, options);
       if (done.row) {

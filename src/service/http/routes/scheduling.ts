@@ -9,7 +9,7 @@ import { requireMayChange } from "../../../core/pod/origin";
 import { isFinished, keyOf, type PodName } from "../../../core/pod/record";
 import { toDecision } from "../../../core/pod/result";
 import type { Submission } from "../../../core/pod/submission";
-import type { Workload } from "../../../core/pod/workload";
+import type { PodTemplate } from "../../../core/pod/template";
 import { type Decision, decisionSchema, type Result, statusSchema } from "../../../core/values";
 import { bindingSchema } from "../../../manifest/kubernetes/binding";
 import { preconditionsOf } from "../../../manifest/kubernetes/pod";
@@ -50,14 +50,14 @@ function shardFor(env: Env, pod: PodName, repeatable = false): Remote<Directory>
   return directoryOf(env, shardOfPod(pod), repeatable);
 }
 
-function unboundPods(identity: Identity, workloads: readonly Workload[]): Submission[] {
-  for (const { replication, phase, where } of workloads) {
+function unboundPods(identity: Identity, templates: readonly PodTemplate[]): Submission[] {
+  for (const { replication, phase, where } of templates) {
     if (replication === "everyNode")
       throw where.at("kind").invalid("runs on every node; post it to each, as apply -l does");
     if (isFinished(phase))
       throw where.at("status", "phase").invalid("says that the pod has ended, so it needs no node");
   }
-  return submittedBy(identity, workloads);
+  return submittedBy(identity, templates);
 }
 
 function answerWith(results: Result[], warnings?: string[]): [201 | 409, Decision] {
@@ -77,7 +77,7 @@ export const schedulingRoutes = [
       201: ["The pod, or a list of several", podOrList],
     },
     async handle({ query, body, env, identity }) {
-      const asked = unboundPods(identity, readBody(body, query).workloads);
+      const asked = unboundPods(identity, readBody(body, query).templates);
       const { pods, created } = await createPods(fleetOf(env), asked, query);
       return [
         created ? 201 : 200,
@@ -193,7 +193,7 @@ export const schedulingRoutes = [
       const changed = assumed.flatMap(({ content }) => content?.summary ?? []);
       const results = await createAndPlace(
         fleetOf(env),
-        unboundPods(identity, manifests.workloads.map(withUnjudged)),
+        unboundPods(identity, manifests.templates.map(withUnjudged)),
         query,
         changed,
       );

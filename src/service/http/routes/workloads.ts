@@ -7,7 +7,7 @@ import { mapPage } from "../../../core/page";
 import { without } from "../../../core/pick-fields";
 import type { PodName } from "../../../core/pod/record";
 import type { Submission } from "../../../core/pod/submission";
-import { versionInName } from "../../../core/pod/workload";
+import { versionInName } from "../../../core/pod/template";
 import { orNothing } from "../../../manifest/kubernetes/annotated-ports";
 import {
   patienceOf,
@@ -22,8 +22,8 @@ import { mergedPage, shardOfPod } from "../../../placement/shards";
 import { readFleet } from "../../../placement/survey";
 import { toList } from "../../../protocol/render";
 import { storedWorkloadSchema, workloadListSchema } from "../../../protocol/schemas";
-import type { Wish } from "../../../workloads/record";
-import { renderWorkload, toWish } from "../../../workloads/wish";
+import type { WorkloadSpec } from "../../../workloads/record";
+import { renderWorkload, toWorkloadSpec } from "../../../workloads/spec";
 import type { Workloads, WorkloadView } from "../../../workloads/workloads";
 import type { Env } from "../../env";
 import { fleetOf, workloadsOf } from "../../env";
@@ -48,9 +48,12 @@ function shardFor(env: Env, name: PodName, repeatable?: boolean): Remote<Workloa
 }
 
 /** With the `fault` that keeps it from being taken, unless it is stored like that already. */
-function readWish(body: Document[], name: PodName): { wish: Wish; fault?: StatusError } {
+function readWorkloadSpec(
+  body: Document[],
+  name: PodName,
+): { wanted: WorkloadSpec; fault?: StatusError } {
   const {
-    workloads: [first, ...others],
+    templates: [first, ...others],
     documents: [written = {}],
   } = readBody(body, { namespace: name.namespace });
   if (!first || others.length > 0) throw badRequest("PUT takes exactly one workload");
@@ -62,7 +65,10 @@ function readWish(body: Document[], name: PodName): { wish: Wish; fault?: Status
     "workload",
   );
   const [pod] = toSubmissions([{ ...workload, replicas: 1 }]) as [Submission];
-  const wish = toWish(workload, pod, written, { policy, patienceMs: patienceOf(workload) });
+  const wanted = toWorkloadSpec(workload, pod, written, {
+    policy,
+    patienceMs: patienceOf(workload),
+  });
   let fault: StatusError | undefined;
   orNothing(
     () => requireKeepable(workload, written.spec),
@@ -70,19 +76,23 @@ function readWish(body: Document[], name: PodName): { wish: Wish; fault?: Status
       fault = error;
     },
   );
-  return { wish, fault };
+  return { wanted, fault };
 }
 
 /** A stored workload can always be scaled, whatever would be said of it if it were new. */
-async function requireOnlyScaled(env: Env, wish: Wish, fault: StatusError): Promise<void> {
-  const known = await shardFor(env, wish, true)
-    .get({ namespace: wish.namespace, name: wish.name })
+async function requireOnlyScaled(
+  env: Env,
+  wanted: WorkloadSpec,
+  fault: StatusError,
+): Promise<void> {
+  const known = await shardFor(env, wanted, true)
+    .get({ namespace: wanted.namespace, name: wanted.name })
     .catch(() => undefined);
   const apartFromCount = (manifest: string): string =>
     canonicalJson(without(JSON.parse(manifest).spec, "replicas"));
   if (
-    known?.workload.versions[0].id !== wish.version.id ||
-    apartFromCount(known.workload.manifest) !== apartFromCount(wish.manifest)
+    known?.workload.versions[0].id !== wanted.version.id ||
+    apartFromCount(known.workload.manifest) !== apartFromCount(wanted.manifest)
   )
     throw fault;
 }
@@ -90,11 +100,11 @@ async function requireOnlyScaled(env: Env, wish: Wish, fault: StatusError): Prom
 const MOST_NODES_TOLD = 5;
 
 /** A warning for each node that stays Behind once this workload has adopted its replicas. */
-async function nodesBehind(env: Env, wish: Wish): Promise<string[]> {
+async function nodesBehind(env: Env, wanted: WorkloadSpec): Promise<string[]> {
   const { nodes } = await readFleet(fleetOf(env));
   return nodes
     .flatMap(({ name, strays = [] }) => {
-      const left = strays.filter((stray) => versionInName(wish, stray) !== wish.version.id);
+      const left = strays.filter((stray) => versionInName(wanted, stray) !== wanted.version.id);
       return left.length > 0 ? describeBehind(name, left) : [];
     })
     .slice(0, MOST_NODES_TOLD);
@@ -144,20 +154,20 @@ export const workloadRoutes = [
     body: MANIFESTS,
     answers: { ...THE_WORKLOAD, 201: ["The workload, created", storedWorkloadSchema] },
     async handle({ params, query, body, env }) {
-      const { wish, fault } = readWish(body, params);
-      if (fault) await requireOnlyScaled(env, wish, fault);
-      const uid = agreeing("uid", query.uid, wish.uid);
+      const { wanted, fault } = readWorkloadSpec(body, params);
+      if (fault) await requireOnlyScaled(env, wanted, fault);
+      const uid = agreeing("uid", query.uid, wanted.uid);
       const resourceVersion = agreeing(
         "resourceVersion",
         query.resourceVersion,
-        wish.resourceVersion,
+        wanted.resourceVersion,
       );
       const shown = await shardFor(env, params, query.dryRun || !resourceVersion).put(
-        { ...wish, uid, resourceVersion },
+        { ...wanted, uid, resourceVersion },
         query.dryRun,
       );
       const { status, ...stored } = renderWorkload(shown);
-      const warnings = [...(status.warnings ?? []), ...(await nodesBehind(env, wish))];
+      const warnings = [...(status.warnings ?? []), ...(await nodesBehind(env, wanted))];
       const told = { ...status, warnings: warnings.length > 0 ? warnings : undefined };
       return [shown.created ? 201 : 200, { ...stored, status: told }];
     },

@@ -4,7 +4,7 @@ import { plural } from "../core/text";
 import { log } from "../host/log";
 import { MIRROR_ANNOTATION } from "../manifest/kubernetes/existing-pod";
 import { PORTS_ANNOTATION } from "../manifest/kubernetes/pod-schema";
-import type { Subscriber } from "./follower";
+import type { Subscriber } from "./informer";
 import type { KubePod } from "./pods";
 import { annotated, trim, trimAsCreated, wantsPorts } from "./pods";
 
@@ -13,7 +13,7 @@ export const UNBOUND = "";
 
 const MOST_STILLBORN = 1_000;
 
-export class Cluster implements Subscriber<KubePod> {
+export class PodCache implements Subscriber<KubePod> {
   private readonly byUid = new Map<string, KubePod>();
   private readonly byNode = new Map<string, Set<string>>();
   /** By uid: the nodes on which a pod may have a lease that no report has confirmed. */

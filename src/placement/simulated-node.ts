@@ -71,7 +71,7 @@ export function withLoads(node: Summary, loads: readonly Load[]): Summary {
 }
 
 /** A node as a summary shows it, which pods can be tried on and added to. */
-export class Guess {
+export class SimulatedNode {
   private occupancy: Occupancy;
   private serial = 0;
   private readonly floors: Floors = new Map();

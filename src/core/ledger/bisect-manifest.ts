@@ -23,7 +23,7 @@ export function hasVoided(pod: PodRecord): boolean {
 }
 
 /** After a report of all the pods that the host had at `observedAt`. */
-export function checkTaken(draft: Draft, observedAt: number): void {
+export function bisectManifest(draft: Draft, observedAt: number): void {
   // While the kubelet gets no list, no pod can be why it takes none.
   if (whyHeldBack(draft.ledger)) return;
   const unlisted = livePods(draft.ledger).filter(

@@ -2,7 +2,7 @@ import { spend } from "../core/budget";
 import type { Reservation } from "../core/node";
 import { fileReservations, tally } from "../core/occupancy";
 import type { Demand } from "../core/pod/demand";
-import type { Listener, Owner, Tenant } from "../core/pod/holder";
+import type { HoldingPod, Listener, Owner } from "../core/pod/holder";
 import { claimsOf } from "../core/pod/record";
 import { mergeClaims } from "../core/ports/claim";
 import type { Floors } from "../core/ports/pick";
@@ -31,7 +31,7 @@ interface HostState {
 }
 
 /** The nodes of one check. They only ever fill up, which lets searches remember their place. */
-export class Cluster {
+export class Scheduler {
   private readonly named = new Map<string | undefined, Host>();
   private readonly states = new Map<Host, HostState>();
   private readonly kinds: HostKinds;
@@ -84,7 +84,7 @@ export class Cluster {
     return judge(this.candidate(demand, host, this.effort), host.occupancy);
   }
 
-  hold(pod: Tenant, host: Host): void {
+  hold(pod: HoldingPod, host: Host): void {
     const state = this.states.get(host);
     if (state?.standIn?.add(pod) === false) return;
     host.occupancy = tally(host.occupancy, pod, 1);

@@ -6,19 +6,19 @@ import { canonicalJson } from "../core/json";
 import { LIMITS } from "../core/limits";
 import { fields, only, without } from "../core/pick-fields";
 import type { Submission } from "../core/pod/submission";
-import type { Workload } from "../core/pod/workload";
+import type { PodTemplate } from "../core/pod/template";
 import { byteLength, timestamp } from "../core/text";
 import type { StoredWorkload, WorkloadStatus } from "../protocol/schemas";
-import type { Version, Wish } from "./record";
+import type { Version, WorkloadSpec } from "./record";
 import type { WorkloadView } from "./workloads";
 
 /** `pod` is one replica of `workload`, and `written` its document. */
-export function toWish(
-  workload: Workload,
+export function toWorkloadSpec(
+  workload: PodTemplate,
   pod: Submission,
   written: JsonObject,
-  terms: Pick<Wish, "policy"> & Pick<Version, "patienceMs">,
-): Wish {
+  terms: Pick<WorkloadSpec, "policy"> & Pick<Version, "patienceMs">,
+): WorkloadSpec {
   const { kind, namespace, name, uid, resourceVersion, replicas, where } = workload;
   if (pod.unservable)
     throw where.at("spec", "template").invalid(`a kubelet would refuse it: ${pod.unservable}`);

@@ -1,14 +1,14 @@
 import * as z from "zod";
 import type { Submission } from "../../core/pod/submission";
-import { ownerOf } from "../../core/pod/workload";
+import { ownerOf } from "../../core/pod/template";
 import { claimsOfExisting, type ExistingPod } from "../../manifest/kubernetes/existing-pod";
-import type { ClusterPod } from "../directory/tables";
+import type { PendingPod } from "../directory/tables";
 
 const ownersSchema = z.array(
   z.looseObject({ kind: z.string(), name: z.string(), controller: z.boolean().nullish() }),
 );
 
-export function toClusterPod(pod: ExistingPod, fallbackUid: string, mayPick = false): ClusterPod {
+export function toPendingPod(pod: ExistingPod, fallbackUid: string, mayPick = false): PendingPod {
   const { claims, implied, picks } = claimsOfExisting(pod);
   const { name, namespace, uid, ownerReferences, generateName } = pod.metadata;
   const controller = ownersSchema.safeParse(ownerReferences).data?.find((each) => each.controller);
@@ -25,7 +25,7 @@ export function toClusterPod(pod: ExistingPod, fallbackUid: string, mayPick = fa
 
 const MANIFEST = '{"spec":{"containers":[]}}';
 
-export function asSubmission({ claims, implied, picks = [], ...pod }: ClusterPod): Submission {
+export function asSubmission({ claims, implied, picks = [], ...pod }: PendingPod): Submission {
   const demand = { claims, implied, picks, resources: {} };
   const content = {
     manifest: MANIFEST,

@@ -8,7 +8,7 @@ import type { Demand } from "./demand";
 import type { PodName } from "./record";
 
 /** A pod as written: itself, or a template and how many pods it makes. Every reader produces these. */
-export interface Workload extends PodName {
+export interface PodTemplate extends PodName {
   /** As written: `Pod`, `Deployment`, `Service` for Compose, ... */
   kind: string;
   generateName?: boolean;
@@ -70,7 +70,10 @@ export function amountOf(
 }
 
 /** Whatever in the input asks for ports. */
-export type Claimant = Pick<Workload, "kind" | "namespace" | "name" | "where" | "claimLocations">;
+export type Claimant = Pick<
+  PodTemplate,
+  "kind" | "namespace" | "name" | "where" | "claimLocations"
+>;
 
 export const LONGEST_NAME = 253;
 
@@ -83,25 +86,25 @@ export function replicaPrefix({ name }: PodName): string {
   return `${name.slice(0, 46).replace(/[.-]+$/, "")}-`;
 }
 
-/** Undefined unless `pod` is named as a replica of `workload` is. */
-export function versionInName(workload: PodName, pod: PodName): string | undefined {
-  const prefix = replicaPrefix(workload);
-  if (pod.namespace !== workload.namespace || !pod.name.startsWith(prefix)) return undefined;
+/** Undefined unless `pod` is named as a replica of `template` is. */
+export function versionInName(template: PodName, pod: PodName): string | undefined {
+  const prefix = replicaPrefix(template);
+  if (pod.namespace !== template.namespace || !pod.name.startsWith(prefix)) return undefined;
   return /^([\da-f]{10})-[a-z\d]{5}$/.exec(pod.name.slice(prefix.length))?.[1];
 }
 
 /** Scaling up or down renames none of the pods that stay. */
-export function replicaNames(workload: Workload): string[] {
-  const { replication, replicas, podName, firstOrdinal = 0 } = workload;
-  requireWithin(`replicas of ${describeWorkload(workload)}`, replicas, LIMITS.podsPerRequest);
+export function replicaNames(template: PodTemplate): string[] {
+  const { replication, replicas, podName, firstOrdinal = 0 } = template;
+  requireWithin(`replicas of ${describeTemplate(template)}`, replicas, LIMITS.podsPerRequest);
   return Array.from({ length: replicas }, (_, index) => {
-    if (replication === "spread" && !workload.generateName)
+    if (replication === "spread" && !template.generateName)
       return suffixed(podName, `${firstOrdinal + index}`);
-    return index === 0 || workload.generateName ? podName : suffixed(podName, `${index + 1}`);
+    return index === 0 || template.generateName ? podName : suffixed(podName, `${index + 1}`);
   });
 }
 
-export function describeWorkload({ kind, namespace, name }: Claimant): string {
+export function describeTemplate({ kind, namespace, name }: Claimant): string {
   return `${kind} ${namespace}/${name}`;
 }
 
@@ -117,7 +120,7 @@ export function requireRequestWithin(pods: number, claims: number, offline = fal
 
 /** Its controller, else its name or prefix: refusals of one owner fold into one event. */
 export function ownerOf(
-  pod: Pick<Workload, "controller" | "kind" | "name">,
+  pod: Pick<PodTemplate, "controller" | "kind" | "name">,
   prefix: unknown,
 ): string {
   const { kind, name } = pod.controller ?? pod;

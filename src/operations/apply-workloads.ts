@@ -5,8 +5,8 @@ import { collect } from "../client/client";
 import { groupBy, zip } from "../core/collections";
 import type { JsonObject } from "../core/json";
 import { keyOf } from "../core/pod/record";
-import type { Workload } from "../core/pod/workload";
-import { versionInName } from "../core/pod/workload";
+import type { PodTemplate } from "../core/pod/template";
+import { versionInName } from "../core/pod/template";
 import { complain, EXIT, print, printable, printJson } from "../host/terminal";
 import { readPolicy } from "../manifest/kubernetes/policy";
 import { repeatedName } from "../manifest/names";
@@ -23,12 +23,12 @@ interface KeepFlags {
 }
 
 /** Each with its document. All are read before any is sent, so that a mistake changes nothing. */
-export function keptIn({ workloads, documents }: Manifests): [Workload, JsonObject][] {
-  const kept = zip(workloads, documents).map(([workload, document]): [Workload, JsonObject] => {
+export function keptIn({ templates, documents }: Manifests): [PodTemplate, JsonObject][] {
+  const kept = zip(templates, documents).map(([workload, document]): [PodTemplate, JsonObject] => {
     readPolicy(workload, document.spec);
     return [workload, document];
   });
-  for (const [first, second] of groupBy(workloads, keyOf).values())
+  for (const [first, second] of groupBy(templates, keyOf).values())
     if (first && second) throw repeatedName(second, keyOf(second), first);
   return kept;
 }
@@ -36,7 +36,7 @@ export function keptIn({ workloads, documents }: Manifests): [Workload, JsonObje
 /** Where data was lost, the count that `scale` had set went with it, and the hosts still show it. */
 async function countOf(
   client: Client,
-  workload: Workload,
+  workload: PodTemplate,
   current: StoredWorkload | undefined,
 ): Promise<number | undefined> {
   if (workload.kind === "DaemonSet") return undefined;
@@ -49,11 +49,11 @@ async function countOf(
 
 export async function keep(
   client: Client,
-  kept: readonly [Workload, JsonObject][],
+  kept: readonly [PodTemplate, JsonObject][],
   flags: KeepFlags,
 ): Promise<number> {
   const put = async (
-    [workload, document]: [Workload, JsonObject],
+    [workload, document]: [PodTemplate, JsonObject],
     dryRun?: boolean,
   ): Promise<[StoredWorkload, string]> => {
     const current = await client.getWorkload(workload).catch(unlessMissing);

@@ -14,9 +14,9 @@ const RELEASES_PER_ROUND = 2_000;
 /** A node with so many commits in one summary sends the next one later. */
 const BUSY_COMMITS = 8;
 
-export interface OutboxWorld extends Pick<PlacingFleet, "now" | "random" | "directory"> {
+export interface PublisherWorld extends Pick<PlacingFleet, "now" | "random" | "directory"> {
   index(shard: number): { publish(publication: Publication): Promise<void> };
-  workloads(shard: number): Pick<Remote<Workloads>, "heard">;
+  workloads(shard: number): Pick<Remote<Workloads>, "replicasChanged">;
   ringBy(time: number): void;
 }
 
@@ -24,7 +24,7 @@ export interface OutboxWorld extends Pick<PlacingFleet, "now" | "random" | "dire
  * Tells the other objects of a ledger's changes, after the answer has gone. The alarm is stored with
  * each commit that leaves something to tell, so a crash loses nothing: it only repeats a message.
  */
-export class Outbox {
+export class Publisher {
   private published: number | undefined;
   private changedAt: number | undefined;
   private commits = 0;
@@ -32,7 +32,7 @@ export class Outbox {
 
   constructor(
     private readonly stored: StoredLedger,
-    private readonly world: OutboxWorld,
+    private readonly world: PublisherWorld,
   ) {}
 
   noteCommit({ before, after, changes }: Commit): void {
@@ -85,14 +85,17 @@ export class Outbox {
 
   private async tellDirectory(): Promise<void> {
     const { ledger, store } = this.stored;
-    const releases = store.untold(RELEASES_PER_ROUND);
+    const releases = store.pending(RELEASES_PER_ROUND);
     const shardOfRelease = ({ attempt }: Release): number => attempt.shard;
     await inGroups(releases, shardOfRelease, async (shard, group) => {
       const { name = "" } = ledger.stated;
-      const [news, pods] = [group.filter((each) => each.news), group.filter((each) => !each.news)];
+      const [replicas, pods] = [
+        group.filter((each) => each.replicas),
+        group.filter((each) => !each.replicas),
+      ];
       if (pods.length > 0) await this.world.directory(shard).released(name, pods);
-      if (news.length > 0) await this.world.workloads(shard).heard(name, news);
-      store.told(group);
+      if (replicas.length > 0) await this.world.workloads(shard).replicasChanged(name, replicas);
+      store.acknowledge(group);
     });
     if (releases.length === RELEASES_PER_ROUND) this.world.ringBy(this.world.now());
   }

@@ -9,7 +9,7 @@ import type { Commit } from "./stored-ledger";
 export class News {
   private readonly waiting = new Set<() => void>();
 
-  tell({ changes }: Commit): void {
+  noteCommit({ changes }: Commit): void {
     if (!changes.some(({ kind }) => kind === "podRemoved" || kind === "nodeRemoved")) return;
     for (const wake of this.waiting) wake();
   }
@@ -21,7 +21,7 @@ export class News {
     const timer = setTimeout(() => {
       patient = false;
       wake();
-    }, TIMINGS.news);
+    }, TIMINGS.releaseWait);
     this.waiting.add(listener);
     try {
       for (;;) {
@@ -32,7 +32,7 @@ export class News {
         try {
           return await decide(patient);
         } catch (error) {
-          if (!hasCause(error, "NewsDue")) throw error;
+          if (!hasCause(error, "ReleaseExpected")) throw error;
         }
         await news;
       }

@@ -10,7 +10,7 @@ const AT_ONCE = 16;
 const PROBE_MS = 500;
 const BAD_NODE_MS = 5_000;
 
-export class Outbox {
+export class WorkQueue {
   /** Changes go before heartbeats. */
   private readonly due = { urgent: new Set<string>(), routine: new Set<string>() };
   private readonly underWay = new Map<string, Promise<void>>();

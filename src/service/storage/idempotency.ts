@@ -8,11 +8,11 @@ import { LIMITS } from "../../core/limits";
 const KEPT_MS = 60_000;
 
 /** It sorts by time. */
-export function newCallId(): string {
+export function newIdempotencyKey(): string {
   return `${Date.now()} ${crypto.randomUUID()}`;
 }
 
-export class Answers {
+export class IdempotencyStore {
   constructor(private readonly storage: DurableObjectStorage) {}
 
   /** `hasWritten` spares the row where `work` has changed nothing. Without an id, it just runs. */

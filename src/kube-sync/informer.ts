@@ -17,7 +17,7 @@ const PAGE = "500";
 const RETRY_MS = 1_000;
 const FORBIDDEN_RETRY_MS = 60_000;
 
-export class Follower<Item extends KubeObject> {
+export class Informer<Item extends KubeObject> {
   /** How far the subscriber has been told. Empty before the first list. */
   version = "";
   private mustList = true;

@@ -9,16 +9,16 @@ import { claimCount } from "../core/pod/demand";
 import type { Rejection } from "../core/pod/record";
 import { TIMINGS } from "../core/timings";
 import type { Option } from "../placement/choose";
-import type { Shape } from "../placement/guess";
-import type { KeptWorkload, Progress, Site, Version } from "./record";
-import { holdUp } from "./record";
+import type { Shape } from "../placement/simulated-node";
+import type { NodeReplicas, Progress, Version, WorkloadRecord } from "./record";
+import { activeBackoff } from "./record";
 import type { StrayReplica } from "./strays";
 
 /** All that a plan goes by. */
-export interface Situation {
-  workload: KeptWorkload;
+export interface PlanInput {
+  workload: WorkloadRecord;
   progress: Progress;
-  sites: readonly Site[];
+  nodeReplicas: readonly NodeReplicas[];
   /** The fleet view. Absent until a plan has asked for it. */
   nodes?: readonly Option[];
   strays: readonly StrayReplica[];
@@ -27,7 +27,7 @@ export interface Situation {
   now: number;
 }
 
-export interface Member extends Replica {
+export interface ReplicaState extends Replica {
   node: string;
   current: boolean;
   ready: boolean;
@@ -51,11 +51,11 @@ export interface Start {
 }
 
 /** What a workload's own plan decides. */
-export interface Moves {
+export interface Actions {
   desired: number;
   minimum: number;
   start: Start[];
-  stop: Member[];
+  stop: ReplicaState[];
   /** It has replicas to start, and was given no view. */
   needsNodes?: boolean;
   /** Why a replica that it lacks has no node. */
@@ -64,49 +64,49 @@ export interface Moves {
   misplaced?: number;
 }
 
-export function isUnsure({ pending, failingSince }: Site): boolean {
+export function isUnsure({ pending, failingSince }: NodeReplicas): boolean {
   return pending !== undefined || failingSince !== undefined;
 }
 
 /** An order to stop a replica there may be lost, or be turned down. */
-export function cannotStop(site: Site): boolean {
-  return isUnsure(site) || site.held === true;
+export function cannotStop(onNode: NodeReplicas): boolean {
+  return isUnsure(onNode) || onNode.held === true;
 }
 
 /** When a silent node's replicas are given up. No time counts in which the fault may have been ours. */
-export function givenUpAt(
-  { silentSince, resumedAt = 0 }: Site,
+export function lostAfter(
+  { silentSince, resumedAt = 0 }: NodeReplicas,
   { patienceMs }: Version,
-  { outage }: Situation,
+  { outage }: PlanInput,
 ): number {
   if (silentSince === undefined || patienceMs === undefined) return Number.POSITIVE_INFINITY;
   return Math.max(silentSince, resumedAt + TIMINGS.silence, excusedUntil(outage)) + patienceMs;
 }
 
-export function census(situation: Situation): Member[] {
+export function listReplicas(input: PlanInput): ReplicaState[] {
   const {
     workload: { versions, policy },
-    sites,
+    nodeReplicas,
     now,
-  } = situation;
-  const justBack = sites.flatMap(({ absence, replicas }) =>
+  } = input;
+  const justBack = nodeReplicas.flatMap(({ absence, replicas }) =>
     absence && replicas.length > 0 && now - absence.until < TIMINGS.silence ? absence.since : [],
   );
   const awaySince = justBack.reduce((a, b) => Math.min(a, b), Number.POSITIVE_INFINITY);
-  return sites.flatMap((site) =>
-    site.replicas.map((replica): Member => {
+  return nodeReplicas.flatMap((onNode) =>
+    onNode.replicas.map((replica): ReplicaState => {
       const version = versions.find(({ id }) => id === replica.version) ?? versions[0];
-      const lostAt = site.silent ? givenUpAt(site, version, situation) : undefined;
+      const lostAt = onNode.silent ? lostAfter(onNode, version, input) : undefined;
       const unknown =
-        site.silent === true ||
-        isUnsure(site) ||
+        onNode.silent === true ||
+        isUnsure(onNode) ||
         (replica.unseen === true && replica.readySince === undefined);
       const readySince = unknown ? undefined : replica.readySince;
       const availableAt =
         readySince === undefined ? undefined : readySince + 1000 * policy.minReadySeconds;
       return {
         ...replica,
-        node: site.node,
+        node: onNode.node,
         current: replica.version === versions[0].id,
         ready: readySince !== undefined,
         // The node's clock may be a little ahead of this one.
@@ -114,7 +114,7 @@ export function census(situation: Situation): Member[] {
           availableAt !== undefined && (availableAt <= now || policy.minReadySeconds === 0),
         unknown,
         lost: lostAt !== undefined && lostAt <= now,
-        draining: site.draining === true,
+        draining: onNode.draining === true,
         standsIn: replica.since > awaySince,
         changesAt: lostAt ?? availableAt,
       };
@@ -127,10 +127,12 @@ export function countOf<Item>(items: readonly Item[], test: (item: Item) => unkn
 }
 
 /** For placement, with the nodes that it has to pass over for now. */
-export function shapeOf({ id, pod }: Version, { sites, now }: Situation): Shape {
-  const barred = sites.flatMap((site) => {
-    const reason = isUnsure(site) ? "NodeUnavailable" : holdUp(site.setbacks, id, now)?.reason;
-    return reason ? [[site.node, [reason]]] : [];
+export function shapeOf({ id, pod }: Version, { nodeReplicas, now }: PlanInput): Shape {
+  const barred = nodeReplicas.flatMap((onNode) => {
+    const reason = isUnsure(onNode)
+      ? "NodeUnavailable"
+      : activeBackoff(onNode.backoffs, id, now)?.reason;
+    return reason ? [[onNode.node, [reason]]] : [];
   });
   return {
     demand: pod.demand,
