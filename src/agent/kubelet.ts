@@ -1,7 +1,6 @@
 import { readFileSync } from "node:fs";
 import { zip } from "../core/collections";
-import type { JsonObject } from "../core/json";
-import { isObject, objectsIn } from "../core/json";
+import { isObject, type JsonObject, objectsIn } from "../core/json";
 import { fields, only } from "../core/pick-fields";
 import { FILE_SOURCE, URL_SOURCE } from "../core/pod/origin";
 import { portVariable } from "../core/ports/claim";

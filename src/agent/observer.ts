@@ -10,8 +10,7 @@ import { reasonOf } from "../host/terminal";
 import { allocatableOf, hostAddress } from "./capacity";
 import { readKubelet, readKubeletConfig } from "./kubelet";
 import { podsWithProcesses } from "./pod-processes";
-import type { Processes } from "./stopping";
-import { type HostPod, lastReported, withStopping } from "./stopping";
+import { type HostPod, lastReported, type Processes, withStopping } from "./stopping";
 
 export interface ObserverFlags {
   kubelet?: string;

@@ -1,8 +1,7 @@
 // `podman kube play` reads a pod differently from a kubelet. It has no namespaces, and version 4.3
 // publishes a container port that names no host port. What is changed here means the same to a kubelet.
 
-import type { JsonObject } from "../core/json";
-import { isObject } from "../core/json";
+import { isObject, type JsonObject } from "../core/json";
 import type { PodName } from "../core/pod/record";
 import { suffixed } from "../core/pod/template";
 import type { StaticPod } from "../protocol/static-pod";

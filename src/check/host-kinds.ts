@@ -1,8 +1,7 @@
 import { spend } from "../core/budget";
 import { groupBy } from "../core/collections";
 import type { NodeSettings } from "../core/node";
-import type { Occupancy } from "../core/occupancy";
-import { emptyNode } from "../core/occupancy";
+import { emptyNode, type Occupancy } from "../core/occupancy";
 import type { Demand } from "../core/pod/demand";
 import type { HoldingPod } from "../core/pod/holder";
 import type { Requirement } from "../core/selectors";

@@ -6,8 +6,7 @@ import { holderName } from "../core/pod/holder";
 import { keyOf } from "../core/pod/record";
 import type { Claimant } from "../core/pod/template";
 import { overlap } from "../core/ports/claim";
-import type { NodePorts } from "../core/ports/node-ports";
-import { reservationName } from "../core/ports/node-ports";
+import { type NodePorts, reservationName } from "../core/ports/node-ports";
 import type { Claim, Result } from "../core/values";
 
 export interface Traced {

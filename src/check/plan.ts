@@ -1,7 +1,6 @@
 import { spend } from "../core/budget";
 import type { NodeSettings } from "../core/node";
-import type { Demand } from "../core/pod/demand";
-import { claimCount } from "../core/pod/demand";
+import { claimCount, type Demand } from "../core/pod/demand";
 import { isFinished, type PodName } from "../core/pod/record";
 import { withNames } from "../core/pod/submission";
 import {
@@ -16,8 +15,7 @@ import { cordon } from "../core/rules/cordon";
 import { STANDARD_RESOURCES } from "../core/rules/resources";
 import { taints } from "../core/rules/taints";
 import { isPinned } from "./constraints";
-import type { Host } from "./host-kinds";
-import { newHost } from "./host-kinds";
+import { type Host, newHost } from "./host-kinds";
 
 export interface Planned extends PodName {
   template: PodTemplate;

@@ -11,8 +11,7 @@ import { fits, judge, rankOf, type Verdict } from "../core/rules/judge";
 import type { Candidate, Objection } from "../core/rules/rule";
 import { abridge } from "../core/text";
 import type { Claim } from "../core/values";
-import type { Host } from "./host-kinds";
-import { HostKinds, keyFor, newHost } from "./host-kinds";
+import { type Host, HostKinds, keyFor, newHost } from "./host-kinds";
 import { mostTellingLabel, StandIn } from "./stand-in";
 
 /** A demand, or a part of one, with the first node that may still have room for it. */

@@ -2,8 +2,7 @@
 
 import { groupBy } from "../core/collections";
 import type { Demand } from "../core/pod/demand";
-import type { HoldingPod, Owner } from "../core/pod/holder";
-import { isPod } from "../core/pod/holder";
+import { type HoldingPod, isPod, type Owner } from "../core/pod/holder";
 import { claimsOf } from "../core/pod/record";
 import { PortIndex } from "../core/ports/port-index";
 import type { Candidate } from "../core/rules/rule";

@@ -1,6 +1,5 @@
 import { type Client, collect, type LedgerEvent } from "../client";
-import type { JsonObject } from "../core/json";
-import { objectsIn } from "../core/json";
+import { type JsonObject, objectsIn } from "../core/json";
 import { keyOf } from "../core/pod/record";
 import { describeClaim } from "../core/ports/claim";
 import { connect } from "../host/connect";

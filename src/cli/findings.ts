@@ -3,8 +3,7 @@
 import type { Checked, CheckedPod } from "../check/check";
 import type { FileLine } from "../core/errors";
 import { holderName } from "../core/pod/holder";
-import type { Claimant } from "../core/pod/template";
-import { describeTemplate } from "../core/pod/template";
+import { type Claimant, describeTemplate } from "../core/pod/template";
 import { describeClaim, overlap } from "../core/ports/claim";
 import { BY_HOST_NETWORK, describeHold } from "../core/rules/host-ports";
 import type { Conflict } from "../core/values";

@@ -1,11 +1,9 @@
-import type { Role } from "../client";
-import { collect } from "../client";
+import { collect, type Role } from "../client";
 import { compareText } from "../core/text";
 import { connect } from "../host/connect";
 import { EXIT, print, printable, printJson, printTable, UsageError } from "../host/terminal";
 import type { TokenRecord } from "../protocol/schemas";
-import type { Column } from "./columns";
-import { ago, toRows } from "./columns";
+import { ago, type Column, toRows } from "./columns";
 
 export async function createToken(flags: {
   role: Role;

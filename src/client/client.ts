@@ -11,8 +11,7 @@ import type {
   Token,
   TokenRecord,
 } from "../protocol/schemas";
-import type { Lease, LeaseOptions } from "./lease";
-import { takeLease } from "./lease";
+import { type Lease, type LeaseOptions, takeLease } from "./lease";
 import { nodePath, podPath, segment, workloadPath } from "./paths";
 import { type CallOptions, type ClientOptions, isGone, Transport } from "./transport";
 import { type WatchOptions, watch } from "./watch";

@@ -91,6 +91,7 @@ type KnownCause =
   | "DiskFull"
   | "QueueFirst"
   | "ReleaseExpected"
+  | "VersionSkew"
   | "LedgerLost"
   | "ObjectFailed"
   | "Takeover";

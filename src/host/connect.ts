@@ -1,8 +1,7 @@
 import { readFileSync } from "node:fs";
 import { Client, type ClientOptions } from "../client";
 import type { WatchOptions } from "../client/watch";
-import type { LocalService } from "./local-service";
-import { localServices } from "./local-service";
+import { type LocalService, localServices } from "./local-service";
 import { complain, UsageError } from "./terminal";
 
 /** PORTLEDGER_URL and PORTLEDGER_TOKEN, or else those of a local `serve`. */

@@ -7,8 +7,7 @@ import { type AddressInfo, createServer, type Server } from "node:net";
 import { withCause } from "../core/errors";
 import { isWildcard } from "../core/ports/claim";
 import { codeOf, reasonOf, UsageError } from "./terminal";
-import type { TlsFiles } from "./tls";
-import { readPem } from "./tls";
+import { readPem, type TlsFiles } from "./tls";
 
 export async function listen(
   host: string,

@@ -6,10 +6,8 @@ import type { HostReport } from "../client/client";
 import type { Listener } from "../core/pod/holder";
 import { CONTAINER } from "../core/pod/origin";
 import { ANY_ADDRESS, isWildcard } from "../core/ports/claim";
-
 import { canonicalAddress, protocol } from "../manifest/fields";
-import type { Container } from "./engine";
-import { Engine, socketOf } from "./engine";
+import { type Container, Engine, socketOf } from "./engine";
 import { identityOf } from "./files/read";
 import { SocketTable } from "./sockets";
 import { reasonOf } from "./terminal";

@@ -9,27 +9,27 @@ import { timestamp } from "../core/text";
 import type { Result } from "../core/values";
 import { log } from "../host/log";
 import { reasonOf } from "../host/terminal";
-import type { Binding, ReviewRequest, Ruling } from "../manifest/kubernetes/admission-review";
 import {
+  type Binding,
+  type ReviewRequest,
+  type Ruling,
   refusalOf,
   reviewSchema,
   subjectOf,
   toAnswer,
   warningsOn,
 } from "../manifest/kubernetes/admission-review";
-import type { Annotated } from "../manifest/kubernetes/annotated-ports";
 import {
+  type Annotated,
   getsNone,
   PICKED_ANNOTATION,
   PLACEHOLDER_ANNOTATION,
 } from "../manifest/kubernetes/annotated-ports";
 import { claimsOfExisting, existingPodSchema } from "../manifest/kubernetes/existing-pod";
 import { inNamespace, type KubeApi } from "./kube-api";
-import type { Operation } from "./patch";
-import { setAnnotations, setVariables } from "./patch";
+import { type Operation, setAnnotations, setVariables } from "./patch";
 import type { PodCache } from "./pod-cache";
-import type { KubePod } from "./pods";
-import { annotated, trim, trimAsCreated, wantsPorts } from "./pods";
+import { annotated, type KubePod, trim, trimAsCreated, wantsPorts } from "./pods";
 
 export interface AdmissionFlags {
   audit?: boolean;

@@ -3,8 +3,7 @@
 import { sleep } from "../client/transport";
 import { log, Troubles } from "../host/log";
 import { reasonOf } from "../host/terminal";
-import type { KubeList, KubeObject } from "./kube-api";
-import { type KubeApi, KubeError, NODES } from "./kube-api";
+import { type KubeApi, KubeError, type KubeList, type KubeObject, NODES } from "./kube-api";
 
 export interface Subscriber<Item> {
   /** Cuts a listed item down to what is worth keeping, if anything is. */

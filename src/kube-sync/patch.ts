@@ -4,8 +4,7 @@ import { portVariable } from "../core/ports/claim";
 import type { PortPick } from "../core/ports/pick";
 import type { Claim } from "../core/values";
 import { PICKED_ANNOTATION } from "../manifest/kubernetes/annotated-ports";
-import type { KubePod } from "./pods";
-import { annotated } from "./pods";
+import { annotated, type KubePod } from "./pods";
 
 export interface Operation {
   op: "add";

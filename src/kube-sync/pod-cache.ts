@@ -5,8 +5,7 @@ import { log } from "../host/log";
 import { MIRROR_ANNOTATION } from "../manifest/kubernetes/existing-pod";
 import { PORTS_ANNOTATION } from "../manifest/kubernetes/pod-schema";
 import type { Subscriber } from "./informer";
-import type { KubePod } from "./pods";
-import { annotated, trim, trimAsCreated, wantsPorts } from "./pods";
+import { annotated, type KubePod, trim, trimAsCreated, wantsPorts } from "./pods";
 
 /** Stands for the node of pods that have none yet. */
 export const UNBOUND = "";

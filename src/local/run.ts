@@ -1,13 +1,11 @@
 import { once } from "node:events";
-import type { Lease } from "../client/lease";
-import { RefusedError } from "../client/lease";
+import { type Lease, RefusedError } from "../client/lease";
 import { portVariable } from "../core/ports/claim";
 import { connect } from "../host/connect";
 import { interruption } from "../host/interruption";
 import { complain, EXIT, reasonOf, tell } from "../host/terminal";
 import { exitCodeOf, spawnTied } from "../host/tied-process";
-import type { ClaimFlags } from "./request";
-import { madeUpName, parseRequest } from "./request";
+import { type ClaimFlags, madeUpName, parseRequest } from "./request";
 
 const FORWARDED = [
   "SIGINT",

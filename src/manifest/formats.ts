@@ -1,7 +1,6 @@
 // Tells a Compose file, and a file that is no manifest at all, by what is in it.
 
-import type { JsonObject } from "../core/json";
-import { isObject } from "../core/json";
+import { isObject, type JsonObject } from "../core/json";
 import type { Document } from "../core/location";
 import type { ComposeOptions } from "./compose/compose";
 

@@ -1,12 +1,10 @@
 // `apply --keep`: hands workloads to the service, which keeps them up.
 
-import type { Client } from "../client/client";
-import { collect } from "../client/client";
+import { type Client, collect } from "../client/client";
 import { groupBy, zip } from "../core/collections";
 import type { JsonObject } from "../core/json";
 import { keyOf } from "../core/pod/record";
-import type { PodTemplate } from "../core/pod/template";
-import { versionInName } from "../core/pod/template";
+import { type PodTemplate, versionInName } from "../core/pod/template";
 import { complain, EXIT, print, printable, printJson } from "../host/terminal";
 import { readPolicy } from "../manifest/kubernetes/policy";
 import { repeatedName } from "../manifest/names";

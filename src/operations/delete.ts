@@ -1,10 +1,8 @@
 import pMap from "p-map";
 import { type Client, collect } from "../client";
 import { originOf } from "../core/pod/origin";
-import type { PodName } from "../core/pod/record";
-import { keyOf } from "../core/pod/record";
-import type { PodTemplate } from "../core/pod/template";
-import { KEPT_KINDS } from "../core/pod/template";
+import { keyOf, type PodName } from "../core/pod/record";
+import { KEPT_KINDS, type PodTemplate } from "../core/pod/template";
 import { describeClaims } from "../core/ports/claim";
 import { connect } from "../host/connect";
 import { complain, EXIT, say, UsageError } from "../host/terminal";

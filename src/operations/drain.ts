@@ -2,8 +2,7 @@
 
 import { collect } from "../client/client";
 import { sleep } from "../client/transport";
-import type { PodName } from "../core/pod/record";
-import { keyOf } from "../core/pod/record";
+import { keyOf, type PodName } from "../core/pod/record";
 import { plural } from "../core/text";
 import { connect } from "../host/connect";
 import { complain, EXIT, print, printable, printJson, tell } from "../host/terminal";

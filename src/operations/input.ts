@@ -4,8 +4,7 @@
 import { type Client, collect } from "../client";
 import type { JsonObject } from "../core/json";
 import type { Submission } from "../core/pod/submission";
-import type { SourceFlags } from "../host/files/sources";
-import { noteOn, readSources } from "../host/files/sources";
+import { noteOn, readSources, type SourceFlags } from "../host/files/sources";
 import { tell, UsageError } from "../host/terminal";
 import { labels } from "../manifest/fields";
 import { type Manifests, readManifests } from "../manifest/read";

@@ -2,8 +2,7 @@
 
 import type { Client } from "../client/client";
 import { sleep } from "../client/transport";
-import type { PodName } from "../core/pod/record";
-import { keyOf } from "../core/pod/record";
+import { keyOf, type PodName } from "../core/pod/record";
 import { connect } from "../host/connect";
 import {
   complain,

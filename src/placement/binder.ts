@@ -8,11 +8,11 @@ import type { Page, PageQuery } from "../core/page";
 import { keyOf, type PodName, type Rejection } from "../core/pod/record";
 import { TIMINGS } from "../core/timings";
 import type { Result } from "../core/values";
-import type { EntryCursor } from "./entry";
 import {
   afterOutcome,
   cancelled,
   type DirectoryEntry,
+  type EntryCursor,
   isBeingBound,
   refusedResult,
   toSubmission,

@@ -4,8 +4,7 @@ import { NO_KUBELET, NODE_BEHIND } from "../core/ledger/hosting";
 import type { Rejection } from "../core/pod/record";
 import { rankOf } from "../core/rules/judge";
 import { abridge, plural } from "../core/text";
-import type { Load, Shape } from "./simulated-node";
-import { runsOfInterest, SimulatedNode, withLoads } from "./simulated-node";
+import { type Load, runsOfInterest, type Shape, SimulatedNode, withLoads } from "./simulated-node";
 
 export interface Choice {
   node: Summary;

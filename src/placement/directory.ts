@@ -1,7 +1,6 @@
 import { zip } from "../core/collections";
 import { conflict, notFound } from "../core/errors";
-import type { RefusalQuery } from "../core/fleet/refusals";
-import { newestMatching } from "../core/fleet/refusals";
+import { newestMatching, type RefusalQuery } from "../core/fleet/refusals";
 import type { Release } from "../core/ledger/draft";
 import { requirePreconditions, type Target } from "../core/ledger/pod-commands";
 import { clash } from "../core/ledger/restore";
@@ -16,9 +15,9 @@ import type { Refusal, Result } from "../core/values";
 import { renderPod } from "../protocol/render";
 import type { StoredPod } from "../protocol/schemas";
 import { Binder, type DirectoryWorld, type EntryStore } from "./binder";
-import type { EntryCursor } from "./entry";
 import {
   type DirectoryEntry,
+  type EntryCursor,
   isBeingBound,
   isStopping,
   refusedResult,
@@ -57,6 +56,9 @@ export interface Tried {
   /** No other node would help. */
   final?: boolean;
 }
+
+/** What other objects may ask of it. */
+export type DirectoryCalls = Omit<Directory, "heal">;
 
 /** One shard of the pod directory: it sees to it that a pod is on one node at most. */
 export class Directory {

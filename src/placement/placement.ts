@@ -8,17 +8,14 @@ import type { Summary } from "../core/fleet/summary";
 import { LIMITS } from "../core/limits";
 import { footprintOf } from "../core/occupancy";
 import { isClaim } from "../core/pod/demand";
-import type { Rejection } from "../core/pod/record";
-import { keyOf } from "../core/pod/record";
+import { keyOf, type Rejection } from "../core/pod/record";
 import { toResult } from "../core/pod/result";
-import type { Submission } from "../core/pod/submission";
-import { withNames } from "../core/pod/submission";
+import { type Submission, withNames } from "../core/pod/submission";
 import { hasSpec } from "../core/pod/uid";
 import type { Result } from "../core/values";
 import { type Choice, choose, type NodesByReason, type Option, whyNoNode } from "./choose";
-import type { Directory, Tried } from "./directory";
-import type { DirectoryEntry } from "./entry";
-import { refusedResult, toSubmission } from "./entry";
+import type { DirectoryCalls, Tried } from "./directory";
+import { type DirectoryEntry, refusedResult, toSubmission } from "./entry";
 import type { Fleet, Remote } from "./fleet";
 import { withFewPairs } from "./pairing";
 import { ALL_SHARDS, inGroups, shardOfPod } from "./shards";
@@ -26,7 +23,7 @@ import type { Load, Shape } from "./simulated-node";
 import type { IndexCalls } from "./view";
 
 export interface PlacingFleet extends Fleet {
-  directory(shard: number, repeatable?: boolean): Remote<Directory>;
+  directory(shard: number): Remote<DirectoryCalls>;
   /** Whether a shard of the directory does not answer. Absent where shards do not fail one by one. */
   isAway?(shard: number): Promise<boolean>;
 }
@@ -312,11 +309,9 @@ class Placement {
             : { refusal: step.objections[0] }),
         }));
         this.calls++;
-        // A repeat finds its pods, unless their names were made up: they would then look taken.
-        const repeatable = group.every(({ queued }) => queued.pod.uid || !queued.unnamed);
         for (const [step, tried] of zip(
           group,
-          await fleet.directory(shard, repeatable).place(asked, ttlSeconds),
+          await fleet.directory(shard).place(asked, ttlSeconds),
         ))
           this.noteResult(step, tried);
       },

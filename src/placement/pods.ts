@@ -6,15 +6,20 @@ import type { Summary } from "../core/fleet/summary";
 import { LIMITS } from "../core/limits";
 import { type Cursor, type Page, type PageQuery, takePage } from "../core/page";
 import { oldestFirst } from "../core/pod/demand";
-import { areNamed, type Submission, withNames } from "../core/pod/submission";
+import { type Submission, withNames } from "../core/pod/submission";
 import type { Result } from "../core/values";
 import { renderPod } from "../protocol/render";
 import type { StoredPod } from "../protocol/schemas";
 import type { BindTerms, Created } from "./directory";
-import type { DirectoryEntry, EntryCursor } from "./entry";
-import { cursorOfEntry, refusedResult, renderEntry, takenMessage } from "./entry";
-import type { PlacingFleet } from "./placement";
-import { place } from "./placement";
+import {
+  cursorOfEntry,
+  type DirectoryEntry,
+  type EntryCursor,
+  refusedResult,
+  renderEntry,
+  takenMessage,
+} from "./entry";
+import { type PlacingFleet, place } from "./placement";
 import { inGroups, mergedPage, shardOfPod } from "./shards";
 
 export interface CreateOptions {
@@ -82,7 +87,7 @@ function entryPage(
   { after, limit }: PageQuery<EntryCursor>,
 ): Promise<Page<DirectoryEntry>> {
   return mergedPage(limit, cursorOfEntry, (shard, most) =>
-    fleet.directory(shard, true).list({ after, limit: most }),
+    fleet.directory(shard).list({ after, limit: most }),
   );
 }
 
@@ -139,7 +144,7 @@ async function enter(
   terms: CreateOptions & BindTerms,
 ): Promise<Created[]> {
   const entered = await inGroups(withNames(pods, fleet.newUid), shardOfPod, (shard, group) =>
-    fleet.directory(shard, terms.dryRun || areNamed(group)).create(group, terms),
+    fleet.directory(shard).create(group, terms),
   );
   return Promise.all(
     zip(pods, entered).map(async ([pod, each]) =>

@@ -3,15 +3,13 @@
 import { Map as PersistentMap } from "immutable";
 import { spend } from "../core/budget";
 import type { Summary } from "../core/fleet/summary";
-import type { Work } from "../core/ledger/hosting";
-import { unfitFor } from "../core/ledger/hosting";
+import { unfitFor, type Work } from "../core/ledger/hosting";
 import { poolRange } from "../core/node";
 import { addAmounts, emptyNode, type Footprint, type Occupancy } from "../core/occupancy";
 import type { Demand } from "../core/pod/demand";
 import type { Owner } from "../core/pod/holder";
 import { ANY_ADDRESS, widthOf } from "../core/ports/claim";
-import type { Floors, PortPick } from "../core/ports/pick";
-import { claimsOfPick } from "../core/ports/pick";
+import { claimsOfPick, type Floors, type PortPick } from "../core/ports/pick";
 import { portSet } from "../core/ports/port-index";
 import type { Amounts } from "../core/quantity";
 import { judge } from "../core/rules/judge";

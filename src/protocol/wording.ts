@@ -1,8 +1,7 @@
 // How the CLI and the dashboard word a node's and a holder's state.
 
 import type { JsonObject } from "../core/json";
-import type { Health } from "../core/pod/health";
-import { healthOf } from "../core/pod/health";
+import { type Health, healthOf } from "../core/pod/health";
 import { CONTAINER, CONTAINER_ENGINE, originOf } from "../core/pod/origin";
 import type { Holder } from "../core/values";
 import type { StoredNode, StoredPod, StoredWorkload } from "./schemas";

@@ -7,19 +7,15 @@ import { listen, localAuthorityOf, notReadyServer } from "../host/listen";
 import { announce } from "../host/local-service";
 import { EXIT, print, UsageError } from "../host/terminal";
 import { exitCodeOf } from "../host/tied-process";
-import type { TlsFiles, TlsFlags } from "../host/tls";
-import { checkTls, namesToCertify } from "../host/tls";
-import type { ClusterFlags, ClusterSettings } from "./cluster";
-import { checkCluster } from "./cluster";
+import { checkTls, namesToCertify, type TlsFiles, type TlsFlags } from "../host/tls";
+import { type ClusterFlags, type ClusterSettings, checkCluster } from "./cluster";
 import { COPIES_FOLDER, enterFolder, hideFromGit, OBJECTS_FOLDER } from "./data-folder";
-import type { ForwardedLog } from "./forward-log";
-import { forwardLog } from "./forward-log";
+import { type ForwardedLog, forwardLog } from "./forward-log";
 import { lockWorkingDirectory } from "./lock";
 import { adminToken, checkAlarmFiles, checkDescriptorLimit, checkGivenTokens } from "./preflight";
 import { keepReserve } from "./reserve";
 import { welcome } from "./welcome";
-import type { Workerd } from "./workerd";
-import { startWorkerd, workerdBinary } from "./workerd";
+import { startWorkerd, type Workerd, workerdBinary } from "./workerd";
 
 interface ServeOptions extends ClusterFlags, TlsFlags {
   port: number;

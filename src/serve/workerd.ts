@@ -8,8 +8,7 @@ import { join } from "node:path";
 import type { Readable } from "node:stream";
 import { fileURLToPath } from "node:url";
 import { UsageError } from "../host/terminal";
-import type { TiedProcess } from "../host/tied-process";
-import { spawnTied } from "../host/tied-process";
+import { spawnTied, type TiedProcess } from "../host/tied-process";
 import type { TlsFiles } from "../host/tls";
 import { workerdConfig } from "./config";
 

@@ -1,15 +1,14 @@
 // What an administrator can have done about damaged storage.
 
 import { hasCause } from "../core/errors";
-import type { Preconditions } from "../core/ledger/pod-commands";
-import { requirePreconditions } from "../core/ledger/pod-commands";
+import { type Preconditions, requirePreconditions } from "../core/ledger/pod-commands";
 import { LIMITS } from "../core/limits";
 import type { Cursor, Page, PageQuery } from "../core/page";
 import { ALL_SHARDS, inGroups, mergedPage, shardOf } from "../placement/shards";
 import type { Env } from "./env";
-import { indexOf, indexShardOf, ledgerOf, writesOf } from "./env";
 import type { NodeView } from "./ledger/reads";
 import type { Caller } from "./ledger/stored-ledger";
+import { indexOf, indexShardOf, ledgerOf, writesOf } from "./rpc/stubs";
 import { fileOf, findLedgers, removeFile } from "./storage/data-folder";
 
 const NAMES_PER_CALL = 500;

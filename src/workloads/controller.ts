@@ -5,8 +5,7 @@
 import { withBudget } from "../core/budget";
 import { groupBy } from "../core/collections";
 import type { NodeReply, ReplicaOrder } from "../core/ledger/replicas";
-import type { PodName } from "../core/pod/record";
-import { keyOf } from "../core/pod/record";
+import { keyOf, type PodName } from "../core/pod/record";
 import { withNames } from "../core/pod/submission";
 import { replicaPrefix } from "../core/pod/template";
 import { TIMINGS } from "../core/timings";
@@ -15,12 +14,9 @@ import { ALL_SHARDS, shardOfPod } from "../placement/shards";
 import { findOutage, readFleet } from "../placement/survey";
 import type { Topic } from "../placement/view";
 import { applyNodeReply } from "./node-reply";
-import type { Plan } from "./plan";
-import { plan, recheckDelay } from "./plan";
-import type { NodeReplicas, WorkloadRecord } from "./record";
-import { backOff, noReplicasOn } from "./record";
-import type { PlanInput } from "./replicas";
-import { isUnsure } from "./replicas";
+import { type Plan, plan, recheckDelay } from "./plan";
+import { backOff, type NodeReplicas, noReplicasOn, type WorkloadRecord } from "./record";
+import { isUnsure, type PlanInput } from "./replicas";
 import type { WorkloadStore } from "./store";
 import { straysAmong } from "./strays";
 

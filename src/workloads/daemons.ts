@@ -12,10 +12,16 @@ import { nodeName } from "../core/rules/node-name";
 import { taints } from "../core/rules/taints";
 import { abridge } from "../core/text";
 import { choose, whyNoNode } from "../placement/choose";
-import type { Version } from "./record";
-import { noReplicasOn } from "./record";
-import type { Actions, PlanInput, ReplicaState } from "./replicas";
-import { cannotStop, countOf, shapeOf, startsPerRound } from "./replicas";
+import { noReplicasOn, type Version } from "./record";
+import {
+  type Actions,
+  cannotStop,
+  countOf,
+  type PlanInput,
+  type ReplicaState,
+  shapeOf,
+  startsPerRound,
+} from "./replicas";
 
 export function planDaemons(input: PlanInput, members: readonly ReplicaState[]): Actions {
   const {

@@ -2,8 +2,7 @@
 
 import type { NodeReply } from "../core/ledger/replicas";
 import { TIMINGS } from "../core/timings";
-import type { Backoff, NodeReplicas } from "./record";
-import { backOff, recentBackoffs } from "./record";
+import { type Backoff, backOff, type NodeReplicas, recentBackoffs } from "./record";
 
 export interface AppliedReply {
   onNode: NodeReplicas;

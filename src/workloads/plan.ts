@@ -2,10 +2,15 @@
 
 import { TIMINGS } from "../core/timings";
 import { planDaemons } from "./daemons";
-import type { Progress } from "./record";
-import { recentBackoffs } from "./record";
-import type { Actions, PlanInput, ReplicaState } from "./replicas";
-import { cannotStop, listReplicas, lostAfter } from "./replicas";
+import { type Progress, recentBackoffs } from "./record";
+import {
+  type Actions,
+  cannotStop,
+  listReplicas,
+  lostAfter,
+  type PlanInput,
+  type ReplicaState,
+} from "./replicas";
 import { planReplicated } from "./replicated";
 import { statusOf } from "./status";
 import { planStrays } from "./strays";

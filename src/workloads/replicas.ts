@@ -1,7 +1,6 @@
 // A workload's replicas as the plans see them.
 
-import type { Absence } from "../core/fleet/outage";
-import { excusedUntil } from "../core/fleet/outage";
+import { type Absence, excusedUntil } from "../core/fleet/outage";
 import type { Replica } from "../core/ledger/replicas";
 import { LIMITS } from "../core/limits";
 import { footprintOf } from "../core/occupancy";
@@ -10,8 +9,13 @@ import type { Rejection } from "../core/pod/record";
 import { TIMINGS } from "../core/timings";
 import type { Option } from "../placement/choose";
 import type { Shape } from "../placement/simulated-node";
-import type { NodeReplicas, Progress, Version, WorkloadRecord } from "./record";
-import { activeBackoff } from "./record";
+import {
+  activeBackoff,
+  type NodeReplicas,
+  type Progress,
+  type Version,
+  type WorkloadRecord,
+} from "./record";
 import type { StrayReplica } from "./strays";
 
 /** All that a plan goes by. */

@@ -4,10 +4,17 @@ import { groupBy } from "../core/collections";
 import { amountOf } from "../core/pod/template";
 import { rankOf } from "../core/rules/judge";
 import { choose, whyNoNode } from "../placement/choose";
-import type { Version } from "./record";
-import { activeBackoff } from "./record";
-import type { Actions, PlanInput, ReplicaState } from "./replicas";
-import { cannotStop, countOf, lostAfter, shapeOf, startsPerRound } from "./replicas";
+import { activeBackoff, type Version } from "./record";
+import {
+  type Actions,
+  cannotStop,
+  countOf,
+  lostAfter,
+  type PlanInput,
+  type ReplicaState,
+  shapeOf,
+  startsPerRound,
+} from "./replicas";
 
 /** Ranks for placement, each outweighing all that follow. The last is the node's count of pods. */
 const [SHUNNED, PER_ALIKE, PER_REPLICA] = [1e14, 1e10, 1e5];

@@ -1,8 +1,7 @@
 // Between a workload as it is written and as it is kept.
 
 import { digest } from "../core/digest";
-import type { JsonObject } from "../core/json";
-import { canonicalJson } from "../core/json";
+import { canonicalJson, type JsonObject } from "../core/json";
 import { LIMITS } from "../core/limits";
 import { fields, only, without } from "../core/pick-fields";
 import type { Submission } from "../core/pod/submission";

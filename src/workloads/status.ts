@@ -4,8 +4,7 @@ import { NO_KUBELET } from "../core/ledger/hosting";
 import type { Rejection } from "../core/pod/record";
 import { abridge, plural, timestamp } from "../core/text";
 import type { WorkloadStatus } from "../protocol/schemas";
-import type { Progress } from "./record";
-import { activeBackoff } from "./record";
+import { activeBackoff, type Progress } from "./record";
 import type { Actions, PlanInput, ReplicaState } from "./replicas";
 
 type Condition = WorkloadStatus["conditions"][number];

@@ -3,24 +3,26 @@
 import { conflict, invalid, notFound } from "../core/errors";
 import { canonicalJson } from "../core/json";
 import type { Release } from "../core/ledger/draft";
-import type { Target } from "../core/ledger/pod-commands";
-import { requirePreconditions } from "../core/ledger/pod-commands";
+import { requirePreconditions, type Target } from "../core/ledger/pod-commands";
 import { clash } from "../core/ledger/restore";
 import { LIMITS } from "../core/limits";
-import type { Cursor, Page, PageQuery } from "../core/page";
-import { mapPage, takePage } from "../core/page";
-import type { PodName } from "../core/pod/record";
-import { keyOf } from "../core/pod/record";
+import { type Cursor, mapPage, type Page, type PageQuery, takePage } from "../core/page";
+import { keyOf, type PodName } from "../core/pod/record";
 import type { Policy } from "../core/pod/template";
 import type { Labels } from "../core/selectors";
-import type { EntryCursor } from "../placement/entry";
-import { cursorOfEntry } from "../placement/entry";
+import { cursorOfEntry, type EntryCursor } from "../placement/entry";
 import type { Clock } from "../placement/fleet";
 import type { Topic } from "../placement/view";
 import type { WorkloadStatus } from "../protocol/schemas";
 import type { Controller } from "./controller";
-import type { NodeReplicas, Progress, WorkloadRecord, WorkloadSpec } from "./record";
-import { NO_PROGRESS, noReplicasOn } from "./record";
+import {
+  NO_PROGRESS,
+  type NodeReplicas,
+  noReplicasOn,
+  type Progress,
+  type WorkloadRecord,
+  type WorkloadSpec,
+} from "./record";
 import type { WorkloadStore } from "./store";
 
 export interface WorkloadView {
@@ -68,18 +70,18 @@ export class Workloads {
     private readonly clock: Clock,
   ) {}
 
-  get(name: PodName): WorkloadView {
+  getWorkload(name: PodName): WorkloadView {
     const workload = this.find(name);
     if (!workload) throw notFound(`workload ${keyOf(name)} not found`);
     return this.shown(workload);
   }
 
-  list(query: PageQuery<EntryCursor>): Page<WorkloadView> {
+  listWorkloads(query: PageQuery<EntryCursor>): Page<WorkloadView> {
     return mapPage(this.store.page(query), (workload) => this.shown(workload));
   }
 
   /** With `isWhole`, it was written by its author, and not read from here and changed. */
-  put(
+  putWorkload(
     { uid, resourceVersion, version, ...wanted }: WorkloadSpec,
     dryRun = false,
     isWhole = resourceVersion === undefined,
@@ -120,15 +122,15 @@ export class Workloads {
   }
 
   /** Back to the template before this one. */
-  undo(target: Target, dryRun = false): WorkloadView {
-    const { kind, manifest, policy } = this.get(target).workload;
+  undoWorkload(target: Target, dryRun = false): WorkloadView {
+    const { kind, manifest, policy } = this.getWorkload(target).workload;
     const version = this.find(target)?.versions[1];
     if (!version) throw conflict(`workload ${keyOf(target)} has had no other template`);
-    return this.put({ ...target, kind, manifest, policy, version }, dryRun, false);
+    return this.putWorkload({ ...target, kind, manifest, policy, version }, dryRun, false);
   }
 
-  delete(target: Target, dryRun = false): WorkloadView {
-    const shown = this.get(target);
+  deleteWorkload(target: Target, dryRun = false): WorkloadView {
+    const shown = this.getWorkload(target);
     requirePreconditions(`workload ${keyOf(target)}`, target, shown.workload);
     if (!dryRun) this.save({ ...shown.workload, deleted: true });
     return shown;
@@ -168,7 +170,7 @@ export class Workloads {
     this.controller.wake(topic);
   }
 
-  backUp(query: PageQuery<EntryCursor>): Page<SavedWorkload> {
+  backUpWorkloads(query: PageQuery<EntryCursor>): Page<SavedWorkload> {
     const { items, next } = this.store.page(query);
     const saved = (function* (store) {
       for (const workload of items) {
@@ -190,7 +192,7 @@ export class Workloads {
   }
 
   /** Returns a warning for each that stays as it is. */
-  restore(saved: readonly SavedWorkload[], overwrite: boolean, dryRun: boolean): string[] {
+  restoreWorkloads(saved: readonly SavedWorkload[], overwrite: boolean, dryRun: boolean): string[] {
     const warnings: string[] = [];
     const differing = saved.filter(({ workload }) => {
       const known = this.find(workload);

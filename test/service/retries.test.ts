@@ -25,12 +25,8 @@ function failingOnce(binding, properties, { meanwhile, ...more } = {}) {
         await meanwhile?.();
         throw Object.assign(new Error("the answer was lost"), properties);
       };
-    return {
-      read: send("read"),
-      write: send("write"),
-      call: send("call"),
-      ping: (tryId) => stub.ping(tryId),
-    };
+    const ping = (tryId) => stub.ping(tryId);
+    return new Proxy({}, { get: (_, method) => (method === "ping" ? ping : send(method)) });
   };
   return { hints, bindings: { ...env, ...more, [binding]: { getByName } } };
 }
@@ -72,6 +68,31 @@ test.each([
     calls,
     status === 503,
   ]);
+});
+
+describe("an object that runs another release gives a 503 to repeat, and changes nothing", () => {
+  const through = (stubOf) => ({
+    bindings: { ...env, NODE_LEDGER: { getByName: (name) => stubOf(env.NODE_LEDGER.getByName(name)) } },
+  });
+
+  test.each([
+    [
+      "one that lacks the method",
+      () => ({ admit: (...args) => env.FLEET_INDEX.getByName("0").admit(...args) }),
+    ],
+    ...[-1, 1].map((step) => [
+      `one whose version is off by ${step}`,
+      (stub) => ({
+        admit: (header, ...args) => stub.admit({ ...header, version: header.version + step }, ...args),
+      }),
+    ]),
+  ])("%s", async (_, stubOf) => {
+    const node = newNode();
+    await node.admit(pod("a"));
+    const { status, headers, body } = await api("POST", `${node.base}/pods`, pod("b", [80]), through(stubOf));
+    expect([status, headers.has("Retry-After"), body.details.causes[0].reason]).toEqual([503, true, "VersionSkew"]);
+    expect(await node.holders()).toEqual([]);
+  });
 });
 
 test("a named placement is sent again, and keeps its node", async () => {

@@ -54,7 +54,7 @@ describe("a revocation", () => {
     const asked = breakMethod(TokenTable, "listRevoked", (real) => real());
     for (const _ of times(20, () => 0)) expect(await statusWith(token)).toBe(200);
     expect(asked).toHaveBeenCalledTimes(1);
-    await tokensOf(env).revoke(token.id);
+    await tokensOf(env).revokeToken(token.id);
     advance(9);
     expect(await statusWith(token)).toBe(401);
   });
@@ -62,7 +62,7 @@ describe("a revocation", () => {
   test("is not forgotten while its list is away, which only a recent copy outlasts", async () => {
     const advance = stopClock();
     const [revoked, valid] = [await mint("viewer"), await mint("viewer")];
-    await tokensOf(env).revoke(revoked.id);
+    await tokensOf(env).revokeToken(revoked.id);
     advance(3600);
     await statusWith(valid);
     breakMethod(TokenTable, "listRevoked", lost);

@@ -145,7 +145,7 @@ class World {
   applyWeb(change) {
     Object.assign(this.web, change);
     this.#noteIntent();
-    this.service.workloads.put(this.#wish(this.web));
+    this.service.workloads.putWorkload(this.#wish(this.web));
   }
 
   /** It sends back what is stored, which may be an older version than runs. */
@@ -155,7 +155,7 @@ class World {
     this.web.replicas = replicas;
     this.#noteIntent();
     const { image } = JSON.parse(known.versions[0].pod.manifest).spec.containers[0];
-    this.service.workloads.put({
+    this.service.workloads.putWorkload({
       ...this.#wish({ image, replicas }),
       resourceVersion: `${known.revision}`,
     });

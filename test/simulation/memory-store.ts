@@ -54,6 +54,8 @@ export class MemoryStore {
     return changes.flatMap(({ event }) => event ?? []);
   }
 
+  pendingRelease = (pod) => this.pending(pod)[0];
+
   pending(which) {
     return typeof which === "number"
       ? [...this.outbox.values()]

@@ -111,7 +111,7 @@ export class Keeper {
   change(image = this.net.oneOf(["v1", "v2", "v3", "bad"]), count = undefined) {
     const { net } = this;
     if (image !== "last" && net.chance(0.3))
-      return this.workloads.put(wishOf("DaemonSet", "daemon", [99], image, {}));
+      return this.workloads.putWorkload(wishOf("DaemonSet", "daemon", [99], image, {}));
     const [maxSurge, maxUnavailable] = net.oneOf([
       [1, 0],
       [0, 1],
@@ -123,7 +123,7 @@ export class Keeper {
       replicas,
       strategy: { rollingUpdate: { maxSurge, maxUnavailable } },
     });
-    this.workloads.put(wish);
+    this.workloads.putWorkload(wish);
     this.#web = {
       replicas,
       most: replicas + maxSurge,
@@ -141,7 +141,7 @@ export class Keeper {
     });
     for (const node of this.service.nodes) node.run(({ writes }) => writes.patchNode(patch));
     this.change("last");
-    this.workloads.put(wishOf("DaemonSet", "daemon", [99], "last", {}));
+    this.workloads.putWorkload(wishOf("DaemonSet", "daemon", [99], "last", {}));
   }
 
   /** Another count of the same version, since a rollout would hide a scaling that did nothing. */
@@ -205,7 +205,7 @@ export class Keeper {
   checkHealed() {
     const { nodes } = this.service;
     const [web, daemon] = ["web", "daemon"].map((name) =>
-      this.workloads.get({ namespace: "default", name }),
+      this.workloads.getWorkload({ namespace: "default", name }),
     );
     const versions = (name) =>
       nodes.map((node) => this.#replicas(node, name).map(({ workload }) => workload.version));

@@ -6,7 +6,7 @@ export * from "../../src/index";
 export { default } from "../../src/index";
 export { Directory } from "../../src/placement/directory";
 export { TokenTable } from "../../src/service/directory/token-table";
-export { tokensOf, writesOf } from "../../src/service/env";
 export { IndexShard } from "../../src/service/index/index-shard";
 export { LedgerReads } from "../../src/service/ledger/reads";
 export { LedgerWrites } from "../../src/service/ledger/writes";
+export { tokensOf, writesOf } from "../../src/service/rpc/stubs";

@@ -1,6 +1,5 @@
 import { LIMITS } from "../../core/limits";
-import type { Subcommand } from "../arguments";
-import { seconds, wholeNumber } from "../arguments";
+import { type Subcommand, seconds, wholeNumber } from "../arguments";
 
 function aboutWorkload(command: Subcommand): Subcommand {
   return command

@@ -7,8 +7,7 @@ import type { Ledger } from "../ledger/state";
 import { healthOf } from "../pod/health";
 import { originOf } from "../pod/origin";
 import { claimsOf } from "../pod/record";
-import type { Requirement } from "../selectors";
-import { matchesLabels } from "../selectors";
+import { matchesLabels, type Requirement } from "../selectors";
 import type { Endpoint } from "../values";
 
 export interface EndpointFilter {

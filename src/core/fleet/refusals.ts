@@ -1,8 +1,7 @@
 // The pods that were refused or wait, as the fleet's list of them has it.
 
 import { isHeldBy } from "../ledger/held-ports";
-import type { PortSearch } from "../ports/claim";
-import { claimsOfSearch, meetsAny } from "../ports/claim";
+import { claimsOfSearch, meetsAny, type PortSearch } from "../ports/claim";
 import { compareText } from "../text";
 import type { Refusal } from "../values";
 

@@ -2,8 +2,7 @@
 
 import { issuedBy, straysOf } from "../ledger/behind";
 import { heldPorts } from "../ledger/held-ports";
-import type { Hosting } from "../ledger/hosting";
-import { hostingOf } from "../ledger/hosting";
+import { type Hosting, hostingOf } from "../ledger/hosting";
 import { type NodeStatus, nodeStatusOf } from "../ledger/node-status";
 import type { Ledger, NodeRecord } from "../ledger/state";
 import { LIMITS } from "../limits";

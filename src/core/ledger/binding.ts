@@ -1,13 +1,13 @@
 // A node's side of the binding protocol, which docs/architecture.md describes.
 
 import { DEFAULT_SOURCE } from "../pod/origin";
-import type { PodRecord } from "../pod/record";
 import {
   type Attempt,
   holdsPorts,
   isBound,
   leaseEnd,
   type PodName,
+  type PodRecord,
   portsOf,
   type Rejection,
 } from "../pod/record";

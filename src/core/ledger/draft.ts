@@ -12,13 +12,18 @@ import {
   type Rejection,
 } from "../pod/record";
 import { describeClaim, rangeOf } from "../ports/claim";
-import type { PortRelease } from "../ports/releases";
-import { noteReleases } from "../ports/releases";
+import { noteReleases, type PortRelease } from "../ports/releases";
 import { byteLength, timestamp } from "../text";
 import type { Claim, LedgerEvent } from "../values";
 import { fileListeners, type Host, listenersOf, withReported } from "./host";
-import type { NodeRecord } from "./state";
-import { buildLedger, file, type Ledger, type LedgerMeta, withSettings } from "./state";
+import {
+  buildLedger,
+  file,
+  type Ledger,
+  type LedgerMeta,
+  type NodeRecord,
+  withSettings,
+} from "./state";
 
 /** What the core may not fetch for itself. */
 export interface CommandContext {

@@ -6,8 +6,14 @@ import { unavailable, withCause } from "../errors";
 import { addAmounts, footprintOf, type Used } from "../occupancy";
 import { isListener, type Owner } from "../pod/holder";
 import { originOf } from "../pod/origin";
-import type { PodName, PodRecord, Terms } from "../pod/record";
-import { claimsOf, holdsPorts, keyOf } from "../pod/record";
+import {
+  claimsOf,
+  holdsPorts,
+  keyOf,
+  type PodName,
+  type PodRecord,
+  type Terms,
+} from "../pod/record";
 import type { Submission } from "../pod/submission";
 import { uidFor } from "../pod/uid";
 import { describeClaims } from "../ports/claim";

@@ -3,8 +3,7 @@ import { LIMITS } from "../limits";
 import { poolsOf } from "../node";
 import { isPodsOwnSocket } from "../occupancy";
 import { compareCursors, mapPage, type Page, type PageQuery, takePage } from "../page";
-import type { Owner } from "../pod/holder";
-import { holderOf, isListener, isPod } from "../pod/holder";
+import { holderOf, isListener, isPod, type Owner } from "../pod/holder";
 import { originOf } from "../pod/origin";
 import {
   ALL_PORTS,
@@ -14,8 +13,7 @@ import {
   PROTOCOLS,
   widthOf,
 } from "../ports/claim";
-import type { IndexedClaim } from "../ports/port-index";
-import { freeRuns, type PortIndex } from "../ports/port-index";
+import { freeRuns, type IndexedClaim, type PortIndex } from "../ports/port-index";
 import type { Claim, HeldPort } from "../values";
 import type { Ledger } from "./state";
 

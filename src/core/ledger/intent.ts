@@ -1,8 +1,7 @@
 import { digest } from "../digest";
 import { isClaim } from "../pod/demand";
 import { originOf } from "../pod/origin";
-import type { Rejection } from "../pod/record";
-import { keyOf, ownsName, type PodRecord, type Terms } from "../pod/record";
+import { keyOf, ownsName, type PodRecord, type Rejection, type Terms } from "../pod/record";
 import type { Submission } from "../pod/submission";
 import { LONGEST_NAME } from "../pod/template";
 import { isAdoptable, isSamePod } from "./adoption";

@@ -2,7 +2,6 @@
 
 import { claimCount } from "../pod/demand";
 import { KUBERNETES, originOf } from "../pod/origin";
-import type { StatusUpdate } from "../pod/record";
 import {
   claimsOf,
   holdsPorts,
@@ -11,6 +10,7 @@ import {
   keyOf,
   type PodRecord,
   portsOf,
+  type StatusUpdate,
 } from "../pod/record";
 import { describeClaims } from "../ports/claim";
 import type { Draft } from "./draft";

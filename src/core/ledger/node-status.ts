@@ -4,15 +4,20 @@ import { poolsOf } from "../node";
 import type { Demand } from "../pod/demand";
 import { isPod } from "../pod/holder";
 import { keyOf } from "../pod/record";
-import type { PortRange } from "../ports/claim";
-import { describeClaim, describeRange, mergeClaims, overlap, rangeOf } from "../ports/claim";
+import {
+  describeClaim,
+  describeRange,
+  mergeClaims,
+  overlap,
+  type PortRange,
+  rangeOf,
+} from "../ports/claim";
 import { toQuantity } from "../quantity";
 import { timestamp } from "../text";
 import { straysOf, warningsOfHold } from "./behind";
 import { poolUse } from "./held-ports";
 import type { Host } from "./host";
-import type { Hosting } from "./hosting";
-import { kubeletOf } from "./hosting";
+import { type Hosting, kubeletOf } from "./hosting";
 import type { Ledger } from "./state";
 
 /** The parts of a Node's status that are the ledger's to say. */

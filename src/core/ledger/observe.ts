@@ -17,8 +17,16 @@ import { LIMITS } from "../limits";
 import { isPod, type Owner } from "../pod/holder";
 import type { ObservedPod } from "../pod/observed";
 import { DEFAULT_SOURCE, originOf, scopedName, URL_SOURCE } from "../pod/origin";
-import type { PodRecord, StatusUpdate } from "../pod/record";
-import { claimsOf, holdsPorts, isFinished, isReporter, keyOf, STATUS_WRITER } from "../pod/record";
+import {
+  claimsOf,
+  holdsPorts,
+  isFinished,
+  isReporter,
+  keyOf,
+  type PodRecord,
+  STATUS_WRITER,
+  type StatusUpdate,
+} from "../pod/record";
 import { describeClaim, describeClaims, overlap } from "../ports/claim";
 import { portSet } from "../ports/port-index";
 import { adoptIfApplied } from "./adoption";
@@ -26,8 +34,7 @@ import { isStray } from "./behind";
 import type { Draft } from "./draft";
 import { unansweredFetch } from "./fetched";
 import { finish, removePlaceholder, withdraw } from "./life";
-import type { Ledger } from "./state";
-import { livePods, scopesOf, versionsOf } from "./state";
+import { type Ledger, livePods, scopesOf, versionsOf } from "./state";
 
 export interface Observation {
   reporter: string;

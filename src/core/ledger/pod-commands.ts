@@ -4,7 +4,6 @@ import { digest } from "../digest";
 import { conflict, notFound, type StatusError } from "../errors";
 import { isClaim } from "../pod/demand";
 import type { SourcedName } from "../pod/origin";
-import type { StatusUpdate } from "../pod/record";
 import {
   holdsPorts,
   isFinished,
@@ -14,6 +13,7 @@ import {
   type PodName,
   type PodRecord,
   STATUS_WRITER,
+  type StatusUpdate,
 } from "../pod/record";
 import { quote } from "../text";
 import { isStray } from "./behind";

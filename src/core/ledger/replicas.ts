@@ -2,8 +2,15 @@
 
 import { isTrouble } from "../pod/health";
 import { DEFAULT_SOURCE, originOf } from "../pod/origin";
-import type { Attempt, Membership, PodName, PodRecord, Rejection } from "../pod/record";
-import { isWanted, keyOf } from "../pod/record";
+import {
+  type Attempt,
+  isWanted,
+  keyOf,
+  type Membership,
+  type PodName,
+  type PodRecord,
+  type Rejection,
+} from "../pod/record";
 import { toResult } from "../pod/result";
 import type { Submission } from "../pod/submission";
 import { affinity } from "../rules/affinity";
@@ -16,8 +23,7 @@ import { hasVoided } from "./bisect-manifest";
 import type { Draft, Release } from "./draft";
 import { hostingOf, kubeletOf, unfitFor } from "./hosting";
 import { withdraw } from "./life";
-import type { Ledger, LedgerMeta } from "./state";
-import { livePods } from "./state";
+import { type Ledger, type LedgerMeta, livePods } from "./state";
 
 export interface Replica {
   name: string;

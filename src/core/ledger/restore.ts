@@ -18,8 +18,15 @@ import { grant } from "./grant";
 import type { Host } from "./host";
 import { withdraw } from "./life";
 import { resumed } from "./resume";
-import type { Ledger } from "./state";
-import { buildLedger, file, type LedgerMeta, livePods, type NodeRecord, versionsOf } from "./state";
+import {
+  buildLedger,
+  file,
+  type Ledger,
+  type LedgerMeta,
+  livePods,
+  type NodeRecord,
+  versionsOf,
+} from "./state";
 
 /** A node is carried in parts. Each has all but the pods and events, of which it has some. */
 export interface NodePart {

@@ -1,5 +1,4 @@
-import type { JsonObject } from "../json";
-import { objectsIn } from "../json";
+import { type JsonObject, objectsIn } from "../json";
 
 /** How a pod fares, by the status that its host gave it. */
 export interface Health {

@@ -3,8 +3,7 @@
 
 import { spend } from "../budget";
 import { LIMITS } from "../limits";
-import type { PortRange } from "./claim";
-import { LAST_PORT } from "./claim";
+import { LAST_PORT, type PortRange } from "./claim";
 
 export type PortRelease = readonly [first: number, last: number, revision: number];
 

@@ -7,8 +7,7 @@ import { abridge } from "../../core/text";
 import { namespaceOf } from "../../manifest/compose/names";
 import { isCompose } from "../../manifest/formats";
 import { decodeText } from "../../manifest/parse/text";
-import type { Source } from "../../manifest/read";
-import { readManifests } from "../../manifest/read";
+import { readManifests, type Source } from "../../manifest/read";
 import { ifPossible, reasonOf, UsageError } from "../terminal";
 import {
   ComposeFiles,
@@ -27,10 +26,8 @@ import {
   STANDARD_INPUT,
   withHelmSource,
 } from "./read";
-import type { Unread } from "./strays";
-import { hasTemplate, looksLikeManifest, RENDER_IT } from "./strays";
-import type { Found, FoundProject, WalkFlags } from "./walk";
-import { Walk } from "./walk";
+import { hasTemplate, looksLikeManifest, RENDER_IT, type Unread } from "./strays";
+import { type Found, type FoundProject, Walk, type WalkFlags } from "./walk";
 
 export interface SourceFlags extends WalkFlags {
   merge?: boolean;

@@ -3,11 +3,18 @@ import { join, normalize, relative } from "node:path";
 import picomatch from "picomatch";
 import { decodeText } from "../../manifest/parse/text";
 import { ifPossible, reasonOf } from "../terminal";
-import type { ComposeFlags } from "./compose";
-import { environmentOfOthers, filesIn, isDefaultFile } from "./compose";
+import { type ComposeFlags, environmentOfOthers, filesIn, isDefaultFile } from "./compose";
 import { access, identityOf, isFile, readBytes } from "./read";
-import type { Tooling, Unread } from "./strays";
-import { isKustomization, QUADLET, quadlet, TEMPLATE, template, toolingIn } from "./strays";
+import {
+  isKustomization,
+  QUADLET,
+  quadlet,
+  TEMPLATE,
+  type Tooling,
+  template,
+  toolingIn,
+  type Unread,
+} from "./strays";
 
 export interface Found {
   path: string;

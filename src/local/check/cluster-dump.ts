@@ -1,7 +1,6 @@
 // A dump of a cluster is what is so. Whatever Kubernetes has let through is read, and never judged.
 
-import type { JsonObject } from "../../core/json";
-import { isObject } from "../../core/json";
+import { isObject, type JsonObject } from "../../core/json";
 import { Location } from "../../core/location";
 import type { NodeSettings } from "../../core/node";
 import { fields, only } from "../../core/pick-fields";

@@ -2,8 +2,13 @@
 
 import { groupBy } from "../../core/collections";
 import { DEFAULT_POOL } from "../../core/node";
-import type { PortRange } from "../../core/ports/claim";
-import { ANY_ADDRESS, describeRange, parseRange, widthOf } from "../../core/ports/claim";
+import {
+  ANY_ADDRESS,
+  describeRange,
+  type PortRange,
+  parseRange,
+  widthOf,
+} from "../../core/ports/claim";
 import { PortIndex } from "../../core/ports/port-index";
 import type { Claim } from "../../core/values";
 import { canonicalAddress, protocol } from "../../manifest/fields";

@@ -3,8 +3,7 @@
 import { collect } from "../../client/client";
 import { own } from "../../core/json";
 import { DEFAULT_POOL } from "../../core/node";
-import type { Listener } from "../../core/pod/holder";
-import { holderOf } from "../../core/pod/holder";
+import { holderOf, type Listener } from "../../core/pod/holder";
 import { CONTAINER_ENGINE } from "../../core/pod/origin";
 import { keyOf } from "../../core/pod/record";
 import { toDecision } from "../../core/pod/result";
@@ -20,8 +19,16 @@ import { PORTS_ANNOTATION } from "../../manifest/kubernetes/pod-schema";
 import { unlessMissing } from "../../operations/lookup";
 import type { StoredPod } from "../../protocol/schemas";
 import type { CommandLine } from "./command-line";
-import type { Service, Slot } from "./plan";
-import { choosePools, claimsOfSlot, keyOfSlot, overrideFor, requestsOf, toService } from "./plan";
+import {
+  choosePools,
+  claimsOfSlot,
+  keyOfSlot,
+  overrideFor,
+  requestsOf,
+  type Service,
+  type Slot,
+  toService,
+} from "./plan";
 import type { Config } from "./program";
 import { type Stack, serviceOf } from "./stack";
 

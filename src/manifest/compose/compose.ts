@@ -29,8 +29,7 @@ import {
   toLongSyntax,
   withoutRepeats,
 } from "./ports";
-import type { ProjectFiles } from "./project";
-import { Project } from "./project";
+import { Project, type ProjectFiles } from "./project";
 
 export interface ComposeOptions {
   /** The project's name where its files give none. */

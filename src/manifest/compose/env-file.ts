@@ -2,8 +2,7 @@
 
 import { Location } from "../../core/location";
 import { lineFinder } from "../parse/text";
-import type { Variables } from "./interpolate";
-import { interpolate } from "./interpolate";
+import { interpolate, type Variables } from "./interpolate";
 
 const BLANK = /\s*(?:#.*\s*)*/y;
 /** A name alone on its line takes its value from the environment. */

@@ -10,8 +10,7 @@ import {
   parseRange,
   widthOf,
 } from "../../core/ports/claim";
-import type { Interval, IntervalTree } from "../../core/ports/interval-tree";
-import { find, insert } from "../../core/ports/interval-tree";
+import { find, type Interval, type IntervalTree, insert } from "../../core/ports/interval-tree";
 import { PortIndex } from "../../core/ports/port-index";
 import { quote } from "../../core/text";
 import type { Claim, Protocol } from "../../core/values";

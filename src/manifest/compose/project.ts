@@ -7,10 +7,8 @@ import { type Document, Location } from "../../core/location";
 import { quote } from "../../core/text";
 import { text } from "../fields";
 import { Override } from "../parse/yaml-schema";
-import type { Variables } from "./interpolate";
-import { interpolate } from "./interpolate";
-import type { Layer } from "./layers";
-import { descend, itemsOf, keysOf } from "./layers";
+import { interpolate, type Variables } from "./interpolate";
+import { descend, itemsOf, keysOf, type Layer } from "./layers";
 
 /** The files around a project. Without them, only `extends` within a document is followed. */
 export interface ProjectFiles {

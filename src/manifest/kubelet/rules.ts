@@ -1,8 +1,7 @@
 // What a kubelet asks of a static pod beyond its field types. Each rule sees one mapping of the
 // type that it is filed under, whose fields are known to be well typed.
 
-import type { JsonObject } from "../../core/json";
-import { objectsIn } from "../../core/json";
+import { type JsonObject, objectsIn } from "../../core/json";
 import { byteLength } from "../../core/text";
 import { canonicalAddress, dnsSubdomain, isLabel } from "../fields";
 import { MIRROR_ANNOTATION } from "../kubernetes/existing-pod";

@@ -6,8 +6,12 @@ import type { Location } from "../../core/location";
 import type { PodName } from "../../core/pod/record";
 import type { Result } from "../../core/values";
 import { claimsNothing, getsNone } from "./annotated-ports";
-import type { ExistingPod } from "./existing-pod";
-import { claimsOfExisting, existingPodSchema, MIRROR_ANNOTATION } from "./existing-pod";
+import {
+  claimsOfExisting,
+  type ExistingPod,
+  existingPodSchema,
+  MIRROR_ANNOTATION,
+} from "./existing-pod";
 import { PORTS_ANNOTATION } from "./pod-schema";
 
 const envelope = {

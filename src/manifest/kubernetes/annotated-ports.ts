@@ -6,13 +6,11 @@ import { StatusError } from "../../core/errors";
 import type { JsonObject } from "../../core/json";
 import { Location } from "../../core/location";
 import { LAST_PORT } from "../../core/ports/claim";
-import type { PortPick } from "../../core/ports/pick";
-import { claimsOfPick } from "../../core/ports/pick";
+import { claimsOfPick, type PortPick } from "../../core/ports/pick";
 import { abridge, quote } from "../../core/text";
 import type { Claim } from "../../core/values";
 import { PORTS_ANNOTATION } from "./pod-schema";
-import type { PortRequest } from "./port-requests";
-import { fixedClaims, parseAnnotation, readPortRequests } from "./port-requests";
+import { fixedClaims, type PortRequest, parseAnnotation, readPortRequests } from "./port-requests";
 
 /** Followed by a pick's name, it has the first port that was picked. */
 export const PICKED_ANNOTATION = "portledger/port-";

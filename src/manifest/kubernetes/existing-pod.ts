@@ -15,8 +15,7 @@ import {
 import { portSet } from "../../core/ports/port-index";
 import { type Claim, protocolSchema } from "../../core/values";
 import { canonicalAddress, flag, mapping, upperCase, wholeNumber } from "../fields";
-import type { Annotated } from "./annotated-ports";
-import { annotatedPorts, claimsNothing, servedPicks } from "./annotated-ports";
+import { type Annotated, annotatedPorts, claimsNothing, servedPicks } from "./annotated-ports";
 import { quantities } from "./pod-schema";
 
 export const MIRROR_ANNOTATION = "kubernetes.io/config.mirror";

@@ -3,8 +3,7 @@
 import * as z from "zod";
 import { objectsIn } from "../../core/json";
 import { LIMITS } from "../../core/limits";
-import type { PodTemplate, Policy } from "../../core/pod/template";
-import { KEPT_KINDS } from "../../core/pod/template";
+import { KEPT_KINDS, type PodTemplate, type Policy } from "../../core/pod/template";
 import { matchesLabels } from "../../core/selectors";
 import { TIMINGS } from "../../core/timings";
 import { flag, mapping } from "../fields";

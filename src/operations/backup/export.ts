@@ -8,8 +8,7 @@ import { abridge, plural } from "../../core/text";
 import { connection } from "../../host/connect";
 import { complain, EXIT, progress, reasonOf, tell, UsageError } from "../../host/terminal";
 import { isBadNode, unlessMissing } from "../lookup";
-import type { Entry } from "./format";
-import { inParts, type Part, toLines } from "./format";
+import { type Entry, inParts, type Part, toLines } from "./format";
 
 const TRIES_FOR_A_SNAPSHOT = 5;
 /** For the replicas of a workload that was just deleted to be stopped. */

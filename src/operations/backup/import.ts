@@ -10,8 +10,7 @@ import { complain, EXIT, print, printable, progress, UsageError } from "../../ho
 import type { List, TokenRecord } from "../../protocol/schemas";
 import { isBadNode } from "../lookup";
 import { Differences } from "./differences";
-import type { Entry } from "./format";
-import { fromFile, type Part } from "./format";
+import { type Entry, fromFile, type Part } from "./format";
 import { PlacedPods } from "./placed-pods";
 
 interface ImportFlags {

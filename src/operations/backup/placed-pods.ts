@@ -3,8 +3,7 @@
 
 import { isBound, keyOf } from "../../core/pod/record";
 import { entryOf } from "../../protocol/backup";
-import type { Entry, Part } from "./format";
-import { inParts } from "./format";
+import { type Entry, inParts, type Part } from "./format";
 
 export class PlacedPods {
   /** By name: the node that has the pod under the latest attempt. */

@@ -1,8 +1,7 @@
 import { LIMITS } from "../../core/limits";
 import { type Page, type PageQuery, takePage } from "../../core/page";
 import type { Demand } from "../../core/pod/demand";
-import type { PodName } from "../../core/pod/record";
-import { keyOf } from "../../core/pod/record";
+import { keyOf, type PodName } from "../../core/pod/record";
 import type { PortPick } from "../../core/ports/pick";
 import { TIMINGS } from "../../core/timings";
 import type { EntryStore } from "../../placement/binder";

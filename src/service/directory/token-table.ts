@@ -11,7 +11,7 @@ const LIVE = "(expires_at IS NULL OR expires_at > ?1)";
 export class TokenTable {
   constructor(private readonly sql: SqlStorage) {}
 
-  add(token: TokenRecord): void {
+  addToken(token: TokenRecord): void {
     this.dropExpired();
     const { count } = this.sql
       .exec<{ count: number }>("SELECT count(*) AS count FROM tokens")
@@ -24,7 +24,7 @@ export class TokenTable {
     this.put(token);
   }
 
-  list({ after: [after] = [""], limit }: PageQuery<[string]>): Page<TokenRecord, [string]> {
+  listTokens({ after: [after] = [""], limit }: PageQuery<[string]>): Page<TokenRecord, [string]> {
     const query = `SELECT token FROM tokens WHERE ${LIVE} AND id > ?2 ORDER BY id`;
     const rows = this.sql.exec<{ token: string }>(query, Date.now(), after);
     const tokens = sized(rows, ({ token }): TokenRecord => JSON.parse(token));
@@ -37,7 +37,7 @@ export class TokenTable {
   }
 
   /** An id that is not listed is revoked all the same, since the list may be older than the token. */
-  revoke(id: string): { token: TokenRecord; watched: string[] } {
+  revokeToken(id: string): { token: TokenRecord; watched: string[] } {
     const token = { id, revokedAt: timestamp(Date.now()), ...this.get(id) };
     this.put(token);
     const rows = this.sql.exec<{ node: string }>("SELECT node FROM token_watches WHERE id = ?", id);
@@ -57,7 +57,7 @@ export class TokenTable {
   }
 
   /** A backup adds tokens and revocations, and takes none back. */
-  restore(tokens: readonly TokenRecord[]): void {
+  restoreTokens(tokens: readonly TokenRecord[]): void {
     for (const token of tokens) this.put({ ...token, ...this.get(token.id) });
   }
 

@@ -1,12 +1,14 @@
 import { LIMITS } from "../../core/limits";
-import type { Page, PageQuery } from "../../core/page";
-import { takePage } from "../../core/page";
+import { type Page, type PageQuery, takePage } from "../../core/page";
 import type { PodName } from "../../core/pod/record";
-import type { EntryCursor } from "../../placement/entry";
-import { cursorOfEntry } from "../../placement/entry";
+import { cursorOfEntry, type EntryCursor } from "../../placement/entry";
 import type { Topic } from "../../placement/view";
-import type { NodeReplicas, Progress, WorkloadRecord } from "../../workloads/record";
-import { NO_PROGRESS } from "../../workloads/record";
+import {
+  NO_PROGRESS,
+  type NodeReplicas,
+  type Progress,
+  type WorkloadRecord,
+} from "../../workloads/record";
 import type { WorkloadStore } from "../../workloads/store";
 import type { Alarm } from "../storage/alarm";
 import { parseAll, sized } from "../storage/rows";

@@ -7,7 +7,6 @@ import type { Document } from "../../core/location";
 import { DEFAULT_SOURCE } from "../../core/pod/origin";
 import { keyOf, type PodName } from "../../core/pod/record";
 import { toDecision } from "../../core/pod/result";
-import { areNamed } from "../../core/pod/submission";
 import { type Decision, decisionSchema } from "../../core/values";
 import { type Manifests, type ReadOptions, readManifests, warningsOf } from "../../manifest/read";
 import type { Admitted } from "../ledger/writes";
@@ -81,9 +80,7 @@ export async function admitTo(
 ): Promise<[200 | 201 | 202 | 409, Decision]> {
   const pods = submittedBy(call.identity, manifests.templates);
   const settings = manifests.nodes.find(({ name }) => name === node);
-  const admitted = await call
-    .writes(node, options.dryRun || areNamed(pods))
-    .admit(pods, options, settings);
+  const admitted = await call.writes(node).admit(pods, options, settings);
   return answerTo(call, admitted, warningsOf(manifests));
 }
 

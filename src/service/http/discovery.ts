@@ -10,9 +10,10 @@ import type { Endpoint } from "../../core/values";
 import { ALL_SHARDS, mergedPage, shardOf } from "../../placement/shards";
 import { findUnreachable, readFleet } from "../../placement/survey";
 import type { WorkloadLabels } from "../../workloads/workloads";
-import { type Env, fleetOf, indexOf, runOf, workloadsOf } from "../env";
+import { type Env, runOf } from "../env";
 import { cursorOfEndpoint } from "../index/endpoint-table";
 import type { NodeCursor } from "../index/node-pages";
+import { fleetOf, indexOf, workloadsOf } from "../rpc/stubs";
 
 /** Returns a function that reads one page. */
 export async function discovery(
@@ -67,7 +68,7 @@ async function labelsOfSelected(
   { labelSelector = [], namespace }: EndpointFilter,
 ): Promise<Set<string>> {
   const ask = async (shard: number): Promise<WorkloadLabels[]> => {
-    const known = await workloadsOf(env, shard, true)
+    const known = await workloadsOf(env, shard)
       .listLabels()
       .catch((error) => lastKnown.get(shard) ?? Promise.reject(error));
     lastKnown.set(shard, known);

@@ -5,8 +5,7 @@ import { base64url } from "jose";
 import { badRequest, invalid } from "../../core/errors";
 import { LIMITS } from "../../core/limits";
 import type { PageQuery } from "../../core/page";
-import type { PortSearch } from "../../core/ports/claim";
-import { LAST_PORT, PROTOCOLS } from "../../core/ports/claim";
+import { LAST_PORT, type PortSearch, PROTOCOLS } from "../../core/ports/claim";
 import { dnsLabel, dnsSubdomain } from "../../manifest/fields";
 import { nodeName } from "../../manifest/kubernetes/node";
 

@@ -5,7 +5,8 @@ import pMap from "p-map";
 import { StatusError } from "../../core/errors";
 import { TIMINGS } from "../../core/timings";
 import type { TokenRecord } from "../../protocol/schemas";
-import { closeWatches, type Env, tokensOf } from "../env";
+import type { Env } from "../env";
+import { closeWatches, OPTIONAL, tokensOf } from "../rpc/stubs";
 
 /** It only grows, so an answer that was overtaken undoes nothing. */
 const revoked = new Set<string>();
@@ -15,7 +16,7 @@ const copy = { askedAt: 0, readAt: 0 };
 const isWithin = (since: number, ms: number): boolean => Math.abs(Date.now() - since) < ms;
 
 export async function revoke(env: Env, id: string): Promise<TokenRecord> {
-  const { token, watched } = await tokensOf(env).revoke(id);
+  const { token, watched } = await tokensOf(env).revokeToken(id);
   revoked.add(id);
   // A ledger that fails has lost its sockets with it.
   const close = (node: string): Promise<void> => closeWatches(env, node, id).catch(() => {});
@@ -25,7 +26,7 @@ export async function revoke(env: Env, id: string): Promise<TokenRecord> {
 
 /** The node's ledger refuses its tokens already, so nothing rests on this. */
 export function unlistTokens(env: Env, node: string): Promise<void> {
-  return tokensOf(env, true)
+  return tokensOf(env, OPTIONAL)
     .forgetNode(node)
     .catch(() => {});
 }
@@ -47,7 +48,7 @@ async function refresh(env: Env): Promise<void> {
   const canDoWithout = isWithin(copy.readAt, TIMINGS.revocationsAway);
   copy.askedAt = askedAt;
   try {
-    for (const id of await tokensOf(env, canDoWithout).listRevoked()) revoked.add(id);
+    for (const id of await tokensOf(env, { optional: canDoWithout }).listRevoked()) revoked.add(id);
     copy.readAt = askedAt;
   } catch (error) {
     if (!canDoWithout) throw error;

@@ -8,9 +8,10 @@ import { requireMayUse } from "../../core/pod/origin";
 import { quote } from "../../core/text";
 import { statusSchema } from "../../core/values";
 import type { Remote } from "../../placement/fleet";
-import { type Env, readsOf, writesOf } from "../env";
+import type { Env } from "../env";
 import type { LedgerReads } from "../ledger/reads";
 import type { LedgerWrites } from "../ledger/writes";
+import { readsOf, writesOf } from "../rpc/stubs";
 import { diskFull, isDiskFull } from "../storage/disk";
 import { type Access, authorize } from "./auth";
 import { type BodyReader, NO_BODY } from "./body";
@@ -57,7 +58,7 @@ export interface Call<Params = unknown, Query = unknown, Body = unknown> {
   setHeader: (name: string, value: string) => void;
   /** A node's ledger, called on behalf of whoever sent the request. */
   reads: (node: string) => Remote<LedgerReads>;
-  writes: (node: string, repeatable?: boolean) => Remote<LedgerWrites>;
+  writes: (node: string) => Remote<LedgerWrites>;
 }
 
 export type Route = (app: App) => void;
@@ -93,7 +94,7 @@ export function route<Name extends string, Query, Body, const A extends Answers>
       ...{ params, query, body, env, identity, request: c.req.raw },
       setHeader: (name, value) => c.header(name, value),
       reads: (node) => readsOf(env, { ...identity, node }),
-      writes: (node, repeatable) => writesOf(env, { ...identity, node }, repeatable),
+      writes: (node) => writesOf(env, { ...identity, node }),
     };
     const reply = await withBudget(() => handle(call));
     return reply instanceof Response ? reply : c.json(Object(reply[1]), reply[0] as 200);

@@ -7,8 +7,7 @@ import { StatusError, unavailable } from "../../core/errors";
 import { roleSchema } from "../../core/values";
 import { adminTokenFault } from "../../protocol/bindings";
 import type { Env } from "../env";
-import type { Caller } from "../ledger/stored-ledger";
-import { sharedIdOf } from "../ledger/stored-ledger";
+import { type Caller, sharedIdOf } from "../ledger/stored-ledger";
 
 export type Identity = Omit<Caller, "node"> & { node?: string };
 

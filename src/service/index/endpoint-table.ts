@@ -1,5 +1,4 @@
-import type { EndpointFilter, KnownEndpoint } from "../../core/fleet/endpoints";
-import { narrowed } from "../../core/fleet/endpoints";
+import { type EndpointFilter, type KnownEndpoint, narrowed } from "../../core/fleet/endpoints";
 import type { Summary } from "../../core/fleet/summary";
 import { LIMITS } from "../../core/limits";
 import type { Page, PageQuery } from "../../core/page";

@@ -1,8 +1,7 @@
 // A shard's list of what its nodes have, in the order of the nodes and then of each one's own list.
 import type { Summary } from "../../core/fleet/summary";
 import { LIMITS } from "../../core/limits";
-import type { Cursor, Page, PageQuery } from "../../core/page";
-import { takePage } from "../../core/page";
+import { type Cursor, type Page, type PageQuery, takePage } from "../../core/page";
 import { compareText } from "../../core/text";
 
 export type NodeCursor = [node: string, rank: number];

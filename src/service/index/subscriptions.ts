@@ -1,8 +1,10 @@
 import type { Summary } from "../../core/fleet/summary";
-import { TIMINGS } from "../../core/timings";
 import { ALL_SHARDS } from "../../placement/shards";
 import type { Topic } from "../../placement/view";
 import type { Alarm } from "../storage/alarm";
+import type { Outbox } from "../storage/outbox";
+
+type Notification = { shard: number; topic: Topic; due: number };
 
 /** Changes within it are told as one. */
 const GATHER_MS = 250;
@@ -18,7 +20,7 @@ const PARTS: Record<Topic, (node: Summary) => unknown> = {
  * The directory shards that wait for a change in the fleet. Each is told once, and then has to ask again.
  * A row is either a wait, or with `due` a message that has yet to arrive, so a new wait is never lost with one.
  */
-export class Subscriptions {
+export class Subscriptions implements Outbox<Notification> {
   constructor(
     private readonly sql: SqlStorage,
     private readonly alarm: Alarm,
@@ -50,30 +52,14 @@ export class Subscriptions {
     }
   }
 
-  async tell(wake: (shard: number, topic: Topic) => Promise<void>): Promise<void> {
+  pending(): Notification[] {
     const query =
       "SELECT shard, topic, max(due) AS due FROM subscriptions WHERE due > 0 GROUP BY shard, topic";
-    const tell = async ({
-      shard,
-      topic,
-      due,
-    }: {
-      shard: number;
-      topic: Topic;
-      due: number;
-    }): Promise<void> => {
-      await wake(shard, topic);
-      this.sql.exec(
-        "DELETE FROM subscriptions WHERE shard = ? AND topic = ? AND due BETWEEN 1 AND ?",
-        shard,
-        topic,
-        due,
-      );
-    };
-    const told = await Promise.allSettled(
-      this.sql.exec<Parameters<typeof tell>[0]>(query).toArray().map(tell),
-    );
-    if (told.some(({ status }) => status === "rejected"))
-      this.alarm.ringBy(Date.now() + TIMINGS.retry);
+    return this.sql.exec<Notification>(query).toArray();
+  }
+
+  acknowledge(sent: readonly Notification[]): void {
+    const query = "DELETE FROM subscriptions WHERE shard = ? AND topic = ? AND due BETWEEN 1 AND ?";
+    for (const { shard, topic, due } of sent) this.sql.exec(query, shard, topic, due);
   }
 }

@@ -8,8 +8,9 @@ import type { Location } from "../../core/location";
 import { TIMINGS } from "../../core/timings";
 import { claimsOfExisting, existingPodSchema } from "../../manifest/kubernetes/existing-pod";
 import { inGroups, shardOf } from "../../placement/shards";
-import { type Env, indexOf } from "../env";
+import type { Env } from "../env";
 import type { Obstacle } from "../index/index-shard";
+import { indexOf } from "../rpc/stubs";
 
 const nodesSchema = z.looseObject({
   items: z.array(z.looseObject({ metadata: z.looseObject({ name: z.string() }) })).nullish(),

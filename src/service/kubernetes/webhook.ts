@@ -4,8 +4,8 @@ import type { GuardTerms } from "../../core/ledger/guard";
 import type { Location } from "../../core/location";
 import { KUBERNETES } from "../../core/pod/origin";
 import type { Result } from "../../core/values";
-import type { ReviewAnswer } from "../../manifest/kubernetes/admission-review";
 import {
+  type ReviewAnswer,
   refusalOf,
   reviewSchema,
   subjectOf,
@@ -17,8 +17,8 @@ import { nodeName } from "../../manifest/kubernetes/node";
 import { inGroups, shardOfPod } from "../../placement/shards";
 import type { PendingPod } from "../directory/tables";
 import type { Env } from "../env";
-import { pendingOf, writesOf } from "../env";
 import { logRefusals } from "../log";
+import { pendingOf, writesOf } from "../rpc/stubs";
 import { asSubmission, toPendingPod } from "./pending-pod";
 
 export async function review(

@@ -1,44 +1,24 @@
-import { hasCause } from "../../core/errors";
-import { TIMINGS } from "../../core/timings";
 import type { Commit } from "./stored-ledger";
 
-/**
- * A scheduler binds a pod within milliseconds of its predecessor's end, which may be before kube-sync
- * has told of that. So a refusal that such news could lift is put off, and tried again at each release.
- */
-export class News {
-  private readonly waiting = new Set<() => void>();
+/** Lets a write that cannot be decided yet wait for the commit that changes that. */
+export class CommitWaiter {
+  private readonly listeners = new Set<(commit: Commit) => void>();
 
-  noteCommit({ changes }: Commit): void {
-    if (!changes.some(({ kind }) => kind === "podRemoved" || kind === "nodeRemoved")) return;
-    for (const wake of this.waiting) wake();
+  noteCommit(commit: Commit): void {
+    for (const listener of this.listeners) listener(commit);
   }
 
-  /** Each try decides afresh and in one step. The last is not `patient`, and so has a verdict. */
-  async awaitedBy<T>(decide: (patient: boolean) => Promise<T>): Promise<T> {
-    let [patient, wake] = [true, (): void => {}];
-    const listener = (): void => wake();
-    const timer = setTimeout(() => {
-      patient = false;
-      wake();
-    }, TIMINGS.releaseWait);
-    this.waiting.add(listener);
-    try {
-      for (;;) {
-        // Before the try, so that no news falls between the two.
-        const news = new Promise<void>((resolve) => {
-          wake = resolve;
-        });
-        try {
-          return await decide(patient);
-        } catch (error) {
-          if (!hasCause(error, "ReleaseExpected")) throw error;
-        }
-        await news;
-      }
-    } finally {
-      clearTimeout(timer);
-      this.waiting.delete(listener);
-    }
+  /** False if no such commit has come by the deadline. */
+  until(isAwaited: (commit: Commit) => boolean, deadline: number): Promise<boolean> {
+    return new Promise((resolve) => {
+      const end = (hasCome: boolean): void => {
+        clearTimeout(timer);
+        this.listeners.delete(listener);
+        resolve(hasCome);
+      };
+      const listener = (commit: Commit): void => void (isAwaited(commit) && end(true));
+      const timer = setTimeout(() => end(false), deadline - Date.now());
+      this.listeners.add(listener);
+    });
   }
 }

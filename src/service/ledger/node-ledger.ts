@@ -1,41 +1,41 @@
-import { DurableObject } from "cloudflare:workers";
 import { badRequest, hasCause, type StatusError, withCause } from "../../core/errors";
 import { straysOf } from "../../core/ledger/behind";
+import type { GuardTerms } from "../../core/ledger/guard";
 import { kubeletOf } from "../../core/ledger/hosting";
+import type { Preconditions } from "../../core/ledger/pod-commands";
 import type { Ledger } from "../../core/ledger/state";
 import { nextTimer } from "../../core/ledger/timers";
+import type { NodeSettings } from "../../core/node";
+import type { Submission } from "../../core/pod/submission";
 import { TIMINGS } from "../../core/timings";
 import { shardOf } from "../../placement/shards";
-import { CLOCK, type Env, fleetOf, indexOf, runOf, workloadsOf } from "../env";
+import { CLOCK, runOf } from "../env";
 import type { Remembered } from "../index/node-table";
-import { type Answer, answer, type Invocation, invoke } from "../rpc/call";
-import { isUnderWay } from "../rpc/liveness";
+import { answer, expose } from "../rpc/expose";
+import type { Answer, Header } from "../rpc/message";
+import { LEDGER_READS, LEDGER_WRITES, type LedgerHeader, type LedgerStub } from "../rpc/methods";
+import { fleetOf, indexOf, workloadsOf } from "../rpc/stubs";
 import { Alarm } from "../storage/alarm";
-import type { LedgerLabel } from "../storage/data-folder";
-import { wipe } from "../storage/data-folder";
 import { IdempotencyStore } from "../storage/idempotency";
-import { News } from "./commit-waiter";
+import { opener, StoredObject } from "../stored-object";
+import { CommitWaiter } from "./commit-waiter";
 import { Publisher } from "./publisher";
 import { LedgerReads } from "./reads";
-import { SqlStore } from "./sql-store";
-import { type Caller, StoredLedger } from "./stored-ledger";
+import { type LedgerLabel, SqlStore } from "./sql-store";
+import { type Commit, StoredLedger } from "./stored-ledger";
 import { requireGapless, Watchers } from "./watchers";
 import { LedgerWrites } from "./writes";
 
-/** A cordon should hold from its answer on, so these wait until the fleet view has them. */
-const SHOWN_AT_ONCE: ReadonlySet<string> = new Set<keyof LedgerWrites>([
-  "putNode",
-  "patchNode",
-  "deleteNode",
-  "leaveCluster",
-  "restore",
-]);
+type WrittenHere = "getSummary" | "guard" | "deleteNode" | "restore" | "closeWatches";
+type Reply<Name extends WrittenHere> = ReturnType<LedgerStub[Name]>;
 
 /** The authority on one node. */
-export class NodeLedger extends DurableObject<Env> {
+export class NodeLedger extends StoredObject implements Pick<LedgerStub, WrittenHere> {
   readonly #alarm = new Alarm(this.ctx.storage);
   readonly #store = new SqlStore(this.ctx.storage);
   readonly #watchers = new Watchers(this.ctx, this.#store);
+  readonly #commits = new CommitWaiter();
+  readonly #answers = new IdempotencyStore(this.ctx.storage);
   readonly #stored = new StoredLedger(this.#store, {
     ...CLOCK,
     run: runOf(this.env),
@@ -45,97 +45,97 @@ export class NodeLedger extends DurableObject<Env> {
     },
     onCommit: (commit) => {
       this.#ringFor(commit.after);
-      this.#outbox.noteCommit(commit);
-      this.#watchers.noteCommit(commit);
-      this.#news.noteCommit(commit);
+      for (const each of [this.#publisher, this.#watchers, this.#commits]) each.noteCommit(commit);
     },
   });
-  readonly #outbox: Publisher = new Publisher(this.#stored, {
+  readonly #publisher: Publisher = new Publisher(this.#stored, {
     ...fleetOf(this.env),
     index: (shard) => indexOf(this.env, shard),
-    workloads: (shard) => workloadsOf(this.env, shard, true),
+    workloads: (shard) => workloadsOf(this.env, shard),
     ringBy: (time) => this.#alarm.ringBy(time),
   });
+  readonly #requireNew = opener(async () => {
+    const { name = "" } = this.#stored.ledger.stated;
+    if (await this.#findIfLost(name)) throw lostLedger(name);
+  });
 
-  readonly #news = new News();
-  readonly #answers = new IdempotencyStore(this.ctx.storage);
-  #knownToBeNew = false;
-
-  read(caller: Caller, invocation: Invocation, tryId?: string): Promise<Answer<unknown>> {
-    return answer(tryId, async () => {
-      const lost = this.#mayBeLost(caller) && (await this.#findIfLost(caller));
-      if (lost) throw lostLedger(caller.node);
-      const reads = new LedgerReads(this.#stored, caller);
-      // It is how a rebuild reaches every ledger.
-      if (invocation[0] === "getSummary") this.#alarm.renew();
-      return invoke(reads, invocation);
+  static {
+    expose(NodeLedger, LEDGER_READS, async (ledger, run, header: LedgerHeader) => {
+      await ledger.#open(header);
+      return run(new LedgerReads(ledger.#stored, header.caller));
+    });
+    expose(NodeLedger, LEDGER_WRITES, async (ledger, run, header: LedgerHeader) => {
+      await ledger.#open(header);
+      return ledger.#write(header, run);
     });
   }
 
-  write(caller: Caller, invocation: Invocation, tryId?: string): Promise<Answer<unknown>> {
-    return answer(tryId, async () => {
-      const [method, args, id] = invocation;
-      const lost =
-        method !== "restore" && this.#mayBeLost(caller) && (await this.#findIfLost(caller));
-      const forced = method === "deleteNode" && args[1] === true;
-      if (lost && !forced) throw lostLedger(caller.node);
-      const sent: Invocation = lost ? [method, [...args, lost]] : invocation;
-      const write = (asked: Invocation): Promise<unknown> =>
-        this.#afterQueue(() => {
-          const writes = new LedgerWrites(this.#stored, caller);
-          const before = this.#stored.ledger;
-          return this.#answers.once(
-            id,
-            () => invoke(writes, asked),
-            () => this.#stored.ledger !== before,
-          );
-        });
-      const hosting = hostingTag(this.#stored.open(caller.node));
-      const value = await (method === "guard"
-        ? this.#news.awaitedBy((patient) =>
-            write([method, [args[0], { ...Object(args[1]), patient }]]),
-          )
-        : write(sent));
-      const { node, meta } = this.#stored.ledger;
-      if (node && !meta.registered) await this.#outbox.register();
-      // If the index is down, the alarm tells it later.
-      if (SHOWN_AT_ONCE.has(method) || hostingTag(this.#stored.ledger) !== hosting)
-        await this.#outbox.publish().catch(() => {});
-      return value;
+  /** It is how a rebuild reaches every ledger, and so renews an alarm that was lost. */
+  getSummary(header: LedgerHeader, settings?: NodeSettings): Reply<"getSummary"> {
+    return answer(header, async () => {
+      await this.#open(header);
+      this.#alarm.renew();
+      return new LedgerReads(this.#stored, header.caller).getSummary(settings);
     });
   }
 
-  ping(tryId: string): boolean {
-    return isUnderWay(tryId);
+  /**
+   * A scheduler binds a pod within milliseconds of its predecessor's end, which may be before
+   * kube-sync has reported that. So a refusal that a release could lift is tried again at each one.
+   */
+  guard(header: LedgerHeader, pods: readonly Submission[], terms: GuardTerms): Reply<"guard"> {
+    return answer(header, async () => {
+      await this.#open(header);
+      const deadline = Date.now() + TIMINGS.releaseWait;
+      for (let patient = true; ; patient = await this.#commits.until(releasesPorts, deadline)) {
+        try {
+          return await this.#write(header, (writes) => writes.guard(pods, { ...terms, patient }));
+        } catch (error) {
+          if (!hasCause(error, "ReleaseExpected")) throw error;
+        }
+      }
+    });
   }
 
-  closeWatches(tokenId: string, tryId?: string): Promise<Answer<void>> {
-    return answer(tryId, () => this.#watchers.closeFor(tokenId));
+  /** By force, a lost ledger is deleted too. */
+  deleteNode(header: LedgerHeader, expected: Preconditions, force: boolean): Reply<"deleteNode"> {
+    return answer(header, async () => {
+      if (!force) await this.#open(header);
+      const lost = force ? await this.#findIfLost(header.caller.node) : undefined;
+      return this.#write(header, (writes) => writes.deleteNode(expected, force, lost));
+    });
+  }
+
+  /** It is the way back for a lost ledger. */
+  restore(header: LedgerHeader, ...args: Parameters<LedgerWrites["restore"]>): Reply<"restore"> {
+    return answer(header, async () => {
+      const restored = await this.#write(header, (writes) => writes.restore(...args));
+      await this.#publisher.publish().catch(() => {});
+      return restored;
+    });
+  }
+
+  closeWatches(header: Header, tokenId: string): Promise<Answer<void>> {
+    return answer(header, () => this.#watchers.closeFor(tokenId));
   }
 
   label(): LedgerLabel | undefined {
     return this.#store.label();
   }
 
-  wipe(): Promise<void> {
-    return wipe(this.ctx);
-  }
-
-  /** A watch. RPC cannot carry a WebSocket, so the arguments come in the URL. */
+  /** Opens a watch. */
   override async fetch(request: Request): Promise<Response> {
-    const { caller, since, tryId }: { caller: Caller; since?: number; tryId?: string } = JSON.parse(
-      new URL(request.url).searchParams.get("watch") ?? "",
+    const { since, ...header }: LedgerHeader & { since?: number } = JSON.parse(
+      new URL(request.url).searchParams.get("call") ?? "{}",
     );
-    const opened = await answer(tryId, async () => {
-      if (this.#mayBeLost(caller) && (await this.#findIfLost(caller)))
-        throw lostLedger(caller.node);
-      const { revision } = this.#stored.openFor(caller);
-
+    const opened = await answer(header, async () => {
+      await this.#open(header);
+      const { revision } = this.#stored.openFor(header.caller);
       this.#stored.requireNode();
       requireGapless(since ?? revision, this.#store.horizon(), revision);
       if (request.headers.get("Upgrade") !== "websocket")
         throw badRequest("a watch is a WebSocket; to poll, use events?since=");
-      return this.#watchers.add(caller, since ?? revision);
+      return this.#watchers.add(header.caller, since ?? revision);
     });
     return opened.ok
       ? new Response(null, { status: 101, webSocket: opened.value })
@@ -152,38 +152,60 @@ export class NodeLedger extends DurableObject<Env> {
     const ledger = this.#stored.takeTurn();
     this.#alarm.rang();
     this.#ringFor(ledger);
-    await this.#outbox.flush();
+    await this.#publisher.flush();
   }
 
-  #mayBeLost({ node }: Caller): boolean {
-    return !this.#knownToBeNew && this.#stored.open(node).revision === 0;
+  /** The name comes with the call, since repair opens a ledger by its file, and so without one. */
+  async #open({ caller }: LedgerHeader): Promise<void> {
+    if (this.#stored.open(caller.node).revision === 0) await this.#requireNew();
   }
 
-  /** A blank ledger is a new node or a lost one, and only the index can tell which. */
-  async #findIfLost({ node }: Caller): Promise<Remembered | undefined> {
+  /** Only the index can tell a lost ledger from a new one. */
+  async #findIfLost(node: string): Promise<Remembered | undefined> {
+    if (this.#stored.open(node).revision > 0) return undefined;
     const known = await indexOf(this.env, shardOf(node)).lookUp(node);
-    this.#knownToBeNew = !known;
     // Another request may have written meanwhile, and so be what the index knows of.
     return this.#stored.ledger.revision === 0 ? known : undefined;
+  }
+
+  async #write<T>(header: LedgerHeader, run: (writes: LedgerWrites) => T): Promise<T> {
+    const decide = (): T => {
+      const writes = new LedgerWrites(this.#stored, header.caller);
+      const opened = this.#stored.ledger;
+      const hasWritten = (): boolean => this.#stored.ledger !== opened;
+      return this.#answers.once(header.idempotencyKey, () => run(writes), hasWritten);
+    };
+    const before = this.#stored.open(header.caller.node);
+    let value: T;
+    try {
+      value = decide();
+    } catch (error) {
+      // It would have slipped past a waiter, and has changed nothing.
+      if (!hasCause(error, "QueueFirst")) throw error;
+      this.#ringFor(this.#stored.ledger);
+      if (this.#stored.ledger.meta.backlog)
+        await this.#commits.until(endsBacklog, Date.now() + TIMINGS.queueFirst);
+      value = decide();
+    }
+    const after = this.#stored.ledger;
+    if (after.node && !after.meta.registered) await this.#publisher.register();
+    // A cordon should hold from its answer on. If the index is down, the alarm tells it later.
+    if (after.node !== before.node || hostingTag(after) !== hostingTag(before))
+      await this.#publisher.publish().catch(() => {});
+    return value;
   }
 
   #ringFor(ledger: Ledger): void {
     this.#alarm.ringBy(ledger.meta.backlog ? Date.now() + TIMINGS.turnPause : nextTimer(ledger));
   }
+}
 
-  /** A write that would slip past a waiter has changed nothing, and is tried again once the backlog is gone. */
-  async #afterQueue(write: () => unknown): Promise<unknown> {
-    try {
-      return write();
-    } catch (error) {
-      if (!hasCause(error, "QueueFirst")) throw error;
-    }
-    this.#ringFor(this.#stored.ledger);
-    const deadline = Date.now() + TIMINGS.queueFirst;
-    while (this.#stored.ledger.meta.backlog && Date.now() < deadline)
-      await scheduler.wait(TIMINGS.turnPause);
-    return write();
-  }
+function releasesPorts({ changes }: Commit): boolean {
+  return changes.some(({ kind }) => kind === "podRemoved" || kind === "nodeRemoved");
+}
+
+function endsBacklog({ after }: Commit): boolean {
+  return !after.meta.backlog;
 }
 
 /** What is applied next must find the node as the report or the adoption before it has left it. */

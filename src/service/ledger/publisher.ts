@@ -5,11 +5,10 @@ import { originOf } from "../../core/pod/origin";
 import { TIMINGS } from "../../core/timings";
 import type { Remote } from "../../placement/fleet";
 import type { PlacingFleet } from "../../placement/placement";
-import { inGroups, shardOf } from "../../placement/shards";
+import { shardOf } from "../../placement/shards";
 import type { Workloads } from "../../workloads/workloads";
+import { deliver } from "../storage/outbox";
 import type { Commit, StoredLedger } from "./stored-ledger";
-
-const RELEASES_PER_ROUND = 2_000;
 
 /** A node with so many commits in one summary sends the next one later. */
 const BUSY_COMMITS = 8;
@@ -20,10 +19,7 @@ export interface PublisherWorld extends Pick<PlacingFleet, "now" | "random" | "d
   ringBy(time: number): void;
 }
 
-/**
- * Tells the other objects of a ledger's changes, after the answer has gone. The alarm is stored with
- * each commit that leaves something to tell, so a crash loses nothing: it only repeats a message.
- */
+/** Tells the other objects of a ledger's changes from its alarm, after the answer has gone. */
 export class Publisher {
   private published: number | undefined;
   private changedAt: number | undefined;
@@ -85,19 +81,15 @@ export class Publisher {
 
   private async tellDirectory(): Promise<void> {
     const { ledger, store } = this.stored;
-    const releases = store.pending(RELEASES_PER_ROUND);
-    const shardOfRelease = ({ attempt }: Release): number => attempt.shard;
-    await inGroups(releases, shardOfRelease, async (shard, group) => {
-      const { name = "" } = ledger.stated;
-      const [replicas, pods] = [
-        group.filter((each) => each.replicas),
-        group.filter((each) => !each.replicas),
-      ];
+    const { name = "" } = ledger.stated;
+    const send = async (shard: number, group: Release[]): Promise<void> => {
+      const pods = group.filter((each) => !each.replicas);
+      const workloads = group.filter((each) => each.replicas);
       if (pods.length > 0) await this.world.directory(shard).released(name, pods);
-      if (replicas.length > 0) await this.world.workloads(shard).replicasChanged(name, replicas);
-      store.acknowledge(group);
-    });
-    if (releases.length === RELEASES_PER_ROUND) this.world.ringBy(this.world.now());
+      if (workloads.length > 0) await this.world.workloads(shard).replicasChanged(name, workloads);
+    };
+    if (await deliver(store, ({ attempt }) => attempt.shard, send))
+      this.world.ringBy(this.world.now());
   }
 }
 

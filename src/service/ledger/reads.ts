@@ -1,7 +1,11 @@
 import { withBudget } from "../../core/budget";
 import { notFound, withCause } from "../../core/errors";
-import type { EndpointFilter, KnownEndpoint } from "../../core/fleet/endpoints";
-import { endpointOf, narrowed } from "../../core/fleet/endpoints";
+import {
+  type EndpointFilter,
+  endpointOf,
+  type KnownEndpoint,
+  narrowed,
+} from "../../core/fleet/endpoints";
 import type { Absence } from "../../core/fleet/outage";
 import type { RefusalQuery } from "../../core/fleet/refusals";
 import { type Publication, summarize } from "../../core/fleet/summary";
@@ -11,8 +15,14 @@ import type { PodRow } from "../../core/ledger/draft";
 import { noteFetch } from "../../core/ledger/fetched";
 import { predecessorsOf } from "../../core/ledger/grant";
 import { absenceOf } from "../../core/ledger/health";
-import type { PlacedPort, PortFilter } from "../../core/ledger/held-ports";
-import { findPorts, firstUnseen, heldPorts, type PortCursor } from "../../core/ledger/held-ports";
+import {
+  findPorts,
+  firstUnseen,
+  heldPorts,
+  type PlacedPort,
+  type PortCursor,
+  type PortFilter,
+} from "../../core/ledger/held-ports";
 import { assumeSettings } from "../../core/ledger/node-commands";
 import { type NodeStatus, nodeStatusOf } from "../../core/ledger/node-status";
 import { findPod, type Target } from "../../core/ledger/pod-commands";
@@ -20,15 +30,20 @@ import type { NodePart } from "../../core/ledger/restore";
 import { livePods, type NodeRecord, versionsOf } from "../../core/ledger/state";
 import { LIMITS } from "../../core/limits";
 import type { NodeSettings } from "../../core/node";
-import type { Page, PageQuery } from "../../core/page";
-import { mapPage } from "../../core/page";
+import { mapPage, type Page, type PageQuery } from "../../core/page";
 import { DEFAULT_SOURCE } from "../../core/pod/origin";
 import { holdsPorts, ownsName } from "../../core/pod/record";
 import type { Claim, Endpoint, HeldPort, LedgerEvent, Refusal } from "../../core/values";
 import { renderKubeletManifest } from "../../protocol/render";
 import { refusalsOn } from "./refusals";
-import type { Caller, EventQuery, PodCursor, PodQuery, StoredLedger } from "./stored-ledger";
-import { sharedIdOf } from "./stored-ledger";
+import {
+  type Caller,
+  type EventQuery,
+  type PodCursor,
+  type PodQuery,
+  type StoredLedger,
+  sharedIdOf,
+} from "./stored-ledger";
 
 export interface NodeView {
   name: string;

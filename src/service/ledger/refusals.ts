@@ -1,12 +1,10 @@
 import { groupBy } from "../../core/collections";
-import type { RefusalQuery } from "../../core/fleet/refusals";
-import { newestMatching } from "../../core/fleet/refusals";
+import { newestMatching, type RefusalQuery } from "../../core/fleet/refusals";
 import { isHeldBy } from "../../core/ledger/held-ports";
 import { waitersOf } from "../../core/ledger/queue";
 import { WAITING } from "../../core/ledger/refusal";
 import { scopesOf, versionsOf } from "../../core/ledger/state";
-import type { PodRecord } from "../../core/pod/record";
-import { keyOf, portsOf } from "../../core/pod/record";
+import { keyOf, type PodRecord, portsOf } from "../../core/pod/record";
 import { claimsOfSearch, meetsAny } from "../../core/ports/claim";
 import { timestamp } from "../../core/text";
 import type { Refusal } from "../../core/values";

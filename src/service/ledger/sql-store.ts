@@ -7,7 +7,6 @@ import { LIMITS } from "../../core/limits";
 import type { Releases } from "../../core/ports/releases";
 import { byteLength } from "../../core/text";
 import type { LedgerEvent } from "../../core/values";
-import type { LedgerLabel } from "../storage/data-folder";
 import { migrate, schemaVersion, upgrade } from "../storage/migrations";
 import { parseAll } from "../storage/rows";
 import { EventTable } from "./event-table";
@@ -16,6 +15,13 @@ import { LEDGER_MIGRATIONS, type Retained } from "./schema";
 import type { LedgerStore, Stored } from "./stored-ledger";
 
 const BY_ATTEMPT = "WHERE uid = ? AND attempt = ?";
+
+/** What a ledger that is not blank says of itself, without loading its pods. */
+export interface LedgerLabel {
+  name: string;
+  /** The directory shards that have ever bound a pod there. */
+  boundBy: number[];
+}
 
 interface Counters extends PastCounts {
   /** For the alarm, which is not told it. */
@@ -117,18 +123,22 @@ export class SqlStore implements LedgerStore {
     return this.counters?.horizon ?? 0;
   }
 
-  pending(which: number | BindingRef): Release[] {
-    if (!this.counters) return [];
-    const [rest, ...values] =
-      typeof which === "number"
-        ? ["LIMIT ?", which]
-        : [BY_ATTEMPT, which.uid, which.attempt.number];
-    return parseAll(this.storage.sql.exec(`SELECT release FROM outbox ${rest}`, ...values));
+  pending(most: number): Release[] {
+    return this.releases("LIMIT ?", most);
+  }
+
+  pendingRelease({ uid, attempt }: BindingRef): Release | undefined {
+    return this.releases(BY_ATTEMPT, uid, attempt.number)[0];
   }
 
   acknowledge(releases: readonly Release[]): void {
     for (const { uid, attempt } of releases)
       this.storage.sql.exec(`DELETE FROM outbox ${BY_ATTEMPT}`, uid, attempt.number);
+  }
+
+  private releases(clause: string, ...values: unknown[]): Release[] {
+    if (!this.counters) return [];
+    return parseAll(this.storage.sql.exec(`SELECT release FROM outbox ${clause}`, ...values));
   }
 
   private apply(change: Change, after: Ledger, counters: Counters): void {

@@ -2,23 +2,27 @@ import { notFound, StatusError } from "../../core/errors";
 import type { BindingRef } from "../../core/ledger/binding";
 import { decide } from "../../core/ledger/decide";
 import type { Change, CommandContext, Draft, PodRow, Release } from "../../core/ledger/draft";
-import type { Run } from "../../core/ledger/resume";
-import { afterAbsence } from "../../core/ledger/resume";
-import type { Ledger, LedgerState, NodeRecord } from "../../core/ledger/state";
-import { buildLedger } from "../../core/ledger/state";
+import { afterAbsence, type Run } from "../../core/ledger/resume";
+import {
+  buildLedger,
+  type Ledger,
+  type LedgerState,
+  type NodeRecord,
+} from "../../core/ledger/state";
 import { nextTimer, runTimers } from "../../core/ledger/timers";
 import type { Page, PageQuery } from "../../core/page";
 import type { PodRecord } from "../../core/pod/record";
 import type { Releases } from "../../core/ports/releases";
 import type { LedgerEvent, Role } from "../../core/values";
 import type { Clock } from "../../placement/fleet";
+import type { Outbox } from "../storage/outbox";
 
 export type PodCursor = [namespace: string, name: string, serial: number];
 export type PodQuery = PageQuery<PodCursor> & { live?: boolean };
 export type EventQuery = PageQuery<number> & { port?: number; before?: number };
 
 /** Where a ledger is kept. Nothing here waits. */
-export interface LedgerStore {
+export interface LedgerStore extends Outbox<Release> {
   /** Undefined if nothing is stored. Creates nothing, so that a mistyped name leaves no trace. */
   load(name: string | undefined): Stored | undefined;
   /** All of `changes` or none. Returns the events as they were folded. */
@@ -35,9 +39,8 @@ export interface LedgerStore {
   };
   /** Events up to this revision may be gone. */
   horizon(): number;
-  /** Releases that the pod directory has yet to hear of: some of them, or that of one attempt. */
-  pending(which: number | BindingRef): Release[];
-  acknowledge(releases: readonly Release[]): void;
+  /** The release of one attempt, if it is still in the outbox. */
+  pendingRelease(pod: BindingRef): Release | undefined;
 }
 
 export interface Stored {

@@ -1,8 +1,7 @@
 import { StatusError } from "../../core/errors";
 import { LIMITS } from "../../core/limits";
 import { TIMINGS } from "../../core/timings";
-import type { Caller, Commit, LedgerStore } from "./stored-ledger";
-import { isRevoked } from "./stored-ledger";
+import { type Caller, type Commit, isRevoked, type LedgerStore } from "./stored-ledger";
 
 export const WATCH_PROTOCOL = "portledger";
 const GOING_AWAY = 1001;

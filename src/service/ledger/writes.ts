@@ -9,31 +9,29 @@ import {
   resolve,
 } from "../../core/ledger/binding";
 import type { Draft, PodRow, Release } from "../../core/ledger/draft";
-import type { GuardTerms } from "../../core/ledger/guard";
-import { guard } from "../../core/ledger/guard";
+import { type GuardTerms, guard } from "../../core/ledger/guard";
 import type { AdmitOptions } from "../../core/ledger/intent";
-import type { NodeSubmission } from "../../core/ledger/node-commands";
 import {
   assumeSettings,
   deleteNode,
   leaveCluster,
+  type NodeSubmission,
   putNode,
   revokeTokens,
 } from "../../core/ledger/node-commands";
 import { poolWarnings } from "../../core/ledger/node-status";
-import type { Preconditions, Target } from "../../core/ledger/pod-commands";
 import {
   deletePod,
   findPod,
+  type Preconditions,
   renewLease,
   requirePuttable,
+  type Target,
   writeStatus,
 } from "../../core/ledger/pod-commands";
-import type { NodeReply, ReplicaOrder } from "../../core/ledger/replicas";
-import { applyReplicaOrder } from "../../core/ledger/replicas";
+import { applyReplicaOrder, type NodeReply, type ReplicaOrder } from "../../core/ledger/replicas";
 import { forgetReporter, type Report, report } from "../../core/ledger/report";
-import type { Restored } from "../../core/ledger/restore";
-import { type NodePart, restore } from "../../core/ledger/restore";
+import { type NodePart, type Restored, restore } from "../../core/ledger/restore";
 import type { NodeSettings } from "../../core/node";
 import { without } from "../../core/pick-fields";
 import { requireMayChange, requireMayUse } from "../../core/pod/origin";
@@ -168,7 +166,7 @@ export class LedgerWrites {
   }
 
   resolve(pods: BindingRef[]): BindOutcome[] {
-    const pending = (pod: BindingRef): Release | undefined => this.stored.store.pending(pod)[0];
+    const pending = (pod: BindingRef): Release | undefined => this.stored.store.pendingRelease(pod);
     return this.stored.run((draft) => pods.map((pod) => resolve(draft, pod, pending))).answer;
   }
 
@@ -176,7 +174,7 @@ export class LedgerWrites {
     return this.stored.run((draft) => applyReplicaOrder(draft, order)).answer;
   }
 
-  guard(pods: Submission[], terms: GuardTerms): Result | undefined {
+  guard(pods: readonly Submission[], terms: GuardTerms): Result | undefined {
     return this.stored.run((draft) => guard(draft, pods, terms), terms.dryRun).answer;
   }
 

@@ -1,37 +1,22 @@
-import { StatusError, type StatusReason, unavailable, withCause } from "../../core/errors";
-import type { Cause } from "../../core/values";
+// The caller's side of a call.
+
+import { StatusError, unavailable, withCause } from "../../core/errors";
 import type { Remote } from "../../placement/fleet";
 import { logFault } from "../log";
 import { diskFull } from "../storage/disk";
-import { hasLatelyFailed, noteFailure, Silence, whileAlive, whileUnderWay } from "./liveness";
+import { newIdempotencyKey } from "../storage/idempotency";
+import { versionSkew } from "./expose";
+import { hasLatelyFailed, noteFailure, Silence, whileAlive } from "./liveness";
+import {
+  type Answer,
+  type Effect,
+  type Exposed,
+  type Header,
+  type MethodTable,
+  RPC_VERSION,
+} from "./message";
 
-/** Expected errors cross RPC as values, so that an exception always means a fault. */
-export type Answer<T> =
-  { ok: true; value: T } | { ok: false; reason: StatusReason; message: string; causes: Cause[] };
-
-/** A method of the service that an object runs, and its arguments. With an `id`, see `IdempotencyStore`. */
-export type Invocation = [method: string, args: unknown[], id?: string];
-
-/** `work` starts at once, and so decides before anything is awaited. */
-export function answer<T>(
-  tryId: string | undefined,
-  work: () => T | Promise<T>,
-): Promise<Answer<T>> {
-  return whileUnderWay(tryId, outcomeOf(work));
-}
-
-async function outcomeOf<T>(work: () => T | Promise<T>): Promise<Answer<T>> {
-  try {
-    return { ok: true, value: await work() };
-  } catch (error) {
-    if (!(error instanceof StatusError)) throw error;
-    return { ok: false, reason: error.reason, message: error.message, causes: error.causes };
-  }
-}
-
-export function invoke(service: object, [method, args]: Invocation): unknown {
-  return Object(service)[method](...args);
-}
+type Pingable = { ping(tryId: string): PromiseLike<boolean> };
 
 export interface Callee<Stub> {
   what: string;
@@ -39,62 +24,82 @@ export interface Callee<Stub> {
   advice(): string;
   lacksRoom(): Promise<boolean>;
   /** A fresh one each time, since one that has thrown may stay broken. */
-  stub(): Stub;
+  stub(): Stub & Pingable;
   /** Its instance may hang, or be gone. */
   inCluster: boolean;
-}
-
-export interface CallTerms {
-  /** Doing it twice does what doing it once does. */
-  repeatable: boolean;
-  readOnly?: boolean;
+  /** It stores an answer in the commit of the write, so at no cost. */
+  keepsEveryAnswer?: boolean;
   /** Its caller can do without the answer, and would rather not wait for a takeover. */
   optional?: boolean;
 }
 
-type Pingable = { ping(tryId: string): PromiseLike<boolean> };
+/** An error as the platform throws it. */
+type Fault = Error & { retryable?: boolean; overloaded?: boolean };
 
 const RETRY_DELAYS_MS = [20, 80, 250];
 
-/** A failed call may still have taken effect, so only a repeatable one is ever sent again. */
-export async function call<T, Stub extends Pingable>(
+/** A service's methods as its callers have them. `context` goes into each call's header. */
+export function remote<Service, Context extends object>(
+  methods: MethodTable<Service>,
+  callee: Callee<NoInfer<Exposed<Service, Header & Context>>>,
+  context: Context,
+): Remote<Service> {
+  const service = {} as Record<keyof Service, unknown>;
+  for (const name in methods) {
+    const effect = methods[name] as Effect | ((...args: unknown[]) => Effect);
+    service[name] = (...args: unknown[]) =>
+      call(callee, typeof effect === "function" ? effect(...args) : effect, (stub, header) =>
+        stub[name]({ ...header, ...context }, ...args),
+      );
+  }
+  return service as Remote<Service>;
+}
+
+export async function call<T, Stub>(
   callee: Callee<Stub>,
-  send: (stub: Stub, tryId: string | undefined) => PromiseLike<Answer<T>>,
-  { repeatable, readOnly, optional }: CallTerms,
+  effect: Effect,
+  send: (stub: Stub, header: Header) => PromiseLike<Answer<T>>,
 ): Promise<T> {
-  if (optional && hasLatelyFailed(callee.what)) throw takeover(callee.what, "");
+  const { what, inCluster, optional } = callee;
+  if (optional && hasLatelyFailed(what)) throw takeover(what, "");
+  const needsKey = effect === "once" || (effect !== "read" && callee.keepsEveryAnswer);
+  const idempotencyKey = inCluster && needsKey ? newIdempotencyKey() : undefined;
   for (let attempt = 0; ; attempt++) {
     let answer: Answer<T>;
     try {
-      const tryId = callee.inCluster ? crypto.randomUUID() : undefined;
-      const sent = send(callee.stub(), tryId);
+      const tryId = inCluster ? crypto.randomUUID() : undefined;
+      const sent = send(callee.stub(), { version: RPC_VERSION, tryId, idempotencyKey });
       answer = await (tryId
         ? whileAlive(sent, optional ? undefined : () => callee.stub().ping(tryId))
         : sent);
     } catch (error) {
-      const { retryable, overloaded } = Object(error);
+      const fault = error as Fault;
       const delayMs = RETRY_DELAYS_MS[attempt];
-      if (repeatable && retryable && !overloaded && delayMs !== undefined) {
-        await scheduler.wait(delayMs * (0.5 + Math.random()));
-        continue;
-      }
-      logFault(callee.what, error);
-      const outcome = readOnly ? "" : "; the request may or may not have taken effect";
-      if (overloaded) throw unavailable(`${callee.what} is overloaded${outcome}`);
-      if (callee.inCluster && (retryable || error instanceof Silence)) {
-        noteFailure(callee.what);
-        throw takeover(callee.what, outcome);
-      }
-      if (await callee.lacksRoom()) throw diskFull();
-      throw withCause(
-        "ServiceUnavailable",
-        "ObjectFailed",
-        `${callee.what} is unavailable${outcome}. If this lasts, ${callee.advice()}`,
-      );
+      const isSafe = effect !== "once" || idempotencyKey !== undefined;
+      if (!isSafe || !fault.retryable || fault.overloaded || delayMs === undefined)
+        throw await explain(fault, callee, effect);
+      await scheduler.wait(delayMs * (0.5 + Math.random()));
+      continue;
     }
     if (answer.ok) return answer.value;
     throw new StatusError(answer.reason, answer.message, answer.causes);
   }
+}
+
+async function explain(fault: Fault, callee: Callee<unknown>, effect: Effect): Promise<Error> {
+  const { what } = callee;
+  logFault(what, fault);
+  // Taken for damage, it would get advice that deletes a healthy node.
+  if (fault.message.includes("does not implement")) return versionSkew(what);
+  const outcome = effect === "read" ? "" : "; the request may or may not have taken effect";
+  if (fault.overloaded) return unavailable(`${what} is overloaded${outcome}`);
+  if (callee.inCluster && (fault.retryable || fault instanceof Silence)) {
+    noteFailure(what);
+    return takeover(what, outcome);
+  }
+  if (await callee.lacksRoom()) return diskFull();
+  const message = `${what} is unavailable${outcome}. If this lasts, ${callee.advice()}`;
+  return withCause("ServiceUnavailable", "ObjectFailed", message);
 }
 
 function takeover(what: string, outcome: string): StatusError {
@@ -103,16 +108,4 @@ function takeover(what: string, outcome: string): StatusError {
     "Takeover",
     `${what} does not answer${outcome}. Its instance or the bucket is away; another instance takes over in about 20 s`,
   );
-}
-
-/** The service in an object, as its callers see it. */
-export function remote<Service>(
-  send: (invocation: Invocation) => Promise<unknown>,
-): Remote<Service> {
-  return new Proxy({} as Remote<Service>, {
-    get:
-      (_, method: string) =>
-      (...args: unknown[]) =>
-        send([method, args]),
-  });
 }

@@ -3,17 +3,10 @@
 // is no folder, and no file to lose.
 
 import pMap from "p-map";
-import type { ObjectClass } from "../../protocol/bindings";
-import { storageKeyOf } from "../../protocol/bindings";
+import { type ObjectClass, storageKeyOf } from "../../protocol/bindings";
 import type { Env } from "../env";
+import type { LedgerLabel } from "../ledger/sql-store";
 import { logFault } from "../log";
-
-/** What a ledger that is not blank says of itself, without loading its pods. */
-export interface LedgerLabel {
-  name: string;
-  /** The directory shards that have ever bound a pod there. */
-  boundBy: number[];
-}
 
 /** Within the data folder. */
 export function fileOf(type: ObjectClass, id: DurableObjectId | string): string {
@@ -84,11 +77,4 @@ export async function findLedgers(
   const start = Math.floor(Math.random() * ids.length);
   await pMap([...ids.slice(start), ...ids.slice(0, start)], ask, { concurrency: 4 });
   return { found, unreadable };
-}
-
-/** For an object whose tables cannot be read. It ends the object, so the call itself fails. */
-export async function wipe(state: DurableObjectState): Promise<void> {
-  await state.storage.deleteAll();
-  await state.storage.sync();
-  state.abort("its storage was wiped");
 }

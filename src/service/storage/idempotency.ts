@@ -16,11 +16,11 @@ export class IdempotencyStore {
   constructor(private readonly storage: DurableObjectStorage) {}
 
   /** `hasWritten` spares the row where `work` has changed nothing. Without an id, it just runs. */
-  once(id: string | undefined, work: () => unknown, hasWritten = (): boolean => true): unknown {
+  once<T>(id: string | undefined, work: () => T, hasWritten = (): boolean => true): T {
     if (id === undefined) return work();
     const { kv } = this.storage;
-    const earlier = kv.get<{ value?: unknown }>(id);
-    if (earlier && "value" in earlier) return earlier.value;
+    const earlier = kv.get<{ value?: T }>(id);
+    if (earlier && "value" in earlier) return earlier.value as T;
     if (earlier)
       throw unavailable("the request was interrupted, and may or may not have taken effect");
     const value = work();
@@ -33,10 +33,10 @@ export class IdempotencyStore {
         if (error instanceof StatusError && error.reason !== "ServiceUnavailable") kv.delete(id);
         throw error;
       },
-    );
+    ) as T;
   }
 
-  private keep(id: string, value: unknown): unknown {
+  private keep<T>(id: string, value: T): T {
     const { kv } = this.storage;
     for (const [old] of [...kv.list({ end: `${Date.now() - KEPT_MS}`, limit: 4 })]) kv.delete(old);
     // Two bytes for a character at worst. Of a larger answer, only the fact is kept.

@@ -11,11 +11,10 @@ import { cursorOfEntry, type DirectoryEntry, type EntryCursor } from "../../../p
 import { mergedPage, shardOfPod } from "../../../placement/shards";
 import { entrySchema, nodePartSchema, savedWorkloadSchema } from "../../../protocol/backup";
 import { toList } from "../../../protocol/render";
-import type { List } from "../../../protocol/schemas";
-import { tokenRecordSchema } from "../../../protocol/schemas";
+import { type List, tokenRecordSchema } from "../../../protocol/schemas";
 import type { SavedWorkload } from "../../../workloads/workloads";
-import { directoryOf, tokensOf, workloadsOf } from "../../env";
 import { completeIndex, namePage } from "../../repair";
+import { directoryOf, tokensOf, workloadsOf } from "../../rpc/stubs";
 import { parsed } from "../body";
 import { option, paged, podQuery } from "../options";
 import { revoke } from "../revocations";
@@ -123,7 +122,7 @@ export const backupRoutes = [
         "EntryList",
         query,
         (entry) => entry,
-        (shard, page) => directoryOf(env, shard, true).list(page),
+        (shard, page) => directoryOf(env, shard).list(page),
       ),
     ],
   }),
@@ -150,7 +149,7 @@ export const backupRoutes = [
     ),
     async handle({ query, body: { tokens }, env }) {
       if (!query.dryRun) {
-        await tokensOf(env).restore(tokens);
+        await tokensOf(env).restoreTokens(tokens);
         for (const { id, revokedAt } of tokens) if (revokedAt) await revoke(env, id);
       }
       return [200, { kind: "Imported", pods: 0 }];
@@ -168,7 +167,7 @@ export const backupRoutes = [
         "SavedWorkloadList",
         query,
         ({ workload }) => workload,
-        (shard, page) => workloadsOf(env, shard, true).backUp(page),
+        (shard, page) => workloadsOf(env, shard).backUpWorkloads(page),
       ),
     ],
   }),
@@ -185,7 +184,9 @@ export const backupRoutes = [
       );
       const warnings: string[] = [];
       for (const [shard, saved] of groupBy(body.workloads, ({ workload }) => shardOfPod(workload)))
-        warnings.push(...(await workloadsOf(env, shard, true).restore(saved, overwrite, dryRun)));
+        warnings.push(
+          ...(await workloadsOf(env, shard).restoreWorkloads(saved, overwrite, dryRun)),
+        );
       return [200, { kind: "Imported", pods: 0, warnings }];
     },
   }),

@@ -8,8 +8,7 @@ import { plural } from "../../../core/text";
 import { decisionSchema } from "../../../core/values";
 import { reviewSchema, verdictSchema } from "../../../manifest/kubernetes/admission-review";
 import { placeholderOf } from "../../../manifest/kubernetes/annotated-ports";
-import type { ExistingPod } from "../../../manifest/kubernetes/existing-pod";
-import { existingPodSchema } from "../../../manifest/kubernetes/existing-pod";
+import { type ExistingPod, existingPodSchema } from "../../../manifest/kubernetes/existing-pod";
 import { success } from "../../../protocol/render";
 import { successSchema } from "../../../protocol/schemas";
 import type { PendingPod } from "../../directory/tables";
@@ -19,8 +18,7 @@ import { guardOn, remember, review } from "../../kubernetes/webhook";
 import { oneDocument } from "../body";
 import { ANY_OPTIONS, option } from "../options";
 import { unlistTokens } from "../revocations";
-import type { Route } from "../route";
-import { route } from "../route";
+import { type Route, route } from "../route";
 
 const pendingSchema = z.looseObject({ items: z.array(existingPodSchema) });
 

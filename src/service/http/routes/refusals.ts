@@ -4,7 +4,7 @@ import { LIMITS } from "../../../core/limits";
 import { timestamp } from "../../../core/text";
 import { ALL_SHARDS } from "../../../placement/shards";
 import { refusalListSchema } from "../../../protocol/schemas";
-import { directoryOf, indexOf, readsOf } from "../../env";
+import { directoryOf, indexOf, OPTIONAL, readsOf } from "../../rpc/stubs";
 import { FLEET_READERS } from "../auth";
 import { option, portSearch, requireInOrder } from "../options";
 import { route } from "../route";
@@ -41,7 +41,7 @@ export const refusalsRoute = route("GET /v1/refusals", {
       fromShards((shard) => indexOf(env, shard).listRefusing(query)),
       query.state === "Waiting"
         ? []
-        : fromShards((shard) => directoryOf(env, shard, true).listRefusals(query)),
+        : fromShards((shard) => directoryOf(env, shard).listRefusals(query)),
     ]);
     const nodes = refusing.sort(([, a], [, b]) => b - a);
     let items = newestFirst(unplaced);
@@ -53,7 +53,7 @@ export const refusalsRoute = route("GET /v1/refusals", {
       asked += NODES_AT_ONCE
     ) {
       const answers = nodes.splice(0, NODES_AT_ONCE).map(([node]) =>
-        readsOf(env, { node, role: "admin" }, true)
+        readsOf(env, { node, role: "admin" }, OPTIONAL)
           .listRefusals(query)
           .catch(() => void unanswered.push(node)),
       );

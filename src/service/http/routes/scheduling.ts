@@ -15,15 +15,16 @@ import { bindingSchema } from "../../../manifest/kubernetes/binding";
 import { preconditionsOf } from "../../../manifest/kubernetes/pod";
 import { withUnjudged } from "../../../manifest/kubernetes/policy";
 import { warningsOf } from "../../../manifest/read";
-import type { Directory } from "../../../placement/directory";
+import type { DirectoryCalls } from "../../../placement/directory";
 import { renderEntry } from "../../../placement/entry";
 import type { Remote } from "../../../placement/fleet";
 import { createAndPlace, createPods, podPage } from "../../../placement/pods";
 import { shardOfPod } from "../../../placement/shards";
 import { renderPod, toList } from "../../../protocol/render";
 import { podListSchema, storedPodSchema } from "../../../protocol/schemas";
-import { directoryOf, type Env, fleetOf } from "../../env";
+import type { Env } from "../../env";
 import { logRefusals } from "../../log";
+import { directoryOf, fleetOf } from "../../rpc/stubs";
 import {
   assumeNodes,
   creationOptions,
@@ -46,8 +47,8 @@ const POD = "/v1/pods/{namespace}/{name}";
 
 const podOrList = z.union([storedPodSchema, podListSchema]);
 
-function shardFor(env: Env, pod: PodName, repeatable = false): Remote<Directory> {
-  return directoryOf(env, shardOfPod(pod), repeatable);
+function shardFor(env: Env, pod: PodName): Remote<DirectoryCalls> {
+  return directoryOf(env, shardOfPod(pod));
 }
 
 function unboundPods(identity: Identity, templates: readonly PodTemplate[]): Submission[] {
@@ -109,7 +110,7 @@ export const schedulingRoutes = [
     roles: FLEET_READERS,
     answers: THE_POD,
     async handle(call) {
-      const entry = await shardFor(call.env, call.params, true).find(call.params);
+      const entry = await shardFor(call.env, call.params).find(call.params);
       const { node, uid } = entry;
       const row = node && (await call.reads(node).getPod({ ...call.params, uid }));
       return [200, showPod(call, row ? renderPod(row, node) : renderEntry(entry))];
@@ -125,7 +126,7 @@ export const schedulingRoutes = [
       const { params: name, identity, env } = call;
       const { force = false, ...expected } = call.query;
       if (identity.role === "ports") {
-        const entry = await shardFor(env, name, true).find(name);
+        const entry = await shardFor(env, name).find(name);
         requirePreconditions(`pod ${keyOf(name)}`, { uid: expected.uid }, entry);
         requireMayChange(identity.role, entry);
         expected.uid = entry.uid;
@@ -145,7 +146,7 @@ export const schedulingRoutes = [
     async handle(call) {
       const { params: name, query, body, env, writes } = call;
       const { uid, ttlSeconds } = renewalOf(query, body);
-      const { node } = await shardFor(env, name, true).find(name);
+      const { node } = await shardFor(env, name).find(name);
       if (!node) throw conflict(`pod ${keyOf(name)} has no node, and so no lease to renew`);
       const row = await writes(node).renew({ ...name, uid }, ttlSeconds);
       return [200, showPod(call, renderPod(row, node))];

@@ -6,8 +6,8 @@ import { dnsLabel, wholeNumber } from "../../../manifest/fields";
 import { nodeName } from "../../../manifest/kubernetes/node";
 import { success, toList } from "../../../protocol/render";
 import { successSchema, tokenListSchema, tokenSchema } from "../../../protocol/schemas";
-import { tokensOf } from "../../env";
 import { sharedIdOf } from "../../ledger/stored-ledger";
+import { tokensOf } from "../../rpc/stubs";
 import { parsed } from "../body";
 import { paged } from "../options";
 import { revoke, unlistTokens } from "../revocations";
@@ -53,7 +53,7 @@ export const tokenRoutes = [
       // A token that expires cannot make one that outlasts it.
       const own = identity.expiresAt;
       const expiresAt = asked && own ? Math.min(asked, own) : (asked ?? own);
-      const epoch = node === undefined ? undefined : await writes(node, true).issueToken();
+      const epoch = node === undefined ? undefined : await writes(node).issueToken();
       const until = expiresAt === undefined ? undefined : timestamp(expiresAt);
       const record = {
         id: newTokenId(),
@@ -61,7 +61,7 @@ export const tokenRoutes = [
         createdAt: timestamp(Date.now()),
         expiresAt: until,
       };
-      await tokensOf(env).add(record);
+      await tokensOf(env).addToken(record);
       const token = await sign(env, {
         role,
         node,
@@ -80,7 +80,10 @@ export const tokenRoutes = [
     roles: [],
     query: paged(z.tuple([z.string()]), {}),
     answers: { 200: ["A page of tokens", tokenListSchema] },
-    handle: async ({ query, env }) => [200, toList("TokenList", await tokensOf(env).list(query))],
+    handle: async ({ query, env }) => [
+      200,
+      toList("TokenList", await tokensOf(env).listTokens(query)),
+    ],
   }),
 
   route("DELETE /v1/tokens/{id}", {

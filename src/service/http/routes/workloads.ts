@@ -26,7 +26,7 @@ import type { WorkloadSpec } from "../../../workloads/record";
 import { renderWorkload, toWorkloadSpec } from "../../../workloads/spec";
 import type { Workloads, WorkloadView } from "../../../workloads/workloads";
 import type { Env } from "../../env";
-import { fleetOf, workloadsOf } from "../../env";
+import { fleetOf, workloadsOf } from "../../rpc/stubs";
 import { creationOptions, readBody, requireSameName } from "../admission";
 import { FLEET_READERS } from "../auth";
 import { MANIFESTS } from "../body";
@@ -43,8 +43,8 @@ const changeOptions = z.strictObject({
   resourceVersion: option.text,
 });
 
-function shardFor(env: Env, name: PodName, repeatable?: boolean): Remote<Workloads> {
-  return workloadsOf(env, shardOfPod(name), repeatable);
+function shardFor(env: Env, name: PodName): Remote<Workloads> {
+  return workloadsOf(env, shardOfPod(name));
 }
 
 /** With the `fault` that keeps it from being taken, unless it is stored like that already. */
@@ -85,8 +85,8 @@ async function requireOnlyScaled(
   wanted: WorkloadSpec,
   fault: StatusError,
 ): Promise<void> {
-  const known = await shardFor(env, wanted, true)
-    .get({ namespace: wanted.namespace, name: wanted.name })
+  const known = await shardFor(env, wanted)
+    .getWorkload({ namespace: wanted.namespace, name: wanted.name })
     .catch(() => undefined);
   const apartFromCount = (manifest: string): string =>
     canonicalJson(without(JSON.parse(manifest).spec, "replicas"));
@@ -121,7 +121,7 @@ export const workloadRoutes = [
       const page = await mergedPage<WorkloadView>(
         limit,
         ({ workload }) => cursorOfEntry(workload),
-        (shard, most) => workloadsOf(call.env, shard, true).list({ after, limit: most }),
+        (shard, most) => workloadsOf(call.env, shard).listWorkloads({ after, limit: most }),
       );
       return [
         200,
@@ -142,7 +142,7 @@ export const workloadRoutes = [
     answers: THE_WORKLOAD,
     handle: async (call) => [
       200,
-      showWorkload(call, await shardFor(call.env, call.params, true).get(call.params)),
+      showWorkload(call, await shardFor(call.env, call.params).getWorkload(call.params)),
     ],
   }),
 
@@ -162,7 +162,7 @@ export const workloadRoutes = [
         query.resourceVersion,
         wanted.resourceVersion,
       );
-      const shown = await shardFor(env, params, query.dryRun || !resourceVersion).put(
+      const shown = await shardFor(env, params).putWorkload(
         { ...wanted, uid, resourceVersion },
         query.dryRun,
       );
@@ -180,7 +180,9 @@ export const workloadRoutes = [
     answers: THE_WORKLOAD,
     handle: async ({ params, query: { dryRun, ...expected }, env }) => [
       200,
-      renderWorkload(await shardFor(env, params).delete({ ...params, ...expected }, dryRun)),
+      renderWorkload(
+        await shardFor(env, params).deleteWorkload({ ...params, ...expected }, dryRun),
+      ),
     ],
   }),
 
@@ -191,7 +193,7 @@ export const workloadRoutes = [
     answers: THE_WORKLOAD,
     handle: async ({ params, query: { dryRun, ...expected }, env }) => [
       200,
-      renderWorkload(await shardFor(env, params).undo({ ...params, ...expected }, dryRun)),
+      renderWorkload(await shardFor(env, params).undoWorkload({ ...params, ...expected }, dryRun)),
     ],
   }),
 ];

@@ -1,0 +1,37 @@
+import { DurableObject } from "cloudflare:workers";
+import type { Env } from "./env";
+import { isUnderWay } from "./rpc/liveness";
+
+/** What the three classes share. */
+export class StoredObject extends DurableObject<Env> {
+  ping(tryId: string): boolean {
+    return isUnderWay(tryId);
+  }
+
+  /** For an object whose tables cannot be read. It ends the object, so the call itself fails. */
+  async wipe(): Promise<void> {
+    await this.ctx.storage.deleteAll();
+    await this.ctx.storage.sync();
+    this.ctx.abort("its storage was wiped");
+  }
+}
+
+/**
+ * A blank object is new or lost, and answers nothing before `open` has found out which.
+ * Calls and alarms wait for the same try, and a try that fails is not remembered.
+ */
+export function opener<T>(open: () => Promise<T>): () => Promise<T> {
+  let opened: Promise<T> | undefined;
+  return () => {
+    opened ??= open().catch((error) => {
+      opened = undefined;
+      throw error;
+    });
+    return opened;
+  };
+}
+
+export function shardNumberOf({ id }: DurableObjectState): number {
+  if (!id.name) throw new Error("this runtime does not tell an object its name");
+  return Number(id.name);
+}
