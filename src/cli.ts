@@ -6,7 +6,9 @@ import { addFleetCommands } from "./cli/commands/fleet";
 import { addPortCommands } from "./cli/commands/ports";
 import { addServiceCommands } from "./cli/commands/service";
 import { addWorkloadCommands } from "./cli/commands/workloads";
-import { codeOf, complain, EXIT, printJson } from "./host/terminal";
+import { ApiError } from "./client/errors";
+import { codeOf, EXIT, systemError } from "./host/errors";
+import { complain, printJson } from "./host/terminal";
 
 declare const PORTLEDGER_VERSION: string;
 
@@ -32,8 +34,8 @@ function fail(error: unknown): void {
   process.exitCode =
     error instanceof CommanderError && error.exitCode === 0 ? EXIT.fine : EXIT.failed;
   if (error instanceof CommanderError) return;
-  const { status, message = String(error) } = Object(error);
-  if (wantsJson && status?.kind === "Status") printJson(status);
+  const { message = String(error) } = systemError(error);
+  if (wantsJson && error instanceof ApiError) printJson(error.status);
   const advice = adviceFor(error);
   complain("error", advice ? `${message} (${advice})` : message);
 }

@@ -1,13 +1,13 @@
 import { realpathSync, statSync } from "node:fs";
 import { resolve } from "node:path";
 import { type Client, collect, type StoredPod } from "../client";
-import { NoAnswerError, sleep } from "../client/transport";
+import { NoAnswerError, unlessMissing } from "../client/errors";
+import { sleep } from "../client/time";
 import { LIMITS } from "../core/limits";
 import { connect } from "../host/connect";
+import { EXIT, reasonOf, UsageError } from "../host/errors";
 import { interruption } from "../host/interruption";
 import { backoffMs, log, Troubles } from "../host/log";
-import { EXIT, reasonOf, UsageError } from "../host/terminal";
-import { unlessMissing } from "../operations/lookup";
 import { ContainerReporter } from "./container-reporter";
 import type { Gate, Gated } from "./gate";
 import { keepLifeline } from "./lifeline";

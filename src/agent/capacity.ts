@@ -2,9 +2,9 @@
 
 import { readFileSync } from "node:fs";
 import { cpus, networkInterfaces, totalmem } from "node:os";
-import type { JsonObject } from "../core/json";
+import { at, type JsonObject } from "../core/json";
 import { parseMilli } from "../core/quantity";
-import { ifPossible } from "../host/terminal";
+import { ifPossible } from "../host/errors";
 
 /** Of the interface with the default route. */
 export function hostAddress(): string | undefined {
@@ -29,11 +29,11 @@ export function allocatableOf(config: JsonObject | undefined): Record<string, st
     maxPods,
     podsPerCore,
     reservedSystemCPUs,
-  } = Object(config);
+  } = config;
   const milli = (amount: unknown): number => Number(parseMilli(`${amount ?? 0}`) ?? 0);
   const reserved = (name: string): number =>
-    milli(kubeReserved?.[name]) + milli(systemReserved?.[name]);
-  const threshold = `${evictionHard?.["memory.available"] ?? (evictionHard && !mergeDefaultEvictionSettings ? 0 : "100Mi")}`;
+    milli(at(kubeReserved, name)) + milli(at(systemReserved, name));
+  const threshold = `${at(evictionHard, "memory.available") ?? (evictionHard && !mergeDefaultEvictionSettings ? 0 : "100Mi")}`;
   const forEviction = threshold.endsWith("%")
     ? ((Number.parseFloat(threshold) % 100) * memory) / 100
     : milli(threshold) / 1000;

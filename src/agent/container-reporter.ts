@@ -8,7 +8,7 @@ import { CONTAINER_ENGINE } from "../core/pod/origin";
 import { describeClaim } from "../core/ports/claim";
 import { compareText } from "../core/text";
 import { type Container, Engine, socketOf } from "../host/engine";
-import { reasonOf, UsageError } from "../host/terminal";
+import { reasonOf, UsageError } from "../host/errors";
 import { namespaceOf, podNameOf, replicaName } from "../manifest/compose/names";
 import type { StaticPod } from "../protocol/static-pod";
 import type { Warning } from "./observer";
@@ -57,11 +57,13 @@ export class ContainerReporter {
       found.some(({ pod }) => pod) ? gated().map((pod) => [pod.metadata.name, pod]) : [],
     );
     const groups = groupBy(
-      found.filter(({ ports, compose, pod }) => ports.length > 0 || compose || played.has(pod)),
+      found.filter(
+        ({ ports, compose, pod }) => ports.length > 0 || compose || played.has(pod ?? ""),
+      ),
       ({ pod, compose, id }) => (compose ? id : (pod ?? id)),
     );
     const pods = [...groups.values()].flatMap(([first, ...rest]) =>
-      first ? asPod(first, rest, played.get(first.pod)) : [],
+      first ? asPod(first, rest, played.get(first.pod ?? "")) : [],
     );
     const text = JSON.stringify(pods);
     if (text === this.sent.text && performance.now() - this.sent.at < heartbeatMs) return [];

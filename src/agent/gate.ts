@@ -1,11 +1,11 @@
 // Syncs a folder of manifests as the source `file`, and writes out only what is admitted.
 
 import type { Client, StoredPod } from "../client";
-import { sleep } from "../client/transport";
+import { sleep } from "../client/time";
 import { canonicalJson } from "../core/json";
 import { FILE_SOURCE } from "../core/pod/origin";
 import { keyOf } from "../core/pod/record";
-import { ifPossible, reasonOf } from "../host/terminal";
+import { ifPossible, reasonOf, systemError } from "../host/errors";
 import { KIND_ANNOTATION } from "../manifest/kubernetes/pod-schema";
 import { asStaticPod, type StaticPod } from "../protocol/static-pod";
 import { type Folder, fingerprint, readFolder } from "./in-folder";
@@ -50,7 +50,7 @@ export class Gate {
       folder = await this.settled();
       written = readOutFolder(out);
     } catch (error) {
-      const message = `cannot read ${Object(error).path ?? manifests}: ${reasonOf(error)}; the pods stay as they are`;
+      const message = `cannot read ${systemError(error).path ?? manifests}: ${reasonOf(error)}; the pods stay as they are`;
       return { faults: [{ reason: "ManifestsUnreadable", message }], refusals: [] };
     }
     const state = JSON.stringify([
@@ -137,8 +137,8 @@ export class Gate {
       if (!uids.has(pod.metadata.uid) || annotation(pod, KIND_ANNOTATION)) continue;
       const existing = written.get(keyOf(pod.metadata));
       const plain = asStaticPod(pod);
-      if (names.get(existing?.pod.metadata.name) === keyOf(pod.metadata))
-        names.delete(existing?.pod.metadata.name);
+      if (existing && names.get(existing.pod.metadata.name) === keyOf(pod.metadata))
+        names.delete(existing.pod.metadata.name);
       const next = kubelet ? plain : forPodman(plain, names, existing?.pod);
       // Unless an engine is known to read it, a file that was written for a kubelet is left as it is.
       const forms = containers ? [next] : [next, plain];
@@ -178,5 +178,5 @@ function isGated({ status }: StoredPod): boolean {
 }
 
 function annotation({ metadata }: StoredPod, key: string): unknown {
-  return Object(metadata.annotations)[key];
+  return metadata.annotations?.[key];
 }

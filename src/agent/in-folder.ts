@@ -5,7 +5,7 @@ import { requireWithin } from "../core/errors";
 import type { JsonObject } from "../core/json";
 import { LIMITS } from "../core/limits";
 import { keyOf } from "../core/pod/record";
-import { reasonOf } from "../host/terminal";
+import { reasonOf } from "../host/errors";
 import { parseDocuments } from "../manifest/parse/documents";
 import { readText } from "../manifest/parse/text";
 import { readSourceSet } from "../manifest/source-set";

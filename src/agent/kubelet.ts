@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
+import * as z from "zod";
 import { zip } from "../core/collections";
-import { isObject, type JsonObject, objectsIn } from "../core/json";
+import { at, isObject, type JsonObject, objectAt, objectsIn } from "../core/json";
 import { fields, only } from "../core/pick-fields";
 import { FILE_SOURCE, URL_SOURCE } from "../core/pod/origin";
 import { portVariable } from "../core/ports/claim";
@@ -38,7 +39,7 @@ export async function readKubeletConfig(
   // The read-only port has no such path, and the manual says what is assumed then.
   if (!response.ok && response.status !== 404)
     throw new Error(`it answered ${response.status} to /configz, so pass --kubelet-config`);
-  return Object(Object(answer).kubeletconfig);
+  return objectAt(answer, "kubeletconfig");
 }
 
 /** Throws unless the answer is a kubelet's list: a wrong "no pods" would free their ports. */
@@ -75,15 +76,27 @@ const KEPT = {
   }),
 };
 
+const hostPodSchema = z.object({
+  metadata: z.looseObject({
+    name: z.string(),
+    uid: z.string(),
+    annotations: z.looseObject({}).optional(),
+  }),
+  spec: z.looseObject({}),
+  status: z.looseObject({}).optional(),
+});
+
 function toHostPod(pod: unknown): HostPod {
-  const { metadata, spec, status = {} } = Object(only(pod, KEPT));
-  if (typeof metadata?.name !== "string" || typeof metadata.uid !== "string" || !isObject(spec))
-    throw new Error("it lists a pod without a name, a uid or a spec");
+  const { data } = hostPodSchema.safeParse(only(pod, KEPT));
+  if (!data) throw new Error("it lists a pod without a name, a uid or a spec");
+  const { metadata, spec, status = {} } = data;
   const { name, annotations = {} } = metadata;
-  const suffix = `-${Object(pod).spec.nodeName}`;
-  const isStatic = [FILE_SOURCE, URL_SOURCE].includes(annotations["kubernetes.io/config.source"]);
+  const suffix = `-${at(pod, "spec", "nodeName")}`;
+  const isStatic = [FILE_SOURCE, URL_SOURCE].includes(
+    `${annotations["kubernetes.io/config.source"]}`,
+  );
   const bare = isStatic && name.endsWith(suffix) ? name.slice(0, -suffix.length) : name;
-  const containers = zip(objectsIn(spec.containers), objectsIn(Object(pod).spec.containers)).map(
+  const containers = zip(objectsIn(spec.containers), objectsIn(at(pod, "spec", "containers"))).map(
     ([kept, { env }]) => ({ ...kept, env: pickedNumbers(env) }),
   );
   return {

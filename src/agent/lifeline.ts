@@ -2,7 +2,7 @@
 // An idle agent would learn of that only at its next heartbeat, so it keeps a watch open.
 
 import type { Client } from "../client";
-import { sleep } from "../client/transport";
+import { sleep } from "../client/time";
 import { webSocketClass } from "../host/connect";
 
 const RETRY_MS = 5_000;

@@ -4,9 +4,9 @@ import type { JsonObject } from "../core/json";
 import { LIMITS } from "../core/limits";
 import { keyOf } from "../core/pod/record";
 import type { Container } from "../host/engine";
+import { codeOf, reasonOf, systemError } from "../host/errors";
 import { withContainers } from "../host/listeners";
 import { SocketTable } from "../host/sockets";
-import { reasonOf } from "../host/terminal";
 import { allocatableOf, hostAddress } from "./capacity";
 import { readKubelet, readKubeletConfig } from "./kubelet";
 import { podsWithProcesses } from "./pod-processes";
@@ -62,7 +62,7 @@ export class Observer {
       try {
         return await read();
       } catch (error) {
-        const why = Object(Object(error).cause).code ?? reasonOf(error);
+        const why = codeOf(systemError(error).cause) ?? reasonOf(error);
         warnings.push({
           reason,
           message: `cannot read ${what}: ${why}; what was last reported stands`,

@@ -2,7 +2,7 @@
 // it, and has no public way to say when the pod's containers have ended.
 
 import { readdirSync, readFileSync } from "node:fs";
-import { ifPossible } from "../host/terminal";
+import { ifPossible } from "../host/errors";
 
 /** A kubelet mounts these files of the pod's own folder into each of its containers. */
 const OWN_FILE = /^\d+ \d+ \S+ \S*?\/([^\s/]+)\/(?:etc-hosts|containers\/[^\s/]+\/[\da-f]+) /gm;

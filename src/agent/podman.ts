@@ -11,8 +11,8 @@ const NAME_ANNOTATION = "portledger/name";
 
 export function ledgerNameOf({ metadata }: StaticPod): PodName {
   return {
-    namespace: `${metadata.namespace}`,
-    name: Object(metadata.annotations)[NAME_ANNOTATION] ?? metadata.name,
+    namespace: metadata.namespace,
+    name: `${metadata.annotations?.[NAME_ANNOTATION] ?? metadata.name}`,
   };
 }
 
@@ -27,7 +27,7 @@ export function forPodman(
   let written = earlier?.metadata.name ?? name;
   for (let count = 1; taken.has(written); count++)
     written = suffixed(name, count > 1 ? `${namespace}-${count}` : namespace);
-  const annotations = { ...Object(metadata.annotations), [NAME_ANNOTATION]: name };
+  const annotations = { ...metadata.annotations, [NAME_ANNOTATION]: name };
   const each = (list: unknown): unknown =>
     Array.isArray(list) && !spec.hostNetwork ? list.map(withoutBarePorts) : list;
   return {

@@ -1,9 +1,10 @@
 import { DEFAULT_POOL, type NodeSettings, poolRange, unknownPool } from "../core/node";
-import { askedPorts, type Demand, effortPerPod, oldestFirst } from "../core/pod/demand";
+import { askedPorts, effortPerPod, oldestFirst } from "../core/pod/demand";
 import type { Listener } from "../core/pod/holder";
 import { DEFAULT_SOURCE } from "../core/pod/origin";
 import { isFinished, portsOf } from "../core/pod/record";
 import { toDecision, toResult } from "../core/pod/result";
+import type { Demand } from "../core/pod/schema";
 import type { Claimant, PodTemplate } from "../core/pod/template";
 import { judgeNodePorts, type NodePorts } from "../core/ports/node-ports";
 import type { Decision, Result } from "../core/values";

@@ -1,7 +1,7 @@
 // What a pod's own constraints say about where it can be, whatever the nodes are like.
 import { spend } from "../core/budget";
-import type { Demand } from "../core/pod/demand";
-import { type Requirement, satisfiable } from "../core/selectors";
+import type { Demand, Requirement } from "../core/pod/schema";
+import { satisfiable } from "../core/selectors";
 
 /** Names no label, since a label's key has no space. */
 const NAME = "node name";

@@ -1,10 +1,9 @@
-import { spend } from "../core/budget";
+import { keyFor } from "../core/budget";
 import { groupBy } from "../core/collections";
 import type { NodeSettings } from "../core/node";
 import { emptyNode, type Occupancy } from "../core/occupancy";
-import type { Demand } from "../core/pod/demand";
 import type { HoldingPod } from "../core/pod/holder";
-import type { Requirement } from "../core/selectors";
+import type { Demand, Requirement } from "../core/pod/schema";
 
 export interface Host {
   occupancy: Occupancy;
@@ -86,10 +85,4 @@ function mentioned(requirements: readonly Requirement[]): (value: string) => str
   const compared = requirements.some(({ operator }) => operator === "Gt" || operator === "Lt");
   const named = new Set(requirements.flatMap(({ values }) => values));
   return (value) => (compared || named.has(value) ? value : null);
-}
-
-export function keyFor(value: unknown): string {
-  const key = JSON.stringify(value);
-  spend(key.length / 16);
-  return key;
 }

@@ -1,7 +1,8 @@
 import { spend } from "../core/budget";
 import type { NodeSettings } from "../core/node";
-import { claimCount, type Demand } from "../core/pod/demand";
+import { claimCount } from "../core/pod/demand";
 import { isFinished, type PodName } from "../core/pod/record";
+import type { Demand } from "../core/pod/schema";
 import { withNames } from "../core/pod/submission";
 import {
   describeTemplate,

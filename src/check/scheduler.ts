@@ -1,9 +1,9 @@
-import { spend } from "../core/budget";
+import { keyFor, spend } from "../core/budget";
 import type { Reservation } from "../core/node";
 import { fileReservations, tally } from "../core/occupancy";
-import type { Demand } from "../core/pod/demand";
 import type { HoldingPod, Listener, Owner } from "../core/pod/holder";
 import { claimsOf } from "../core/pod/record";
+import type { Demand } from "../core/pod/schema";
 import { mergeClaims } from "../core/ports/claim";
 import type { Floors } from "../core/ports/pick";
 import { PortIndex, portSet } from "../core/ports/port-index";
@@ -11,7 +11,7 @@ import { fits, judge, rankOf, type Verdict } from "../core/rules/judge";
 import type { Candidate, Objection } from "../core/rules/rule";
 import { abridge } from "../core/text";
 import type { Claim } from "../core/values";
-import { type Host, HostKinds, keyFor, newHost } from "./host-kinds";
+import { type Host, HostKinds, newHost } from "./host-kinds";
 import { mostTellingLabel, StandIn } from "./stand-in";
 
 /** A demand, or a part of one, with the first node that may still have room for it. */

@@ -1,9 +1,9 @@
 // A stand-in is whichever node a pod selects, so pods that select apart do not meet on it.
 
 import { groupBy } from "../core/collections";
-import type { Demand } from "../core/pod/demand";
 import { type HoldingPod, isPod, type Owner } from "../core/pod/holder";
 import { claimsOf } from "../core/pod/record";
+import type { Demand } from "../core/pod/schema";
 import { PortIndex } from "../core/ports/port-index";
 import type { Candidate } from "../core/rules/rule";
 import { canMeet, insistsOn } from "./constraints";

@@ -1,4 +1,4 @@
-import { ApiError, causeOf, NoAnswerError } from "../client/transport";
+import { ApiError, causeOf, NoAnswerError } from "../client/errors";
 
 /** What to do next, by an error's code. */
 export function adviceFor(error: unknown): string | undefined {

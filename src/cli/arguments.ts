@@ -1,5 +1,6 @@
 import { hostname } from "node:os";
 import { Command, InvalidArgumentError, Option } from "commander";
+import type { HostPort } from "../host/listen";
 
 export function wholeNumber(least: number, most: number): (text: string) => number {
   return (text) => {
@@ -14,12 +15,6 @@ export function seconds(text: string): number {
   const [, count, unit = ""] = /^([1-9]\d{0,8})([smhd]?)$/.exec(text) ?? [];
   if (!count) throw new InvalidArgumentError("It must be a time such as 30, 30s, 5m, 2h or 7d.");
   return Number(count) * (UNIT_SECONDS[unit] ?? 1);
-}
-
-/** Without a host, every address. */
-export interface HostPort {
-  host?: string;
-  port: number;
 }
 
 export function hostPort(text: string): HostPort {

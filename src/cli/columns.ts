@@ -4,7 +4,15 @@ import { keyOf } from "../core/pod/record";
 import { describeClaim, describeClaims } from "../core/ports/claim";
 import type { Endpoint } from "../core/values";
 import type { StoredWorkload, WorkloadStatus } from "../protocol/schemas";
-import { age, conditionsOf, desiredOf, faringOf, labelsOf, rolloutOf } from "../protocol/wording";
+import {
+  age,
+  conditionsOf,
+  desiredOf,
+  faringOf,
+  labelsOf,
+  pairs,
+  rolloutOf,
+} from "../protocol/wording";
 
 export type Column<Item> = [
   title: string,
@@ -14,12 +22,6 @@ export type Column<Item> = [
 export type NodeEvent = LedgerEvent & { node: string };
 
 export const ago = (time: string | undefined): string => age(time, Date.now());
-
-export function pairs(record: unknown): string {
-  return Object.entries(Object(record))
-    .map(([key, value]) => `${key}=${value}`)
-    .join(",");
-}
 
 export function yesOrNo(value: boolean | undefined): string | undefined {
   return value === undefined ? undefined : value ? "yes" : "no";

@@ -1,11 +1,12 @@
 import { type Client, collect, type LedgerEvent } from "../client";
-import { type JsonObject, objectsIn } from "../core/json";
-import { keyOf } from "../core/pod/record";
+import { objectsIn } from "../core/json";
+import { keyOf, podName } from "../core/pod/record";
 import { describeClaim } from "../core/ports/claim";
 import { connect } from "../host/connect";
-import { EXIT, paint, print, printJson, printTable } from "../host/terminal";
-import { findPod, fromEach, nodeNames, podName } from "../operations/lookup";
-import { conditionsOf, desiredOf, faringOf, labelsOf, rolloutOf } from "../protocol/wording";
+import { EXIT } from "../host/errors";
+import { paint, print, printJson, printTable } from "../host/terminal";
+import { findPod, fromEach, nodeNames } from "../operations/lookup";
+import { conditionsOf, desiredOf, faringOf, labelsOf, pairs, rolloutOf } from "../protocol/wording";
 import {
   ago,
   CONDITION_COLUMNS,
@@ -13,7 +14,6 @@ import {
   EVENT_COLUMNS,
   POD_COLUMNS,
   PORT_COLUMNS,
-  pairs,
   toRows,
   yesOrNo,
 } from "./columns";
@@ -71,8 +71,11 @@ async function describeWorkload(client: Client, written: string, flags: Flags): 
   const workload = await client.getWorkload(podName(written, flags.namespace));
   if (flags.output === "json") return printJson(workload);
   const { kind, metadata, spec, status } = workload;
-  const { metadata: own = {}, spec: { containers = [] } = {} } = Object(spec.template);
-  const { type, rollingUpdate } = Object(spec.strategy ?? spec.updateStrategy);
+  const {
+    metadata: own = {},
+    spec: { containers = [] },
+  } = spec.template;
+  const { type, rollingUpdate } = spec.strategy ?? spec.updateStrategy ?? {};
   printFields({
     Name: keyOf(metadata),
     Kind: kind,
@@ -80,7 +83,7 @@ async function describeWorkload(client: Client, written: string, flags: Flags): 
     Replicas: `${desiredOf(workload)} desired, ${status.replicas} in all, ${status.updatedReplicas} up to date, ${status.readyReplicas} ready, ${status.availableReplicas} available`,
     Strategy: [type, pairs(rollingUpdate)].filter(Boolean).join(" "),
     Version: status.version,
-    Images: containers.map(({ image }: JsonObject) => image).join(", "),
+    Images: containers.map(({ image }) => image).join(", "),
     "Pod labels": pairs(own.labels),
     Warning: status.warnings?.join("; "),
     Created: `${metadata.creationTimestamp} (${ago(metadata.creationTimestamp)} ago)`,

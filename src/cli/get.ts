@@ -1,13 +1,15 @@
 import { isDeepStrictEqual } from "node:util";
 import { type Client, collect, type FleetPort, type StoredNode, type StoredPod } from "../client";
-import { sleep } from "../client/transport";
+import { sleep } from "../client/time";
+import { podName } from "../core/pod/record";
 import { claimsOfSearch, meetsAny } from "../core/ports/claim";
 import { compareText } from "../core/text";
 import type { Endpoint } from "../core/values";
 import { connect, webSocketClass } from "../host/connect";
+import { EXIT, UsageError } from "../host/errors";
 import { interruption } from "../host/interruption";
-import { EXIT, print, printTable, tell, toJson, UsageError } from "../host/terminal";
-import { fromEach, matching, nodeNames, podName, unlessBadNode } from "../operations/lookup";
+import { print, printTable, tell, toJson } from "../host/terminal";
+import { fromEach, matching, nodeNames, unlessBadNode } from "../operations/lookup";
 import type { StoredWorkload } from "../protocol/schemas";
 import {
   type Column,

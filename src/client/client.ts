@@ -1,5 +1,6 @@
 import type { PortSearch } from "../core/ports/claim";
 import type { Decision, Endpoint, HeldPort, LedgerEvent, Refusal, Role } from "../core/values";
+import type { RouteName } from "../protocol/routes";
 import type {
   FleetPort,
   List,
@@ -11,25 +12,14 @@ import type {
   Token,
   TokenRecord,
 } from "../protocol/schemas";
+import { isGone } from "./errors";
 import { type Lease, type LeaseOptions, takeLease } from "./lease";
-import { nodePath, podPath, segment, workloadPath } from "./paths";
-import { type CallOptions, type ClientOptions, isGone, Transport } from "./transport";
+import type { PodRef, PodVersion, WorkloadRef } from "./refs";
+import { type CallOptions, type ClientOptions, type Params, Transport } from "./transport";
 import { type WatchOptions, watch } from "./watch";
 
 /** YAML or JSON text, or a value to send as JSON, such as a `PortClaim`, a `Pod` or a `Workload`. */
 export type Manifest = string | object;
-
-export interface PodRef {
-  /** May be left out for a pod that was created or placed through `/v1/pods` or `/v1/placements`. */
-  node?: string;
-  namespace: string;
-  name: string;
-}
-
-/** One version of a pod. With the uid, a late call can never touch a successor. */
-export interface PodVersion extends PodRef {
-  uid: string;
-}
 
 export type ManifestOptions = { namespace?: string; profile?: string };
 
@@ -47,7 +37,6 @@ export type AdmitOptions = CreateOptions &
     source?: string;
   };
 
-export type WorkloadRef = Omit<PodRef, "node">;
 export type ChangeOptions = { dryRun?: boolean; uid?: string; resourceVersion?: string };
 
 export interface HostReport {
@@ -63,11 +52,10 @@ export interface HostReport {
 }
 
 type Options<T = unknown> = T & CallOptions;
-type Asked = CallOptions & { uid?: string };
 type PageSize = { limit?: number };
 
-/** Whether a call does no harm if it is sent again when the first may have arrived. */
-const [RETRIED, ONCE] = [true, false];
+const NODE = "/v1/nodes/{node}";
+const WORKLOAD = "/v1/workloads/{namespace}/{name}";
 
 /**
  * @example
@@ -83,13 +71,12 @@ export class Client {
   }
 
   check(body: Manifest, options: Options<ManifestOptions> = {}): Promise<Decision> {
-    return this.send(RETRIED, "POST /v1/check", options, body);
+    return this.transport.send("POST /v1/check", {}, options, body);
   }
 
   /** Sent again only where that cannot add a pod or undo someone's later change. */
   admit(node: string, body: Manifest, options: Options<AdmitOptions> = {}): Promise<Decision> {
-    const safe = options.dryRun || !(options.replace || generatesNames(body));
-    return this.send(safe, `POST ${nodePath(node)}/pods`, options, body);
+    return this.transport.send(`POST ${NODE}/pods`, { node }, options, body);
   }
 
   /** Drops whatever the source has that `body` does not list. */
@@ -99,7 +86,7 @@ export class Client {
     body: Manifest,
     options: Options<Omit<AdmitOptions, "source" | "replace">> = {},
   ): Promise<Decision> {
-    return this.send(ONCE, `PUT ${nodePath(node)}/sources/${segment(source)}`, options, body);
+    return this.transport.send(`PUT ${NODE}/sources/{source}`, { node, source }, options, body);
   }
 
   report(
@@ -108,16 +95,16 @@ export class Client {
     report: HostReport,
     options: Options = {},
   ): Promise<Receipt> {
-    return this.send(
-      RETRIED,
-      `PUT ${nodePath(node)}/reports/${segment(reporter)}`,
+    return this.transport.send(
+      `PUT ${NODE}/reports/{reporter}`,
+      { node, reporter },
       options,
       report,
     );
   }
 
   getPod(pod: PodRef, { signal }: Options = {}): Promise<StoredPod> {
-    return this.send(RETRIED, `GET ${podPath(pod)}`, { signal });
+    return this.transport.send(`GET ${podRoute(pod)}`, partsOf(pod), { signal });
   }
 
   putPod(
@@ -127,7 +114,7 @@ export class Client {
       Pick<AdmitOptions, "source" | "ttlSeconds" | "onReject" | "adopt"> & { create?: boolean }
     > = {},
   ): Promise<StoredPod | Decision> {
-    return this.send(ONCE, `PUT ${podPath(pod)}`, options, body);
+    return this.transport.send(`PUT ${NODE}/pods/{namespace}/{name}`, partsOf(pod), options, body);
   }
 
   /** Undefined if an attempt that went unanswered has already deleted it. */
@@ -136,7 +123,10 @@ export class Client {
     options: Options<{ force?: boolean }> = {},
   ): Promise<StoredPod | undefined> {
     try {
-      return await this.send(RETRIED, `DELETE ${podPath(pod)}`, { ...options, uid: pod.uid });
+      return await this.transport.send(`DELETE ${podRoute(pod)}`, partsOf(pod), {
+        ...options,
+        uid: pod.uid,
+      });
     } catch (error) {
       if (isGone(error) && error.afterRetry) return undefined;
       throw error;
@@ -148,75 +138,82 @@ export class Client {
     status: { phase: string; [field: string]: unknown },
     options: Options = {},
   ): Promise<StoredPod> {
-    return this.send(RETRIED, `PUT ${podPath(pod)}/status`, options, {
-      metadata: { uid: pod.uid },
-      status,
-    });
+    return this.transport.send(
+      `PUT ${NODE}/pods/{namespace}/{name}/status`,
+      partsOf(pod),
+      options,
+      {
+        metadata: { uid: pod.uid },
+        status,
+      },
+    );
   }
 
   renew(pod: PodVersion, options: Options<{ ttlSeconds?: number }> = {}): Promise<StoredPod> {
-    return this.send(RETRIED, `POST ${podPath(pod)}/renew`, { ...options, uid: pod.uid });
+    return this.transport.send(`POST ${podRoute(pod)}/renew`, partsOf(pod), {
+      ...options,
+      uid: pod.uid,
+    });
   }
 
   pods(
     node: string,
     options: Options<PageSize & { live?: boolean }> = {},
   ): AsyncGenerator<StoredPod> {
-    return this.list(`${nodePath(node)}/pods`, options);
+    return this.list(`GET ${NODE}/pods`, { node }, options);
   }
 
   ports(
     node: string,
     options: Options<PageSize & { port?: number }> = {},
   ): AsyncGenerator<HeldPort> {
-    return this.list(`${nodePath(node)}/ports`, options);
+    return this.list(`GET ${NODE}/ports`, { node }, options);
   }
 
   events(
     node: string,
     options: Options<PageSize & { port?: number; since?: number; newestFirst?: boolean }> = {},
   ): AsyncGenerator<LedgerEvent> {
-    return this.list(`${nodePath(node)}/events`, options);
+    return this.list(`GET ${NODE}/events`, { node }, options);
   }
 
   watch(node: string, options: WatchOptions): AsyncGenerator<LedgerEvent> {
-    return watch(this.transport, nodePath(node), options);
+    return watch(this.transport, node, options);
   }
 
   /** The node's revision now, to list or watch events from. */
   async revision(node: string, options: Options<PageSize> = {}): Promise<number> {
     const limit: Options<PageSize> = { ...options, limit: 1 };
-    const { metadata } = await this.send<List<unknown>>(
-      RETRIED,
-      `GET ${nodePath(node)}/pods`,
+    const { metadata }: List<unknown> = await this.transport.send(
+      `GET ${NODE}/pods`,
+      { node },
       limit,
     );
     return Number(metadata.resourceVersion);
   }
 
   getNode(node: string, options: Options = {}): Promise<StoredNode> {
-    return this.send(RETRIED, `GET ${nodePath(node)}`, options);
+    return this.transport.send(`GET ${NODE}`, { node }, options);
   }
 
   putNode(node: string, body: Manifest, options: Options = {}): Promise<StoredNode> {
-    return this.send(ONCE, `PUT ${nodePath(node)}`, options, body);
+    return this.transport.send(`PUT ${NODE}`, { node }, options, body);
   }
 
   patchNode(node: string, body: Manifest, options: Options = {}): Promise<StoredNode> {
-    return this.send(ONCE, `PATCH ${nodePath(node)}`, options, body);
+    return this.transport.send(`PATCH ${NODE}`, { node }, options, body);
   }
 
   deleteNode(
     node: string,
     options: Options<{ uid?: string; force?: boolean }> = {},
   ): Promise<StoredNode> {
-    return this.send(ONCE, `DELETE ${nodePath(node)}`, options);
+    return this.transport.send(`DELETE ${NODE}`, { node }, options);
   }
 
   /** Safe to repeat, unless names are generated: a pod that has a node keeps it. */
   place(body: Manifest, options: Options<CreateOptions & Assuming> = {}): Promise<Decision> {
-    const safe = options.dryRun || !generatesNames(body);
-    return this.send(safe, "POST /v1/placements", options, body);
+    return this.transport.send("POST /v1/placements", {}, options, body);
   }
 
   /**
@@ -232,8 +229,12 @@ export class Client {
 
   /** Creates pods that wait for `bind`. */
   async createPods(body: Manifest, options: Options<CreateOptions> = {}): Promise<StoredPod[]> {
-    const safe = options.dryRun || !generatesNames(body);
-    const made: StoredPod | List<StoredPod> = await this.send(safe, "POST /v1/pods", options, body);
+    const made: StoredPod | List<StoredPod> = await this.transport.send(
+      "POST /v1/pods",
+      {},
+      options,
+      body,
+    );
     return "items" in made && made.kind !== "Pod"
       ? (made.items as StoredPod[])
       : [made as StoredPod];
@@ -245,18 +246,23 @@ export class Client {
     options: Options = {},
   ): Promise<Decision> {
     const body = { kind: "Binding", metadata: { name, uid }, target: { name: node } };
-    return this.send(ONCE, `POST ${podPath({ namespace, name })}/binding`, options, body);
+    return this.transport.send(
+      "POST /v1/pods/{namespace}/{name}/binding",
+      { namespace, name },
+      options,
+      body,
+    );
   }
 
   /** From the fleet view, which may be a few seconds behind. */
   nodes(options: Options<PageSize> = {}): AsyncGenerator<StoredNode> {
-    return this.list("/v1/nodes", options);
+    return this.list("GET /v1/nodes", {}, options);
   }
 
   fleetPorts(
     options: Options<PageSize & PortSearch & { holder?: string }> = {},
   ): AsyncGenerator<FleetPort> {
-    return this.list("/v1/ports", options);
+    return this.list("GET /v1/ports", {}, options);
   }
 
   /** How many `fleetPorts` would list. Undefined if they are too many to count. */
@@ -264,7 +270,8 @@ export class Client {
     options: Options<PortSearch & { holder?: string }> = {},
   ): Promise<number | undefined> {
     const query = { ...options, total: true, limit: 1 };
-    return (await this.send<List<FleetPort>>(RETRIED, "GET /v1/ports", query)).metadata.total;
+    const { metadata }: List<FleetPort> = await this.transport.send("GET /v1/ports", {}, query);
+    return metadata.total;
   }
 
   /** The latest refusals and the waiting pods of all nodes, newest first. */
@@ -273,12 +280,12 @@ export class Client {
       PageSize & PortSearch & { pod?: string; state?: Refusal["state"]; sinceSeconds?: number }
     > = {},
   ): Promise<RefusalList> {
-    return this.send(RETRIED, "GET /v1/refusals", options);
+    return this.transport.send("GET /v1/refusals", {}, options);
   }
 
   /** Those that are unassigned, or were bound or placed. */
   scheduledPods(options: Options<PageSize> = {}): AsyncGenerator<StoredPod> {
-    return this.list("/v1/pods", options);
+    return this.list("GET /v1/pods", {}, options);
   }
 
   /** Keeps a Deployment, ReplicaSet, ReplicationController or DaemonSet up. */
@@ -287,18 +294,18 @@ export class Client {
     body: Manifest,
     options: Options<ChangeOptions> = {},
   ): Promise<StoredWorkload> {
-    return this.send(options.dryRun, `PUT ${workloadPath(workload)}`, options, body);
+    return this.transport.send(`PUT ${WORKLOAD}`, workload, options, body);
   }
 
   getWorkload(workload: WorkloadRef, options: Options = {}): Promise<StoredWorkload> {
-    return this.send(RETRIED, `GET ${workloadPath(workload)}`, options);
+    return this.transport.send(`GET ${WORKLOAD}`, workload, options);
   }
 
   deleteWorkload(
     workload: WorkloadRef,
     options: Options<ChangeOptions> = {},
   ): Promise<StoredWorkload> {
-    return this.send(ONCE, `DELETE ${workloadPath(workload)}`, options);
+    return this.transport.send(`DELETE ${WORKLOAD}`, workload, options);
   }
 
   /** Goes back to the template before this one. */
@@ -306,22 +313,22 @@ export class Client {
     workload: WorkloadRef,
     options: Options<ChangeOptions> = {},
   ): Promise<StoredWorkload> {
-    return this.send(ONCE, `POST ${workloadPath(workload)}/undo`, options);
+    return this.transport.send(`POST ${WORKLOAD}/undo`, workload, options);
   }
 
   workloads(options: Options<PageSize> = {}): AsyncGenerator<StoredWorkload> {
-    return this.list("/v1/workloads", options);
+    return this.list("GET /v1/workloads", {}, options);
   }
 
   /** The ready pods on live nodes, from the fleet view. `port` is a port's name. */
   endpoints(
     options: Options<PageSize & { labelSelector?: string; namespace?: string; port?: string }> = {},
   ): AsyncGenerator<Endpoint> {
-    return this.list("/v1/endpoints", options);
+    return this.list("GET /v1/endpoints", {}, options);
   }
 
   async rememberPending(pods: object[], options: Options = {}): Promise<void> {
-    await this.send(RETRIED, "POST /v1/kubernetes/pending", options, { items: pods });
+    await this.transport.send("POST /v1/kubernetes/pending", {}, options, { items: pods });
   }
 
   /** For a Kubernetes pod that is about to get the node in its `spec.nodeName`. */
@@ -329,66 +336,56 @@ export class Client {
     pod: object,
     options: Options<{ dryRun?: boolean; audit?: boolean; pick?: boolean }> = {},
   ): Promise<Decision> {
-    return this.send(RETRIED, "POST /v1/kubernetes/grants", options, pod);
+    return this.transport.send("POST /v1/kubernetes/grants", {}, options, pod);
   }
 
   /** For a node that its cluster has deleted. */
   leaveCluster(node: string, options: Options = {}): Promise<{ message: string }> {
-    return this.send(ONCE, `DELETE /v1/kubernetes/nodes/${segment(node)}`, options);
+    return this.transport.send("DELETE /v1/kubernetes/nodes/{node}", { node }, options);
   }
 
   createToken(
     request: { role: Role; name?: string; node?: string; namespace?: string; ttlSeconds?: number },
     options: Options = {},
   ): Promise<Token> {
-    return this.send(RETRIED, "POST /v1/tokens", options, request);
+    return this.transport.send("POST /v1/tokens", {}, options, request);
   }
 
   tokens(options: Options<PageSize> = {}): AsyncGenerator<TokenRecord> {
-    return this.list("/v1/tokens", options);
+    return this.list("GET /v1/tokens", {}, options);
   }
 
   revokeToken(id: string, options: Options = {}): Promise<{ message: string }> {
-    return this.send(RETRIED, `DELETE /v1/tokens/${segment(id)}`, options);
+    return this.transport.send("DELETE /v1/tokens/{id}", { id }, options);
   }
 
   /** The tokens of a role that were made without an id. */
   revokeRole(role: Role, options: Options = {}): Promise<{ message: string }> {
     const query: Options<{ role: Role }> = { ...options, role };
-    return this.send(RETRIED, "DELETE /v1/tokens", query);
+    return this.transport.send("DELETE /v1/tokens", {}, query);
   }
 
   revokeTokens(node: string, options: Options = {}): Promise<{ message: string }> {
-    return this.send(ONCE, `DELETE ${nodePath(node)}/tokens`, options);
+    return this.transport.send(`DELETE ${NODE}/tokens`, { node }, options);
   }
 
-  private async *list<Item>(path: string, { signal, ...query }: Options): AsyncGenerator<Item> {
-    for await (const page of this.transport.pages<List<Item>>(path, query, signal))
+  private async *list<Item, Route extends RouteName>(
+    route: Route,
+    params: Params<Route>,
+    options: Options,
+  ): AsyncGenerator<Item> {
+    for await (const page of this.transport.pages<List<Item>, Route>(route, params, options))
       yield* page.items;
-  }
-
-  /** `route` is such as `GET /v1/nodes`. */
-  private send<T>(
-    repeatable: boolean | undefined,
-    route: string,
-    options: Asked,
-    body?: Manifest,
-  ): Promise<T> {
-    const [method = "", path = ""] = route.split(" ");
-    const { signal, ...query } = options;
-    return this.transport.send({
-      method,
-      path,
-      query,
-      body,
-      signal,
-      repeatable: repeatable === true,
-    });
   }
 }
 
-function generatesNames(body: Manifest): boolean {
-  return (typeof body === "string" ? body : JSON.stringify(body)).includes("generateName");
+/** A pod's route on its node, or else in the directory. */
+function podRoute({ node }: PodRef): `${"/v1" | typeof NODE}/pods/{namespace}/{name}` {
+  return `${node === undefined ? "/v1" : NODE}/pods/{namespace}/{name}`;
+}
+
+function partsOf({ node = "", namespace, name }: PodRef): Required<PodRef> {
+  return { node, namespace, name };
 }
 
 /** A list as an array: all of it, or its first `most` items. */

@@ -1,9 +1,12 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 
 import type { Decision, Result } from "../core/values";
-import type { Client, PodVersion } from "./client";
+import type { StoredPod } from "../protocol/schemas";
+import { ApiError, isGone, isPassing, NoAnswerError } from "./errors";
 import type { PortClaim, PortRequest, Toleration } from "./manifests";
-import { ApiError, type CallOptions, isGone, isPassing, NoAnswerError, sleep } from "./transport";
+import type { PodVersion } from "./refs";
+import { pollUntil, sleep } from "./time";
+import type { CallOptions } from "./transport";
 
 export interface LeaseOptions<Name extends string = string> extends CallOptions {
   ports: readonly (PortRequest & { name: Name })[];
@@ -32,6 +35,21 @@ export interface Lease<Name extends string = string> extends Required<PodVersion
   release(options?: CallOptions): Promise<void>;
 }
 
+/** The client's methods that a lease is made of. */
+interface Client {
+  place(claim: PortClaim, terms: Terms): Promise<Decision>;
+  admit(
+    node: string,
+    claim: PortClaim,
+    terms: Terms & { onReject: "wait" | "fail" },
+  ): Promise<Decision>;
+  getPod(pod: PodVersion, options: CallOptions): Promise<StoredPod>;
+  renew(pod: PodVersion, options: CallOptions): Promise<unknown>;
+  deletePod(pod: PodVersion, options: CallOptions): Promise<unknown>;
+}
+
+type Terms = CallOptions & { ttlSeconds: number };
+
 export class RefusedError extends Error {
   constructor(readonly decision: Decision) {
     super(`${decision.results[0]?.reason}: ${decision.results[0]?.message}`);
@@ -44,7 +62,6 @@ const RENEW_AT = 1 / 6;
 const RETRY_AFTER = 0.05;
 const GIVE_UP_AT = 0.75;
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
-const POLL_MS = 500;
 const CLEAN_UP_MS = 2_000;
 
 export async function takeLease<Name extends string>(
@@ -141,13 +158,13 @@ export async function untilGranted(
   pod: PodVersion,
   signal?: AbortSignal,
 ): Promise<Result["ports"]> {
-  for (;;) {
+  const look = async (): Promise<Result["ports"] | undefined> => {
     const { metadata, status } = await client.getPod(pod, { signal });
     if (metadata.uid !== pod.uid || status.state === "Ended")
       throw new Error(`claim ${pod.name} was taken out of the queue`);
-    if (status.state !== "Waiting") return status.ports;
-    await sleep(POLL_MS, signal);
-  }
+    return status.state === "Waiting" ? undefined : status.ports;
+  };
+  return pollUntil(look, { signal });
 }
 
 /** Renews until `over`, or until the lease is lost or about to be. Returns why it has stopped. */

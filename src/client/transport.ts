@@ -1,5 +1,8 @@
 import type { Status } from "../core/values";
+import { isRepeatable, type PartsOf, type RouteName, type Sent } from "../protocol/routes";
 import type { List } from "../protocol/schemas";
+import { ApiError, causeOf, type FetchFailure, isPassing, NoAnswerError } from "./errors";
+import { sleep } from "./time";
 
 export interface ClientOptions {
   url: string;
@@ -15,44 +18,16 @@ export interface CallOptions {
   signal?: AbortSignal;
 }
 
-export type Query = Record<string, string | number | boolean | undefined>;
+/** For the names in a route's braces. */
+export type Params<Route> = Record<PartsOf<Route>, string>;
 
-export interface Call extends CallOptions {
-  method: string;
-  path: string;
-  query?: Query;
-  body?: string | object;
-  /** Whether it does no harm to send it again when the first may have arrived. */
-  repeatable: boolean;
-}
+/** Whatever is not the signal goes into the query. */
+export type RequestOptions = CallOptions & Pick<Sent, "dryRun" | "replace"> & { uid?: string };
 
-/** The service answered with an error. */
-export class ApiError extends Error {
-  constructor(
-    readonly status: Status,
-    /** An earlier attempt went unanswered, and may have taken effect. */
-    readonly afterRetry = false,
-  ) {
-    super(status.message);
-  }
-}
-
-/** No usable answer came, so a write may or may not have taken effect. */
-export class NoAnswerError extends Error {
-  /** The system's code for why, such as `ECONNREFUSED`, if it gave one. */
-  get code(): string | undefined {
-    return Object(this.cause).cause?.code;
-  }
-}
-
-/** Whether the version that a call named no longer exists, or has given way to a successor. */
-export function isGone(error: unknown): error is ApiError {
-  return error instanceof ApiError && (error.status.code === 404 || error.status.code === 409);
-}
-
-/** Whether another try may do better. */
-export function isPassing(error: unknown): boolean {
-  return error instanceof NoAnswerError || (error instanceof ApiError && error.status.code === 503);
+/** `.` and `..` would be resolved away, and so address another resource. */
+function segment(name = ""): string {
+  if (/^\.*$/.test(name)) throw new TypeError(`${JSON.stringify(name)} is not a name`);
+  return encodeURIComponent(name);
 }
 
 const FIRST_DELAY_MS = 200;
@@ -60,22 +35,7 @@ const LONGEST_DELAY_MS = 5_000;
 /** A dead instance's lease ends after 20 s. */
 const TAKEOVER_MS = 40_000;
 
-/** The first cause of an error that the service has answered with. */
-export function causeOf(error: unknown): string | undefined {
-  return error instanceof ApiError ? error.status.details?.causes[0]?.reason : undefined;
-}
-
-export function sleep(ms: number, signal?: AbortSignal): Promise<void> {
-  return new Promise((resolve) => {
-    const wake = (): void => {
-      clearTimeout(timer);
-      signal?.removeEventListener("abort", wake);
-      resolve();
-    };
-    const timer = setTimeout(wake, signal?.aborted ? 0 : ms);
-    signal?.addEventListener("abort", wake);
-  });
-}
+type Hooks = Partial<Record<"on" | "off", (event: string, listener: () => void) => void>>;
 
 const waiting = new Set<(error: Error) => void>();
 
@@ -88,7 +48,7 @@ function strand(): void {
  * ends without a word. So whatever is still open when Node has nothing left to do has failed.
  */
 function unlessStranded<T>(answer: Promise<T>): Promise<T> {
-  const { process } = Object(globalThis);
+  const { process } = globalThis as { process?: Hooks };
   return new Promise((resolve, reject) => {
     if (waiting.add(reject).size === 1) process?.on?.("beforeExit", strand);
     answer.then(resolve, reject).finally(() => {
@@ -111,7 +71,10 @@ export class Transport {
     this.base = url.origin + url.pathname.replace(/\/+$/, "");
   }
 
-  urlOf(path: string, query: Query = {}): string {
+  urlOf<Route extends RouteName>(route: Route, params: Params<Route>, query: object): string {
+    const path = route
+      .replace(/^\w+ /, "")
+      .replace(/\{(\w+)\}/g, (_, part: PartsOf<Route>) => segment(params[part]));
     const given = Object.entries(query).flatMap(([key, value]): [string, string][] =>
       value === undefined ? [] : [[key, `${value}`]],
     );
@@ -123,57 +86,66 @@ export class Transport {
   }
 
   /** A refusal is an answer like any other; only errors throw. */
-  async send<T>(call: Call): Promise<T> {
+  async send<T, Route extends RouteName, Options extends RequestOptions>(
+    route: Route,
+    params: Params<Route>,
+    { signal, ...query }: Options = {} as Options,
+    body?: string | object,
+  ): Promise<T> {
+    const url = this.urlOf(route, params, query);
+    const text = typeof body === "object" ? JSON.stringify(body) : body;
+    // The client reads no YAML, so it errs on the side of sending once.
+    const generatesNames = text?.includes("generateName") ?? false;
+    const repeatable = isRepeatable(route, { ...query, generatesNames });
     const { retries = 3 } = this.options;
     const patientUntil = this.options.retries === undefined ? Date.now() + TAKEOVER_MS : 0;
     for (let attempt = 0, failures = 0; ; attempt++) {
       let waitMs = FIRST_DELAY_MS * 2 ** failures;
       try {
-        const response = await unlessStranded(this.attempt(call));
+        const response = await unlessStranded(this.attempt(route, url, text, signal));
         waitMs = Math.max(waitMs, Number(response.headers.get("Retry-After")) * 1000 || 0);
         return await this.read<T>(response, attempt > 0);
       } catch (error) {
-        call.signal?.throwIfAborted();
+        signal?.throwIfAborted();
         const failure =
           error instanceof ApiError || error instanceof NoAnswerError
             ? error
             : this.noAnswer(error);
-
-        failures = causeOf(failure) === "Takeover" && Date.now() < patientUntil ? 0 : failures + 1;
-        if (!isPassing(failure) || !call.repeatable || failures > retries) throw failure;
+        const endsByItself = ["Takeover", "VersionSkew"].includes(`${causeOf(failure)}`);
+        failures = endsByItself && Date.now() < patientUntil ? 0 : failures + 1;
+        if (!isPassing(failure) || !repeatable || failures > retries) throw failure;
       }
-      await sleep(Math.min(waitMs, LONGEST_DELAY_MS) * (1 + Math.random() / 2), call.signal);
+      await sleep(Math.min(waitMs, LONGEST_DELAY_MS) * (1 + Math.random() / 2), signal);
     }
   }
 
   /** The pages of a list, to the last. */
-  async *pages<Page extends List<unknown>>(
-    path: string,
-    query: Query,
-    signal?: AbortSignal,
+  async *pages<Page extends List<unknown>, Route extends RouteName = RouteName>(
+    route: Route,
+    params: Params<Route>,
+    options: RequestOptions = {},
   ): AsyncGenerator<Page> {
     let token: string | undefined;
     do {
-      const next = { ...query, continue: token };
-      const page = await this.send<Page>({
-        method: "GET",
-        path,
-        query: next,
-        signal,
-        repeatable: true,
-      });
+      const next = { ...options, continue: token };
+      const page: Page = await this.send(route, params, next);
       yield page;
       token = page.metadata.continue;
     } while (token);
   }
 
-  private attempt({ method, path, query, body, signal }: Call): Promise<Response> {
+  private attempt(
+    route: RouteName,
+    url: string,
+    body?: string,
+    signal?: AbortSignal,
+  ): Promise<Response> {
     const { timeoutMs = 10_000, fetch: send = fetch } = this.options;
     const timeout = AbortSignal.timeout(timeoutMs);
-    return send(this.urlOf(path, query), {
-      method,
+    return send(url, {
+      method: route.split(" ")[0],
       headers: this.headers,
-      body: typeof body === "object" ? JSON.stringify(body) : body,
+      body,
       // A redirect would turn a POST into a GET, whose answer would be misread.
       redirect: "manual",
       signal: signal ? AbortSignal.any([signal, timeout]) : timeout,
@@ -195,7 +167,7 @@ export class Transport {
   }
 
   private noAnswer(error: unknown): NoAnswerError {
-    const { name, message, cause } = Object(error);
+    const { name, message, cause } = error as FetchFailure;
     const why = name === "TimeoutError" ? "timed out" : (cause?.code ?? cause?.message ?? message);
     return new NoAnswerError(`no answer from ${this.base}: ${why}`, { cause: error });
   }

@@ -1,10 +1,13 @@
 import type { LedgerEvent } from "../core/values";
-import { ApiError, isPassing, sleep, type Transport } from "./transport";
+import { ApiError, isPassing } from "./errors";
+import { sleep } from "./time";
+import type { Transport } from "./transport";
 
 export interface Socket {
   addEventListener(type: "message", listener: (event: { data: unknown }) => void): void;
   addEventListener(type: "open" | "close" | "error", listener: () => void): void;
-  send?(message: string): void;
+  send(message: string): void;
+  terminate?(): void;
   close(): void;
 }
 
@@ -20,6 +23,9 @@ export interface WatchOptions {
   onConnection?: (open: boolean) => void;
 }
 
+type WithHeaders = new (url: string, protocols: string[], options: object) => Socket;
+
+const WATCH = "GET /v1/nodes/{node}/watch";
 const PROTOCOL = "portledger";
 const RECONNECT_MS = 1_000;
 /** How often the service is pinged, and how long it has to answer. */
@@ -30,30 +36,29 @@ const LONGEST_CONNECTION_MS = 5 * 60_000;
 /** Reconnects from the last event. Ends with its signal, and throws if it would leave a gap. */
 export async function* watch(
   transport: Transport,
-  nodePath: string,
+  node: string,
   options: WatchOptions,
 ): AsyncGenerator<LedgerEvent> {
-  const { signal, onConnection, WebSocket = Object(globalThis).WebSocket } = options;
+  const { signal, onConnection, WebSocket = globalThis.WebSocket } = options;
   if (!WebSocket) throw new TypeError("there is no WebSocket here; pass one in the options");
   let { since } = options;
-  const path = `${nodePath}/watch`;
   // The package `ws` can send a header. A browser cannot, and traces keep what it can send.
   let sendsHeaders = "terminate" in WebSocket.prototype;
   const connect = async (): Promise<Socket> => {
-    const url = transport.urlOf(path, { since }).replace(/^http/, "ws");
-    if (sendsHeaders) return new WebSocket(url, [PROTOCOL], { headers: transport.headers });
-    const { ticket } = await transport.send<{ ticket: string }>({
-      method: "POST",
-      path: `${nodePath}/tickets`,
-      signal,
-      repeatable: false,
-    });
+    const url = transport.urlOf(WATCH, { node }, { since }).replace(/^http/, "ws");
+    if (sendsHeaders)
+      return new (WebSocket as WithHeaders)(url, [PROTOCOL], { headers: transport.headers });
+    const { ticket }: { ticket: string } = await transport.send(
+      "POST /v1/nodes/{node}/tickets",
+      { node },
+      { signal },
+    );
     return new WebSocket(url, [PROTOCOL, `ticket.${ticket}`]);
   };
+  const unlessOver = (error: unknown): undefined =>
+    signal?.aborted ? undefined : unlessPassing(error);
   while (!signal?.aborted) {
-    const socket = await connect().catch((error) =>
-      signal?.aborted ? undefined : unlessPassing(error),
-    );
+    const socket = await connect().catch(unlessOver);
     let opened = false;
     const onOpen = (): void => {
       opened = true;
@@ -66,9 +71,7 @@ export async function* watch(
     if (signal?.aborted) return;
     onConnection?.(false);
     // A WebSocket does not say why it failed. Asked plainly, the route does, or else says 400.
-    await transport
-      .send({ method: "GET", path, query: { since }, repeatable: false })
-      .catch(unlessPassing);
+    await transport.send(WATCH, { node }, { since, signal }).catch(unlessOver);
     // A subclass of `ws` may drop its options.
     sendsHeaders &&= opened;
     await sleep(RECONNECT_MS * (1 + Math.random()), signal);
@@ -95,11 +98,10 @@ async function* eventsOf(
     wake();
   };
   const end = (): void => put();
-  // An older service answers no ping, so silence counts only once one has been answered.
-  let [awaited, answers] = [true, false];
+  let awaited = true;
   const ping = (): void => {
-    awaited = answers;
-    socket.send?.("ping");
+    awaited = true;
+    socket.send("ping");
   };
   socket.addEventListener("open", () => {
     onOpen();
@@ -107,8 +109,7 @@ async function* eventsOf(
   });
   socket.addEventListener("message", ({ data }) => {
     awaited = false;
-    if (data === "pong") answers = true;
-    else put(JSON.parse(`${data}`));
+    if (data !== "pong") put(JSON.parse(`${data}`));
   });
   const pings = setInterval(() => (awaited ? end() : ping()), PING_MS);
   socket.addEventListener("close", end);
@@ -131,7 +132,7 @@ async function* eventsOf(
     clearInterval(pings);
     signal?.removeEventListener("abort", end);
     // `ws` would wait 30 s for a dead peer to agree.
-    if (awaited) Object(socket).terminate?.();
+    if (awaited) socket.terminate?.();
     socket.close();
   }
 }

@@ -55,3 +55,9 @@ function overBudget(why: string): StatusError {
     `${why}; send fewer pods, picks or nodes at a time`,
   );
 }
+
+export function keyFor(value: unknown): string {
+  const key = JSON.stringify(value);
+  spend(key.length / 16);
+  return key;
+}

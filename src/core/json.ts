@@ -11,6 +11,17 @@ export function objectsIn(list: unknown): JsonObject[] {
   return Array.isArray(list) ? list.filter(isObject) : [];
 }
 
+/** What is at `path` in a document that no schema has read, if anything is. */
+export function at(value: unknown, ...path: string[]): unknown {
+  return path.reduce((inner, key) => (isObject(inner) ? own(inner, key) : undefined), value);
+}
+
+/** The same for a mapping. Anything else counts as an empty one. */
+export function objectAt(value: unknown, ...path: string[]): JsonObject {
+  const found = at(value, ...path);
+  return isObject(found) ? found : {};
+}
+
 /** A lookup by a user's key, which may be `constructor` or `__proto__`. */
 export function own<T>(object: Readonly<Record<string, T>>, key: string): T | undefined {
   return Object.hasOwn(object, key) ? object[key] : undefined;

@@ -1,7 +1,7 @@
 import { spend } from "./budget";
 import { own } from "./json";
+import type { PortPick } from "./pod/schema";
 import type { PortRange } from "./ports/claim";
-import type { PortPick } from "./ports/pick";
 import type { Amounts } from "./quantity";
 import type { Labels } from "./selectors";
 import { abridge, quote } from "./text";

@@ -2,20 +2,9 @@ import { spend } from "./budget";
 import { groupBy } from "./collections";
 import { badRequest } from "./errors";
 import { own } from "./json";
+import type { Requirement } from "./pod/schema";
 
 export type Labels = Record<string, string>;
-
-export interface Requirement {
-  key: string;
-  operator: "In" | "NotIn" | "Exists" | "DoesNotExist" | "Gt" | "Lt";
-  values: string[];
-}
-
-/** One way for a node to qualify: all of `labels` hold, and all of `fields` hold for its name. */
-export interface NodeTerm {
-  labels: Requirement[];
-  fields: Requirement[];
-}
 
 export function requirementsOf(labels: Labels): Requirement[] {
   return Object.entries(labels).map(([key, value]) => ({ key, operator: "In", values: [value] }));

@@ -58,7 +58,7 @@ async function judge(
 function useDraft(key: string, onEdit: () => void): [string, (event: Event) => void] {
   const [text, setText] = useState(sessionStorage.getItem(key) ?? "");
   const edit = ({ currentTarget }: Event): void => {
-    const { value } = Object(currentTarget);
+    const { value } = currentTarget as HTMLTextAreaElement;
     setText(value);
     onEdit();
     sessionStorage.setItem(key, value.length < 1_000_000 ? value : "");

@@ -2,7 +2,7 @@
 import { type ComponentChildren, createContext, type VNode } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
 import { ApiError } from "../client";
-import { sleep } from "../client/transport";
+import { sleep } from "../client/time";
 import { useSession } from "./session";
 
 const REFRESH_MS = 5_000;

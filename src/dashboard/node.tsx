@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import { type Client, collect } from "../client";
-import { sleep } from "../client/transport";
+import { sleep } from "../client/time";
 import { holderName } from "../core/pod/holder";
 import { describeClaim } from "../core/ports/claim";
 import type { HeldPort, LedgerEvent } from "../core/values";

@@ -1,6 +1,7 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { groupBy } from "../core/collections";
+import { own } from "../core/json";
 import {
   describeClaim,
   describeRange,
@@ -177,7 +178,8 @@ function Lane({ kind, title, marks, percent, chosen, choose }: LaneProps): VNode
   const onKey = (event: KeyboardEvent): void => {
     const { previousElementSibling: ArrowLeft, nextElementSibling: ArrowRight } =
       event.currentTarget as HTMLElement;
-    Object({ ArrowLeft, ArrowRight })[event.key]?.focus();
+    const next = own({ ArrowLeft, ArrowRight }, event.key);
+    if (next instanceof HTMLElement) next.focus();
   };
   return (
     <>

@@ -14,7 +14,7 @@ export interface Session {
 }
 
 export const TOKEN_KEY = "portledger-token";
-export const SessionContext = createContext<Session>(Object());
+export const SessionContext = createContext({} as Session);
 export const useSession = (): Session => useContext(SessionContext);
 
 /** The role only decides what is offered. The service checks the token itself. */

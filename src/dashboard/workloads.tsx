@@ -13,7 +13,7 @@ import { useSession } from "./session";
 const nameOf = ({ metadata }: StoredWorkload): string => keyOf(metadata);
 
 function imagesOf({ spec }: StoredWorkload): string {
-  const containers: { image: string }[] = Object(spec.template).spec?.containers ?? [];
+  const { containers = [] } = spec.template.spec;
   return containers.map(({ image }) => image).join(", ");
 }
 

@@ -1,8 +1,9 @@
 import { readFileSync } from "node:fs";
 import { Client, type ClientOptions } from "../client";
 import type { WatchOptions } from "../client/watch";
+import { UsageError } from "./errors";
 import { type LocalService, localServices } from "./local-service";
-import { complain, UsageError } from "./terminal";
+import { complain } from "./terminal";
 
 /** PORTLEDGER_URL and PORTLEDGER_TOKEN, or else those of a local `serve`. */
 export function connection(): Pick<ClientOptions, "url" | "token" | "fetch"> {

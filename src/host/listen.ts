@@ -1,13 +1,9 @@
 // The socket is bound here and handed to workerd, so that a failure has a cause that can be told.
 
 import { once } from "node:events";
-import { createServer as createHttpServer, type RequestListener } from "node:http";
-import { createServer as createHttpsServer } from "node:https";
 import { type AddressInfo, createServer, type Server } from "node:net";
-import { withCause } from "../core/errors";
 import { isWildcard } from "../core/ports/claim";
-import { codeOf, reasonOf, UsageError } from "./terminal";
-import { readPem, type TlsFiles } from "./tls";
+import { codeOf, reasonOf, UsageError } from "./errors";
 
 export async function listen(
   host: string,
@@ -28,28 +24,6 @@ export async function listen(
   }
 }
 
-/** Answers for an instance until it has joined its cluster. */
-export function notReadyServer(tls: TlsFiles | undefined): Server {
-  const status = withCause(
-    "ServiceUnavailable",
-    "Takeover",
-    "this instance has yet to join its cluster; if that lasts, its log says why",
-  ).toStatus();
-  const answer: RequestListener = (request, response) => {
-    const alive = request.url === "/healthz";
-    request.resume().on("end", () =>
-      response
-        .writeHead(alive ? 200 : 503, {
-          "Content-Type": "application/json",
-          "Retry-After": "1",
-          Connection: "close",
-        })
-        .end(JSON.stringify(alive ? { status: "ok" } : status)),
-    );
-  };
-  return tls ? createHttpsServer(readPem(tls), answer) : createHttpServer(answer);
-}
-
 export function authorityOf(host: string, port: number): string {
   return `${host.includes(":") ? `[${host}]` : host}:${port}`;
 }
@@ -57,4 +31,10 @@ export function authorityOf(host: string, port: number): string {
 /** Where this machine reaches a socket of its own. */
 export function localAuthorityOf({ address, port }: AddressInfo): string {
   return authorityOf(isWildcard(address) ? "127.0.0.1" : address, port);
+}
+
+/** Without a host, every address. */
+export interface HostPort {
+  host?: string;
+  port: number;
 }

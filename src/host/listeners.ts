@@ -8,9 +8,9 @@ import { CONTAINER } from "../core/pod/origin";
 import { ANY_ADDRESS, isWildcard } from "../core/ports/claim";
 import { canonicalAddress, protocol } from "../manifest/fields";
 import { type Container, Engine, socketOf } from "./engine";
+import { reasonOf } from "./errors";
 import { identityOf } from "./files/read";
 import { SocketTable } from "./sockets";
-import { reasonOf } from "./terminal";
 
 type Socket = NonNullable<HostReport["listeners"]>[number];
 

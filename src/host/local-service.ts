@@ -2,7 +2,7 @@
 import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
-import { ifPossible } from "./terminal";
+import { ifPossible } from "./errors";
 
 export interface LocalService {
   pid: number;

@@ -4,7 +4,7 @@ import { endianness } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import type { HostReport } from "../client";
-import { codeOf, ifPossible } from "./terminal";
+import { codeOf, ifPossible } from "./errors";
 
 type Listener = NonNullable<HostReport["listeners"]>[number];
 type Socket = Listener & { inode: string };

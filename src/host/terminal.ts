@@ -1,9 +1,4 @@
-import { getSystemErrorMap, styleText } from "node:util";
-
-export const EXIT = { fine: 0, refused: 1, failed: 2 } as const;
-
-/** A fault that the user can mend; its message is all they need to see. */
-export class UsageError extends Error {}
+import { styleText } from "node:util";
 
 /** Users' text must not move the cursor, recolour the screen or forge a line. */
 export function printable(text: string): string {
@@ -56,16 +51,6 @@ export function printTable(rows: readonly (readonly string[])[], widths: number[
   for (const row of padded) print(row.join("   ").trimEnd());
 }
 
-/** A system error in words, without its code and call. */
-export function reasonOf(error: unknown): string {
-  const { errno, message = String(error) } = Object(error);
-  return getSystemErrorMap().get(errno)?.[1] ?? message;
-}
-
-export function codeOf(error: unknown): unknown {
-  return Object(error).code;
-}
-
 /** A line on a terminal that counts up, and is gone at the end. Logs get none of it. */
 export function progress(what: string, total: number): { step: () => void; clear: () => void } {
   let done = 0;
@@ -80,13 +65,4 @@ export function progress(what: string, total: number): { step: () => void; clear
 export function say(output: string, answer: unknown, text: string): void {
   if (output === "json") printJson(answer ?? {});
   else print(printable(text));
-}
-
-/** For what may fail without harm. */
-export function ifPossible<T>(action: () => T): T | undefined {
-  try {
-    return action();
-  } catch {
-    return undefined;
-  }
 }

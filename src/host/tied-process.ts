@@ -1,7 +1,7 @@
 import { type ChildProcess, type StdioOptions, spawn } from "node:child_process";
 import { once } from "node:events";
 import { constants } from "node:os";
-import { ifPossible, UsageError } from "./terminal";
+import { ifPossible, UsageError } from "./errors";
 
 export interface TiedProcess {
   child: ChildProcess;

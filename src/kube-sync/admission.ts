@@ -3,12 +3,13 @@
 
 import type { Client } from "../client/client";
 import { digest } from "../core/digest";
+import { objectAt } from "../core/json";
 import { Location } from "../core/location";
-import type { PortPick } from "../core/ports/pick";
+import type { PortPick } from "../core/pod/schema";
 import { timestamp } from "../core/text";
 import type { Result } from "../core/values";
+import { reasonOf } from "../host/errors";
 import { log } from "../host/log";
-import { reasonOf } from "../host/terminal";
 import {
   type Binding,
   type ReviewRequest,
@@ -104,7 +105,7 @@ export class Admission {
     // A copy of another pod comes with that pod's numbers.
     const cleared = withoutNumbers(pod);
     const { picks, claims } = portsOf(annotated(pod, cleared));
-    const object: KubePod = Object(request.object);
+    const object: KubePod = objectAt(request.object);
     if (picks.length === 0) return {};
     const variables = setVariables(object, picks, claims);
     if (!node) return { patch: [...setAnnotations(object, cleared), ...variables] };
@@ -151,7 +152,7 @@ export class Admission {
       return this.validate(request, annotated(pod, Object.fromEntries(brought)));
     }
     const { numbers, ...ruling } = await this.pick(request, cleared, picks);
-    return { ...ruling, patch: setAnnotations(Object(request.object), numbers) };
+    return { ...ruling, patch: setAnnotations(objectAt(request.object), numbers) };
   }
 
   /** The scheduler may have heard of the pod before this replica has. */

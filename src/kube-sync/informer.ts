@@ -1,8 +1,8 @@
 // Lists one kind of object, and then watches it.
 
-import { sleep } from "../client/transport";
+import { sleep } from "../client/time";
+import { reasonOf } from "../host/errors";
 import { log, Troubles } from "../host/log";
-import { reasonOf } from "../host/terminal";
 import { type KubeApi, KubeError, type KubeList, type KubeObject, NODES } from "./kube-api";
 
 export interface Subscriber<Item> {
@@ -83,17 +83,20 @@ export class Informer<Item extends KubeObject> {
       } catch (error) {
         failed = true;
         if (!stopped.aborted) troubles.set([this.describe(error)]);
-        if (this.path === NODES && Object(error).code === 403) waitMs = FORBIDDEN_RETRY_MS;
+        if (this.mayNotReadNodes(error)) waitMs = FORBIDDEN_RETRY_MS;
       }
       await sleep(waitMs, stopped);
     }
   }
 
+  private mayNotReadNodes(error: unknown): boolean {
+    return this.path === NODES && error instanceof KubeError && error.code === 403;
+  }
+
   describe(error: unknown): string {
-    const loss =
-      this.path === NODES && Object(error).code === 403
-        ? "; deleted nodes stay until kube-sync may list and watch nodes"
-        : "";
+    const loss = this.mayNotReadNodes(error)
+      ? "; deleted nodes stay until kube-sync may list and watch nodes"
+      : "";
     return `the cluster, ${this.path}: ${reasonOf(error).slice(0, 300)}${loss}`;
   }
 

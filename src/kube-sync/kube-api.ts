@@ -5,9 +5,10 @@ import { request as http, type IncomingMessage } from "node:http";
 import { request as https, type RequestOptions } from "node:https";
 import { createInterface } from "node:readline";
 import { json } from "node:stream/consumers";
-// Not the whole package, whose generated API is 50 MB.
 import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
-import { UsageError } from "../host/terminal";
+import { objectAt } from "../core/json";
+import { UsageError } from "../host/errors";
+// Not the whole package, whose generated API is 50 MB.
 
 export interface KubeObject {
   metadata?: { name?: string; resourceVersion?: string };
@@ -135,7 +136,7 @@ export class KubeApi {
     });
     const { statusCode = 0 } = response;
     if (statusCode < 300) return response;
-    const { message = response.statusMessage } = Object(await json(response).catch(() => ({})));
+    const { message = response.statusMessage } = objectAt(await json(response).catch(() => ({})));
     throw new KubeError(statusCode, `${statusCode}: ${message}`);
   }
 }

@@ -1,8 +1,8 @@
 import { setMaxListeners } from "node:events";
-import type { HostPort } from "../cli/arguments";
 import { connect } from "../host/connect";
+import { EXIT, UsageError } from "../host/errors";
 import { interruption } from "../host/interruption";
-import { EXIT, UsageError } from "../host/terminal";
+import type { HostPort } from "../host/listen";
 import { checkTls } from "../host/tls";
 import { Admission, type AdmissionFlags } from "./admission";
 import { KubeApi } from "./kube-api";

@@ -1,7 +1,7 @@
 // The JSON patches that hand picked ports to a pod.
 
+import type { PortPick } from "../core/pod/schema";
 import { portVariable } from "../core/ports/claim";
-import type { PortPick } from "../core/ports/pick";
 import type { Claim } from "../core/values";
 import { PICKED_ANNOTATION } from "../manifest/kubernetes/annotated-ports";
 import { annotated, type KubePod } from "./pods";

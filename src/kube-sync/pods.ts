@@ -1,6 +1,6 @@
 // A Kubernetes pod, cut down to what decides its ports.
 
-import type { JsonObject } from "../core/json";
+import { type JsonObject, objectAt } from "../core/json";
 import { PICKED_ANNOTATION, PLACEHOLDER_ANNOTATION } from "../manifest/kubernetes/annotated-ports";
 import { MIRROR_ANNOTATION } from "../manifest/kubernetes/existing-pod";
 import { PORTS_ANNOTATION } from "../manifest/kubernetes/pod-schema";
@@ -67,7 +67,7 @@ export function trimAsCreated(pod: KubePod): KubePod {
       !fieldsV1?.["f:spec"] || Date.parse(time) > Date.parse(creationTimestamp) + 1000,
   );
   const edited = later.flatMap(({ fieldsV1 }) =>
-    Object.keys(Object(fieldsV1)["f:metadata"]?.["f:annotations"] ?? {}),
+    Object.keys(objectAt(fieldsV1, "f:metadata", "f:annotations")),
   );
   // A pod that has lost its annotation in this way is still reported, and so keeps what it was granted.
   const blanks = edited

@@ -2,10 +2,10 @@
 
 import pMap from "p-map";
 import type { Client } from "../client/client";
-import { sleep } from "../client/transport";
+import { sleep } from "../client/time";
 import { KUBERNETES } from "../core/pod/origin";
+import { EXIT, reasonOf } from "../host/errors";
 import { log } from "../host/log";
-import { EXIT, reasonOf } from "../host/terminal";
 import { Informer, isAhead } from "./informer";
 import { type KubeApi, type KubeObject, NODES, PODS } from "./kube-api";
 import { PodCache, UNBOUND } from "./pod-cache";

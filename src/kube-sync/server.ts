@@ -3,23 +3,23 @@
 import { once } from "node:events";
 import type { IncomingMessage } from "node:http";
 import { createServer, type Server } from "node:https";
-import type { HostPort } from "../cli/arguments";
+import type { AddressInfo } from "node:net";
+import { getRequestListener, type HttpBindings } from "@hono/node-server";
+import { Hono } from "hono";
 import { badRequest, requireWithin, StatusError } from "../core/errors";
 import { LIMITS } from "../core/limits";
 import { TIMINGS } from "../core/timings";
-import { authorityOf } from "../host/listen";
+import { ifPossible, reasonOf, UsageError } from "../host/errors";
+import { authorityOf, type HostPort } from "../host/listen";
 import { log, Troubles } from "../host/log";
-import { ifPossible, reasonOf, UsageError } from "../host/terminal";
 import { checkTls, readPem, type TlsFiles } from "../host/tls";
-import { gauge, metricHeader, metricLine } from "../protocol/prometheus";
+import { gauge, METRICS_TYPE, metricHeader, metricLine } from "../protocol/prometheus";
 import type { Admission } from "./admission";
 import type { Reporter } from "./reporter";
 
 const CERTIFICATE_POLL_MS = 1_000;
 const DRAIN_MS = 2_000;
 const REVIEWS = "webhook_reviews_total";
-
-type Reply = [code: number, text: string, type?: string];
 
 export class WebhookServer {
   private readonly reviews = new Map<string, number>();
@@ -33,16 +33,7 @@ export class WebhookServer {
   async listen({ host, port }: HostPort, tls: TlsFiles, stopped: AbortSignal): Promise<void> {
     const server = createServer(
       { ...readPem(tls), requestTimeout: TIMINGS.body },
-      async (request, response) => {
-        const [code, text, type = "text/plain; version=0.0.4; charset=utf-8"] =
-          await this.route(request).catch(asReply);
-        response
-          .writeHead(code, {
-            "Content-Type": type,
-            ...(stopped.aborted && { Connection: "close" }),
-          })
-          .end(text);
-      },
+      getRequestListener(this.routes(stopped).fetch, { overrideGlobalObjects: false }),
     );
     // Longer than an API server keeps an idle connection, so that it never reuses one that is closing.
     server.keepAliveTimeout = 120_000;
@@ -51,7 +42,7 @@ export class WebhookServer {
         `cannot listen on ${host ?? "every address"} port ${port}: ${reasonOf(error)}`,
       );
     });
-    const address = Object(server.address());
+    const address = server.address() as AddressInfo;
     log("info", `the webhook listens at https://${authorityOf(address.address, address.port)}`);
     followCertificate(server, tls);
     stopped.addEventListener("abort", () => {
@@ -60,24 +51,33 @@ export class WebhookServer {
     });
   }
 
-  private async route(request: IncomingMessage): Promise<Reply> {
-    const [path] = (request.url ?? "").split("?");
-    // Ready without the service, since it still answers for the pods that want no host port.
-    if (path === "/healthz")
-      return this.reporter.pods.currentAt > 0
-        ? [200, "ok\n"]
-        : [503, "the cluster's pods are not listed yet\n"];
-    if (path === "/metrics") return [200, this.metrics()];
-    if (path !== "/validate" && path !== "/mutate")
-      return [404, "the paths are /validate, /mutate, /healthz and /metrics\n"];
-    if (request.method !== "POST") return [405, `${path} takes POST\n`];
-    const { answer, outcome } = await this.admission.review(
-      path === "/mutate",
-      await readJson(request),
+  private routes(stopped: AbortSignal): Hono<{ Bindings: HttpBindings }> {
+    const webhook = "/:webhook{(?:validate|mutate)}";
+    return (
+      new Hono<{ Bindings: HttpBindings }>()
+        .use(async (c, next) => {
+          await next();
+          if (stopped.aborted) c.header("Connection", "close");
+        })
+        // Ready without the service, since it still answers for the pods that want no host port.
+        .get("/healthz", (c) =>
+          this.reporter.pods.currentAt > 0
+            ? c.text("ok\n")
+            : c.text("the cluster's pods are not listed yet\n", 503),
+        )
+        .get("/metrics", (c) => c.body(this.metrics(), 200, { "Content-Type": METRICS_TYPE }))
+        .post(webhook, async (c) => {
+          const name = c.req.param("webhook");
+          const review = await readJson(c.env.incoming);
+          const { answer, outcome } = await this.admission.review(name === "mutate", review);
+          const labels = JSON.stringify({ webhook: name, outcome });
+          this.reviews.set(labels, (this.reviews.get(labels) ?? 0) + 1);
+          return c.json(answer);
+        })
+        .all(webhook, (c) => c.text(`${c.req.path} takes POST\n`, 405))
+        .notFound((c) => c.text("the paths are /validate, /mutate, /healthz and /metrics\n", 404))
+        .onError(asResponse)
     );
-    const labels = JSON.stringify({ webhook: path.slice(1), outcome });
-    this.reviews.set(labels, (this.reviews.get(labels) ?? 0) + 1);
-    return [200, JSON.stringify(answer), "application/json"];
   }
 
   private metrics(): string {
@@ -114,11 +114,11 @@ async function readJson(request: IncomingMessage): Promise<unknown> {
   return value;
 }
 
-function asReply(error: unknown): Reply {
+function asResponse(error: unknown): Response {
   const status = (
     error instanceof StatusError ? error : new StatusError("InternalError", reasonOf(error))
   ).toStatus();
-  return [status.code, JSON.stringify(status), "application/json"];
+  return Response.json(status, { status: status.code });
 }
 
 /** By polling, since a mounted Secret changes by a swap of links. A pair that does not fit is passed over. */

@@ -1,9 +1,9 @@
 // Sends each node that is due, at once, and one call at a time for a node.
 
-import { ApiError, sleep } from "../client/transport";
+import { ApiError, isBadNode } from "../client/errors";
+import { sleep } from "../client/time";
+import { reasonOf } from "../host/errors";
 import { log, Troubles } from "../host/log";
-import { reasonOf } from "../host/terminal";
-import { isBadNode } from "../operations/lookup";
 
 const AT_ONCE = 16;
 /** While the service is away, one node is tried this often. */

@@ -1,11 +1,11 @@
 import { untilGranted } from "../client/lease";
-import { holdsPorts, keyOf } from "../core/pod/record";
+import { holdsPorts, keyOf, podName } from "../core/pod/record";
 import { describeClaims, describeRange, portVariable, rangeOf } from "../core/ports/claim";
 import { connect } from "../host/connect";
+import { EXIT } from "../host/errors";
 import { interruption } from "../host/interruption";
-import { complain, EXIT, print, printJson, printTable, tell } from "../host/terminal";
+import { complain, print, printJson, printTable, tell } from "../host/terminal";
 import { exitCodeOf } from "../host/tied-process";
-import { podName } from "../operations/lookup";
 import { type ClaimFlags, madeUpName, postClaim } from "./request";
 
 export async function claim(

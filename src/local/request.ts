@@ -3,7 +3,8 @@ import type { Client, Decision, PodVersion, Result } from "../client";
 import type { PortRequest } from "../client/manifests";
 import { parseRange, widthOf } from "../core/ports/claim";
 import type { Protocol } from "../core/values";
-import { complain, tell, UsageError } from "../host/terminal";
+import { UsageError } from "../host/errors";
+import { complain, tell } from "../host/terminal";
 
 export interface ClaimFlags {
   node: string;

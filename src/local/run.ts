@@ -2,8 +2,9 @@ import { once } from "node:events";
 import { type Lease, RefusedError } from "../client/lease";
 import { portVariable } from "../core/ports/claim";
 import { connect } from "../host/connect";
+import { EXIT, reasonOf } from "../host/errors";
 import { interruption } from "../host/interruption";
-import { complain, EXIT, reasonOf, tell } from "../host/terminal";
+import { complain, tell } from "../host/terminal";
 import { exitCodeOf, spawnTied } from "../host/tied-process";
 import { type ClaimFlags, madeUpName, parseRequest } from "./request";
 

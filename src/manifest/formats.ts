@@ -1,6 +1,6 @@
 // Tells a Compose file, and a file that is no manifest at all, by what is in it.
 
-import { isObject, type JsonObject } from "../core/json";
+import { at, isObject, type JsonObject } from "../core/json";
 import type { Document } from "../core/location";
 import type { ComposeOptions } from "./compose/compose";
 
@@ -49,7 +49,7 @@ export function projectsIn({
       isCompose(value) ||
       (isObject(value) && Object.keys(value).every((key) => TOP_LEVEL.test(key)));
     if (!isLayer) continue;
-    const [first, name] = [Object(current[0]?.value).name, Object(value).name];
+    const [first, name] = [at(current[0]?.value, "name"), at(value, "name")];
     if (current.length === 0 || (!compose?.files && isCompose(value) && name && name !== first)) {
       current = [];
       projects.set(document, current);

@@ -148,9 +148,7 @@ function readObservedPod(pod: z.output<typeof existingPodSchema>, where: Locatio
   requireWithin(`${where.field}: bytes of ports and resources`, bytes, LIMITS.demandBytes);
   // To be listed is to be present, even with no word on how it fares.
   const phased =
-    isObject(status) || status == null
-      ? { ...status, phase: Object(status).phase || "Unknown" }
-      : status;
+    isObject(status) || status == null ? { ...status, phase: status?.phase || "Unknown" } : status;
   return {
     namespace: metadata.namespace || "default",
     name: metadata.name,

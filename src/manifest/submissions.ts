@@ -4,7 +4,7 @@ import { canonicalJson, type JsonObject } from "../core/json";
 import { LIMITS } from "../core/limits";
 import { claimCount } from "../core/pod/demand";
 import { isFinished, keyOf } from "../core/pod/record";
-import type { Submission } from "../core/pod/submission";
+import type { Submission } from "../core/pod/schema";
 import {
   ownerOf,
   type PodTemplate,

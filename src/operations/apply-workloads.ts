@@ -1,16 +1,17 @@
 // `apply --keep`: hands workloads to the service, which keeps them up.
 
 import { type Client, collect } from "../client/client";
+import { unlessMissing } from "../client/errors";
 import { groupBy, zip } from "../core/collections";
-import type { JsonObject } from "../core/json";
-import { keyOf } from "../core/pod/record";
+import { type JsonObject, objectAt } from "../core/json";
+import { keyOf, podName } from "../core/pod/record";
 import { type PodTemplate, versionInName } from "../core/pod/template";
-import { complain, EXIT, print, printable, printJson } from "../host/terminal";
+import { EXIT } from "../host/errors";
+import { complain, print, printable, printJson } from "../host/terminal";
 import { readPolicy } from "../manifest/kubernetes/policy";
 import { repeatedName } from "../manifest/names";
 import type { Manifests } from "../manifest/read";
 import type { StoredWorkload } from "../protocol/schemas";
-import { podName, unlessMissing } from "./lookup";
 import { followRollout, titleOf } from "./rollout";
 
 interface KeepFlags {
@@ -55,7 +56,7 @@ export async function keep(
     dryRun?: boolean,
   ): Promise<[StoredWorkload, string]> => {
     const current = await client.getWorkload(workload).catch(unlessMissing);
-    const spec: JsonObject = Object(document.spec);
+    const spec = objectAt(document.spec);
     // As with kubectl, a file that states no count leaves it to `scale`.
     const replicas = spec.replicas ?? (await countOf(client, workload, current));
     const body = "spec" in document ? { ...document, spec: { ...spec, replicas } } : document;

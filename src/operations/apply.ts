@@ -1,26 +1,18 @@
 import pMap from "p-map";
 import type { Client, Decision, Result } from "../client";
-import type { JsonObject } from "../core/json";
+import { isBadNode, unlessMissing } from "../client/errors";
+import { at, type JsonObject, objectAt } from "../core/json";
 import { DEFAULT_SOURCE } from "../core/pod/origin";
 import { keyOf } from "../core/pod/record";
 import { toDecision } from "../core/pod/result";
 import { describeClaims } from "../core/ports/claim";
 import { plural } from "../core/text";
 import { connect } from "../host/connect";
-import {
-  complain,
-  EXIT,
-  print,
-  printable,
-  printJson,
-  progress,
-  reasonOf,
-  tell,
-  UsageError,
-} from "../host/terminal";
+import { EXIT, reasonOf, UsageError } from "../host/errors";
+import { complain, print, printable, printJson, progress, tell } from "../host/terminal";
 import { keep, keptIn } from "./apply-workloads";
 import { type InputFlags, readInput, targetsOf } from "./input";
-import { isBadNode, unlessMissing, untilUncontested } from "./lookup";
+import { untilUncontested } from "./lookup";
 import { untilReady } from "./wait";
 
 interface ApplyFlags extends InputFlags {
@@ -154,8 +146,8 @@ async function withWhatStays(
   const current = await client.getNode(name).catch(unlessMissing);
   if (!current) return written;
   const over = (part: unknown, key: string, value: unknown): JsonObject => ({
-    ...Object(part),
-    [key]: Object(part)[key] ?? value,
+    ...objectAt(part),
+    [key]: at(part, key) ?? value,
   });
   return {
     ...written,

@@ -1,11 +1,11 @@
-import { pairs } from "../cli/columns";
 import type { StoredNode } from "../client";
-import type { JsonObject } from "../core/json";
+import { type JsonObject, objectAt } from "../core/json";
 import { quote } from "../core/text";
 import { connect } from "../host/connect";
-import { EXIT, say, UsageError } from "../host/terminal";
+import { EXIT, UsageError } from "../host/errors";
+import { say } from "../host/terminal";
 import { isLabel } from "../manifest/fields";
-import { labelsOf } from "../protocol/wording";
+import { labelsOf, pairs } from "../protocol/wording";
 import { unlessBadNode } from "./lookup";
 
 type Flags = { output: string };
@@ -21,7 +21,7 @@ export async function patchNode(
   const { metadata, ...patch } = patchFor(node);
   return client.patchNode(name, {
     ...patch,
-    metadata: { ...Object(metadata), uid: node.metadata.uid },
+    metadata: { ...objectAt(metadata), uid: node.metadata.uid },
   });
 }
 

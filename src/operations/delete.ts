@@ -1,14 +1,16 @@
 import pMap from "p-map";
 import { type Client, collect } from "../client";
+import { unlessMissing } from "../client/errors";
 import { originOf } from "../core/pod/origin";
-import { keyOf, type PodName } from "../core/pod/record";
+import { keyOf, type PodName, podName } from "../core/pod/record";
 import { KEPT_KINDS, type PodTemplate } from "../core/pod/template";
 import { describeClaims } from "../core/ports/claim";
 import { connect } from "../host/connect";
-import { complain, EXIT, say, UsageError } from "../host/terminal";
+import { EXIT, UsageError } from "../host/errors";
+import { complain, say } from "../host/terminal";
 import { toSubmissions } from "../manifest/submissions";
 import { type InputFlags, readInput, targetsOf } from "./input";
-import { type Found, findPod, lookForPod, podName, unlessBadNode, unlessMissing } from "./lookup";
+import { type Found, findPod, lookForPod, unlessBadNode } from "./lookup";
 import { titleOf } from "./rollout";
 
 interface DeleteFlags extends Partial<InputFlags> {

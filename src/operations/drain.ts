@@ -1,17 +1,17 @@
 // The service does the moving, so a drain goes on if this command is interrupted.
 
 import { collect } from "../client/client";
-import { sleep } from "../client/transport";
+import { unlessMissing } from "../client/errors";
+import { pollUntil } from "../client/time";
 import { keyOf, type PodName } from "../core/pod/record";
 import { plural } from "../core/text";
 import { connect } from "../host/connect";
-import { complain, EXIT, print, printable, printJson, tell } from "../host/terminal";
+import { EXIT } from "../host/errors";
+import { complain, print, printable, printJson, tell } from "../host/terminal";
 import type { StoredPod } from "../protocol/schemas";
 import { rolloutOf } from "../protocol/wording";
 import { patchNode } from "./change";
-import { unlessBadNode, unlessMissing } from "./lookup";
-
-const POLL_MS = 500;
+import { unlessBadNode } from "./lookup";
 
 export async function drain(
   node: string,
@@ -22,7 +22,6 @@ export async function drain(
   const report = (line: string): void => void (output === "text" && print(printable(line)));
   report(`node ${node} cordoned`);
 
-  const deadline = Date.now() + timeout * 1000;
   const ownerOf = ({ metadata: { namespace }, status }: StoredPod): PodName => ({
     namespace,
     name: status.workload?.name ?? "",
@@ -44,7 +43,9 @@ export async function drain(
   };
 
   const [moving, moved] = [new Set<string>(), [] as string[]];
-  for (;;) {
+  const look = async (
+    isLate: boolean,
+  ): Promise<Record<"pods" | "left", StoredPod[]> | undefined> => {
     const pods = await collect(client.pods(node, { live: true }));
     // A silent host never says that a pod has stopped.
     const { silent } = (await client.getNode(node)).status;
@@ -61,45 +62,43 @@ export async function drain(
       report(`pod ${name} moved`);
     }
     for (const name of names) moving.add(name);
-    if (left.length > 0 && Date.now() < deadline) {
-      await sleep(POLL_MS);
-      continue;
-    }
+    return left.length === 0 || isLate ? { pods, left } : undefined;
+  };
+  const { pods, left } = await pollUntil(look, { timeoutMs: timeout * 1000 });
 
-    const staying = pods
-      .filter(({ metadata }) => !names.has(keyOf(metadata)))
-      .map((pod) => ({
-        pod: keyOf(pod.metadata),
-        why: whyItStays(pod) ?? "it is replaced, and keeps its ports until its silent host speaks",
-      }));
-    for (const { pod, why } of staying) report(`pod ${pod} stays: ${why}`);
-    for (const pod of left) {
-      const owner = await client.getWorkload(ownerOf(pod)).catch(unlessMissing);
-      const why =
-        pod.status.state === "Terminating" || !owner
-          ? "it is still stopping"
-          : rolloutOf(owner).message;
-      complain("error", `pod ${keyOf(pod.metadata)} has not moved in ${timeout} s: ${why}`);
-    }
-    if (output === "json") printJson({ kind: "Drain", node, moved, pending: [...names], staying });
-    if (left.length > 0) {
-      tell(`the drain goes on; portledger uncordon ${node} ends it`);
-      return EXIT.refused;
-    }
-    const inUse = pods.filter(
-      ({ status }) => status.workload?.kind !== "DaemonSet" && status.state !== "Terminating",
-    );
-    const leases = inUse.filter(({ status }) => status.expiresAt).length;
-    if (inUse.length === 0) report(`node ${node} drained`);
-    else if (leases === 0)
-      report(
-        `node ${node} has no replica left to move, and still has ${plural(inUse.length, "pod")}`,
-      );
-    else
-      complain(
-        "error",
-        `node ${node} still has ${plural(leases, "lease")}; it gets no new ones from placement, so drain it again once they have ended`,
-      );
-    return leases > 0 ? EXIT.refused : EXIT.fine;
+  const staying = pods
+    .filter(({ metadata }) => !moving.has(keyOf(metadata)))
+    .map((pod) => ({
+      pod: keyOf(pod.metadata),
+      why: whyItStays(pod) ?? "it is replaced, and keeps its ports until its silent host speaks",
+    }));
+  for (const { pod, why } of staying) report(`pod ${pod} stays: ${why}`);
+  for (const pod of left) {
+    const owner = await client.getWorkload(ownerOf(pod)).catch(unlessMissing);
+    const why =
+      pod.status.state === "Terminating" || !owner
+        ? "it is still stopping"
+        : rolloutOf(owner).message;
+    complain("error", `pod ${keyOf(pod.metadata)} has not moved in ${timeout} s: ${why}`);
   }
+  if (output === "json") printJson({ kind: "Drain", node, moved, pending: [...moving], staying });
+  if (left.length > 0) {
+    tell(`the drain goes on; portledger uncordon ${node} ends it`);
+    return EXIT.refused;
+  }
+  const inUse = pods.filter(
+    ({ status }) => status.workload?.kind !== "DaemonSet" && status.state !== "Terminating",
+  );
+  const leases = inUse.filter(({ status }) => status.expiresAt).length;
+  if (inUse.length === 0) report(`node ${node} drained`);
+  else if (leases === 0)
+    report(
+      `node ${node} has no replica left to move, and still has ${plural(inUse.length, "pod")}`,
+    );
+  else
+    complain(
+      "error",
+      `node ${node} still has ${plural(leases, "lease")}; it gets no new ones from placement, so drain it again once they have ended`,
+    );
+  return leases > 0 ? EXIT.refused : EXIT.fine;
 }

@@ -2,10 +2,11 @@
 // and an error names its file.
 
 import { type Client, collect } from "../client";
-import type { JsonObject } from "../core/json";
-import type { Submission } from "../core/pod/submission";
+import { at, type JsonObject } from "../core/json";
+import type { Submission } from "../core/pod/schema";
+import { UsageError } from "../host/errors";
 import { noteOn, readSources, type SourceFlags } from "../host/files/sources";
-import { tell, UsageError } from "../host/terminal";
+import { tell } from "../host/terminal";
 import { labels } from "../manifest/fields";
 import { type Manifests, readManifests } from "../manifest/read";
 import { isEmptyList } from "../manifest/source-set";
@@ -56,7 +57,7 @@ export async function targetsOf(
     ({ metadata }) => !changed.has(metadata.name),
   );
   const own = Array.from(changed, ([name, { metadata }]) => ({
-    metadata: { name, labels: labels.parse(Object(metadata).labels ?? {}) },
+    metadata: { name, labels: labels.parse(at(metadata, "labels") ?? {}) },
   }));
   const names = matching([...others, ...own], selector).map(({ metadata }) => metadata.name);
   if (names.length > 0) return names.sort();

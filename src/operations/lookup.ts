@@ -1,15 +1,15 @@
 import pMap from "p-map";
-import { ApiError, type Client, collect, type StoredPod } from "../client";
-import { causeOf, isGone } from "../client/transport";
-import type { JsonObject } from "../core/json";
+import { type Client, collect, type StoredPod } from "../client";
+import { isBadNode, isGone, unlessMissing } from "../client/errors";
 import { originOf } from "../core/pod/origin";
 import { keyOf, type PodName } from "../core/pod/record";
 import { matchesLabels, parseSelector } from "../core/selectors";
 import { abridge } from "../core/text";
-import { complain, EXIT, progress, UsageError } from "../host/terminal";
-import { labelsOf } from "../protocol/wording";
+import { EXIT, UsageError } from "../host/errors";
+import { complain, progress } from "../host/terminal";
+import { type Labelled, labelsOf } from "../protocol/wording";
 
-export function matching<Item extends { metadata: JsonObject }>(
+export function matching<Item extends Labelled>(
   items: readonly Item[],
   selector: string | undefined,
 ): Item[] {
@@ -19,11 +19,6 @@ export function matching<Item extends { metadata: JsonObject }>(
 
 export async function nodeNames(client: Client, selector?: string): Promise<string[]> {
   return matching(await collect(client.nodes()), selector).map(({ metadata }) => metadata.name);
-}
-
-export function unlessMissing(error: unknown): undefined {
-  if (error instanceof ApiError && error.status.code === 404) return undefined;
-  throw error;
 }
 
 const MOST_TRIES = 5;
@@ -36,10 +31,6 @@ export async function untilUncontested<T>(change: () => Promise<T>, tries = 1): 
     if (!isGone(error) || tries === MOST_TRIES) throw error;
     return untilUncontested(change, tries + 1);
   }
-}
-
-export function isBadNode(error: unknown): error is ApiError {
-  return ["LedgerLost", "ObjectFailed", "DiskFull", "Takeover"].includes(`${causeOf(error)}`);
 }
 
 /** A command for many nodes goes on past one whose ledger fails. It names the node, and fails at the end. */
@@ -61,14 +52,6 @@ export async function fromEach<Item>(
   return (await pMap(nodes, one, { concurrency: 16 }).finally(clear)).flatMap(
     (items) => items ?? [],
   );
-}
-
-export function podName(written: string, namespace: string): PodName {
-  const slash = written.indexOf("/");
-  return {
-    namespace: slash < 0 ? namespace : written.slice(0, slash),
-    name: written.slice(slash + 1),
-  };
 }
 
 export interface Found {

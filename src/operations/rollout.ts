@@ -1,29 +1,19 @@
 // `scale`, `rollout status` and `rollout undo`.
 
 import type { Client } from "../client/client";
-import { sleep } from "../client/transport";
-import { keyOf, type PodName } from "../core/pod/record";
+import { pollUntil } from "../client/time";
+import { keyOf, type PodName, podName } from "../core/pod/record";
 import { connect } from "../host/connect";
-import {
-  complain,
-  EXIT,
-  print,
-  printable,
-  printJson,
-  say,
-  tell,
-  UsageError,
-} from "../host/terminal";
+import { EXIT, UsageError } from "../host/errors";
+import { complain, print, printable, printJson, say, tell } from "../host/terminal";
 import type { StoredWorkload } from "../protocol/schemas";
 import { rolloutOf } from "../protocol/wording";
-import { podName, untilUncontested } from "./lookup";
+import { untilUncontested } from "./lookup";
 
 interface Flags {
   namespace: string;
   output: string;
 }
-
-const POLL_MS = 500;
 
 const KIND_WORD =
   /^(workload|deploy|deployment|replicaset|rs|replicationcontroller|rc|daemonset|ds)s?(\.apps)?$/i;
@@ -88,24 +78,25 @@ export async function followRollout(
   name: PodName,
   { timeout, output }: { timeout: number; output: string },
 ): Promise<{ workload: StoredWorkload; code: number }> {
-  const deadline = Date.now() + timeout * 1000;
-  for (let told = ""; ; await sleep(POLL_MS)) {
-    const workload = await client.getWorkload(name);
-    const { word, message, overdue } = rolloutOf(workload);
-    const title = titleOf(workload);
-    if (word === "Complete" || word === "Unconfirmed") {
-      const outcome = word === "Complete" ? "successfully rolled out" : "was handed to its nodes";
-      if (output === "text") print(printable(`${title} ${outcome}: ${message}`));
-      return { workload, code: EXIT.fine };
-    }
-    if (overdue || Date.now() >= deadline) {
-      complain(
-        "error",
-        `${title} ${overdue ? "has passed its progress deadline" : `has not rolled out in ${timeout} s`}: ${message}`,
-      );
-      return { workload, code: EXIT.refused };
-    }
-    if (message !== told) tell(`waiting for ${title}: ${message}`);
-    told = message;
+  let told = "";
+  const workload = await pollUntil(
+    async (isLate) => {
+      const current = await client.getWorkload(name);
+      const { word, message, overdue } = rolloutOf(current);
+      if (word === "Complete" || word === "Unconfirmed" || overdue || isLate) return current;
+      if (message !== told) tell(`waiting for ${titleOf(current)}: ${message}`);
+      told = message;
+      return undefined;
+    },
+    { timeoutMs: timeout * 1000 },
+  );
+  const { word, message, overdue } = rolloutOf(workload);
+  if (word !== "Complete" && word !== "Unconfirmed") {
+    const why = overdue ? "has passed its progress deadline" : `has not rolled out in ${timeout} s`;
+    complain("error", `${titleOf(workload)} ${why}: ${message}`);
+    return { workload, code: EXIT.refused };
   }
+  const outcome = word === "Complete" ? "successfully rolled out" : "was handed to its nodes";
+  if (output === "text") print(printable(`${titleOf(workload)} ${outcome}: ${message}`));
+  return { workload, code: EXIT.fine };
 }

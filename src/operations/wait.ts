@@ -1,12 +1,10 @@
 import pMap from "p-map";
 import { type Client, collect, type Result, type StoredPod } from "../client";
-import { sleep } from "../client/transport";
+import { unlessMissing } from "../client/errors";
+import { pollUntil } from "../client/time";
 import { toResult } from "../core/pod/result";
 import { plural } from "../core/text";
 import { faringOf } from "../protocol/wording";
-import { unlessMissing } from "./lookup";
-
-const POLL_MS = 500;
 
 /** Only a pod that goes to a kubelet, on a node that reports, can be seen to be ready; others need only their grant. */
 export async function untilReady(
@@ -14,13 +12,12 @@ export async function untilReady(
   results: readonly Result[],
   timeout: number,
 ): Promise<Result[]> {
-  const deadline = Date.now() + timeout * 1000;
   const settled = new Map<Result, Result>(
     results.flatMap((result) => (result.state === "Ended" ? [[result, result]] : [])),
   );
-  for (;;) {
+  const look = async (isLate: boolean): Promise<Result[] | undefined> => {
     const open = results.filter((result) => !settled.has(result));
-    const lateAfter = Date.now() >= deadline ? timeout : undefined;
+    const lateAfter = isLate ? timeout : undefined;
     const lookAt = async (node: string): Promise<void> => {
       const watched = (await client.getNode(node)).status.kubelet === "reported";
       const pods = await collect(client.pods(node, { live: true }));
@@ -34,10 +31,11 @@ export async function untilReady(
       }
     };
     await pMap(new Set(open.map(({ node = "" }) => node)), lookAt, { concurrency: 8 });
-    if (settled.size === results.length)
-      return results.map((result) => settled.get(result) ?? result);
-    await sleep(POLL_MS);
-  }
+    return settled.size < results.length
+      ? undefined
+      : results.map((each) => settled.get(each) ?? each);
+  };
+  return pollUntil(look, { timeoutMs: timeout * 1000 });
 }
 
 /** Undefined while it is worth waiting. */

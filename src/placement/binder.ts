@@ -1,17 +1,16 @@
-// The directory's side of the binding protocol, which docs/architecture.md describes. Every step
-// after an `await` reads the entry again, and applies only if it is still at the same attempt.
-
 import { zip } from "../core/collections";
 import { hasCause, StatusError } from "../core/errors";
+import type { DirectoryEntry } from "../core/fleet/schema";
 import type { BindingRef, BindOutcome } from "../core/ledger/binding";
+import { AttemptNumbers } from "../core/ledger/fence";
 import type { Page, PageQuery } from "../core/page";
-import { keyOf, type PodName, type Rejection } from "../core/pod/record";
+import { keyOf, type PodName } from "../core/pod/record";
+import type { Rejection } from "../core/pod/schema";
 import { TIMINGS } from "../core/timings";
 import type { Result } from "../core/values";
 import {
   afterOutcome,
   cancelled,
-  type DirectoryEntry,
   type EntryCursor,
   isBeingBound,
   refusedResult,
@@ -42,8 +41,17 @@ const MOST_OVERTAKINGS = 8;
 
 const nodeOf = ({ node }: DirectoryEntry): string => `${node}`;
 
+/**
+ * The directory's side of the binding protocol, which docs/architecture.md describes.
+ *
+ * The simple design is to call the node, store its answer, and try another node after a failure.
+ * That puts a pod on two nodes: a call that failed may have been granted, or may still arrive, and a
+ * crash between the call and the write forgets it. So the attempt is stored first, and the pod
+ * leaves a node only once that node has refused, cancelled or released the attempt. Other requests
+ * run at every `await`, so each later step reads the entry again, and applies only at the same attempt.
+ */
 export class Binder {
-  private lastNumber = 0;
+  private readonly numbers = new AttemptNumbers();
   /** Spares an attempt that is under way from being cancelled. Safety does not rest on it. */
   private readonly underWay = new Map<string, Promise<unknown>>();
 
@@ -133,7 +141,7 @@ export class Binder {
       outcomes.every(({ kind }) => kind === "absent") &&
       entries.every((entry) => this.current(entry));
     if ("fence" in bound && untouched && tries < MOST_OVERTAKINGS) {
-      this.lastNumber = Math.max(this.lastNumber, bound.fence);
+      this.numbers.stayAbove(bound.fence);
       return this.send(this.begin(entries), placed, tries + 1);
     }
     const refusal =
@@ -190,10 +198,9 @@ export class Binder {
     );
   }
 
-  /** From the clock, so that it needs no storage. A number that is too low is only overtaken. */
+  /** For attempts, and for the revisions of entries. */
   nextNumber(): number {
-    this.lastNumber = Math.max(this.lastNumber + 1, this.world.now() * 1000);
-    return this.lastNumber;
+    return this.numbers.next(this.world.now());
   }
 }
 

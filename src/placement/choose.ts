@@ -1,7 +1,7 @@
 import { finishes, spend } from "../core/budget";
 import type { Summary } from "../core/fleet/summary";
 import { NO_KUBELET, NODE_BEHIND } from "../core/ledger/hosting";
-import type { Rejection } from "../core/pod/record";
+import type { Rejection } from "../core/pod/schema";
 import { rankOf } from "../core/rules/judge";
 import { abridge, plural } from "../core/text";
 import { type Load, runsOfInterest, type Shape, SimulatedNode, withLoads } from "./simulated-node";

@@ -1,13 +1,14 @@
 import { zip } from "../core/collections";
-import { conflict, notFound } from "../core/errors";
+import { conflict, notFound, StatusError } from "../core/errors";
 import { newestMatching, type RefusalQuery } from "../core/fleet/refusals";
+import type { DirectoryEntry } from "../core/fleet/schema";
 import type { Release } from "../core/ledger/draft";
 import { requirePreconditions, type Target } from "../core/ledger/pod-commands";
 import { clash } from "../core/ledger/restore";
 import type { Page, PageQuery } from "../core/page";
 import { askedPorts, isClaim } from "../core/pod/demand";
-import { keyOf, type PodName, type Rejection } from "../core/pod/record";
-import type { Submission } from "../core/pod/submission";
+import { keyOf, type PodName } from "../core/pod/record";
+import type { Rejection, Submission } from "../core/pod/schema";
 import { uidFor } from "../core/pod/uid";
 import { timestamp } from "../core/text";
 import { TIMINGS } from "../core/timings";
@@ -16,7 +17,6 @@ import { renderPod } from "../protocol/render";
 import type { StoredPod } from "../protocol/schemas";
 import { Binder, type DirectoryWorld, type EntryStore } from "./binder";
 import {
-  type DirectoryEntry,
   type EntryCursor,
   isBeingBound,
   isStopping,
@@ -224,7 +224,7 @@ export class Directory {
       const { namespace, name, uid } = rival;
       await this.delete({ namespace, name, uid }, true).catch((error) => {
         // The import of its node has replaced it already.
-        if (Object(error).reason !== "NotFound") throw error;
+        if (!(error instanceof StatusError && error.reason === "NotFound")) throw error;
       });
       if (this.store.get({ namespace, name })?.replaced)
         this.store.write([], [{ namespace, name }]);

@@ -1,39 +1,18 @@
 // A pod in the directory. It is unassigned, being bound (`node`), or bound (`node` and `grant`).
 
+import type { DirectoryEntry } from "../core/fleet/schema";
 import type { BindOutcome } from "../core/ledger/binding";
 import { unscheduled } from "../core/ledger/refusal";
 import { askedPorts } from "../core/pod/demand";
 import { DEFAULT_SOURCE } from "../core/pod/origin";
-import { keyOf, type PodName, type Rejection } from "../core/pod/record";
+import { keyOf, type PodName } from "../core/pod/record";
 import { toResult } from "../core/pod/result";
-import type { Submission } from "../core/pod/submission";
+import type { Rejection, Submission } from "../core/pod/schema";
 import { timestamp } from "../core/text";
 import { TIMINGS } from "../core/timings";
 import type { Result } from "../core/values";
 import { asStoredPod } from "../protocol/render";
 import type { StoredPod } from "../protocol/schemas";
-
-export interface DirectoryEntry extends Submission {
-  uid: string;
-  revision: number;
-  createdAt: number;
-  since: number;
-  /** Placement chose its node, and may choose another. */
-  placed?: boolean;
-  node?: string;
-  attempt?: number;
-  grant?: Result;
-  /** Another version has taken over on its node. Nothing lists it, but its name is not free. */
-  replaced?: boolean;
-  /** Why it is unassigned, if it was ever tried. */
-  refusal?: Rejection;
-  /** The hosts that have rejected it. */
-  rejectedBy: Record<string, string[]>;
-  /** Its host rejected it, and the directory itself has yet to place it again. */
-  displaced?: boolean;
-  /** When the directory must look at it: to finish a binding, to place it, or to forget it. */
-  dueAt?: number;
-}
 
 export type EntryCursor = [namespace: string, name: string];
 

@@ -1,9 +1,8 @@
-import type { Absence } from "../core/fleet/outage";
 import type { BindingRef, BindOutcome, Bound } from "../core/ledger/binding";
 import type { PodRow } from "../core/ledger/draft";
+import type { Absence } from "../core/ledger/health";
 import type { Target } from "../core/ledger/pod-commands";
-import type { Attempt } from "../core/pod/record";
-import type { Submission } from "../core/pod/submission";
+import type { Attempt, Submission } from "../core/pod/schema";
 import type { FleetView, IndexCalls } from "./view";
 
 /** A service that is somewhere else: any call takes time, and may fail. */

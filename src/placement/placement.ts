@@ -1,21 +1,22 @@
 // Finds nodes for pods: pick on the isolate's view, have the directory enter and bind them in one call,
 // and go round again with those that were refused. Any number of callers can run it at once.
 
-import { keyFor } from "../check/host-kinds";
-import { finishes, withBudget } from "../core/budget";
+import { finishes, keyFor, withBudget } from "../core/budget";
 import { zip } from "../core/collections";
+import type { DirectoryEntry } from "../core/fleet/schema";
 import type { Summary } from "../core/fleet/summary";
 import { LIMITS } from "../core/limits";
 import { footprintOf } from "../core/occupancy";
 import { isClaim } from "../core/pod/demand";
-import { keyOf, type Rejection } from "../core/pod/record";
+import { keyOf } from "../core/pod/record";
 import { toResult } from "../core/pod/result";
-import { type Submission, withNames } from "../core/pod/submission";
+import type { Rejection, Submission } from "../core/pod/schema";
+import { withNames } from "../core/pod/submission";
 import { hasSpec } from "../core/pod/uid";
 import type { Result } from "../core/values";
 import { type Choice, choose, type NodesByReason, type Option, whyNoNode } from "./choose";
 import type { DirectoryCalls, Tried } from "./directory";
-import { type DirectoryEntry, refusedResult, toSubmission } from "./entry";
+import { refusedResult, toSubmission } from "./entry";
 import type { Fleet, Remote } from "./fleet";
 import { withFewPairs } from "./pairing";
 import { ALL_SHARDS, inGroups, shardOfPod } from "./shards";

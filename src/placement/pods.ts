@@ -2,23 +2,18 @@
 
 import { zip } from "../core/collections";
 import { conflict } from "../core/errors";
+import type { DirectoryEntry } from "../core/fleet/schema";
 import type { Summary } from "../core/fleet/summary";
 import { LIMITS } from "../core/limits";
 import { type Cursor, type Page, type PageQuery, takePage } from "../core/page";
 import { oldestFirst } from "../core/pod/demand";
-import { type Submission, withNames } from "../core/pod/submission";
+import type { Submission } from "../core/pod/schema";
+import { withNames } from "../core/pod/submission";
 import type { Result } from "../core/values";
 import { renderPod } from "../protocol/render";
 import type { StoredPod } from "../protocol/schemas";
 import type { BindTerms, Created } from "./directory";
-import {
-  cursorOfEntry,
-  type DirectoryEntry,
-  type EntryCursor,
-  refusedResult,
-  renderEntry,
-  takenMessage,
-} from "./entry";
+import { cursorOfEntry, type EntryCursor, refusedResult, renderEntry, takenMessage } from "./entry";
 import { type PlacingFleet, place } from "./placement";
 import { inGroups, mergedPage, shardOfPod } from "./shards";
 

@@ -1,7 +1,6 @@
 // What the fleet as a whole says, before anything is done about one node.
 
 import {
-  type Absence,
   excusedUntil,
   isExcused,
   isSilent,
@@ -9,6 +8,7 @@ import {
   witnessesAmong,
 } from "../core/fleet/outage";
 import type { Summary } from "../core/fleet/summary";
+import type { Absence } from "../core/ledger/health";
 import { compareText } from "../core/text";
 import { TIMINGS } from "../core/timings";
 import type { Fleet } from "./fleet";

@@ -1,5 +1,7 @@
 // Prometheus' text format, for the service's metrics and those of kube-sync.
 
+export const METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8";
+
 export function metricHeader(name: string, help: string): string {
   return `# HELP portledger_${name} ${help}\n# TYPE portledger_${name} ${name.endsWith("_total") ? "counter" : "gauge"}\n`;
 }

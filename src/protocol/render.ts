@@ -5,7 +5,7 @@ import { isObject, type JsonObject, objectsIn } from "../core/json";
 import { hasVoided, VOIDED } from "../core/ledger/bisect-manifest";
 import type { PodRow } from "../core/ledger/draft";
 import type { NodeStatus } from "../core/ledger/node-status";
-import type { NodeRecord } from "../core/ledger/state";
+import type { NodeRecord } from "../core/ledger/schema";
 import type { Page } from "../core/page";
 import { originOf } from "../core/pod/origin";
 import {
@@ -14,9 +14,9 @@ import {
   isReporter,
   isServed,
   leaseEnd,
-  type PodRecord,
   portsOf,
 } from "../core/pod/record";
+import type { PodRecord } from "../core/pod/schema";
 import { isWildcard, portVariable } from "../core/ports/claim";
 import { timestamp } from "../core/text";
 import type { Claim } from "../core/values";

@@ -13,11 +13,14 @@ import {
 
 const fleetPortSchema = heldPortSchema.extend({ node: z.string() });
 
+const labels = z.record(z.string(), z.string()).nullish();
 const storedMetadata = z.looseObject({
   name: z.string(),
   uid: z.string(),
   resourceVersion: z.string(),
   creationTimestamp: z.string(),
+  labels,
+  annotations: z.record(z.string(), z.unknown()).nullish(),
 });
 
 export const storedPodSchema = z
@@ -54,6 +57,7 @@ export const storedNodeSchema = z
     spec: z.looseObject({}),
     status: z.looseObject({
       warnings: z.array(z.string()).optional(),
+      allocatable: z.looseObject({}).nullish(),
       silent: z.literal(true).optional(),
       kubelet: z
         .enum(["reported", "unwatched"])
@@ -108,12 +112,26 @@ const workloadStatusSchema = z.object({
   warnings: z.array(z.string()).optional(),
 });
 
+const strategy = z
+  .looseObject({ type: z.string().nullish(), rollingUpdate: z.looseObject({}).nullish() })
+  .nullish();
+
 export const storedWorkloadSchema = z
   .object({
     apiVersion: z.string(),
     kind: z.string(),
     metadata: storedMetadata.extend({ namespace: z.string(), generation: z.int() }),
-    spec: z.looseObject({ replicas: z.int().optional() }),
+    spec: z.looseObject({
+      replicas: z.int().optional(),
+      strategy,
+      updateStrategy: strategy,
+      template: z.looseObject({
+        metadata: z.looseObject({ labels }).optional(),
+        spec: z.looseObject({
+          containers: z.array(z.looseObject({ image: z.string().nullish() })).optional(),
+        }),
+      }),
+    }),
     status: workloadStatusSchema,
   })
   .meta({ id: "StoredWorkload" });

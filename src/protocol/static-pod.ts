@@ -3,7 +3,10 @@ import type { StoredPod } from "./schemas";
 export interface StaticPod {
   apiVersion: "v1";
   kind: "Pod";
-  metadata: Record<string, unknown>;
+  metadata: Pick<
+    StoredPod["metadata"],
+    "name" | "namespace" | "uid" | "creationTimestamp" | "labels" | "annotations"
+  >;
   spec: StoredPod["spec"];
 }
 

@@ -1,8 +1,8 @@
 // How the CLI and the dashboard word a node's and a holder's state.
 
-import type { JsonObject } from "../core/json";
 import { type Health, healthOf } from "../core/pod/health";
 import { CONTAINER, CONTAINER_ENGINE, originOf } from "../core/pod/origin";
+import type { Labels } from "../core/selectors";
 import type { Holder } from "../core/values";
 import type { StoredNode, StoredPod, StoredWorkload } from "./schemas";
 
@@ -52,8 +52,10 @@ export function faringOf({ status }: StoredPod): Partial<Health> {
   return told && !originOf(status.source).ownNames ? healthOf(status) : {};
 }
 
-export function labelsOf({ metadata }: { metadata: JsonObject }): Record<string, string> {
-  return Object(metadata.labels);
+export type Labelled = { metadata: { labels?: Labels | null } };
+
+export function labelsOf({ metadata }: Labelled): Labels {
+  return metadata.labels ?? {};
 }
 
 export function labelTexts(node: StoredNode): string[] {
@@ -76,4 +78,10 @@ export function age(time: string | undefined, now: number): string {
   const seconds = Math.max(0, Math.floor((now - Date.parse(time)) / 1000));
   const [unit, size] = UNITS.find(([, each]) => seconds >= 2 * each) ?? ["s", 1];
   return `${Math.floor(seconds / size)}${unit}`;
+}
+
+export function pairs(record: object | null | undefined): string {
+  return Object.entries(record ?? {})
+    .map(([key, value]) => `${key}=${value}`)
+    .join(",");
 }

@@ -8,7 +8,7 @@ import { hostname, networkInterfaces } from "node:os";
 import { resolve } from "node:path";
 import * as x509 from "@peculiar/x509";
 import { isWildcard } from "../core/ports/claim";
-import { ifPossible, reasonOf, UsageError } from "../host/terminal";
+import { ifPossible, reasonOf, UsageError } from "../host/errors";
 import type { TlsFiles } from "../host/tls";
 import { writeWhole } from "./data-folder";
 

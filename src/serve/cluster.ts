@@ -2,11 +2,10 @@
 
 import type { AddressInfo } from "node:net";
 import ipaddr from "ipaddr.js";
-import type { HostPort } from "../cli/arguments";
 import { ANY_ADDRESS, isWildcard } from "../core/ports/claim";
 import { byteLength } from "../core/text";
-import { authorityOf, listen, localAuthorityOf } from "../host/listen";
-import { UsageError } from "../host/terminal";
+import { UsageError } from "../host/errors";
+import { authorityOf, type HostPort, listen, localAuthorityOf } from "../host/listen";
 
 export interface ClusterFlags {
   cluster?: string;

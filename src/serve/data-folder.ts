@@ -7,7 +7,7 @@ import {
   writeFileSync,
 } from "node:fs";
 import { resolve } from "node:path";
-import { ifPossible, reasonOf, UsageError } from "../host/terminal";
+import { ifPossible, reasonOf, UsageError } from "../host/errors";
 
 /** The layout of `wrangler dev --persist-to`, so that either can open the other's data. */
 export const OBJECTS_FOLDER = "v3/do";

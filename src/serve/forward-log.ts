@@ -5,6 +5,7 @@ import { createInterface } from "node:readline";
 import type { Readable } from "node:stream";
 import { plural } from "../core/text";
 import { printable } from "../host/terminal";
+import { handleOf } from "./handle";
 
 const MOST_BUFFERED_BYTES = 64 * 1024;
 const LONGEST_LINE = 4096;
@@ -22,7 +23,7 @@ export interface ForwardedLog {
 export function forwardLog(): ForwardedLog {
   const output = process.stderr;
   // Node would otherwise wait for a terminal that is paused.
-  for (const stream of [output, process.stdout]) Object(stream)._handle?.setBlocking?.(false);
+  for (const stream of [output, process.stdout]) handleOf(stream)?.setBlocking?.(false);
   output.on("error", () => {});
   let dropped = 0;
   const note: ForwardedLog["note"] = (level, event, message, fields) => {

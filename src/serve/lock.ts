@@ -4,8 +4,8 @@ import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { mkdirSync, readdirSync, renameSync, rmSync } from "node:fs";
 import { connect, createServer, type Server } from "node:net";
-import { sleep } from "../client/transport";
-import { codeOf } from "../host/terminal";
+import { sleep } from "../client/time";
+import { codeOf } from "../host/errors";
 
 /** Relative, since a socket's path may be only about 100 bytes long. */
 const FOLDER = "lock";

@@ -4,7 +4,8 @@ import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { chmodSync, existsSync, readdirSync, readFileSync } from "node:fs";
 import { resolve } from "node:path";
-import { complain, ifPossible, UsageError } from "../host/terminal";
+import { ifPossible, UsageError } from "../host/errors";
+import { complain } from "../host/terminal";
 import { adminTokenFault, SECRETS } from "../protocol/bindings";
 import { writeWhole } from "./data-folder";
 

@@ -5,7 +5,7 @@
 import { randomBytes } from "node:crypto";
 import { readFileSync, rmSync, statfsSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { ifPossible } from "../host/terminal";
+import { ifPossible } from "../host/errors";
 import { DISK_FULL_FILE } from "../protocol/bindings";
 import type { ForwardedLog } from "./forward-log";
 

@@ -1,19 +1,22 @@
 import { mkdirSync, rmSync } from "node:fs";
 import type { AddressInfo, Server } from "node:net";
 import { resolve } from "node:path";
-import { sleep } from "../client/transport";
+import { sleep } from "../client/time";
+import { EXIT, UsageError } from "../host/errors";
 import { interruption } from "../host/interruption";
-import { listen, localAuthorityOf, notReadyServer } from "../host/listen";
+import { listen, localAuthorityOf } from "../host/listen";
 import { announce } from "../host/local-service";
-import { EXIT, print, UsageError } from "../host/terminal";
+import { print } from "../host/terminal";
 import { exitCodeOf } from "../host/tied-process";
-import { checkTls, namesToCertify, type TlsFiles, type TlsFlags } from "../host/tls";
+import { checkTls, type TlsFiles } from "../host/tls";
 import { type ClusterFlags, type ClusterSettings, checkCluster } from "./cluster";
 import { COPIES_FOLDER, enterFolder, hideFromGit, OBJECTS_FOLDER } from "./data-folder";
 import { type ForwardedLog, forwardLog } from "./forward-log";
 import { lockWorkingDirectory } from "./lock";
+import { notReadyServer } from "./not-ready";
 import { adminToken, checkAlarmFiles, checkDescriptorLimit, checkGivenTokens } from "./preflight";
 import { keepReserve } from "./reserve";
+import { namesToCertify, type TlsFlags } from "./tls-flags";
 import { welcome } from "./welcome";
 import { startWorkerd, type Workerd, workerdBinary } from "./workerd";
 

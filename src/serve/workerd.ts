@@ -7,10 +7,11 @@ import type { Server } from "node:net";
 import { join } from "node:path";
 import type { Readable } from "node:stream";
 import { fileURLToPath } from "node:url";
-import { UsageError } from "../host/terminal";
+import { UsageError } from "../host/errors";
 import { spawnTied, type TiedProcess } from "../host/tied-process";
 import type { TlsFiles } from "../host/tls";
 import { workerdConfig } from "./config";
+import { handleOf } from "./handle";
 
 export const WORKER_BUNDLE = fileURLToPath(new URL("worker.js", import.meta.url));
 
@@ -79,8 +80,7 @@ export function startWorkerd({
     `--directory-path=data=${objectsFolder}`,
     ...(clusterFlags ?? []),
   ];
-  // Node has no public way to a server's descriptor.
-  const sockets = [listener, lock].flatMap((server): number[] => Object(server)._handle?.fd ?? []);
+  const sockets = [listener, lock].flatMap((server) => handleOf(server)?.fd ?? []);
   const workerd = spawnTied(
     [workerdBinary(), "serve", ...flags, config],
     ["ignore", "pipe", "pipe", "pipe", ...sockets],

@@ -48,7 +48,9 @@ export function logRefusals(
 
 /** An exception, without the values that it quotes. */
 export function describeFault(error: unknown): string {
-  const [message = "", ...frames] = `${Object(error).stack ?? error}`.split(/\n +(?=at )/);
+  const [message = "", ...frames] = `${(error instanceof Error && error.stack) || error}`.split(
+    /\n +(?=at )/,
+  );
   return [message.replace(/["'].*/s, "..."), ...frames].join(" ");
 }
 

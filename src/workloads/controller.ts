@@ -1,9 +1,9 @@
-// Carries out the plans of one directory shard, one round at a time. An order is stored before it is
-// sent, and counts as both done and undone until its node has answered: so a crash or a lost message
-// never makes more replicas, or fewer, than the plan allows.
+// Carries out the plans of one directory shard, one round at a time.
 
 import { withBudget } from "../core/budget";
 import { groupBy } from "../core/collections";
+import type { WorkloadRecord } from "../core/fleet/schema";
+import { AttemptNumbers } from "../core/ledger/fence";
 import type { NodeReply, ReplicaOrder } from "../core/ledger/replicas";
 import { keyOf, type PodName } from "../core/pod/record";
 import { withNames } from "../core/pod/submission";
@@ -15,7 +15,7 @@ import { findOutage, readFleet } from "../placement/survey";
 import type { Topic } from "../placement/view";
 import { applyNodeReply } from "./node-reply";
 import { type Plan, plan, recheckDelay } from "./plan";
-import { backOff, type NodeReplicas, noReplicasOn, type WorkloadRecord } from "./record";
+import { backOff, type NodeReplicas, noReplicasOn } from "./record";
 import { isUnsure, type PlanInput } from "./replicas";
 import type { WorkloadStore } from "./store";
 import { straysAmong } from "./strays";
@@ -36,7 +36,7 @@ export function fenceOf(shard: number): number {
 }
 
 export class Controller {
-  private lastNumber = 0;
+  private readonly numbers = new AttemptNumbers();
   private calls = 0;
   /** What has come in during the round that is under way. */
   private readonly dirty = new Set<string>();
@@ -76,6 +76,17 @@ export class Controller {
     }
   }
 
+  /**
+   * One round for one workload: ask the nodes whose replicas have changed, plan, store the orders, send them.
+   *
+   * The simple design is to count the replicas, and start or stop the difference. It fails because the
+   * count is spread over ledgers that may not answer, and an order without an answer may have been
+   * carried out, or may be later. Counting it as undone starts too many; counting it as done stops a
+   * replica whose replacement never came. So an order is stored before it is sent, and until its node has
+   * answered, its starts count as running and its stops as unavailable. The next call to that node
+   * raises its fence, which cancels an order that is still on its way. Neither a crash nor a lost
+   * message then takes a workload past its surge or below its minimum.
+   */
   private async round(name: PodName): Promise<void> {
     const { store, world, dirty } = this;
     dirty.clear();
@@ -172,7 +183,7 @@ export class Controller {
     const { store, world } = this;
     const [starts, stops] = [groupBy(start, ({ node }) => node), groupBy(stop, ({ node }) => node)];
     const since = world.now();
-    this.lastNumber = Math.max(this.lastNumber + 1, since * 1000);
+    const attempt = this.numbers.next(since);
     return [...new Set([...starts.keys(), ...stops.keys()])]
       .slice(0, NODES_PER_ROUND)
       .map((node) => {
@@ -204,7 +215,7 @@ export class Controller {
           names.map((name) => ({ name, version, since })),
         );
         const pending = {
-          attempt: this.lastNumber,
+          attempt,
           stop: order.stop,
           start: added.map(({ name }) => name),
         };
@@ -239,7 +250,7 @@ export class Controller {
       if (!known.failingSince) store.putNodeReplicas(workload, { ...known, failingSince: now });
       return;
     }
-    this.lastNumber = Math.max(this.lastNumber, answer.fence);
+    this.numbers.stayAbove(answer.fence);
     const { resources = {} } = order.start[0]?.pod.demand ?? {};
     for (const { admitted, uid = "", ports, revision } of answer.results)
       if (admitted) world.view.assume(node, uid, { claims: ports, resources }, revision);

@@ -3,6 +3,7 @@
 import { finishes } from "../core/budget";
 import { groupBy } from "../core/collections";
 import { isSilent } from "../core/fleet/outage";
+import type { Version } from "../core/fleet/schema";
 import type { Summary } from "../core/fleet/summary";
 import { NO_KUBELET } from "../core/ledger/hosting";
 import { emptyNode } from "../core/occupancy";
@@ -12,7 +13,7 @@ import { nodeName } from "../core/rules/node-name";
 import { taints } from "../core/rules/taints";
 import { abridge } from "../core/text";
 import { choose, whyNoNode } from "../placement/choose";
-import { noReplicasOn, type Version } from "./record";
+import { noReplicasOn } from "./record";
 import {
   type Actions,
   cannotStop,

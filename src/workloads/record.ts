@@ -1,42 +1,19 @@
 // A workload as its directory shard stores it.
 
+import type { Version, WorkloadRecord } from "../core/fleet/schema";
 import type { Preconditions } from "../core/ledger/pod-commands";
 import type { ReplicaReport } from "../core/ledger/replicas";
-import type { PodName, Rejection } from "../core/pod/record";
-import type { Submission } from "../core/pod/submission";
-import type { Policy } from "../core/pod/template";
+import type { PodName } from "../core/pod/record";
+import type { Rejection } from "../core/pod/schema";
 import { TIMINGS } from "../core/timings";
 import type { Topic } from "../placement/view";
 import type { WorkloadStatus } from "../protocol/schemas";
 
-/** One template. */
-export interface Version {
-  id: string;
-  /** Without a name of its own. */
-  pod: Submission;
-  /** How long its replicas stay on a silent node. Absent if for ever. */
-  patienceMs?: number;
-}
-
 /** A workload as it is asked for. */
-export interface WorkloadSpec extends PodName, Preconditions {
-  kind: string;
-  /** As it was written but for its template, as JSON. */
-  manifest: string;
-  policy: Policy;
+export interface WorkloadSpec
+  extends Preconditions,
+    Pick<WorkloadRecord, keyof PodName | "kind" | "manifest" | "policy"> {
   version: Version;
-}
-
-export interface WorkloadRecord extends Omit<WorkloadSpec, "version" | keyof Preconditions> {
-  uid: string;
-  createdAt: number;
-  /** It changes with the manifest, and never with the status. */
-  revision: number;
-  generation: number;
-  /** The current one, the one before it, and the last that served, if that is neither. */
-  versions: [Version, ...Version[]];
-  /** It is gone for callers, and stays until its replicas are stopped. */
-  deleted?: boolean;
 }
 
 /** Starts of one version have failed, and wait. */

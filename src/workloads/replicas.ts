@@ -1,22 +1,18 @@
 // A workload's replicas as the plans see them.
 
-import { type Absence, excusedUntil } from "../core/fleet/outage";
+import { excusedUntil } from "../core/fleet/outage";
+import type { Version, WorkloadRecord } from "../core/fleet/schema";
+import type { Stray } from "../core/fleet/summary";
+import type { Absence } from "../core/ledger/health";
 import type { Replica } from "../core/ledger/replicas";
 import { LIMITS } from "../core/limits";
 import { footprintOf } from "../core/occupancy";
 import { claimCount } from "../core/pod/demand";
-import type { Rejection } from "../core/pod/record";
+import type { Rejection } from "../core/pod/schema";
 import { TIMINGS } from "../core/timings";
 import type { Option } from "../placement/choose";
 import type { Shape } from "../placement/simulated-node";
-import {
-  activeBackoff,
-  type NodeReplicas,
-  type Progress,
-  type Version,
-  type WorkloadRecord,
-} from "./record";
-import type { StrayReplica } from "./strays";
+import { activeBackoff, type NodeReplicas, type Progress } from "./record";
 
 /** All that a plan goes by. */
 export interface PlanInput {
@@ -154,3 +150,5 @@ export function startsPerRound({ pod }: Version): number {
   );
   return Math.min(500, Math.floor(most));
 }
+
+export type StrayReplica = Stray & { node: string; version: string };

@@ -1,10 +1,11 @@
 // The plan for a Deployment, a ReplicaSet or a ReplicationController.
 
 import { groupBy } from "../core/collections";
+import type { Version } from "../core/fleet/schema";
 import { amountOf } from "../core/pod/template";
 import { rankOf } from "../core/rules/judge";
 import { choose, whyNoNode } from "../placement/choose";
-import { activeBackoff, type Version } from "./record";
+import { activeBackoff } from "./record";
 import {
   type Actions,
   cannotStop,

@@ -1,14 +1,15 @@
 // Between a workload as it is written and as it is kept.
 
 import { digest } from "../core/digest";
-import { canonicalJson, type JsonObject } from "../core/json";
+import type { Version } from "../core/fleet/schema";
+import { canonicalJson, type JsonObject, objectAt } from "../core/json";
 import { LIMITS } from "../core/limits";
 import { fields, only, without } from "../core/pick-fields";
-import type { Submission } from "../core/pod/submission";
+import type { Submission } from "../core/pod/schema";
 import type { PodTemplate } from "../core/pod/template";
 import { byteLength, timestamp } from "../core/text";
 import type { StoredWorkload, WorkloadStatus } from "../protocol/schemas";
-import type { Version, WorkloadSpec } from "./record";
+import type { WorkloadSpec } from "./record";
 import type { WorkloadView } from "./workloads";
 
 /** `pod` is one replica of `workload`, and `written` its document. */
@@ -24,7 +25,7 @@ export function toWorkloadSpec(
   const manifest = canonicalJson({
     metadata: only(written.metadata ?? {}, fields("labels annotations")),
     spec: {
-      ...without(Object(written.spec), "template"),
+      ...without(objectAt(written.spec), "template"),
       replicas: kind === "DaemonSet" ? undefined : replicas,
     },
   });

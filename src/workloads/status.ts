@@ -1,7 +1,7 @@
 // A workload's status, with the counts and conditions that Kubernetes gives one.
 
 import { NO_KUBELET } from "../core/ledger/hosting";
-import type { Rejection } from "../core/pod/record";
+import type { Rejection } from "../core/pod/schema";
 import { abridge, plural, timestamp } from "../core/text";
 import type { WorkloadStatus } from "../protocol/schemas";
 import { activeBackoff, type Progress } from "./record";

@@ -1,8 +1,9 @@
+import type { WorkloadRecord } from "../core/fleet/schema";
 import type { Page, PageQuery } from "../core/page";
 import type { PodName } from "../core/pod/record";
 import type { EntryCursor } from "../placement/entry";
 import type { Topic } from "../placement/view";
-import type { NodeReplicas, Progress, WorkloadRecord } from "./record";
+import type { NodeReplicas, Progress } from "./record";
 
 /** Where one directory shard keeps its workloads. Nothing here waits. */
 export interface WorkloadStore {

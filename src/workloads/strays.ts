@@ -2,13 +2,19 @@
 // be older than what runs, so it then moves nothing until somebody has applied it again.
 
 import type { Stray, Summary } from "../core/fleet/summary";
-import type { PodName, Rejection } from "../core/pod/record";
+import type { PodName } from "../core/pod/record";
+import type { Rejection } from "../core/pod/schema";
 import { versionInName } from "../core/pod/template";
 import { abridge, plural } from "../core/text";
 import { activeBackoff } from "./record";
-import { countOf, isUnsure, type PlanInput, type ReplicaState, type Start } from "./replicas";
-
-export type StrayReplica = Stray & { node: string; version: string };
+import {
+  countOf,
+  isUnsure,
+  type PlanInput,
+  type ReplicaState,
+  type Start,
+  type StrayReplica,
+} from "./replicas";
 
 export interface StrayPlan {
   adopt: Start[];

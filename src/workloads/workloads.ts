@@ -1,6 +1,7 @@
 // What callers, nodes and the fleet index may ask of one directory shard about its workloads.
 
 import { conflict, invalid, notFound } from "../core/errors";
+import type { Policy, WorkloadRecord } from "../core/fleet/schema";
 import { canonicalJson } from "../core/json";
 import type { Release } from "../core/ledger/draft";
 import { requirePreconditions, type Target } from "../core/ledger/pod-commands";
@@ -8,11 +9,11 @@ import { clash } from "../core/ledger/restore";
 import { LIMITS } from "../core/limits";
 import { type Cursor, mapPage, type Page, type PageQuery, takePage } from "../core/page";
 import { keyOf, type PodName } from "../core/pod/record";
-import type { Policy } from "../core/pod/template";
 import type { Labels } from "../core/selectors";
 import { cursorOfEntry, type EntryCursor } from "../placement/entry";
 import type { Clock } from "../placement/fleet";
 import type { Topic } from "../placement/view";
+import type { SavedWorkload } from "../protocol/backup";
 import type { WorkloadStatus } from "../protocol/schemas";
 import type { Controller } from "./controller";
 import {
@@ -20,7 +21,6 @@ import {
   type NodeReplicas,
   noReplicasOn,
   type Progress,
-  type WorkloadRecord,
   type WorkloadSpec,
 } from "./record";
 import type { WorkloadStore } from "./store";
@@ -33,13 +33,6 @@ export interface WorkloadView {
 export interface WorkloadLabels {
   namespace: string;
   labels: Labels;
-}
-
-/** A workload in a backup. */
-export interface SavedWorkload {
-  workload: WorkloadRecord;
-  stable?: string;
-  nodes: string[];
 }
 
 /** The old version is stopped first, perhaps to migrate its data, so it must not be fallen back on. */

@@ -72,7 +72,10 @@ test.each([
 
 describe("an object that runs another release gives a 503 to repeat, and changes nothing", () => {
   const through = (stubOf) => ({
-    bindings: { ...env, NODE_LEDGER: { getByName: (name) => stubOf(env.NODE_LEDGER.getByName(name)) } },
+    bindings: {
+      ...env,
+      NODE_LEDGER: { getByName: (name) => stubOf(env.NODE_LEDGER.getByName(name)) },
+    },
   });
 
   test.each([
@@ -83,14 +86,24 @@ describe("an object that runs another release gives a 503 to repeat, and changes
     ...[-1, 1].map((step) => [
       `one whose version is off by ${step}`,
       (stub) => ({
-        admit: (header, ...args) => stub.admit({ ...header, version: header.version + step }, ...args),
+        admit: (header, ...args) =>
+          stub.admit({ ...header, version: header.version + step }, ...args),
       }),
     ]),
   ])("%s", async (_, stubOf) => {
     const node = newNode();
     await node.admit(pod("a"));
-    const { status, headers, body } = await api("POST", `${node.base}/pods`, pod("b", [80]), through(stubOf));
-    expect([status, headers.has("Retry-After"), body.details.causes[0].reason]).toEqual([503, true, "VersionSkew"]);
+    const { status, headers, body } = await api(
+      "POST",
+      `${node.base}/pods`,
+      pod("b", [80]),
+      through(stubOf),
+    );
+    expect([status, headers.has("Retry-After"), body.details.causes[0].reason]).toEqual([
+      503,
+      true,
+      "VersionSkew",
+    ]);
     expect(await node.holders()).toEqual([]);
   });
 });

@@ -49,15 +49,15 @@ test("a watch that would have a gap is Expired", async () => {
   expect((await api("GET", `${node.base}/watch`)).status).toBe(400);
 });
 
-test("an older client sends its token as a protocol, and a revoked token's watch is closed", async () => {
+test("a token is not taken as a protocol, which traces keep, and a revoked token's watch is closed", async () => {
   const node = newNode();
   await node.admit(pod("a"));
   const { token } = (await api("POST", "/v1/tokens", { role: "node", node: node.name })).body;
   const headers = {
     "Sec-WebSocket-Protocol": `portledger, bearer.${btoa(token).replaceAll("=", "")}`,
   };
-  const watching = await watch(node, "", { token: null, headers });
-  expect(watching.headers.get("Sec-WebSocket-Protocol")).toBe("portledger");
+  expect((await node.call("GET", "/watch", undefined, { token: null, headers })).status).toBe(401);
+  const watching = await watch(node, "", { token });
   await node.call("DELETE", "/tokens");
   await node.admit(pod("b"));
   await vi.waitFor(() => expect([watching.code, watching.events]).toEqual([1008, []]));

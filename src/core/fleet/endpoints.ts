@@ -7,7 +7,8 @@ import type { Ledger } from "../ledger/state";
 import { healthOf } from "../pod/health";
 import { originOf } from "../pod/origin";
 import { claimsOf } from "../pod/record";
-import { matchesLabels, type Requirement } from "../selectors";
+import type { Requirement } from "../pod/schema";
+import { matchesLabels } from "../selectors";
 import type { Endpoint } from "../values";
 
 export interface EndpointFilter {

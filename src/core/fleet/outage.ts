@@ -1,14 +1,9 @@
 // If over half of three or more hosts are silent, the fault is likely the service's own, or its
 // network's. Nothing is then made up, and discovery keeps its last answer.
 
+import type { Absence } from "../ledger/health";
 import { TIMINGS } from "../timings";
 import type { Summary } from "./summary";
-
-/** A time in which a host was overdue, or most hosts were. Without `until`, it goes on. */
-export interface Absence {
-  since: number;
-  until?: number;
-}
 
 const LEAST_HOSTS = 3;
 

@@ -1,10 +1,12 @@
 // What a node tells the fleet index.
 
 import { issuedBy, straysOf } from "../ledger/behind";
+import type { Absence } from "../ledger/health";
 import { heldPorts } from "../ledger/held-ports";
 import { type Hosting, hostingOf } from "../ledger/hosting";
 import { type NodeStatus, nodeStatusOf } from "../ledger/node-status";
-import type { Ledger, NodeRecord } from "../ledger/state";
+import type { NodeRecord } from "../ledger/schema";
+import type { Ledger } from "../ledger/state";
 import { LIMITS } from "../limits";
 import type { NodeSettings } from "../node";
 import type { Footprint } from "../occupancy";
@@ -14,7 +16,6 @@ import type { Amounts } from "../quantity";
 import { byteLength } from "../text";
 import { TIMINGS } from "../timings";
 import type { Claim, HeldPort } from "../values";
-import type { Absence } from "./outage";
 
 /** All that placement needs, and all that the index keeps in memory. */
 export interface Summary extends Hosting {

@@ -3,7 +3,8 @@
 
 import { canonicalJson, objectsIn } from "../json";
 import { FILE_SOURCE } from "../pod/origin";
-import { claimsOf, isServed, keyOf, type PodRecord } from "../pod/record";
+import { claimsOf, isServed, keyOf } from "../pod/record";
+import type { PodRecord } from "../pod/schema";
 import { hasSpec } from "../pod/uid";
 import { describeClaims, mergeClaims } from "../ports/claim";
 import { ledgerLimits } from "../rules/ledger-limits";

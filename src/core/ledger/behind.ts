@@ -3,7 +3,8 @@
 // stop it. The kubelet therefore gets none, and keeps what it has, until each is adopted or deleted.
 
 import { URL_SOURCE } from "../pod/origin";
-import { keyOf, type PodName, type PodRecord } from "../pod/record";
+import { keyOf, type PodName } from "../pod/record";
+import type { PodRecord } from "../pod/schema";
 import { abridge, plural, timestamp } from "../text";
 import type { Draft } from "./draft";
 import { type Ledger, livePods } from "./state";

@@ -1,21 +1,13 @@
 // A node's side of the binding protocol, which docs/architecture.md describes.
 
 import { DEFAULT_SOURCE } from "../pod/origin";
-import {
-  type Attempt,
-  holdsPorts,
-  isBound,
-  leaseEnd,
-  type PodName,
-  type PodRecord,
-  portsOf,
-  type Rejection,
-} from "../pod/record";
+import { holdsPorts, isBound, leaseEnd, type PodName, portsOf } from "../pod/record";
 import { toResult } from "../pod/result";
-import type { Submission } from "../pod/submission";
+import type { Attempt, PodRecord, Rejection, Submission } from "../pod/schema";
 import type { Result } from "../values";
 import { admit } from "./admit";
 import type { Draft, Release } from "./draft";
+import { raiseFence } from "./fence";
 import { hostingOf, unfitFor } from "./hosting";
 import { type Ledger, livePods, versionsOf } from "./state";
 
@@ -41,8 +33,8 @@ export function bind(
   pods: readonly Submission[],
   placed: boolean,
 ): Bound {
-  const fence = raiseFence(draft, attempt);
-  if (attempt.number <= fence) return { fence };
+  const { fence, isDue } = raiseFence(draft, attempt);
+  if (!isDue) return { fence };
   const terms = { source: DEFAULT_SOURCE, scheduled: true, attempt };
   const unfit = placed ? unfitFor("pod", hostingOf(draft.ledger)) : undefined;
   return { results: admit(draft, pods, { ...terms, unfit, onReject: "return" }) };
@@ -91,12 +83,4 @@ function versionsBoundAs(ledger: Ledger, bound: PodName & { uid: string }): PodR
   return versionsOf(ledger, { ...bound, source: DEFAULT_SOURCE }).filter(
     (pod) => (pod.attempt?.uid ?? pod.uid) === bound.uid && holdsPorts(pod) && !pod.reported,
   );
-}
-
-/** Returns where it stood. */
-export function raiseFence(draft: Draft, { shard, number }: Attempt): number {
-  const { fences = {} } = draft.ledger.meta;
-  const fence = fences[shard] ?? 0;
-  if (number > fence) draft.setMeta({ fences: { ...fences, [shard]: number } });
-  return fence;
 }

@@ -3,7 +3,8 @@
 // fetched first: half of them are set aside at a time, and let back in once the list is taken.
 // A pod that is left out keeps its ports.
 
-import { claimsOf, isReporter, isServed, keyOf, type PodRecord } from "../pod/record";
+import { claimsOf, isReporter, isServed, keyOf } from "../pod/record";
+import type { PodRecord } from "../pod/schema";
 import { timestamp } from "../text";
 import { TIMINGS } from "../timings";
 import { whyHeldBack } from "./behind";

@@ -3,27 +3,15 @@ import { canonicalJson } from "../json";
 import type { Occupancy } from "../occupancy";
 import { healthOf } from "../pod/health";
 import { type SourcedName, scopedName } from "../pod/origin";
-import {
-  type Attempt,
-  claimsOf,
-  holdsPorts,
-  type PodName,
-  type PodRecord,
-  type Rejection,
-} from "../pod/record";
+import { claimsOf, holdsPorts, type PodName } from "../pod/record";
+import type { Attempt, PodRecord, Rejection } from "../pod/schema";
 import { describeClaim, rangeOf } from "../ports/claim";
 import { noteReleases, type PortRelease } from "../ports/releases";
 import { byteLength, timestamp } from "../text";
 import type { Claim, LedgerEvent } from "../values";
 import { fileListeners, type Host, listenersOf, withReported } from "./host";
-import {
-  buildLedger,
-  file,
-  type Ledger,
-  type LedgerMeta,
-  type NodeRecord,
-  withSettings,
-} from "./state";
+import type { LedgerMeta, NodeRecord } from "./schema";
+import { buildLedger, file, type Ledger, withSettings } from "./state";
 
 /** What the core may not fetch for itself. */
 export interface CommandContext {

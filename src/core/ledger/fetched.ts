@@ -1,6 +1,7 @@
 // A kubelet may start a pod as soon as it has fetched it, before any report can say so.
 
-import { isReporter, type PodRecord } from "../pod/record";
+import { isReporter } from "../pod/record";
+import type { PodRecord } from "../pod/schema";
 import { TIMINGS } from "../timings";
 import { isInManifest } from "./bisect-manifest";
 import type { Draft } from "./draft";

@@ -6,15 +6,8 @@ import { unavailable, withCause } from "../errors";
 import { addAmounts, footprintOf, type Used } from "../occupancy";
 import { isListener, type Owner } from "../pod/holder";
 import { originOf } from "../pod/origin";
-import {
-  claimsOf,
-  holdsPorts,
-  keyOf,
-  type PodName,
-  type PodRecord,
-  type Terms,
-} from "../pod/record";
-import type { Submission } from "../pod/submission";
+import { claimsOf, holdsPorts, keyOf, type PodName } from "../pod/record";
+import type { PodRecord, Submission, Terms } from "../pod/schema";
 import { uidFor } from "../pod/uid";
 import { describeClaims } from "../ports/claim";
 import { judge, type Verdict } from "../rules/judge";

@@ -1,8 +1,8 @@
 import { LIMITS } from "../limits";
 import { addAmounts, type Used } from "../occupancy";
-import type { Demand } from "../pod/demand";
 import { isListener, isPod } from "../pod/holder";
-import { claimsOf, holdsPorts, keyOf, type PodName, type PodRecord } from "../pod/record";
+import { claimsOf, holdsPorts, keyOf, type PodName } from "../pod/record";
+import type { Demand, PodRecord } from "../pod/schema";
 import { isWildcard, mergeClaims, overlap } from "../ports/claim";
 import { PortIndex, portSet } from "../ports/port-index";
 import type { Claim } from "../values";

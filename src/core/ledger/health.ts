@@ -1,9 +1,9 @@
-// Whether placement should use a node. None of this frees a port, or stops a post to the node.
-import type { Absence } from "../fleet/outage";
 import { timestamp } from "../text";
 import { TIMINGS } from "../timings";
 import type { Draft } from "./draft";
-import type { LedgerMeta } from "./state";
+import type { LedgerMeta } from "./schema";
+
+// Whether placement should use a node. None of this frees a port, or stops a post to the node.
 
 const REJECTIONS_TO_QUARANTINE = 3;
 
@@ -67,4 +67,10 @@ export function nextHealthCheck(meta: LedgerMeta): number {
 
 function silentAt({ heardAt, silent }: LedgerMeta): number {
   return heardAt === undefined || silent ? Number.POSITIVE_INFINITY : heardAt + TIMINGS.silence;
+}
+
+/** A time in which a host was overdue, or most hosts were. Without `until`, it goes on. */
+export interface Absence {
+  since: number;
+  until?: number;
 }

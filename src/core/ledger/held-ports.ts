@@ -115,7 +115,11 @@ function* withSizes<Item extends { owner: Owner }>(
   items: readonly Item[],
 ): Generator<[Item, number]> {
   for (const item of items) {
-    const { namespace = "", name = "", uid = "" } = Object(item.owner);
+    const {
+      namespace = "",
+      name = "",
+      uid = "",
+    } = isPod(item.owner) ? item.owner : { name: isListener(item.owner) ? "" : item.owner.name };
     yield [item, HELD_PORT_BYTES + namespace.length + name.length + uid.length];
   }
 }

@@ -1,22 +1,8 @@
 // What reporters have said about the host itself.
 import type { NodeSettings } from "../node";
 import type { Listener, Owner } from "../pod/holder";
-import type { PortRange } from "../ports/claim";
 import type { PortIndex } from "../ports/port-index";
-import type { Amounts } from "../quantity";
-
-export interface HostWarning {
-  reason: string;
-  message: string;
-}
-
-export interface HostFacts {
-  listeners?: Listener[];
-  allocatable?: Amounts;
-  ephemeralPorts?: PortRange;
-  address?: string;
-  warnings?: HostWarning[];
-}
+import type { HostFacts } from "./schema";
 
 export type Host = readonly (HostFacts & { reporter: string })[];
 

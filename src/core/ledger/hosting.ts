@@ -1,6 +1,6 @@
 // A name is not a host. Any claim or report makes a node, so only evidence lets one take containers.
 
-import type { Rejection } from "../pod/record";
+import type { Rejection } from "../pod/schema";
 import { straysOf } from "./behind";
 import type { Ledger } from "./state";
 

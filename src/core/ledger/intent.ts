@@ -1,8 +1,8 @@
 import { digest } from "../digest";
 import { isClaim } from "../pod/demand";
 import { originOf } from "../pod/origin";
-import { keyOf, ownsName, type PodRecord, type Rejection, type Terms } from "../pod/record";
-import type { Submission } from "../pod/submission";
+import { keyOf, ownsName } from "../pod/record";
+import type { PodRecord, Rejection, Submission, Terms } from "../pod/schema";
 import { LONGEST_NAME } from "../pod/template";
 import { isAdoptable, isSamePod } from "./adoption";
 import { isStray } from "./behind";

@@ -2,16 +2,8 @@
 
 import { claimCount } from "../pod/demand";
 import { KUBERNETES, originOf } from "../pod/origin";
-import {
-  claimsOf,
-  holdsPorts,
-  isLive,
-  isWanted,
-  keyOf,
-  type PodRecord,
-  portsOf,
-  type StatusUpdate,
-} from "../pod/record";
+import { claimsOf, holdsPorts, isLive, isWanted, keyOf, portsOf } from "../pod/record";
+import type { PodRecord, StatusUpdate } from "../pod/schema";
 import { describeClaims } from "../ports/claim";
 import type { Draft } from "./draft";
 import { lastFetch } from "./fetched";

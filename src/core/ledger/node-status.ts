@@ -1,9 +1,9 @@
 import { finishes, withBudget } from "../budget";
 import { LIMITS } from "../limits";
 import { poolsOf } from "../node";
-import type { Demand } from "../pod/demand";
 import { isPod } from "../pod/holder";
 import { keyOf } from "../pod/record";
+import type { Demand } from "../pod/schema";
 import {
   describeClaim,
   describeRange,

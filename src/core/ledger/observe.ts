@@ -17,16 +17,8 @@ import { LIMITS } from "../limits";
 import { isPod, type Owner } from "../pod/holder";
 import type { ObservedPod } from "../pod/observed";
 import { DEFAULT_SOURCE, originOf, scopedName, URL_SOURCE } from "../pod/origin";
-import {
-  claimsOf,
-  holdsPorts,
-  isFinished,
-  isReporter,
-  keyOf,
-  type PodRecord,
-  STATUS_WRITER,
-  type StatusUpdate,
-} from "../pod/record";
+import { claimsOf, holdsPorts, isFinished, isReporter, keyOf, STATUS_WRITER } from "../pod/record";
+import type { PodRecord, StatusUpdate } from "../pod/schema";
 import { describeClaim, describeClaims, overlap } from "../ports/claim";
 import { portSet } from "../ports/port-index";
 import { adoptIfApplied } from "./adoption";

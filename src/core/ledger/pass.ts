@@ -1,8 +1,8 @@
 import { footprintOf } from "../occupancy";
 import { effortPerPod, isClaim } from "../pod/demand";
 import { URL_SOURCE } from "../pod/origin";
-import { holdsPorts, isServed, type PodRecord } from "../pod/record";
-import type { Submission } from "../pod/submission";
+import { holdsPorts, isServed } from "../pod/record";
+import type { PodRecord, Submission } from "../pod/schema";
 import type { Floors } from "../ports/pick";
 import { PortIndex, portSet } from "../ports/port-index";
 import { ledgerLimits } from "../rules/ledger-limits";

@@ -11,10 +11,9 @@ import {
   keyOf,
   ownsName,
   type PodName,
-  type PodRecord,
   STATUS_WRITER,
-  type StatusUpdate,
 } from "../pod/record";
+import type { PodRecord, StatusUpdate } from "../pod/schema";
 import { quote } from "../text";
 import { isStray } from "./behind";
 import type { Draft } from "./draft";

@@ -1,6 +1,6 @@
 import { Map as PersistentMap } from "immutable";
 import { type NodeSettings, poolRange } from "../node";
-import type { PodRecord } from "../pod/record";
+import type { PodRecord } from "../pod/schema";
 import { mergeClaims, widthOf } from "../ports/claim";
 import { claimsOfPick } from "../ports/pick";
 import { PortIndex } from "../ports/port-index";

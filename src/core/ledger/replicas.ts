@@ -2,28 +2,21 @@
 
 import { isTrouble } from "../pod/health";
 import { DEFAULT_SOURCE, originOf } from "../pod/origin";
-import {
-  type Attempt,
-  isWanted,
-  keyOf,
-  type Membership,
-  type PodName,
-  type PodRecord,
-  type Rejection,
-} from "../pod/record";
+import { isWanted, keyOf, type PodName } from "../pod/record";
 import { toResult } from "../pod/result";
-import type { Submission } from "../pod/submission";
+import type { Attempt, Membership, PodRecord, Rejection, Submission } from "../pod/schema";
 import { affinity } from "../rules/affinity";
 import { taints } from "../rules/taints";
 import type { Result } from "../values";
 import { admit } from "./admit";
 import { whyHeldBack } from "./behind";
-import { raiseFence } from "./binding";
 import { hasVoided } from "./bisect-manifest";
 import type { Draft, Release } from "./draft";
+import { raiseFence } from "./fence";
 import { hostingOf, kubeletOf, unfitFor } from "./hosting";
 import { withdraw } from "./life";
-import { type Ledger, type LedgerMeta, livePods } from "./state";
+import type { LedgerMeta } from "./schema";
+import { type Ledger, livePods } from "./state";
 
 export interface Replica {
   name: string;
@@ -77,10 +70,10 @@ export function applyReplicaOrder(
   draft: Draft,
   { workload, attempt, start, stop, known }: ReplicaOrder,
 ): NodeReply {
-  const fence = attempt ? raiseFence(draft, attempt) : 0;
+  const { fence = 0, isDue = false } = attempt ? raiseFence(draft, attempt) : {};
   const results: Result[] = [];
   // A view that lags must not bring a deleted node back.
-  if (attempt && attempt.number > fence && draft.ledger.node) {
+  if (isDue && draft.ledger.node) {
     const stopped = new Set(isHeld(draft.ledger) ? [] : stop);
     for (const pod of membersOf(draft.ledger, workload))
       if (stopped.has(pod.name))

@@ -12,9 +12,9 @@ import { hasLostToken } from "./behind";
 import { bisectManifest } from "./bisect-manifest";
 import type { Draft } from "./draft";
 import { noteHeartbeat } from "./health";
-import type { HostFacts, HostWarning } from "./host";
 import { poolWarnings } from "./node-status";
 import { observe } from "./observe";
+import type { HostFacts, HostWarning } from "./schema";
 import type { Ledger } from "./state";
 
 /** An absent part stays as it was. */

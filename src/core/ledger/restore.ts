@@ -5,8 +5,9 @@ import { canonicalJson } from "../json";
 import type { NodeSettings } from "../node";
 import { isPod, type Owner } from "../pod/holder";
 import { displaces, scopedName, URL_SOURCE } from "../pod/origin";
-import { holdsPorts, isLive, isWanted, keyOf, ownsName, type PodRecord } from "../pod/record";
+import { holdsPorts, isLive, isWanted, keyOf, ownsName } from "../pod/record";
 import { explain } from "../pod/result";
+import type { PodRecord } from "../pod/schema";
 import { describeClaim } from "../ports/claim";
 import type { Releases } from "../ports/releases";
 import { hostPorts } from "../rules/host-ports";
@@ -18,15 +19,8 @@ import { grant } from "./grant";
 import type { Host } from "./host";
 import { withdraw } from "./life";
 import { resumed } from "./resume";
-import {
-  buildLedger,
-  file,
-  type Ledger,
-  type LedgerMeta,
-  livePods,
-  type NodeRecord,
-  versionsOf,
-} from "./state";
+import type { LedgerMeta, NodeRecord } from "./schema";
+import { buildLedger, file, type Ledger, livePods, versionsOf } from "./state";
 
 /** A node is carried in parts. Each has all but the pods and events, of which it has some. */
 export interface NodePart {

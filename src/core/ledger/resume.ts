@@ -2,7 +2,8 @@
 // and the host has its 90 seconds.
 
 import { TIMINGS } from "../timings";
-import type { Ledger, LedgerMeta } from "./state";
+import type { LedgerMeta } from "./schema";
+import type { Ledger } from "./state";
 import { nextTimer } from "./timers";
 
 /** One life of the process that runs a ledger. Cloudflare has no such thing to tell. */

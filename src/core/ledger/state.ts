@@ -3,72 +3,13 @@ import { canonicalJson } from "../json";
 import type { NodeSettings } from "../node";
 import { emptyNode, fileReservations, type Occupancy, tally } from "../occupancy";
 import { DEFAULT_SOURCE, type SourcedName, scopedName, WITH_OWN_NAMES } from "../pod/origin";
-import { isLive, type PodName, type PodRecord } from "../pod/record";
+import { isLive, type PodName } from "../pod/record";
+import type { PodRecord } from "../pod/schema";
 import { find, type Interval, type IntervalTree, insert, remove } from "../ports/interval-tree";
 import type { Releases } from "../ports/releases";
 import { fileListeners, type Host, withReported } from "./host";
 import { dequeue, EMPTY_QUEUE, enqueue, type Queue, waitersOf } from "./queue";
-
-export interface Quarantine {
-  /** When the host rejected pods, since the last quarantine. */
-  rejections: number[];
-  until?: number;
-  last?: { endedAt: number; lengthMs: number };
-}
-
-/** Small facts that are stored with every commit, and take no revision. */
-export interface LedgerMeta {
-  /** Whether the node has ever had a pod for its kubelet. */
-  hasServed?: boolean;
-  /** Node tokens from an earlier epoch are revoked. */
-  tokenEpoch?: number;
-  /** Whether a token was ever made for the node. */
-  tokenIssued?: boolean;
-  /** The data may be older than what the host runs, and the host has yet to say. */
-  awaitsReport?: boolean;
-  /** The data may be from between the making of the node's token and its agent's first report. */
-  mayHaveAgentUntil?: number;
-  /** The last time that the host was overdue, and then reported again. */
-  absence?: { since: number; until: number };
-  /** When each reporter last observed the host. */
-  heard?: Record<string, number>;
-  /** The same for reports that were dated ahead of our clock, by their own dates. */
-  heardAhead?: Record<string, number>;
-  /** The latest version of its cluster that each reporter has told of. */
-  views?: Record<string, string>;
-  /** The reporters that list the host's pods. */
-  podReporters?: string[];
-  /** When the host itself was last heard of. */
-  heardAt?: number;
-  silent?: boolean;
-  /** When the service last came back from an absence, and the start of the process that noticed. */
-  resumedAt?: number;
-  run?: number;
-  quarantine?: Quarantine;
-  /** For each directory shard, the latest attempt that is decided. No earlier one can land. */
-  fences?: Record<number, number>;
-  /** Grants, and refusals by reason. */
-  decisions?: Record<string, number>;
-  /** When a pod was last refused or queued. */
-  refusedAt?: number;
-  /** Whether the fleet index is known to have the node's name. */
-  registered?: boolean;
-  /** Some parts of a backup are in, and others are to come. */
-  restoring?: boolean;
-  /** Timers, or waiters from this serial on, were left for a later turn. */
-  backlog?: { from: number };
-}
-
-export interface NodeRecord {
-  uid: string;
-  revision: number;
-  createdAt: number;
-  settings: NodeSettings;
-  /** Nothing but a cordon was ever set, which says nothing of what the machine is. */
-  onlyCordoned?: boolean;
-  /** The Node as it was sent, as JSON. */
-  manifest: string;
-}
+import type { LedgerMeta, NodeRecord } from "./schema";
 
 /** What a ledger is built from, beside its pods. */
 export interface LedgerState {

@@ -1,33 +1,8 @@
 import { LIMITS } from "../limits";
-import { claimsOfPick, type PortPick } from "../ports/pick";
-import type { Amounts } from "../quantity";
-import type { NodeTerm, Requirement } from "../selectors";
+import { claimsOfPick } from "../ports/pick";
 import { compareText } from "../text";
 import type { Claim } from "../values";
-
-export interface Toleration {
-  key: string;
-  /** Absent for the operator `Exists`. */
-  value?: string;
-  effect: string;
-}
-
-/** All that the rules know of a pod. Spec digests hash `claims`, `picks` and `resources` as they are. */
-export interface Demand {
-  claims: Claim[];
-  /** The first ports of the claims that it makes only by being on the host's network. */
-  implied?: number[];
-  picks: PortPick[];
-  /** The names of its port requests, fixed or picked, whose numbers the workload is told. */
-  requests?: string[];
-  /** Includes the pod's slot, as `pods`. */
-  resources: Amounts;
-  nodeName?: string;
-  nodeSelector?: Requirement[];
-  /** A node must meet one of these; so an empty list matches no node. */
-  nodeTerms?: NodeTerm[];
-  tolerations?: Toleration[];
-}
+import type { Demand } from "./schema";
 
 /** A PortClaim runs nothing, and so takes no pod's slot. */
 export function isClaim({ resources }: Demand): boolean {

@@ -1,4 +1,4 @@
-import { type JsonObject, objectsIn } from "../json";
+import { at, type JsonObject, objectsIn } from "../json";
 
 /** How a pod fares, by the status that its host gave it. */
 export interface Health {
@@ -16,7 +16,7 @@ export function healthOf(status: JsonObject): Health {
     ...objectsIn(status.containerStatuses),
   ];
   const reasons = containers
-    .map(({ state }): unknown => Object(Object(state).waiting).reason)
+    .map(({ state }) => at(state, "waiting", "reason"))
     .filter((reason) => typeof reason === "string");
   return {
     ready:

@@ -4,7 +4,8 @@ import type { Reservation } from "../node";
 import { timestamp } from "../text";
 import type { Claim, Holder } from "../values";
 import type { SourcedName } from "./origin";
-import { leaseEnd, type PodRecord } from "./record";
+import { leaseEnd } from "./record";
+import type { PodRecord } from "./schema";
 
 /** What judging needs of a pod that is on a node. A check's pods are no more than this. */
 export type HoldingPod = Pick<PodRecord, keyof SourcedName | Tenure | Load> & { uid?: string };

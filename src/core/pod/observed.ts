@@ -1,5 +1,5 @@
-import type { Demand } from "./demand";
-import type { PodName, StatusUpdate } from "./record";
+import type { PodName } from "./record";
+import type { Demand, StatusUpdate } from "./schema";
 
 /** A pod as seen on a host. */
 export interface ObservedPod extends PodName {

@@ -3,7 +3,8 @@
 import { StatusError } from "../errors";
 import type { Role } from "../values";
 import { isClaim } from "./demand";
-import { keyOf, type PodName, type PodRecord } from "./record";
+import { keyOf, type PodName } from "./record";
+import type { PodRecord } from "./schema";
 
 export const DEFAULT_SOURCE = "api";
 export const FILE_SOURCE = "file";

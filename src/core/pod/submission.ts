@@ -1,33 +1,6 @@
 import { digest } from "../digest";
-import type { Demand } from "./demand";
-import { keyOf, type PodName, type StatusUpdate } from "./record";
-
-/** A pod as asked for: read, validated and measured at the edge, and ready for a ledger. */
-export interface Submission extends PodName {
-  /** These two come from the pod directory. */
-  uid?: string;
-  ttlSeconds?: number;
-  /** If set, `name` is only a prefix. */
-  generateName?: boolean;
-  /** The role that sent it, if that is not trusted with the whole fleet. */
-  author?: "node" | "ports";
-  /** See `ownerOf`. */
-  owner: string;
-  createdAt?: number;
-  demand: Demand;
-  pools: { pool: string; field: string; where: string }[];
-  /** Without name, namespace and status, as JSON. */
-  manifest: string;
-  specDigest: string;
-  metadataDigest: string;
-  bytes: number;
-  served: boolean;
-  /** Why a kubelet would refuse it. */
-  unservable?: string;
-  /** Present if it was posted as Succeeded or Failed. */
-  finished?: StatusUpdate;
-  warnings: string[];
-}
+import { keyOf, type PodName } from "./record";
+import type { Submission } from "./schema";
 
 /** A request for such pods can be repeated, and then finds them. */
 export function areNamed(pods: readonly Submission[]): boolean {

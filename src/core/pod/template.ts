@@ -2,10 +2,10 @@ import { requireWithin } from "../errors";
 import type { JsonObject } from "../json";
 import { LIMITS } from "../limits";
 import type { Location } from "../location";
-import type { Labels, Requirement } from "../selectors";
+import type { Labels } from "../selectors";
 import type { Claim } from "../values";
-import type { Demand } from "./demand";
 import type { PodName } from "./record";
+import type { Demand, Requirement } from "./schema";
 
 /** A pod as written: itself, or a template and how many pods it makes. Every reader produces these. */
 export interface PodTemplate extends PodName {
@@ -46,19 +46,6 @@ export interface PodTemplate extends PodName {
 
 /** The kinds that the service can keep up. */
 export const KEPT_KINDS = ["Deployment", "ReplicaSet", "ReplicationController", "DaemonSet"];
-
-/** How a workload is kept, beside its template. */
-export interface Policy {
-  replicas: number;
-  /** With `OnDelete`, only new replicas get a new template. */
-  strategy: "RollingUpdate" | "Recreate" | "OnDelete";
-  /** A count, or a percentage such as `25%`. */
-  maxSurge: number | string;
-  maxUnavailable: number | string;
-  minReadySeconds: number;
-  progressDeadlineSeconds: number;
-  paused: boolean;
-}
 
 /** A count, or a percentage of `total`. */
 export function amountOf(

@@ -1,16 +1,10 @@
 import { spend } from "../budget";
 import { groupBy } from "../collections";
+import type { PortPick } from "../pod/schema";
 import type { Claim } from "../values";
 import { type PortRange, widthOf } from "./claim";
-import { type Block, freeRuns, type PortIndex } from "./port-index";
+import { freeRuns, type PortIndex } from "./port-index";
 import { longestRested, type Releases } from "./releases";
-
-/** A request for ports whose numbers Portledger chooses. */
-export interface PortPick extends Block {
-  name: string;
-  /** A pool of the node by name, or a range of its own. */
-  pool: string | PortRange;
-}
 
 export interface PickInRange extends PortPick {
   range: PortRange;

@@ -1,6 +1,7 @@
 import { spend } from "../budget";
 import { describeNode } from "../node";
-import { accepts, matchesLabels, type NodeTerm } from "../selectors";
+import type { NodeTerm } from "../pod/schema";
+import { accepts, matchesLabels } from "../selectors";
 import { quote } from "../text";
 import type { Rule } from "./rule";
 

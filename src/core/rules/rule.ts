@@ -1,6 +1,6 @@
 import type { Footprint, Occupancy } from "../occupancy";
-import type { Demand } from "../pod/demand";
 import type { Owner } from "../pod/holder";
+import type { Demand } from "../pod/schema";
 import type { Floors } from "../ports/pick";
 import type { PortIndex } from "../ports/port-index";
 import type { Claim, Conflict } from "../values";

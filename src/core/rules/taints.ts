@@ -1,6 +1,6 @@
 import { spend } from "../budget";
 import { describeNode, type Taint } from "../node";
-import type { Demand, Toleration } from "../pod/demand";
+import type { Demand, Toleration } from "../pod/schema";
 import { abridge } from "../text";
 import type { Rule } from "./rule";
 

@@ -11,7 +11,7 @@ import { asComposeNames } from "../../manifest/compose/names";
 import { layersOf, Project, type ProjectFiles } from "../../manifest/compose/project";
 import { readText } from "../../manifest/parse/text";
 import type { Source } from "../../manifest/read";
-import { ifPossible } from "../terminal";
+import { ifPossible } from "../errors";
 import { identityOf, isFile, parseFile, readBytes } from "./read";
 
 export interface ComposeFlags {

@@ -4,7 +4,7 @@ import { LIMITS } from "../../core/limits";
 import type { Document } from "../../core/location";
 import { parseDocuments } from "../../manifest/parse/documents";
 import { readText } from "../../manifest/parse/text";
-import { ifPossible, reasonOf, UsageError } from "../terminal";
+import { ifPossible, reasonOf, UsageError } from "../errors";
 
 export const STANDARD_INPUT = "<stdin>";
 

@@ -8,7 +8,7 @@ import { namespaceOf } from "../../manifest/compose/names";
 import { isCompose } from "../../manifest/formats";
 import { decodeText } from "../../manifest/parse/text";
 import { readManifests, type Source } from "../../manifest/read";
-import { ifPossible, reasonOf, UsageError } from "../terminal";
+import { ifPossible, reasonOf, UsageError } from "../errors";
 import {
   ComposeFiles,
   environment,

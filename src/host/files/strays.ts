@@ -2,9 +2,10 @@
 
 import { existsSync } from "node:fs";
 import { basename, dirname, join, relative } from "node:path";
+import { at, objectAt } from "../../core/json";
 import { dnsLabel } from "../../manifest/fields";
 import { decodeText } from "../../manifest/parse/text";
-import { ifPossible } from "../terminal";
+import { ifPossible } from "../errors";
 import { isFile, parseFile, readBytes } from "./read";
 
 /** What a check has not read, and what to do about it. */
@@ -78,18 +79,21 @@ function kustomization(file: string, names: readonly string[]): Tooling {
     namespace,
     namePrefix,
     nameSuffix,
-  } = Object(written);
+  } = objectAt(written);
   const pathsIn = (...lists: unknown[]): string[] =>
     lists
       .flat()
-      .map((each) => Object(each).path ?? each)
+      .map((each) => at(each, "path") ?? each)
       .filter((each) => typeof each === "string")
       .map((path) => join(folder, path));
   const elsewhere = pathsIn(resources, bases).some(
     (path) => relative(folder, path).startsWith("..") || !existsSync(path),
   );
-  const transforms = Object.entries(Object(written)).some(
-    ([key, value]) => TRANSFORMS.test(key) && Object(value).length > 0,
+  const transforms = Object.entries(objectAt(written)).some(
+    ([key, value]) =>
+      TRANSFORMS.test(key) &&
+      (Array.isArray(value) || typeof value === "string") &&
+      value.length > 0,
   );
   const message = `needs building, and is not read as it would be applied; run: kustomize build ${folder} | portledger check -`;
   // Overlays of one base are alternatives, so their own files would clash with each other's.

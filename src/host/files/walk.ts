@@ -2,7 +2,7 @@ import { readdirSync, statSync } from "node:fs";
 import { join, normalize, relative } from "node:path";
 import picomatch from "picomatch";
 import { decodeText } from "../../manifest/parse/text";
-import { ifPossible, reasonOf } from "../terminal";
+import { ifPossible, reasonOf } from "../errors";
 import { type ComposeFlags, environmentOfOthers, filesIn, isDefaultFile } from "./compose";
 import { access, identityOf, isFile, readBytes } from "./read";
 import {

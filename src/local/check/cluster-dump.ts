@@ -1,16 +1,21 @@
 // A dump of a cluster is what is so. Whatever Kubernetes has let through is read, and never judged.
 
-import { isObject, type JsonObject } from "../../core/json";
+import * as z from "zod";
+import { at, isObject, type JsonObject, objectAt } from "../../core/json";
 import { Location } from "../../core/location";
 import type { NodeSettings } from "../../core/node";
 import { fields, only } from "../../core/pick-fields";
 import { isFinished } from "../../core/pod/record";
 import type { PodTemplate } from "../../core/pod/template";
 import type { NodePorts } from "../../core/ports/node-ports";
+import { UsageError } from "../../host/errors";
 import { documentsAt } from "../../host/files/sources";
-import { UsageError } from "../../host/terminal";
 import { orNothing } from "../../manifest/kubernetes/annotated-ports";
-import { claimsOfExisting, existingPodSchema } from "../../manifest/kubernetes/existing-pod";
+import {
+  claimsOfExisting,
+  controllerOf,
+  existingPodSchema,
+} from "../../manifest/kubernetes/existing-pod";
 import { nodeName, readNode } from "../../manifest/kubernetes/node";
 import { readResources, runningStatusSchema } from "../../manifest/kubernetes/resources";
 import { readNodePorts } from "../../manifest/kubernetes/service";
@@ -26,7 +31,7 @@ export async function readDump(paths: readonly string[]): Promise<Dump> {
   for (const path of paths) {
     const documents = await documentsAt(path);
     for (const document of documents) add(dump, document.value, new Location(document));
-    const isKubernetes = documents.some(({ value }) => Array.isArray(value) || Object(value).kind);
+    const isKubernetes = documents.some(({ value }) => Array.isArray(value) || at(value, "kind"));
     if (!isKubernetes)
       throw new UsageError(
         `${path} is no dump of a cluster; make one with: kubectl get nodes,pods,services -A -o yaml`,
@@ -36,14 +41,14 @@ export async function readDump(paths: readonly string[]): Promise<Dump> {
 }
 
 function add(dump: Dump, value: unknown, where: Location, impliedKind?: string): void {
-  const { kind = impliedKind, items } = Object(value);
+  const { kind = impliedKind, items } = objectAt(value);
   if (Array.isArray(value))
     for (const [index, item] of value.entries()) add(dump, item, where.at(index), impliedKind);
   if (!isObject(value)) return;
   if (Array.isArray(items)) add(dump, items, where.at("items"), `${kind}`.replace(/List$/, ""));
   if (kind === "Pod") dump.templates.push(...readFact(value, where));
   if (kind === "Node") {
-    const name = nodeName.safeParse(Object(value.metadata).name).data;
+    const name = nodeName.safeParse(at(value.metadata, "name")).data;
     if (name)
       dump.nodes.push(
         orNothing(
@@ -67,9 +72,9 @@ function add(dump: Dump, value: unknown, where: Location, impliedKind?: string):
 /** A pod holds its ports from its binding until it has finished. */
 function readFact(value: JsonObject, where: Location): PodTemplate[] {
   const pod = existingPodSchema.safeParse(value).data;
-  const { phase } = Object(value.status);
+  const phase = z.string().safeParse(at(value.status, "phase")).data;
   if (!pod || isFinished(phase) || !(pod.spec?.nodeName || phase === "Running")) return [];
-  const { name, namespace, labels, ownerReferences } = pod.metadata;
+  const { name, namespace, labels } = pod.metadata;
   const { claims, implied } = claimsOfExisting(pod);
   const resources = orNothing(() =>
     readResources(pod.spec ?? {}, where, runningStatusSchema.safeParse(value.status).data),
@@ -92,11 +97,8 @@ function readFact(value: JsonObject, where: Location): PodTemplate[] {
         given: true,
       },
       ...{
-        labels: Object(labels),
-        controller: [ownerReferences]
-          .flat()
-          .map(Object)
-          .find((each) => each.controller),
+        labels: z.record(z.string(), z.string()).catch({}).parse(labels),
+        controller: controllerOf(pod),
       },
       ...{ demand, pools: [], replication: "none" as const, replicas: 1, warnings: [] },
       ...{

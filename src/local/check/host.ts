@@ -1,9 +1,9 @@
 import { basename, resolve } from "node:path";
 import type { PodTemplate } from "../../core/pod/template";
 import type { Container } from "../../host/engine";
+import { UsageError } from "../../host/errors";
 import type { Sources } from "../../host/files/sources";
 import { isElsewhere, localListeners } from "../../host/listeners";
-import { UsageError } from "../../host/terminal";
 import { asComposeNames, namespaceOf } from "../../manifest/compose/names";
 
 /** This machine's open ports, but for those of the projects' own containers. */

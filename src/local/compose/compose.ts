@@ -2,7 +2,8 @@
 
 import { existsSync } from "node:fs";
 import { connect } from "../../host/connect";
-import { complain, EXIT, ifPossible, reasonOf } from "../../host/terminal";
+import { EXIT, ifPossible, reasonOf } from "../../host/errors";
+import { complain } from "../../host/terminal";
 import { CommandLine } from "./command-line";
 import { Memory } from "./memory";
 import { Compose, ComposeFailure } from "./program";

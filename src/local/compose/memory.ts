@@ -3,8 +3,8 @@
 import { mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { digest } from "../../core/digest";
+import { ifPossible, reasonOf, UsageError } from "../../host/errors";
 import { stateFolder } from "../../host/local-service";
-import { ifPossible, reasonOf, UsageError } from "../../host/terminal";
 
 interface Remembered {
   /** The name that it runs under, since its own was another checkout's. */
@@ -23,8 +23,8 @@ export class Memory {
   }
 
   read(): Remembered {
-    return Object(
-      ifPossible(() => JSON.parse(readFileSync(join(this.folder, "state.json"), "utf8"))),
+    return (
+      ifPossible(() => JSON.parse(readFileSync(join(this.folder, "state.json"), "utf8"))) ?? {}
     );
   }
 

@@ -1,17 +1,12 @@
 // Which host ports a project's services will ask for, and the override that tells Compose of them.
 
 import { groupBy } from "../../core/collections";
+import { Location } from "../../core/location";
 import { DEFAULT_POOL } from "../../core/node";
-import {
-  ANY_ADDRESS,
-  describeRange,
-  type PortRange,
-  parseRange,
-  widthOf,
-} from "../../core/ports/claim";
+import { ANY_ADDRESS, describeRange, type PortRange, widthOf } from "../../core/ports/claim";
 import { PortIndex } from "../../core/ports/port-index";
 import type { Claim } from "../../core/values";
-import { canonicalAddress, protocol } from "../../manifest/fields";
+import { readPort } from "../../manifest/compose/ports";
 import type { Config, ConfigPort } from "./program";
 
 /** The entries of a service that must keep one number: a port or a run, on its protocols and addresses. */
@@ -54,33 +49,25 @@ export function toService(
   const replicas = scale ?? written.deploy?.replicas ?? written.scale ?? 1;
   const ports = written.ports ?? [];
   const onHost = written.network_mode === "host";
-  const singles = groupBy(
-    ports,
-    ({ published, target }) => `${onHost ? target : published}:${target}`,
-  );
-  const slots: Slot[] = [];
-  const all = [...singles].flatMap(([key, entries]) => {
-    const published = parseRange(key.split(":")[0] ?? "");
-    return published ? { published, entries, target: entries[0]?.target ?? 0 } : [];
+  const mappings = ports.flatMap((entry) => {
+    const mapping = readPort(entry, Location.of(entry, `service ${name}`), (text) => text);
+    const published = onHost ? mapping.target : mapping.published;
+    const lane = { protocol: mapping.protocol, hostIP: onHost ? ANY_ADDRESS : mapping.hostIP };
+    return published ? { entry, published, lane } : [];
   });
-  const lanesOf = (entries: readonly ConfigPort[]): Lane[] =>
-    [
-      ...new Set(
-        entries.map((each) => `${each.protocol ?? "tcp"} ${onHost ? "" : (each.host_ip ?? "")}`),
-      ),
-    ]
-      .sort()
-      .map((lane) => {
-        const [written = "", address] = lane.split(" ");
-        return {
-          protocol: protocol.catch("TCP").parse(written),
-          hostIP: canonicalAddress(address) ?? ANY_ADDRESS,
-        };
-      });
-  for (const { published, entries, target } of all.sort(
-    (a, b) => a.published.first - b.published.first,
-  )) {
-    const [lanes, last] = [lanesOf(entries), slots.at(-1)];
+  mappings.sort((a, b) => a.published.first - b.published.first);
+  const slots: Slot[] = [];
+  const alike = groupBy(
+    mappings,
+    ({ published, entry }) => `${describeRange(published)} ${entry.target}`,
+  );
+  for (const group of alike.values()) {
+    const {
+      published,
+      entry: { target },
+    } = group[0] as (typeof group)[number];
+    const [entries, last] = [group.map(({ entry }) => entry), slots.at(-1)];
+    const lanes = distinct(group.map(({ lane }) => lane));
     const kind = onHost ? "host" : widthOf(published) > 1 ? "range" : "fixed";
     // Compose lists a run port by port.
     const follows =
@@ -108,6 +95,11 @@ export function toService(
     }
   }
   return { name, podName, replicas, ports, slots: replicas > 0 ? slots : [] };
+}
+
+function distinct(lanes: readonly Lane[]): Lane[] {
+  const byKey = new Map(lanes.map((lane) => [`${lane.protocol} ${lane.hostIP}`, lane]));
+  return [...byKey.keys()].sort().flatMap((key) => byKey.get(key) ?? []);
 }
 
 export function claimsOfSlot({ lanes, count, replicas, kind }: Slot, hostPort: number): Claim[] {

@@ -6,9 +6,9 @@ import { readFileSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import * as z from "zod";
 import { LIMITS } from "../../core/limits";
+import { EXIT, ifPossible, UsageError } from "../../host/errors";
 import { filesIn } from "../../host/files/compose";
 import { identityOf } from "../../host/files/read";
-import { EXIT, ifPossible, UsageError } from "../../host/terminal";
 import { exitCodeOf } from "../../host/tied-process";
 import type { CommandLine } from "./command-line";
 

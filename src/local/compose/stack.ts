@@ -2,15 +2,16 @@
 
 import pMap from "p-map";
 import { type Client, collect } from "../../client/client";
-import { isGone, sleep } from "../../client/transport";
+import { isGone, unlessMissing } from "../../client/errors";
+import { pollUntil } from "../../client/time";
 import { digest } from "../../core/digest";
 import { portSet } from "../../core/ports/port-index";
 import type { Decision, HeldPort } from "../../core/values";
+import { ifPossible } from "../../host/errors";
 import { isElsewhere } from "../../host/listeners";
-import { ifPossible, tell } from "../../host/terminal";
+import { tell } from "../../host/terminal";
 import { namespaceOf, toLabel } from "../../manifest/compose/names";
 import { KIND_ANNOTATION, PORTS_ANNOTATION } from "../../manifest/kubernetes/pod-schema";
-import { unlessMissing } from "../../operations/lookup";
 import type { StoredPod } from "../../protocol/schemas";
 import { Memory } from "./memory";
 import type { Compose, ProjectContainer } from "./program";
@@ -81,7 +82,7 @@ export class Stack {
         ({ metadata, status }) =>
           metadata.namespace === this.namespace &&
           status.state !== "Terminating" &&
-          Object(metadata.annotations)[KIND_ANNOTATION] === "ComposeService",
+          metadata.annotations?.[KIND_ANNOTATION] === "ComposeService",
       );
     const owners = ownPods().flatMap((pod) => ownerOf(pod) ?? []);
     this.yieldTo(
@@ -155,17 +156,14 @@ export class Stack {
     const lingers = (held: HeldPort): boolean =>
       uids.has(held.holder.uid) ||
       (held.holder.kind === "Listener" && ports.conflicting(held, 1).length > 0);
-    for (
-      const deadline = Date.now() + RELEASE_MS;
-      wait && pods.length > 0 && Date.now() < deadline;
-      await sleep(200)
-    )
-      if (!(await collect(client.ports(node))).some(lingers)) return;
+    const areFree = async (isLate: boolean): Promise<true | undefined> =>
+      isLate || !(await collect(client.ports(node))).some(lingers) || undefined;
+    if (wait && pods.length > 0) await pollUntil(areFree, { timeoutMs: RELEASE_MS, pauseMs: 200 });
   }
 }
 
 function ownerOf({ metadata }: StoredPod): Owner | undefined {
-  return ifPossible(() => JSON.parse(Object(metadata.annotations)[OWNER_ANNOTATION]));
+  return ifPossible(() => JSON.parse(`${metadata.annotations?.[OWNER_ANNOTATION]}`));
 }
 
 export function serviceOf(pod: StoredPod): string {

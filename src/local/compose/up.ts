@@ -1,6 +1,7 @@
 // Admits all of a project's ports or none, and then starts it.
 
 import { collect } from "../../client/client";
+import { unlessMissing } from "../../client/errors";
 import { own } from "../../core/json";
 import { DEFAULT_POOL } from "../../core/node";
 import { holderOf, type Listener } from "../../core/pod/holder";
@@ -12,11 +13,11 @@ import { PortIndex, portSet } from "../../core/ports/port-index";
 import { describeHold } from "../../core/rules/host-ports";
 import { compareText } from "../../core/text";
 import type { Claim, Decision } from "../../core/values";
+import { EXIT, reasonOf } from "../../host/errors";
 import { localListeners } from "../../host/listeners";
-import { complain, EXIT, reasonOf, tell } from "../../host/terminal";
+import { complain, tell } from "../../host/terminal";
 import { podNameOf, replicaName } from "../../manifest/compose/names";
 import { PORTS_ANNOTATION } from "../../manifest/kubernetes/pod-schema";
-import { unlessMissing } from "../../operations/lookup";
 import type { StoredPod } from "../../protocol/schemas";
 import type { CommandLine } from "./command-line";
 import {
@@ -213,7 +214,7 @@ export class Up {
         each.status.ports.some(({ name }) => name === slot.name),
     );
     const requests: { name: string; pool?: string; count: number }[] = JSON.parse(
-      Object(pod?.metadata.annotations)[PORTS_ANNOTATION] ?? "[]",
+      `${pod?.metadata.annotations?.[PORTS_ANNOTATION] ?? "[]"}`,
     );
     return requests.find(
       ({ name, count }) => name === slot.name && count === slot.count * slot.replicas,

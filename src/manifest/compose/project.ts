@@ -2,7 +2,7 @@
 // followed. Nothing is merged here. A service is its layers, so that each value keeps its line.
 
 import { spend } from "../../core/budget";
-import { isObject } from "../../core/json";
+import { at, isObject } from "../../core/json";
 import { type Document, Location } from "../../core/location";
 import { quote } from "../../core/text";
 import { text } from "../fields";
@@ -53,11 +53,11 @@ export class Project {
       const included = new Map<string, Layer[]>();
       for (const entry of itemsOf(descend([document], "include")))
         this.include(included, entry, scope);
-      if (Object(value).services instanceof Override) services.clear();
+      if (at(value, "services") instanceof Override) services.clear();
       const own = descend([document], "services");
       for (const name of new Set([...included.keys(), ...keysOf(own)])) {
         const layers = this.resolve(name, own, included, scope);
-        const earlier = own.some((each) => Object(each.value)[name] instanceof Override)
+        const earlier = own.some((each) => at(each.value, name) instanceof Override)
           ? []
           : (services.get(name) ?? []);
         for (const layer of layers) earlier.push(layer);

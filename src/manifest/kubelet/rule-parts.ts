@@ -1,6 +1,6 @@
 // The parts that the kubelet's rules are made of.
 
-import { isObject, type JsonObject, objectsIn } from "../../core/json";
+import { type JsonObject, objectAt, objectsIn } from "../../core/json";
 import { dnsLabel, isLabel, portNumber } from "../fields";
 import { portName } from "../kubernetes/pod-schema";
 
@@ -10,13 +10,10 @@ export type Rule = (value: JsonObject) => Fault;
 export const isSet = (value: unknown): boolean =>
   value != null && value !== "" && !(Array.isArray(value) && value.length === 0);
 
-export const at = (value: unknown, key: string): unknown =>
-  isObject(value) ? value[key] : undefined;
-
 export const isKey = (key: unknown): boolean => isLabel(key, "");
 
 export const isLabelSet = (labels: unknown): boolean =>
-  Object.entries(Object(labels)).every(([key, value]) => isLabel(key, value));
+  Object.entries(objectAt(labels)).every(([key, value]) => isLabel(key, value));
 
 export const all =
   (...rules: Rule[]): Rule =>

@@ -1,14 +1,13 @@
 // What a kubelet asks of a static pod beyond its field types. Each rule sees one mapping of the
 // type that it is filed under, whose fields are known to be well typed.
 
-import { type JsonObject, objectsIn } from "../../core/json";
+import { at, type JsonObject, objectAt, objectsIn } from "../../core/json";
 import { byteLength } from "../../core/text";
 import { canonicalAddress, dnsSubdomain, isLabel } from "../fields";
 import { MIRROR_ANNOTATION } from "../kubernetes/existing-pod";
 import POD_TYPES from "./pod-types.json";
 import {
   all,
-  at,
   atLeast,
   type Fault,
   ids,
@@ -43,8 +42,8 @@ const containers: Rule = (spec) => {
   const fitsPod = all(
     mounts,
     must("lifecycle", "sleeps for longer than terminationGracePeriodSeconds", (lifecycle) =>
-      Object.values(Object(lifecycle)).every(
-        (hook) => Number(at(at(hook, "sleep"), "seconds") ?? 0) <= grace,
+      Object.values(objectAt(lifecycle)).every(
+        (hook) => Number(at(hook, "sleep", "seconds") ?? 0) <= grace,
       ),
     ),
     must(
@@ -145,7 +144,7 @@ export const RULES: Record<string, Rule> = {
     ),
   ),
   ResourceRequirements: all(never("claims", NO_API), ({ requests, limits }) => {
-    const names = Object.keys({ ...Object(requests), ...Object(limits) });
+    const names = Object.keys({ ...objectAt(requests), ...objectAt(limits) });
     const alone =
       names.some((name) => name.startsWith("hugepages-")) &&
       !names.includes("cpu") &&
@@ -303,7 +302,7 @@ export const metadataFault: Rule = all(
     isLabelSet,
   ),
   must("annotations", "must have valid keys, and text in quotes as values", (annotations) =>
-    Object.entries(Object(annotations)).every(
+    Object.entries(objectAt(annotations)).every(
       ([key, value]) => isKey(key.toLowerCase()) && typeof (value ?? "") === "string",
     ),
   ),
@@ -311,7 +310,7 @@ export const metadataFault: Rule = all(
     "annotations",
     `must be at most ${ANNOTATION_BYTES} bytes`,
     (annotations) =>
-      byteLength(Object.entries(Object(annotations)).flat().join("")) <= ANNOTATION_BYTES,
+      byteLength(Object.entries(objectAt(annotations)).flat().join("")) <= ANNOTATION_BYTES,
   ),
   must(
     "annotations",
@@ -332,7 +331,7 @@ export function appArmorFault({ metadata, spec }: Record<"metadata" | "spec", Js
     "annotations",
     "has an AppArmor profile that is not valid, or for a container that the pod lacks",
     (annotations) =>
-      Object.entries(Object(annotations)).every(
+      Object.entries(objectAt(annotations)).every(
         ([key, value]) =>
           !key.startsWith(APP_ARMOR) ||
           (names.has(key) &&

@@ -1,7 +1,7 @@
 // Admission reviews, as both the service's webhook and that of kube-sync read and answer them.
 
 import * as z from "zod";
-import { isObject } from "../../core/json";
+import { at, isObject, objectAt } from "../../core/json";
 import type { Location } from "../../core/location";
 import type { PodName } from "../../core/pod/record";
 import type { Result } from "../../core/values";
@@ -76,8 +76,8 @@ export function subjectOf(
 ): { pod?: ExistingPod; binding?: Binding } {
   if (request.operation !== "CREATE" || request.resource.group) return {};
   const resource = [request.resource.resource, request.subResource].filter(Boolean).join("/");
-  const { metadata } = Object(request.object);
-  const namespace = request.namespace || metadata?.namespace || "default";
+  const metadata = objectAt(request.object, "metadata");
+  const namespace = request.namespace || metadata.namespace || "default";
   if (resource === "pods/binding" || resource === "bindings") {
     const { metadata: own, target } = where.parse(bindingSchema, request.object);
     const name = request.name || own?.name || "";
@@ -92,9 +92,9 @@ export function subjectOf(
     };
   }
   if (resource !== "pods") return {};
-  const name = metadata?.name || request.name || request.uid;
+  const name = metadata.name || request.name || request.uid;
   const pod = where.parse(existingPodSchema, {
-    ...Object(request.object),
+    ...objectAt(request.object),
     metadata: { ...metadata, namespace, name },
   });
   // A mirror only tells of a pod that runs already.
@@ -106,15 +106,16 @@ export function warningsOn(request: ReviewRequest, picksHere: boolean): string[]
   const { operation, resource, subResource, object, oldObject } = request;
   if (subResource || !isObject(object) || resource.resource === "bindings") return [];
   const isPod = resource.resource === "pods";
-  const written = (of: unknown): unknown => Object(of).metadata?.annotations?.[PORTS_ANNOTATION];
+  const written = (of: unknown): unknown => at(of, "metadata", "annotations", PORTS_ANNOTATION);
   if (isPod && operation === "UPDATE")
     return written(object) === written(oldObject)
       ? []
       : [`editing ${PORTS_ANNOTATION} takes no port; the pod keeps what it was created with`];
-  const { jobTemplate, template } = Object(object.spec);
-  const { metadata, spec } = Object(isPod ? object : (jobTemplate?.spec?.template ?? template));
+  const template =
+    at(object.spec, "jobTemplate", "spec", "template") ?? at(object.spec, "template");
+  const { metadata, spec } = objectAt(isPod ? object : template);
   const pod = existingPodSchema.safeParse({
-    metadata: { name: "pod", annotations: metadata?.annotations },
+    metadata: { name: "pod", annotations: at(metadata, "annotations") },
     spec,
   }).data;
   if (!pod) return [];

@@ -2,7 +2,7 @@
 
 import { isOverBudget, spend } from "../../core/budget";
 import { StatusError } from "../../core/errors";
-import type { JsonObject } from "../../core/json";
+import { at, type JsonObject, objectAt } from "../../core/json";
 import type { Location } from "../../core/location";
 import type { PodTemplate } from "../../core/pod/template";
 import type { ReadContext } from "../context";
@@ -22,14 +22,15 @@ export function readCustomResource(
   where: Location,
   context: ReadContext,
 ): PodTemplate | undefined {
-  const { template, replicas, selector } = Object(value.spec);
+  const { template, replicas, selector } = objectAt(value.spec);
   let why = "is of a kind that is not read";
-  if (Array.isArray(template?.spec?.containers) && /^[A-Za-z]\w{0,62}$/.test(kind)) {
+  if (Array.isArray(at(template, "spec", "containers")) && /^[A-Za-z]\w{0,62}$/.test(kind)) {
     // Only these mean the same in every such kind.
     const spec = {
       template,
       replicas,
-      selector: selector?.matchLabels || selector?.matchExpressions ? selector : undefined,
+      selector:
+        at(selector, "matchLabels") || at(selector, "matchExpressions") ? selector : undefined,
     };
     try {
       return {

@@ -4,7 +4,9 @@
 import * as z from "zod";
 import { objectsIn } from "../../core/json";
 import { LIMITS } from "../../core/limits";
-import { claimCount, type Demand, impliedPorts } from "../../core/pod/demand";
+import { claimCount, impliedPorts } from "../../core/pod/demand";
+import type { Demand } from "../../core/pod/schema";
+import type { PodTemplate } from "../../core/pod/template";
 import {
   ANY_ADDRESS,
   LAST_PORT,
@@ -72,6 +74,14 @@ export const existingPodSchema = z.looseObject({
 });
 
 export type ExistingPod = z.output<typeof existingPodSchema>;
+
+const ownersSchema = z.array(
+  z.looseObject({ kind: z.string(), name: z.string(), controller: z.boolean().nullish() }),
+);
+
+export function controllerOf({ metadata }: ExistingPod): PodTemplate["controller"] {
+  return ownersSchema.safeParse(metadata.ownerReferences).data?.find((each) => each.controller);
+}
 
 /** Only the claims of its annotation have names. */
 export function claimsOfExisting({

@@ -1,9 +1,10 @@
 // What only a kept workload needs: how it rolls, and how long its replicas wait for a silent node.
 
 import * as z from "zod";
-import { objectsIn } from "../../core/json";
+import type { Policy } from "../../core/fleet/schema";
+import { at, objectsIn } from "../../core/json";
 import { LIMITS } from "../../core/limits";
-import { KEPT_KINDS, type PodTemplate, type Policy } from "../../core/pod/template";
+import { KEPT_KINDS, type PodTemplate } from "../../core/pod/template";
 import { matchesLabels } from "../../core/selectors";
 import { TIMINGS } from "../../core/timings";
 import { flag, mapping } from "../fields";
@@ -143,8 +144,7 @@ const UNJUDGED = [
 /** The workload, with a warning for each preference about its nodes that placement passes over. */
 export function withUnjudged(template: PodTemplate): PodTemplate {
   const isSet = (path: string): boolean =>
-    Object.keys(path.split(".").reduce((value, key) => Object(value[key]), template.manifest.spec))
-      .length > 0;
+    Object.keys(at(template.manifest.spec, ...path.split(".")) ?? {}).length > 0;
   const more = UNJUDGED.filter(isSet).map(
     (path) => `${path}: placement does not judge it, so it has no effect`,
   );

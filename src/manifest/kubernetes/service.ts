@@ -1,5 +1,5 @@
 import * as z from "zod";
-import type { JsonObject } from "../../core/json";
+import { type JsonObject, objectAt } from "../../core/json";
 import { LIMITS } from "../../core/limits";
 import type { Location } from "../../core/location";
 import { ANY_ADDRESS, LAST_PORT } from "../../core/ports/claim";
@@ -25,7 +25,7 @@ export function readNodePorts(
   where: Location,
   context: ReadContext,
 ): NodePorts | undefined {
-  const { ports, healthCheckNodePort } = Object(value.spec);
+  const { ports, healthCheckNodePort } = objectAt(value.spec);
   if (!healthCheckNodePort && !(Array.isArray(ports) && ports.some((each) => each?.nodePort)))
     return undefined;
   const { metadata, spec } = where.parse(serviceSchema, value);

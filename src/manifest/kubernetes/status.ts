@@ -3,7 +3,7 @@ import { canonicalJson } from "../../core/json";
 import { LIMITS } from "../../core/limits";
 import type { Location } from "../../core/location";
 import { without } from "../../core/pick-fields";
-import type { StatusUpdate } from "../../core/pod/record";
+import type { StatusUpdate } from "../../core/pod/schema";
 import { byteLength } from "../../core/text";
 import { metadataSchema } from "./pod-schema";
 

@@ -1,11 +1,11 @@
 // Controllers: a pod template, and how many pods it makes.
 
 import * as z from "zod";
-import { type JsonObject, objectsIn } from "../../core/json";
+import { at, type JsonObject, objectsIn } from "../../core/json";
 import type { Location } from "../../core/location";
-import type { Toleration } from "../../core/pod/demand";
+import type { Requirement, Toleration } from "../../core/pod/schema";
 import { amountOf, type PodTemplate } from "../../core/pod/template";
-import { type Requirement, requirementsOf } from "../../core/selectors";
+import { requirementsOf } from "../../core/selectors";
 import type { ReadContext } from "../context";
 import { flag, labels, mapping, wholeNumber } from "../fields";
 import { readIdentity, readTemplate, toRequirement } from "./pod";
@@ -118,7 +118,7 @@ export function readWorkload(
 function replicasOf(kind: string, spec: Spec, status: unknown): number {
   if (kind === "DaemonSet") return 1;
   if (!kind.endsWith("Job")) return spec.replicas ?? 1;
-  const over = objectsIn(Object(status).conditions).some(
+  const over = objectsIn(at(status, "conditions")).some(
     (each) => (each.type === "Complete" || each.type === "Failed") && each.status === "True",
   );
   return over ? 0 : Math.min(spec.parallelism ?? 1, spec.completions ?? Number.POSITIVE_INFINITY);

@@ -1,6 +1,7 @@
 import { loadAll, YAMLException } from "js-yaml";
 import { spend } from "../../core/budget";
 import { requireWithin, StatusError } from "../../core/errors";
+import { objectAt } from "../../core/json";
 import { LIMITS } from "../../core/limits";
 import { type Document, Location } from "../../core/location";
 import { parseJson } from "./json";
@@ -116,7 +117,7 @@ function loadYaml(
     const offsets: number[] = [];
     const options = parserOptions(mostBytes, (event, { depth, position, kind, result }) => {
       // The parser would turn the key of `{{ name }}` into this text.
-      if (kind === "mapping" && Object.hasOwn(Object(result), "[object Object]"))
+      if (kind === "mapping" && Object.hasOwn(objectAt(result), "[object Object]"))
         throw Object.assign(new YAMLException("a key is a mapping"), { mark: { position } });
       if (depth === 1 && event === "open") offsets.push(position);
     });

@@ -1,4 +1,5 @@
 import { loadAll } from "js-yaml";
+import { objectAt } from "../../core/json";
 import type { Path } from "../../core/location";
 import { Override, parserOptions } from "./yaml-schema";
 
@@ -47,7 +48,7 @@ export function offsetsOf(text: string, mostBytes: number): Offsets[] {
       merged = entry;
       const repeated = [value]
         .flat()
-        .flatMap((each) => Object.entries(Object(each)))
+        .flatMap((each) => Object.entries(objectAt(each)))
         .find(([each, other]) => values.has(each) && values.get(each) !== other);
       shadowed ??= repeated && children.get(repeated[0])?.offset;
     }

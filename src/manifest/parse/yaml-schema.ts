@@ -40,8 +40,11 @@ function tag(name: string, construct: (value: unknown) => unknown, multi = false
   );
 }
 
+/** js-yaml exports them, though its types do not say so. */
+const { types } = yaml as unknown as { types: { merge: Type } };
+
 const schema = CORE_SCHEMA.extend({
-  implicit: [goInteger, fraction, Object(yaml).types.merge],
+  implicit: [goInteger, fraction, types.merge],
   explicit: [
     ...tag("!override", (value) => new Override(value)),
     ...tag("!reset", (value) => new Override(value, true)),

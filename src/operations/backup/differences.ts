@@ -1,9 +1,10 @@
 // Where a backup is not what the hosts run, as far as their agents have told this installation.
 
 import { type Client, collect } from "../../client";
-import { isServed, isWanted, keyOf, type PodRecord } from "../../core/pod/record";
+import { isBadNode, unlessMissing } from "../../client/errors";
+import { isServed, isWanted, keyOf } from "../../core/pod/record";
+import type { PodRecord } from "../../core/pod/schema";
 import type { StoredNode, StoredPod } from "../../protocol/schemas";
-import { isBadNode, unlessMissing } from "../lookup";
 import type { Part } from "./format";
 
 type Saved = Pick<PodRecord, "namespace" | "name" | "uid"> & {

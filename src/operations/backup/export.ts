@@ -1,14 +1,17 @@
 import { createWriteStream, existsSync, renameSync, rmSync } from "node:fs";
 import { pipeline } from "node:stream/promises";
 import { ApiError, Client, collect, type List } from "../../client";
-import { type Query, sleep, Transport } from "../../client/transport";
+import { unlessMissing } from "../../client/errors";
+import { sleep } from "../../client/time";
+import { Transport } from "../../client/transport";
+import type { DirectoryEntry } from "../../core/fleet/schema";
 import type { PodRow } from "../../core/ledger/draft";
 import { isWanted, keyOf, type PodName } from "../../core/pod/record";
 import { abridge, plural } from "../../core/text";
 import { connection } from "../../host/connect";
-import { complain, EXIT, progress, reasonOf, tell, UsageError } from "../../host/terminal";
-import { isBadNode, unlessMissing } from "../lookup";
-import { type Entry, inParts, type Part, toLines } from "./format";
+import { EXIT, reasonOf, systemError, UsageError } from "../../host/errors";
+import { complain, progress, tell } from "../../host/terminal";
+import { inParts, type Part, toLines } from "./format";
 
 const TRIES_FOR_A_SNAPSHOT = 5;
 /** For the replicas of a workload that was just deleted to be stopped. */
@@ -24,7 +27,7 @@ export async function exportAll(
 ): Promise<number> {
   let file = given ?? flags.file ?? "-";
   const exporter = new Exporter();
-  const workloads = await exporter.workloads();
+  const workloads = await exporter.directory<Saved>("workloads", "workloads");
   const draft = `${file}.${process.pid}.part`;
   try {
     // It holds every pod's environment.
@@ -40,7 +43,7 @@ export async function exportAll(
     if (file !== "-") renameSync(draft, file);
   } catch (error) {
     rmSync(draft, { force: true });
-    throw Object(error).syscall
+    throw systemError(error).syscall
       ? new UsageError(`cannot write ${file}: ${reasonOf(error)}`)
       : error;
   }
@@ -69,12 +72,6 @@ class Exporter {
     { owner: PodName; pod: PodName & { node: string } }
   >();
 
-  async workloads(): Promise<Saved[]> {
-    return (
-      (await this.directory<Saved>("/v1/backup/workloads", "workloads").catch(unlessMissing)) ?? []
-    );
-  }
-
   /** The directory after the nodes, so that it has the last word on where a placed pod is, and a workload finds its replicas. */
   async *parts(workloads: readonly Saved[]): AsyncGenerator<Part> {
     const listed = await this.pages<string>("/v1/backup/nodes");
@@ -85,7 +82,7 @@ class Exporter {
       yield* await this.node(name).catch(this.leaveOut(`node ${name}`));
       step();
     }
-    const entries = await this.directory<Entry>("/v1/backup/pods", "placed pods");
+    const entries = await this.directory<DirectoryEntry>("pods", "placed pods");
     await this.noteLostWorkloads(workloads);
     for (const some of inParts(entries)) yield { kind: "Entries", entries: some };
     for (const some of inParts(workloads)) yield { kind: "Workloads", workloads: some };
@@ -93,12 +90,8 @@ class Exporter {
     for (const some of inParts(tokens)) yield { kind: "Tokens", tokens: some };
   }
 
-  /** `partial` is asked for only once it is needed, since an older service refuses it. */
-  private async directory<Item>(path: string, what: string): Promise<Item[]> {
-    const pages = await this.pages<Item>(path).catch((error) => {
-      if (!isBadNode(error)) throw error;
-      return this.pages<Item>(path, { partial: true });
-    });
+  async directory<Item>(list: "pods" | "workloads", what: string): Promise<Item[]> {
+    const pages = await this.pages<Item>(`/v1/backup/${list}`, { partial: true });
     const errors = new Set(pages.flatMap(({ unreadable = [] }) => unreadable));
     for (const message of errors) complain("error", message);
     if (errors.size > 0) this.missing.push(`the ${what} of ${plural(errors.size, "shard")}`);
@@ -135,7 +128,7 @@ class Exporter {
   }
 
   private async node(name: string): Promise<Part[]> {
-    const path = `/v1/backup/nodes/${name}`;
+    const path = `/v1/backup/nodes/${name}` as const;
     let live = await this.pages<PodRow>(path, { live: true });
     for (let tries = 1; live[0]?.ground.revision !== live.at(-1)?.ground.revision; tries++) {
       if (tries === TRIES_FOR_A_SNAPSHOT) {
@@ -183,7 +176,7 @@ class Exporter {
     }));
   }
 
-  private pages<Item>(path: string, query: Query = {}): Promise<Page<Item>[]> {
-    return collect(this.transport.pages<Page<Item>>(path, query));
+  private pages<Item>(path: `/${string}`, query: object = {}): Promise<Page<Item>[]> {
+    return collect(this.transport.pages<Page<Item>, `GET /${string}`>(`GET ${path}`, {}, query));
   }
 }

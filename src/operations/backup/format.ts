@@ -3,18 +3,39 @@
 import { createHash } from "node:crypto";
 import { createReadStream } from "node:fs";
 import { createInterface } from "node:readline";
-import { isObject } from "../../core/json";
+import * as z from "zod";
+import type { DirectoryEntry } from "../../core/fleet/schema";
 import type { PodRow } from "../../core/ledger/draft";
-import type { PodName } from "../../core/pod/record";
-import { ifPossible, reasonOf, toJson, UsageError } from "../../host/terminal";
+import { ifPossible, reasonOf, UsageError } from "../../host/errors";
+import { toJson } from "../../host/terminal";
 import type { TokenRecord } from "../../protocol/schemas";
 
 /** Version 2 added the workloads, and 3 the tokens. */
 const HEADER = { kind: "PortledgerBackup", version: 3 };
 
+const headerSchema = z.object({
+  kind: z.literal(HEADER.kind),
+  version: z.unknown().optional(),
+  createdAt: z.string().optional(),
+});
+
+const objects = (shape: z.ZodRawShape = {}): z.ZodType => z.array(z.object(shape));
+
+/** The service validates the rest. */
+const lineSchema = z.discriminatedUnion("kind", [
+  z.object({
+    kind: z.literal("Node"),
+    part: z.object({ pods: objects({ record: z.object({}) }) }),
+  }),
+  z.object({ kind: z.literal("Entries"), entries: objects({ rejectedBy: z.object({}) }) }),
+  z.object({ kind: z.literal("Workloads"), workloads: objects() }),
+  z.object({ kind: z.literal("Tokens"), tokens: objects() }),
+  z.object({ kind: z.literal("End") }),
+]);
+
 export type Part =
   | { kind: "Node"; name: string; part: NodePart }
-  | { kind: "Entries"; entries: Entry[] }
+  | { kind: "Entries"; entries: DirectoryEntry[] }
   | { kind: "Workloads"; workloads: object[] }
   | { kind: "Tokens"; tokens: TokenRecord[] };
 
@@ -24,15 +45,6 @@ type NodePart = {
   pods: PodRow[];
   events: object[];
   more: boolean;
-};
-
-/** Of the pod directory. */
-export type Entry = PodName & {
-  uid: string;
-  node?: string;
-  attempt?: number;
-  placed?: boolean;
-  rejectedBy: object;
 };
 
 export async function* toLines(parts: AsyncIterable<Part>): AsyncGenerator<string> {
@@ -65,9 +77,9 @@ export async function* fromFile(
       if (text === "") continue;
       const value = ifPossible((): Part | { kind: "End"; sha256: string } => JSON.parse(text));
       if (number === 1) {
-        requireHeader(Object(value), shownAs);
-        onHeader?.(Object(value));
-      } else if (ended || !value || !isWhole(value))
+        const header = readHeader(value, shownAs);
+        onHeader?.(header);
+      } else if (ended || !value || !lineSchema.safeParse(value).success)
         throw damaged(`line ${number} is not a part of a backup`);
       else if (value.kind !== "End") yield value;
       else if (value.sha256 === hash.copy().digest("hex")) ended = true;
@@ -84,13 +96,14 @@ export async function* fromFile(
   if (!ended) throw damaged(number === 0 ? "it is empty" : "it is cut short");
 }
 
-function requireHeader(value: Partial<typeof HEADER>, shownAs: string): void {
-  if (value.kind !== HEADER.kind)
-    throw new UsageError(`${shownAs} is not a backup from portledger export`);
-  if (![1, 2, HEADER.version].includes(value.version ?? 0))
+function readHeader(line: unknown, shownAs: string): { createdAt?: string } {
+  const value = headerSchema.safeParse(line).data;
+  if (!value) throw new UsageError(`${shownAs} is not a backup from portledger export`);
+  if (![1, 2, HEADER.version].some((known) => known === value.version))
     throw new UsageError(
       `${shownAs} has format version ${value.version}; import it with the release that wrote it, or a later one`,
     );
+  return value;
 }
 
 /** With the largest pod and the node's own state on top, still one request. */
@@ -109,19 +122,4 @@ export function inParts<Item>(items: readonly Item[]): Item[][] {
     size += own;
   }
   return parts;
-}
-
-/** The service validates the rest. */
-function isWhole(line: object): boolean {
-  const { kind, part, entries, workloads, tokens } = Object(line);
-  if (kind === "Tokens") return Array.isArray(tokens) && tokens.every(isObject);
-  if (kind === "Workloads") return Array.isArray(workloads);
-  if (kind === "Node")
-    return Array.isArray(part?.pods) && part.pods.every((row: PodRow) => isObject(row?.record));
-  return (
-    kind === "End" ||
-    (kind === "Entries" &&
-      Array.isArray(entries) &&
-      entries.every((entry) => isObject(entry?.rejectedBy)))
-  );
 }

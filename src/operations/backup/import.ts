@@ -3,14 +3,16 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { collect } from "../../client/client";
-import { ApiError, Transport } from "../../client/transport";
+import { ApiError, isBadNode } from "../../client/errors";
+import { Transport } from "../../client/transport";
+import type { DirectoryEntry } from "../../core/fleet/schema";
 import { abridge, plural } from "../../core/text";
 import { connect, connection } from "../../host/connect";
-import { complain, EXIT, print, printable, progress, UsageError } from "../../host/terminal";
+import { EXIT, UsageError } from "../../host/errors";
+import { complain, print, printable, progress } from "../../host/terminal";
 import type { List, TokenRecord } from "../../protocol/schemas";
-import { isBadNode } from "../lookup";
 import { Differences } from "./differences";
-import { type Entry, fromFile, type Part } from "./format";
+import { fromFile, type Part } from "./format";
 import { PlacedPods } from "./placed-pods";
 
 interface ImportFlags {
@@ -20,7 +22,7 @@ interface ImportFlags {
   dryRun?: boolean;
 }
 
-const PATHS = { Entries: "pods", Workloads: "workloads", Tokens: "tokens" };
+const PATHS = { Entries: "pods", Workloads: "workloads", Tokens: "tokens" } as const;
 
 export async function importAll(given: string | undefined, flags: ImportFlags): Promise<number> {
   const file = given ?? flags.file ?? "-";
@@ -49,13 +51,19 @@ async function importFile(
 ): Promise<number> {
   const transport = new Transport({ ...connection(), timeoutMs: 120_000 });
   const send = (part: Part, trial: boolean): Promise<{ pods: number; warnings?: string[] }> =>
-    transport.send({
-      method: "POST",
-      path: `/v1/backup/${part.kind === "Node" ? `nodes/${encodeURIComponent(part.name)}` : PATHS[part.kind]}`,
-      query: { overwrite, dryRun: trial },
-      body: part.kind === "Node" ? part.part : { ...part, kind: undefined },
-      repeatable: true,
-    });
+    part.kind === "Node"
+      ? transport.send(
+          "POST /v1/backup/nodes/{node}",
+          { node: part.name },
+          { overwrite, dryRun: trial },
+          part.part,
+        )
+      : transport.send(
+          `POST /v1/backup/${PATHS[part.kind]}`,
+          {},
+          { overwrite, dryRun: trial },
+          { ...part, kind: undefined },
+        );
 
   const only = node && new Set(node.map((name) => name.toLowerCase()));
   const [placed, differences] = [new PlacedPods(), new Differences()];
@@ -86,7 +94,7 @@ async function importFile(
   });
   for (const line of differences.lines) print(printable(line));
   for await (const { items } of placed.size > 0
-    ? transport.pages<List<Entry>>("/v1/backup/pods", {})
+    ? transport.pages<List<DirectoryEntry>, "GET /v1/backup/pods">("GET /v1/backup/pods", {})
     : [])
     for (const entry of items)
       placed.noteMoved(entry, only !== undefined || differences.running.has(entry.uid));

@@ -1,14 +1,15 @@
 // A backup reads one node after another, and then the directory, while placed pods come, go and move.
 // So it may have a pod on two nodes, on a node but not in the directory, or the reverse.
 
+import type { DirectoryEntry } from "../../core/fleet/schema";
 import { isBound, keyOf } from "../../core/pod/record";
 import { entryOf } from "../../protocol/backup";
-import { type Entry, inParts, type Part } from "./format";
+import { inParts, type Part } from "./format";
 
 export class PlacedPods {
   /** By name: the node that has the pod under the latest attempt. */
   private readonly latest = new Map<string, { node: string; attempt: number; uid?: string }>();
-  private readonly entries = new Map<string, Pick<Entry, "node" | "attempt" | "placed">>();
+  private readonly entries = new Map<string, Pick<DirectoryEntry, "node" | "attempt" | "placed">>();
   private readonly nodes = new Set<string>();
 
   /** Give it every part before `reconcile`. */
@@ -37,7 +38,7 @@ export class PlacedPods {
   }
 
   /** The installation may have bound the pod elsewhere since. A successor counts only with `anyVersion`. */
-  noteMoved(entry: Entry, anyVersion: boolean): void {
+  noteMoved(entry: DirectoryEntry, anyVersion: boolean): void {
     const copy = this.latest.get(keyOf(entry));
     if (
       copy &&
@@ -51,7 +52,7 @@ export class PlacedPods {
 
   /** The same parts, with each placed pod on one node at most, and in the directory if it is on one. */
   async *reconcile(parts: AsyncIterable<Part>): AsyncGenerator<Part> {
-    const lacking = new Map<string, Entry>();
+    const lacking = new Map<string, DirectoryEntry>();
     for await (const part of parts) {
       if (part.kind === "Workloads" || part.kind === "Tokens") {
         yield part;
@@ -76,7 +77,7 @@ export class PlacedPods {
     for (const entries of inParts([...lacking.values()])) yield { kind: "Entries", entries };
   }
 
-  private entryFor(entry: Entry): Entry | [] {
+  private entryFor(entry: DirectoryEntry): DirectoryEntry | [] {
     const copy = this.latest.get(keyOf(entry));
     if (copy) return isSame(copy, entry) ? entry : [];
     const moved =
@@ -95,7 +96,7 @@ export class PlacedPods {
 
 function isSame(
   copy: { node: string; attempt: number },
-  other: Pick<Entry, "node" | "attempt"> | undefined,
+  other: Pick<DirectoryEntry, "node" | "attempt"> | undefined,
 ): boolean {
   return copy.node === other?.node && copy.attempt === other.attempt;
 }

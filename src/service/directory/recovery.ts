@@ -1,9 +1,9 @@
 // A shard that forgot its pods would place each on a second node, so a blank one asks the ledgers.
 
 import { StatusError, withCause } from "../../core/errors";
+import type { DirectoryEntry } from "../../core/fleet/schema";
 import { LIMITS } from "../../core/limits";
 import { isBound, type PodName } from "../../core/pod/record";
-import type { DirectoryEntry } from "../../placement/entry";
 import { entryOf } from "../../protocol/backup";
 import { fenceOf } from "../../workloads/controller";
 import type { Env } from "../env";

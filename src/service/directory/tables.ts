@@ -1,11 +1,11 @@
+import type { DirectoryEntry } from "../../core/fleet/schema";
 import { LIMITS } from "../../core/limits";
 import { type Page, type PageQuery, takePage } from "../../core/page";
-import type { Demand } from "../../core/pod/demand";
 import { keyOf, type PodName } from "../../core/pod/record";
-import type { PortPick } from "../../core/ports/pick";
+import type { Demand, PortPick } from "../../core/pod/schema";
 import { TIMINGS } from "../../core/timings";
 import type { EntryStore } from "../../placement/binder";
-import { cursorOfEntry, type DirectoryEntry, type EntryCursor } from "../../placement/entry";
+import { cursorOfEntry, type EntryCursor } from "../../placement/entry";
 import type { Alarm } from "../storage/alarm";
 import type { Migrations } from "../storage/migrations";
 import { parseAll, sized } from "../storage/rows";

@@ -1,14 +1,10 @@
+import type { WorkloadRecord } from "../../core/fleet/schema";
 import { LIMITS } from "../../core/limits";
 import { type Page, type PageQuery, takePage } from "../../core/page";
 import type { PodName } from "../../core/pod/record";
 import { cursorOfEntry, type EntryCursor } from "../../placement/entry";
 import type { Topic } from "../../placement/view";
-import {
-  NO_PROGRESS,
-  type NodeReplicas,
-  type Progress,
-  type WorkloadRecord,
-} from "../../workloads/record";
+import { NO_PROGRESS, type NodeReplicas, type Progress } from "../../workloads/record";
 import type { WorkloadStore } from "../../workloads/store";
 import type { Alarm } from "../storage/alarm";
 import { parseAll, sized } from "../storage/rows";

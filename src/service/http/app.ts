@@ -1,4 +1,5 @@
 import { OpenAPIHono, z } from "@hono/zod-openapi";
+import { Hono } from "hono";
 import { notFound, unavailable } from "../../core/errors";
 import { quote } from "../../core/text";
 import { diskFull, isDiskFull } from "../storage/disk";
@@ -90,18 +91,13 @@ export function createApp(dashboard: DashboardFiles, basePath: string): App {
 }
 
 export function underPath(basePath: string, app: App): Pick<App, "fetch"> {
-  return {
-    fetch(request, ...rest) {
-      const url = new URL(request.url);
+  return (
+    new Hono()
       // The dashboard's links are relative.
-      if (url.pathname === basePath)
-        return new Response(null, { status: 308, headers: { Location: `${basePath}/` } });
-      if (!url.pathname.startsWith(`${basePath}/`))
-        return respond(
-          notFound(`no route ${quote(url.pathname)}; Portledger is under ${basePath}`),
-        );
-      url.pathname = url.pathname.slice(basePath.length);
-      return app.fetch(new Request(url, request), ...rest);
-    },
-  };
+      .all(basePath, (c) => c.redirect(`${basePath}/`, 308))
+      .mount(basePath, app.fetch)
+      .notFound(({ req }) =>
+        respond(notFound(`no route ${quote(req.path)}; Portledger is under ${basePath}`)),
+      )
+  );
 }

@@ -1,6 +1,5 @@
 import type { Context } from "hono";
 import { auth as basicCredentials } from "hono/utils/basic-auth";
-import { base64url } from "jose";
 import { StatusError } from "../../core/errors";
 import { quote } from "../../core/text";
 import type { Role } from "../../core/values";
@@ -60,18 +59,7 @@ export async function authorize(
 function presentedToken(request: Request, basic: boolean): string {
   const token =
     /^Bearer +(.+)$/i.exec(request.headers.get("Authorization") ?? "")?.[1] ??
-    (basic ? basicCredentials(request)?.password : undefined) ??
-    offeredToken(request);
+    (basic ? basicCredentials(request)?.password : undefined);
   if (token) return token;
   throw new StatusError("Unauthorized", "send a token: Authorization: Bearer TOKEN");
-}
-
-/** How older clients open a watch. Traces keep this header, so newer ones offer a ticket. */
-function offeredToken({ headers }: Request): string | undefined {
-  const offered = /\bbearer\.([\w-]+)/.exec(headers.get("Sec-WebSocket-Protocol") ?? "")?.[1];
-  try {
-    return offered && new TextDecoder().decode(base64url.decode(offered));
-  } catch {
-    return undefined;
-  }
 }

@@ -14,6 +14,11 @@ import { portClaimSchema } from "../../manifest/kubernetes/port-claim";
 import { parseDocuments } from "../../manifest/parse/documents";
 import { readText } from "../../manifest/parse/text";
 
+/** workerd has `from`, though its types do not. */
+const Streams = ReadableStream as unknown as {
+  from(chunks: AsyncIterable<unknown>): ReadableStream;
+};
+
 export interface BodyReader<Body> {
   schema: z.ZodType;
   optional?: boolean;
@@ -100,7 +105,7 @@ async function readBytes(c: Context, most: number): Promise<Uint8Array> {
   const declared = Number(raw.headers.get("Content-Length"));
   // The limiter would keep the stream to itself when it gives up.
   const chunks = declared ? undefined : raw.body?.values();
-  if (chunks) c.req.raw = new Request(raw, { body: Object(ReadableStream).from(chunks) });
+  if (chunks) c.req.raw = new Request(raw, { body: Streams.from(chunks) });
   const onError = async (): Promise<never> => {
     if (declared <= DRAINED_BYTES) await drain(chunks ?? raw.body ?? []);
     throw tooLarge(

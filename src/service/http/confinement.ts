@@ -2,7 +2,7 @@
 
 import { StatusError } from "../../core/errors";
 import type { Page } from "../../core/page";
-import type { Submission } from "../../core/pod/submission";
+import type { Submission } from "../../core/pod/schema";
 import { describeTemplate, type PodTemplate } from "../../core/pod/template";
 import { toSubmissions } from "../../manifest/submissions";
 import type { Identity } from "./tokens";

@@ -111,8 +111,9 @@ export function paged<After, Shape extends z.ZodRawShape>(
   });
   const limit = option.whole(0, Number.MAX_SAFE_INTEGER);
   return z.strictObject({ ...filters, limit, continue: after.optional() }).transform((query) => {
-    const { continue: after, limit, ...rest } = Object(query);
-    return { ...rest, after, limit: Math.min(limit || LIMITS.pageItems, LIMITS.pageItems) };
+    const { continue: after, limit, ...rest } = query as { continue?: After; limit?: number };
+    const page = { after, limit: Math.min(limit || LIMITS.pageItems, LIMITS.pageItems) };
+    return { ...(rest as z.output<z.ZodObject<Shape>>), ...page };
   });
 }
 

@@ -8,6 +8,7 @@ import { requireMayUse } from "../../core/pod/origin";
 import { quote } from "../../core/text";
 import { statusSchema } from "../../core/values";
 import type { Remote } from "../../placement/fleet";
+import type { PartsOf, RouteName } from "../../protocol/routes";
 import type { Env } from "../env";
 import type { LedgerReads } from "../ledger/reads";
 import type { LedgerWrites } from "../ledger/writes";
@@ -28,10 +29,6 @@ type Answers = Record<number, readonly [description: string, schema?: z.ZodType]
 type Reply<A extends Answers> =
   | Response
   | { [Code in keyof A]: readonly [Code, z.output<NonNullable<A[Code & number][1]>>] }[keyof A];
-
-type PartsOf<Path> = Path extends `${string}{${infer Part}}${infer Rest}`
-  ? Part | PartsOf<Rest>
-  : never;
 
 interface Definition<Params, Query, Body, A extends Answers> extends Access {
   summary: string;
@@ -66,7 +63,7 @@ export type Route = (app: App) => void;
 const NO_OPTIONS = z.strictObject({});
 
 /** `name` is such as `GET /v1/nodes/{node}`. */
-export function route<Name extends string, Query, Body, const A extends Answers>(
+export function route<Name extends RouteName, Query, Body, const A extends Answers>(
   name: Name,
   definition: Definition<Record<PartsOf<Name>, string>, Query, Body, A>,
 ): Route {
@@ -97,7 +94,7 @@ export function route<Name extends string, Query, Body, const A extends Answers>
       writes: (node) => writesOf(env, { ...identity, node }),
     };
     const reply = await withBudget(() => handle(call));
-    return reply instanceof Response ? reply : c.json(Object(reply[1]), reply[0] as 200);
+    return reply instanceof Response ? reply : c.json(reply[1] as object, reply[0] as 200);
   };
   return (app) => {
     app.openAPIRegistry.registerPath(describe(method, path, pathSchema, definition));

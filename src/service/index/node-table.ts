@@ -1,5 +1,5 @@
 import type { Details, Publication, Summary } from "../../core/fleet/summary";
-import type { NodeRecord } from "../../core/ledger/state";
+import type { NodeRecord } from "../../core/ledger/schema";
 import { LIMITS } from "../../core/limits";
 import { type Page, type PageQuery, takePage } from "../../core/page";
 import type { HeldPort } from "../../core/values";

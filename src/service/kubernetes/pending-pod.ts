@@ -1,17 +1,16 @@
-import * as z from "zod";
-import type { Submission } from "../../core/pod/submission";
+import type { Submission } from "../../core/pod/schema";
 import { ownerOf } from "../../core/pod/template";
-import { claimsOfExisting, type ExistingPod } from "../../manifest/kubernetes/existing-pod";
+import {
+  claimsOfExisting,
+  controllerOf,
+  type ExistingPod,
+} from "../../manifest/kubernetes/existing-pod";
 import type { PendingPod } from "../directory/tables";
-
-const ownersSchema = z.array(
-  z.looseObject({ kind: z.string(), name: z.string(), controller: z.boolean().nullish() }),
-);
 
 export function toPendingPod(pod: ExistingPod, fallbackUid: string, mayPick = false): PendingPod {
   const { claims, implied, picks } = claimsOfExisting(pod);
-  const { name, namespace, uid, ownerReferences, generateName } = pod.metadata;
-  const controller = ownersSchema.safeParse(ownerReferences).data?.find((each) => each.controller);
+  const { name, namespace, uid, generateName } = pod.metadata;
+  const controller = controllerOf(pod);
   return {
     namespace: namespace || "default",
     name,

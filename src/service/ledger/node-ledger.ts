@@ -6,7 +6,7 @@ import type { Preconditions } from "../../core/ledger/pod-commands";
 import type { Ledger } from "../../core/ledger/state";
 import { nextTimer } from "../../core/ledger/timers";
 import type { NodeSettings } from "../../core/node";
-import type { Submission } from "../../core/pod/submission";
+import type { Submission } from "../../core/pod/schema";
 import { TIMINGS } from "../../core/timings";
 import { shardOf } from "../../placement/shards";
 import { CLOCK, runOf } from "../env";
@@ -102,7 +102,9 @@ export class NodeLedger extends StoredObject implements Pick<LedgerStub, Written
     return answer(header, async () => {
       if (!force) await this.#open(header);
       const lost = force ? await this.#findIfLost(header.caller.node) : undefined;
-      return this.#write(header, (writes) => writes.deleteNode(expected, force, lost));
+      const view = await this.#write(header, (writes) => writes.deleteNode(expected, force, lost));
+      if (lost) await this.#publisher.publish().catch(() => {});
+      return view;
     });
   }
 

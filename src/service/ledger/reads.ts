@@ -6,7 +6,6 @@ import {
   type KnownEndpoint,
   narrowed,
 } from "../../core/fleet/endpoints";
-import type { Absence } from "../../core/fleet/outage";
 import type { RefusalQuery } from "../../core/fleet/refusals";
 import { type Publication, summarize } from "../../core/fleet/summary";
 import { noteLostToken, whyHeldBack, whyKubeletWaits } from "../../core/ledger/behind";
@@ -14,7 +13,7 @@ import { isInManifest } from "../../core/ledger/bisect-manifest";
 import type { PodRow } from "../../core/ledger/draft";
 import { noteFetch } from "../../core/ledger/fetched";
 import { predecessorsOf } from "../../core/ledger/grant";
-import { absenceOf } from "../../core/ledger/health";
+import { type Absence, absenceOf } from "../../core/ledger/health";
 import {
   findPorts,
   firstUnseen,
@@ -27,7 +26,8 @@ import { assumeSettings } from "../../core/ledger/node-commands";
 import { type NodeStatus, nodeStatusOf } from "../../core/ledger/node-status";
 import { findPod, type Target } from "../../core/ledger/pod-commands";
 import type { NodePart } from "../../core/ledger/restore";
-import { livePods, type NodeRecord, versionsOf } from "../../core/ledger/state";
+import type { NodeRecord } from "../../core/ledger/schema";
+import { livePods, versionsOf } from "../../core/ledger/state";
 import { LIMITS } from "../../core/limits";
 import type { NodeSettings } from "../../core/node";
 import { mapPage, type Page, type PageQuery } from "../../core/page";

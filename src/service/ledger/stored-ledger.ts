@@ -3,15 +3,11 @@ import type { BindingRef } from "../../core/ledger/binding";
 import { decide } from "../../core/ledger/decide";
 import type { Change, CommandContext, Draft, PodRow, Release } from "../../core/ledger/draft";
 import { afterAbsence, type Run } from "../../core/ledger/resume";
-import {
-  buildLedger,
-  type Ledger,
-  type LedgerState,
-  type NodeRecord,
-} from "../../core/ledger/state";
+import type { NodeRecord } from "../../core/ledger/schema";
+import { buildLedger, type Ledger, type LedgerState } from "../../core/ledger/state";
 import { nextTimer, runTimers } from "../../core/ledger/timers";
 import type { Page, PageQuery } from "../../core/page";
-import type { PodRecord } from "../../core/pod/record";
+import type { PodRecord } from "../../core/pod/schema";
 import type { Releases } from "../../core/ports/releases";
 import type { LedgerEvent, Role } from "../../core/values";
 import type { Clock } from "../../placement/fleet";

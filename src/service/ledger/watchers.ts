@@ -138,8 +138,8 @@ function isOpen(socket: WebSocket): boolean {
 }
 
 /** workerd has `bufferedAmount`, though its types do not. */
-function isStalled(socket: WebSocket): boolean {
-  return Object(socket).bufferedAmount > LIMITS.watchBacklogBytes;
+function isStalled({ bufferedAmount = 0 }: WebSocket & { bufferedAmount?: number }): boolean {
+  return bufferedAmount > LIMITS.watchBacklogBytes;
 }
 
 export function requireGapless(since: number, horizon: number, revision: number): void {

@@ -35,8 +35,7 @@ import { type NodePart, type Restored, restore } from "../../core/ledger/restore
 import type { NodeSettings } from "../../core/node";
 import { without } from "../../core/pick-fields";
 import { requireMayChange, requireMayUse } from "../../core/pod/origin";
-import type { Attempt, PodRecord, StatusUpdate } from "../../core/pod/record";
-import type { Submission } from "../../core/pod/submission";
+import type { Attempt, PodRecord, StatusUpdate, Submission } from "../../core/pod/schema";
 import type { Result } from "../../core/values";
 import { readPatchedNode } from "../../manifest/kubernetes/node";
 import type { Receipt } from "../../protocol/schemas";

@@ -5,7 +5,7 @@ import { whileUnderWay } from "./liveness";
 import { type Answer, type Header, type MethodTable, RPC_VERSION } from "./message";
 
 export function versionSkew(what: string): StatusError {
-  const message = `${what} runs another release of Portledger, as it may for some minutes during an upgrade; nothing was changed, so try again`;
+  const message = `${what} runs another release of Portledger, as it may for some minutes during an upgrade; try again`;
   return withCause("ServiceUnavailable", "VersionSkew", message);
 }
 

@@ -3,16 +3,16 @@
 import { z } from "@hono/zod-openapi";
 import { groupBy } from "../../../core/collections";
 import { requireWithin, StatusError } from "../../../core/errors";
+import { type DirectoryEntry, directoryEntrySchema } from "../../../core/fleet/schema";
 import { LIMITS } from "../../../core/limits";
 import type { Page, PageQuery } from "../../../core/page";
 import type { PodName } from "../../../core/pod/record";
 import { readPatchedNode } from "../../../manifest/kubernetes/node";
-import { cursorOfEntry, type DirectoryEntry, type EntryCursor } from "../../../placement/entry";
+import { cursorOfEntry, type EntryCursor } from "../../../placement/entry";
 import { mergedPage, shardOfPod } from "../../../placement/shards";
-import { entrySchema, nodePartSchema, savedWorkloadSchema } from "../../../protocol/backup";
+import { nodePartSchema, type SavedWorkload, savedWorkloadSchema } from "../../../protocol/backup";
 import { toList } from "../../../protocol/render";
 import { type List, tokenRecordSchema } from "../../../protocol/schemas";
-import type { SavedWorkload } from "../../../workloads/workloads";
 import { completeIndex, namePage } from "../../repair";
 import { directoryOf, tokensOf, workloadsOf } from "../../rpc/stubs";
 import { parsed } from "../body";
@@ -130,7 +130,7 @@ export const backupRoutes = [
   route(`POST ${ENTRIES}`, {
     ...IMPORT,
     summary: "Import entries of the pod directory",
-    body: parsed(z.object({ entries: z.array(entrySchema) }), LIMITS.reviewBytes),
+    body: parsed(z.object({ entries: z.array(directoryEntrySchema) }), LIMITS.reviewBytes),
     async handle({ query: { overwrite = false, dryRun = false }, body, env }) {
       requireWithin("entries in one request", body.entries.length, LIMITS.podsPerRequest);
       let pods = 0;

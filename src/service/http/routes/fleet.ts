@@ -3,6 +3,7 @@ import { LIMITS } from "../../../core/limits";
 import { mapPage, type Page, type PageQuery } from "../../../core/page";
 import { abridge, plural } from "../../../core/text";
 import { ALL_SHARDS, mergedPage } from "../../../placement/shards";
+import { METRICS_TYPE } from "../../../protocol/prometheus";
 import { success, toList } from "../../../protocol/render";
 import { fleetPortListSchema, nodeListSchema, successSchema } from "../../../protocol/schemas";
 import type { Env } from "../../env";
@@ -77,7 +78,7 @@ export const fleetRoutes = [
       new Response(
         await renderMetrics((after) => nodePage(env, { after, limit: LIMITS.pageItems })),
         {
-          headers: { "Content-Type": "text/plain; version=0.0.4; charset=utf-8" },
+          headers: { "Content-Type": METRICS_TYPE },
         },
       ),
   }),

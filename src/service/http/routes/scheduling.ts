@@ -8,7 +8,7 @@ import { mapPage } from "../../../core/page";
 import { requireMayChange } from "../../../core/pod/origin";
 import { isFinished, keyOf, type PodName } from "../../../core/pod/record";
 import { toDecision } from "../../../core/pod/result";
-import type { Submission } from "../../../core/pod/submission";
+import type { Submission } from "../../../core/pod/schema";
 import type { PodTemplate } from "../../../core/pod/template";
 import { type Decision, decisionSchema, type Result, statusSchema } from "../../../core/values";
 import { bindingSchema } from "../../../manifest/kubernetes/binding";

@@ -6,7 +6,7 @@ import type { Document } from "../../../core/location";
 import { mapPage } from "../../../core/page";
 import { without } from "../../../core/pick-fields";
 import type { PodName } from "../../../core/pod/record";
-import type { Submission } from "../../../core/pod/submission";
+import type { Submission } from "../../../core/pod/schema";
 import { versionInName } from "../../../core/pod/template";
 import { orNothing } from "../../../manifest/kubernetes/annotated-ports";
 import {
