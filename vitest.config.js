@@ -13,6 +13,13 @@ Object.assign(process.env, {
 const LIBRARIES = ["@hono/zod-openapi", "hono", "jose", "zod"];
 const patience = { testTimeout: 60_000, hookTimeout: 60_000 };
 
+// Long runs are named *.slow.test.ts. `npm run test:slow` runs them, and only them.
+const slow = process.env.SLOW === "1";
+const filesIn = (folders, ...others) => ({
+  include: [`test/${folders}/*${slow ? ".slow" : ""}.test.ts`],
+  exclude: slow ? others : ["**/*.slow.test.ts", ...others],
+});
+
 const WORKER = "test/support/worker.ts";
 
 /** As one module, since each test file would fetch its hundreds of modules anew. */
@@ -49,7 +56,7 @@ export default defineConfig({
         ],
         test: {
           name: "workerd",
-          include: ["test/{manifest,service}/**/*.test.ts"],
+          ...filesIn("{manifest,service}"),
           // Bundled once, for the same reason.
           deps: { optimizer: { ssr: { enabled: true, include: LIBRARIES } } },
           setupFiles: ["test/support/pool.ts", "test/support/cloudflare-limits.ts"],
@@ -59,8 +66,7 @@ export default defineConfig({
       {
         test: {
           name: "node",
-          include: ["test/**/*.test.ts"],
-          exclude: ["test/{manifest,service,e2e}/**"],
+          ...filesIn("*", "test/{manifest,service,e2e}/**"),
           ...patience,
         },
       },

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the end-to-end tests with no way out of the machine. Needs root.
+# Runs the end-to-end tests with no way out of the machine, and then the slow tests. Needs root.
 #   run.sh [PART_OF_A_FILE_NAME...] [VITEST_OPTIONS...]
 set -euo pipefail
 cd "$(dirname "$0")/../.."
@@ -22,4 +22,5 @@ failed=()
 for file in $files; do
   unshare --net --mount sh -c 'ip link set lo up && exec npx vitest run "$@"' sh "$file" "${config[@]}" "$@" || failed+=("$file")
 done
+[ ${#filters[@]} != 0 ] || npm run test:slow || failed+=(test:slow)
 [ ${#failed[@]} = 0 ] || { echo "failed: ${failed[*]}" >&2; exit 1; }

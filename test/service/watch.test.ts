@@ -56,7 +56,7 @@ test("a token is not taken as a protocol, which traces keep, and a revoked token
   const headers = {
     "Sec-WebSocket-Protocol": `portledger, bearer.${btoa(token).replaceAll("=", "")}`,
   };
-  expect((await node.call("GET", "/watch", undefined, { token: null, headers })).status).toBe(401);
+  expect((await watch(node, "", { token: null, headers })).status).toBe(401);
   const watching = await watch(node, "", { token });
   await node.call("DELETE", "/tokens");
   await node.admit(pod("b"));

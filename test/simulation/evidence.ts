@@ -7,9 +7,9 @@ import { readManifests } from "../../src/manifest/read";
 import { readReport } from "../../src/manifest/report";
 import { toSubmissions } from "../../src/manifest/submissions";
 import { asListed, pod, portClaim, times } from "../support/pods";
+import { specOf } from "../support/workload-spec";
 import { Installation, NO_DATA } from "./installation";
 import { Network } from "./network";
-import { wishOf } from "./workloads";
 
 const TICK_MS = 5_000;
 /** The 90 seconds of silence, and the ticks that it takes for all to hear of it. */
@@ -131,21 +131,21 @@ class World {
     }
   }
 
-  #wish = ({ image, replicas }) =>
-    wishOf("Deployment", "web", [], image, {
+  #spec = ({ image, replicas }) =>
+    specOf("Deployment", "web", [], image, {
       replicas,
       strategy: { rollingUpdate: { maxSurge: 1, maxUnavailable: 0 } },
     });
 
   #noteIntent() {
-    const intent = { replicas: this.web.replicas, version: this.#wish(this.web).version.id };
+    const intent = { replicas: this.web.replicas, version: this.#spec(this.web).version.id };
     for (const each of this.intents.values()) each.push(intent);
   }
 
   applyWeb(change) {
     Object.assign(this.web, change);
     this.#noteIntent();
-    this.service.workloads.putWorkload(this.#wish(this.web));
+    this.service.workloads.putWorkload(this.#spec(this.web));
   }
 
   /** It sends back what is stored, which may be an older version than runs. */
@@ -156,7 +156,7 @@ class World {
     this.#noteIntent();
     const { image } = JSON.parse(known.versions[0].pod.manifest).spec.containers[0];
     this.service.workloads.putWorkload({
-      ...this.#wish({ image, replicas }),
+      ...this.#spec({ image, replicas }),
       resourceVersion: `${known.revision}`,
     });
   }

@@ -1,15 +1,11 @@
 // The production controller on maps, its users, and what it promises. The promises are counted here
 // from the nodes' own answers and records, with none of the controller's bookkeeping.
+
 import assert from "node:assert/strict";
-import { patienceOf, readPolicy } from "../../src/manifest/kubernetes/policy";
-import { parseDocuments } from "../../src/manifest/parse/documents";
-import { readManifests } from "../../src/manifest/read";
-import { toSubmissions } from "../../src/manifest/submissions";
 import { Controller } from "../../src/workloads/controller";
 import { NO_PROGRESS } from "../../src/workloads/record";
-import { toWorkloadSpec } from "../../src/workloads/spec";
 import { Workloads } from "../../src/workloads/workloads";
-import { workload } from "../support/pods";
+import { specOf } from "../support/workload-spec";
 import { copy } from "./memory-store";
 import { Lost } from "./network";
 
@@ -41,29 +37,6 @@ export class MemoryWorkloads {
   putNodeReplicas = (name, onNode) => this.#row(name).nodeReplicas.set(onNode.node, copy(onNode));
   removeNodeReplicas = (name, node) => this.#row(name).nodeReplicas.delete(node);
   remove = ({ name }) => this.rows.delete(name);
-}
-
-/** The image `bad` never gets ready. */
-export function wishOf(kind, name, ports, image, spec) {
-  const tolerations = [
-    {
-      key: "node.kubernetes.io/unreachable",
-      operator: "Exists",
-      effect: "NoExecute",
-      tolerationSeconds: 20,
-    },
-  ];
-  const document = workload(kind, name, ports, spec, {
-    tolerations,
-    terminationGracePeriodSeconds: 1,
-  });
-  document.spec.template.spec.containers[0].image = image;
-  const [read] = readManifests([{ documents: parseDocuments(JSON.stringify(document)) }]).templates;
-  const [pod] = toSubmissions([{ ...read, replicas: 1 }]);
-  return toWorkloadSpec(read, pod, document, {
-    policy: readPolicy(read, document.spec),
-    patienceMs: patienceOf(read),
-  });
 }
 
 export class Keeper {
@@ -111,7 +84,7 @@ export class Keeper {
   change(image = this.net.oneOf(["v1", "v2", "v3", "bad"]), count = undefined) {
     const { net } = this;
     if (image !== "last" && net.chance(0.3))
-      return this.workloads.putWorkload(wishOf("DaemonSet", "daemon", [99], image, {}));
+      return this.workloads.putWorkload(specOf("DaemonSet", "daemon", [99], image, {}));
     const [maxSurge, maxUnavailable] = net.oneOf([
       [1, 0],
       [0, 1],
@@ -119,16 +92,16 @@ export class Keeper {
       [2, 0],
     ]);
     const replicas = count ?? (net.chance(0.3) || !this.#web ? net.below(5) : this.#web.replicas);
-    const wish = wishOf("Deployment", "web", [], image, {
+    const wanted = specOf("Deployment", "web", [], image, {
       replicas,
       strategy: { rollingUpdate: { maxSurge, maxUnavailable } },
     });
-    this.workloads.putWorkload(wish);
+    this.workloads.putWorkload(wanted);
     this.#web = {
       replicas,
       most: replicas + maxSurge,
       least: replicas - maxUnavailable,
-      version: wish.version.id,
+      version: wanted.version.id,
     };
     for (const each of this.#open) each.most = Math.max(each.most, this.#web.most);
   }
@@ -141,7 +114,7 @@ export class Keeper {
     });
     for (const node of this.service.nodes) node.run(({ writes }) => writes.patchNode(patch));
     this.change("last");
-    this.workloads.putWorkload(wishOf("DaemonSet", "daemon", [99], "last", {}));
+    this.workloads.putWorkload(specOf("DaemonSet", "daemon", [99], "last", {}));
   }
 
   /** Another count of the same version, since a rollout would hide a scaling that did nothing. */
