@@ -75,7 +75,11 @@ export class Client {
   }
 
   /** Sent again only where that cannot add a pod or undo someone's later change. */
-  admit(node: string, body: Manifest, options: Options<AdmitOptions> = {}): Promise<Decision> {
+  admit(
+    node: string,
+    body: Manifest,
+    options: Options<AdmitOptions & { assumeListeners?: boolean }> = {},
+  ): Promise<Decision> {
     return this.transport.send(`POST ${NODE}/pods`, { node }, options, body);
   }
 
@@ -120,7 +124,7 @@ export class Client {
   /** Undefined if an attempt that went unanswered has already deleted it. */
   async deletePod(
     pod: PodVersion,
-    options: Options<{ force?: boolean }> = {},
+    options: Options<{ force?: boolean; resourceVersion?: string }> = {},
   ): Promise<StoredPod | undefined> {
     try {
       return await this.transport.send(`DELETE ${podRoute(pod)}`, partsOf(pod), {

@@ -1,9 +1,9 @@
 import * as z from "zod";
 import { requireWithin } from "../core/errors";
-import { isObject } from "../core/json";
+import { at, isObject } from "../core/json";
 import type { Report } from "../core/ledger/report";
 import { LIMITS } from "../core/limits";
-import type { Location } from "../core/location";
+import { type Document, Location } from "../core/location";
 import type { Listener } from "../core/pod/holder";
 import type { ObservedPod } from "../core/pod/observed";
 import { FILE_SOURCE, URL_SOURCE } from "../core/pod/origin";
@@ -116,6 +116,15 @@ export function readReport(value: unknown, where: Location): Report {
       message: message.slice(0, LONGEST_WARNING),
     })),
   };
+}
+
+/** Those that a List brings along, from a caller who has just looked at the host. */
+export function readListeners([first]: readonly Document[]): Listener[] {
+  const written = at(first?.value, "listeners");
+  const where = (first ? new Location(first) : Location.of({})).at("listeners");
+  if (!Array.isArray(written)) throw where.invalid("must be a list, since assumeListeners is set");
+  requireWithin("listeners in one request", written.length, LIMITS.listenersPerNode);
+  return where.parse(z.array(listenerSchema), written).map(toListener);
 }
 
 function toListener(said: z.output<typeof listenerSchema>): Listener {

@@ -4,6 +4,7 @@ import { z } from "@hono/zod-openapi";
 import { badRequest } from "../../core/errors";
 import type { AdmitOptions } from "../../core/ledger/intent";
 import type { Document } from "../../core/location";
+import type { Listener } from "../../core/pod/holder";
 import { DEFAULT_SOURCE } from "../../core/pod/origin";
 import { keyOf, type PodName } from "../../core/pod/record";
 import { toDecision } from "../../core/pod/result";
@@ -77,10 +78,11 @@ export async function admitTo(
   node: string,
   manifests: Manifests,
   options: AdmitOptions,
+  listeners?: Listener[],
 ): Promise<[200 | 201 | 202 | 409, Decision]> {
   const pods = submittedBy(call.identity, manifests.templates);
   const settings = manifests.nodes.find(({ name }) => name === node);
-  const admitted = await call.writes(node).admit(pods, options, settings);
+  const admitted = await call.writes(node).admit(pods, options, { settings, listeners });
   return answerTo(call, admitted, warningsOf(manifests));
 }
 

@@ -1,5 +1,6 @@
 import { own } from "../../core/json";
 import { admit } from "../../core/ledger/admit";
+import { assumingListeners } from "../../core/ledger/assumed-listeners";
 import { warningsOfHold } from "../../core/ledger/behind";
 import {
   type BindingRef,
@@ -34,6 +35,7 @@ import { forgetReporter, type Report, report } from "../../core/ledger/report";
 import { type NodePart, type Restored, restore } from "../../core/ledger/restore";
 import type { NodeSettings } from "../../core/node";
 import { without } from "../../core/pick-fields";
+import type { Listener } from "../../core/pod/holder";
 import { requireMayChange, requireMayUse } from "../../core/pod/origin";
 import type { Attempt, PodRecord, StatusUpdate, Submission } from "../../core/pod/schema";
 import type { Result } from "../../core/values";
@@ -54,6 +56,13 @@ export interface Admitted {
   repeats: number;
 }
 
+/** What a request is judged on, in place of what the ledger has. */
+export interface Assumed {
+  /** Only in a dry run. */
+  settings?: NodeSettings;
+  listeners?: Listener[];
+}
+
 export type PutOptions = AdmitOptions & Preconditions & { create?: boolean };
 
 /** The requests that may change a ledger. Each decides in one synchronous step. */
@@ -65,11 +74,14 @@ export class LedgerWrites {
     stored.openFor(caller);
   }
 
-  /** A dry run may be judged on other `settings` than the node has. */
-  admit(pods: Submission[], options: AdmitOptions, settings?: NodeSettings): Admitted {
+  admit(
+    pods: Submission[],
+    options: AdmitOptions,
+    { settings, listeners }: Assumed = {},
+  ): Admitted {
     const { answer, changed, events } = this.stored.run((draft) => {
       if (settings && options.dryRun) assumeSettings(draft, settings);
-      return admit(draft, pods, options);
+      return assumingListeners(draft, listeners, () => admit(draft, pods, options));
     }, options.dryRun);
     const repeats = events.reduce((most, { count }) => Math.max(most, count), 0);
     const warnings = answer.length === 0 ? warningsOfHold(this.stored.ledger) : [];

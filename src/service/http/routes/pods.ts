@@ -4,6 +4,7 @@ import { mapPage } from "../../../core/page";
 import { decisionSchema, statusSchema } from "../../../core/values";
 import { preconditionsOf } from "../../../manifest/kubernetes/pod";
 import { readStatus, statusWriteSchema } from "../../../manifest/kubernetes/status";
+import { readListeners } from "../../../manifest/report";
 import { renderPod, toList } from "../../../protocol/render";
 import { podListSchema, storedPodSchema } from "../../../protocol/schemas";
 import {
@@ -31,16 +32,23 @@ export const THE_POD = { 200: ["The pod", storedPodSchema] } as const;
 
 const { source, ttlSeconds, onReject, adopt } = admitOptions;
 
+const assumeListeners = option.flag.describe(
+  "Judge against the `listeners` of the List in the body, in place of the reported ones",
+);
+
 export const podRoutes = [
   route(`POST ${PODS}`, {
     summary: "Admit pods to a node",
     grows: true,
     roles: [...CLAIMERS, "kubernetes"],
-    query: z.strictObject(admitOptions).superRefine(goTogether),
+    query: z.strictObject({ ...admitOptions, assumeListeners }).superRefine(goTogether),
     uses: (_, query) => ["source", query.source],
     body: MANIFESTS,
     answers: DECISIONS,
-    handle: (call) => admitTo(call, call.params.node, readBodyOf(call), call.query),
+    handle(call) {
+      const listeners = call.query.assumeListeners ? readListeners(call.body) : undefined;
+      return admitTo(call, call.params.node, readBodyOf(call), call.query, listeners);
+    },
   }),
 
   route(`GET ${PODS}`, {
