@@ -2,8 +2,9 @@
 import { CommanderError } from "commander";
 import { adviceFor } from "./cli/advice";
 import { Subcommand } from "./cli/arguments";
+import { addCheckCommand } from "./cli/commands/check";
 import { addFleetCommands } from "./cli/commands/fleet";
-import { addPortCommands } from "./cli/commands/ports";
+import { addCheckoutCommands, addClaimCommands } from "./cli/commands/ports";
 import { addServiceCommands } from "./cli/commands/service";
 import { addWorkloadCommands } from "./cli/commands/workloads";
 import { ApiError } from "./client/errors";
@@ -20,10 +21,13 @@ const program = new Subcommand("portledger")
   .addHelpText("after", "\nExit codes: 0 fine, 1 refused, 2 bad input, no answer or a crash.")
   .exitOverride();
 
-addFleetCommands(program);
-addWorkloadCommands(program);
-addPortCommands(program);
-addServiceCommands(program);
+addCheckoutCommands(program.commandsGroup("Work on this machine:"));
+addClaimCommands(program.commandsGroup("Hand out ports:"));
+addCheckCommand(program.commandsGroup("Check files:"));
+addFleetCommands(program.commandsGroup("Operate a fleet:"));
+addWorkloadCommands(program.commandsGroup("Keep workloads up:"));
+addServiceCommands(program.commandsGroup("Run the service and its helpers:"));
+program.commandsGroup("Help:").helpCommand(true);
 
 let wantsJson = false;
 program.hook("preAction", (_, command) => {

@@ -7,7 +7,8 @@ import { digest } from "../core/digest";
 import { CONTAINER_ENGINE } from "../core/pod/origin";
 import { describeClaim } from "../core/ports/claim";
 import { compareText } from "../core/text";
-import { type Container, Engine, socketOf } from "../host/engine";
+import { type Container, Engine } from "../host/engine";
+import { socketOf } from "../host/engine-address";
 import { reasonOf, UsageError } from "../host/errors";
 import { namespaceOf, podNameOf, replicaName } from "../manifest/compose/names";
 import type { StaticPod } from "../protocol/static-pod";
@@ -42,7 +43,7 @@ export class ContainerReporter {
     const found: Container[] = [];
     for (const engine of this.engines) {
       try {
-        found.push(...(await engine.containers()));
+        found.push(...(await engine.containers()).filter(({ keepsPorts }) => keepsPorts));
       } catch (error) {
         return [
           {
@@ -102,7 +103,7 @@ function asPod(
   return {
     metadata: played ? { ...ledgerNameOf(played), uid: played.metadata.uid } : identity,
     spec: { containers: [{ name: first.name, ports }] },
-    status: all.some(({ running }) => running)
+    status: all.some(({ state }) => state === "running")
       ? { phase: "Running" }
       : {
           phase: "Pending",

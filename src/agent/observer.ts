@@ -5,7 +5,7 @@ import { LIMITS } from "../core/limits";
 import { keyOf } from "../core/pod/record";
 import type { Container } from "../host/engine";
 import { codeOf, reasonOf, systemError } from "../host/errors";
-import { withContainers } from "../host/listeners";
+import { toReported, withContainers } from "../host/listeners";
 import { SocketTable } from "../host/sockets";
 import { allocatableOf, hostAddress } from "./capacity";
 import { readKubelet, readKubeletConfig } from "./kubelet";
@@ -93,7 +93,7 @@ export class Observer {
     // If there are too many, those in the ephemeral range matter least.
     const listeners = (
       await attempt("HostUnreadable", "the host's sockets", async () =>
-        withContainers(await this.sockets.listeners(), containers),
+        withContainers(await this.sockets.listeners(), containers).map(toReported),
       )
     )?.sort(
       (a, b) =>

@@ -7,7 +7,7 @@ import { STANDARD_INPUT } from "../host/files/read";
 import { noteOn, readSources, type SourceFlags } from "../host/files/sources";
 import { paint, print, printable, printJson, tell } from "../host/terminal";
 import { readDump } from "../local/check/cluster-dump";
-import { listenersBeside } from "../local/check/host";
+import { onThisHost } from "../local/check/host";
 import { dnsLabel } from "../manifest/fields";
 import { readManifests } from "../manifest/read";
 import { describeLocation, type Finding, findingsOf } from "./findings";
@@ -58,10 +58,10 @@ async function judgeFiles(paths: string[], flags: CheckFlags): Promise<number> {
     unread,
   });
   const dump = await readDump(flags.cluster ?? []);
-  const host = flags.host ? await listenersBeside(manifests.templates, sources) : undefined;
+  const host = flags.host ? await onThisHost(manifests.templates, sources) : undefined;
   const described = new Set(manifests.nodes.map(({ name }) => name));
   const input = {
-    templates: [...dump.templates, ...manifests.templates],
+    templates: [...dump.templates, ...(host ?? manifests).templates],
     nodes: [...new Map(dump.nodes.map((node) => [node.name, node])).values()]
       .filter(({ name }) => !described.has(name))
       .concat(manifests.nodes),

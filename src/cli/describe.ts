@@ -17,7 +17,7 @@ import {
   toRows,
   yesOrNo,
 } from "./columns";
-import { parsePort, readPorts } from "./get";
+import { readPorts } from "./get";
 
 const LATEST_EVENTS = 15;
 
@@ -130,27 +130,13 @@ async function describeNode(client: Client, name: string, { output }: Flags): Pr
   printEvents("Events", name, await collect(client.events(name)));
 }
 
-export async function who(written: string, { node, output }: Flags): Promise<number> {
-  const client = connect();
-  const { port, protocol } = parsePort(written);
-  const items = await readPorts(client, { node, port, protocol });
-  if (output === "json") {
-    printJson({ apiVersion: "v1", kind: "PortList", metadata: {}, items });
-    return EXIT.fine;
-  }
-  if (items.length > 0) printTable(toRows(PORT_COLUMNS, items));
-  else printTable([[`Nobody holds port ${written} on ${node ?? "any node"}.`]]);
-  if (node) printEvents("History", node, await collect(client.events(node, { port })));
-  return EXIT.fine;
-}
-
 function printFields(fields: Record<string, string | undefined>): void {
   printTable(
     Object.entries(fields).flatMap(([title, value]) => (value ? [[`${title}:`, value]] : [])),
   );
 }
 
-function printEvents(title: string, node: string, events: readonly LedgerEvent[]): void {
+export function printEvents(title: string, node: string, events: readonly LedgerEvent[]): void {
   const latest = events.slice(-LATEST_EVENTS).map((event) => ({ node, ...event }));
   printSection(title, EVENT_COLUMNS, latest);
 }

@@ -73,7 +73,6 @@ export async function takeLease<Name extends string>(
   if (typeof ttlSeconds !== "number") throw new TypeError("a lease needs ttlSeconds");
   if (wait && options.node === undefined)
     throw new TypeError("only a lease on a given node can wait");
-  const ttlMs = Math.min(ttlSeconds * 1000, LONGEST_TIMER_MS);
 
   let renewedAt = performance.now();
   const decision = await (options.node === undefined
@@ -105,7 +104,7 @@ export async function takeLease<Name extends string>(
       if (typeof wait === "function") wait(result);
       ports = await untilGranted(client, pod, signal);
     }
-    if (performance.now() - renewedAt > ttlMs * RENEW_AT) {
+    if (performance.now() - renewedAt > ttlSeconds * 1000 * RENEW_AT) {
       renewedAt = performance.now();
       await client.renew(pod, { signal });
     }
@@ -113,7 +112,7 @@ export async function takeLease<Name extends string>(
     await release({ signal: AbortSignal.timeout(CLEAN_UP_MS) }).catch(() => {});
     throw error;
   }
-  void keepRenewing(client, pod, ttlMs, renewedAt, over.signal).then((why) =>
+  void keepRenewing(client, pod, ttlSeconds, renewedAt, over.signal).then((why) =>
     over.abort(new Error(`could not renew the lease of ${pod.name}: ${why}`)),
   );
   return {
@@ -153,7 +152,7 @@ function claimOf({
 }
 
 /** Resolves once the queue has granted the claim; rejects when `signal` aborts. */
-export async function untilGranted(
+async function untilGranted(
   client: Client,
   pod: PodVersion,
   signal?: AbortSignal,
@@ -168,13 +167,14 @@ export async function untilGranted(
 }
 
 /** Renews until `over`, or until the lease is lost or about to be. Returns why it has stopped. */
-async function keepRenewing(
+export async function keepRenewing(
   client: Client,
   pod: PodVersion,
-  ttlMs: number,
+  ttlSeconds: number,
   since: number,
   over: AbortSignal,
 ): Promise<string> {
+  const ttlMs = Math.min(ttlSeconds * 1000, LONGEST_TIMER_MS);
   let renewedAt = since;
   let failure = "no answer in time";
   for (;;) {

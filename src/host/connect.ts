@@ -21,7 +21,7 @@ export function connection(): Pick<ClientOptions, "url" | "token" | "fetch"> {
       `several services are running; using ${url} (set PORTLEDGER_URL to choose)`,
     );
   const token =
-    PORTLEDGER_TOKEN ||
+    (!given && local?.release ? undefined : PORTLEDGER_TOKEN) ||
     (local?.tokenFile ? readFileSync(local.tokenFile, "utf8") : local && PORTLEDGER_ADMIN_TOKEN);
   if (!token) throw new UsageError(`set PORTLEDGER_TOKEN to a token for ${url}`);
   return {

@@ -12,15 +12,17 @@ import { canonicalAddress, protocol } from "../manifest/fields";
 export interface Container {
   id: string;
   name: string;
-  /** If not, the engine will start it again. */
-  running: boolean;
+  /** The engine's socket. */
+  engine: string;
+  state: string;
+  /** It has its ports, or will want them back. */
+  keepsPorts: boolean;
   ports: Claim[];
   compose?: { project: string; service: string; number: number; folder?: string };
   /** The Podman pod that it belongs to, whose containers all list its ports. */
   pod?: string;
 }
 
-const TIMEOUT_MS = 10_000;
 /** `docker update` changes a restart policy without a sign in the list. */
 const DETAILS_MS = 30_000;
 
@@ -50,15 +52,23 @@ const podsSchema = z.array(
   z.object({ Name: z.string(), Containers: z.array(z.object({ Id: z.string() })).nullish() }),
 );
 
+const volumesSchema = z.object({
+  Volumes: z
+    .array(z.object({ Name: z.string(), Labels: z.record(z.string(), z.string()).nullish() }))
+    .nullish(),
+});
+
 type Listed = z.output<typeof listSchema>[number];
 type Details = z.output<typeof detailsSchema>;
 
 export class Engine {
   private known = new Map<string, { details: Details; at: number }>();
 
-  constructor(readonly socket: string) {}
+  constructor(
+    readonly socket: string,
+    private readonly timeoutMs = 10_000,
+  ) {}
 
-  /** Those that have their ports, or will want them back. */
   async containers(): Promise<Container[]> {
     const [listed = [], podman] = await this.ask("/containers/json?all=1", listSchema, false);
     const [pods = []] = podman ? await this.ask("/v4.0.0/libpod/pods/json", podsSchema, false) : [];
@@ -89,49 +99,64 @@ export class Engine {
       }
       if (!entry) return [];
       known.set(key, entry);
-      return keepsPorts(each.State, entry.details, podman)
-        ? [{ ...describe(each, entry.details), pod: podOf.get(each.Id) }]
-        : [];
+      const keeps = keepsPorts(each.State, entry.details, podman);
+      const more = { engine: this.socket, keepsPorts: keeps, pod: podOf.get(each.Id) };
+      return [{ ...describe(each, entry.details), ...more }];
     };
     const containers = await pMap(listed, read, { concurrency: 4 });
     this.known = known;
     return containers.flat();
   }
 
+  /** The names of a Compose project's volumes. */
+  async volumesOf(project: string): Promise<string[]> {
+    const [answer] = await this.ask("/volumes", volumesSchema, false);
+    return (answer?.Volumes ?? []).flatMap(({ Name, Labels }) =>
+      Labels?.["com.docker.compose.project"] === project ? Name : [],
+    );
+  }
+
   private async ask<T>(
     path: string,
     schema: z.ZodType<T>,
     mayBeGone: boolean,
-  ): Promise<[T | undefined, podman: boolean]> {
+  ): Promise<[T | undefined, podmanVersion?: string]> {
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
       get(
-        { socketPath: this.socket, path, agent: false, signal: AbortSignal.timeout(TIMEOUT_MS) },
+        {
+          socketPath: this.socket,
+          path,
+          agent: false,
+          signal: AbortSignal.timeout(this.timeoutMs),
+        },
         resolve,
       ).on("error", reject);
     });
     const body = await json(response).catch(() => undefined);
-    if (response.statusCode === 404 && mayBeGone) return [undefined, false];
+    if (response.statusCode === 404 && mayBeGone) return [undefined];
     if (response.statusCode !== 200) throw new Error(`it answered ${response.statusCode}`);
     const { data } = schema.safeParse(body);
     if (!data) throw new Error("its answer is not that of Docker or Podman");
-    return [data, "libpod-api-version" in response.headers];
+    return [data, response.headers["libpod-api-version"]?.toString()];
   }
 }
 
-/** To Docker, a container that is stopped despite `unless-stopped` was stopped by hand, and stays so. */
-function keepsPorts(state: string, { HostConfig }: Details, podman: boolean): boolean {
+/** A container that is stopped despite `unless-stopped` was stopped by hand. Only a Podman before 5.8 starts it again. */
+function keepsPorts(state: string, { HostConfig }: Details, podman: string | undefined): boolean {
+  const ignoresStops =
+    podman !== undefined && podman.localeCompare("5.8", "en", { numeric: true }) < 0;
   if (["running", "paused", "restarting", "stopping"].includes(state)) return true;
   const policy = HostConfig.RestartPolicy?.Name;
   return (
     (state === "exited" || state === "stopped") &&
-    (policy === "always" || (podman && policy === "unless-stopped"))
+    (policy === "always" || (ignoresStops && policy === "unless-stopped"))
   );
 }
 
 function describe(
   { Id, State, Names, Labels }: Listed,
   { HostConfig, NetworkSettings }: Details,
-): Container {
+): Omit<Container, "engine" | "keepsPorts"> {
   const label = (key: string): string | undefined => Labels?.[`com.docker.compose.${key}`];
   const [project, service] = [label("project"), label("service")];
   const bound = State === "running" || State === "paused" ? toClaims(NetworkSettings?.Ports) : [];
@@ -141,7 +166,7 @@ function describe(
     name:
       Names?.map((name) => name.replace(/^\//, "")).find((name) => !name.includes("/")) ??
       Id.slice(0, 12),
-    running: State === "running",
+    state: State,
     ports: bound.length > 0 ? bound : toClaims(HostConfig.PortBindings),
     // An image that Compose has built passes the first two labels on to any container.
     compose:
@@ -171,8 +196,4 @@ function toClaims(bindings: z.output<typeof bindingsSchema>): Claim[] {
         : [];
     }),
   );
-}
-
-export function socketOf(url: string): string | undefined {
-  return /^(?:unix:\/\/)?(\/.+)$/.exec(url)?.[1];
 }

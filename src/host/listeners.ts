@@ -1,83 +1,97 @@
 // This machine's open ports, under the names that their users know.
 
 import { existsSync } from "node:fs";
-import { homedir } from "node:os";
-import type { HostReport } from "../client/client";
 import type { Listener } from "../core/pod/holder";
 import { CONTAINER } from "../core/pod/origin";
 import { ANY_ADDRESS, isWildcard } from "../core/ports/claim";
+import type { Claim } from "../core/values";
 import { canonicalAddress, protocol } from "../manifest/fields";
-import { type Container, Engine, socketOf } from "./engine";
+import { type Container, Engine } from "./engine";
+import { localSockets } from "./engine-address";
 import { reasonOf } from "./errors";
 import { identityOf } from "./files/read";
-import { SocketTable } from "./sockets";
+import { type OpenSocket, SocketTable } from "./sockets";
 
-type Socket = NonNullable<HostReport["listeners"]>[number];
+export interface LocalListener extends Listener {
+  pid?: number;
+  container?: Container;
+}
+
+/** An engine that hangs must not hold up a command that has no business with it. */
+const PATIENCE_MS = 3_000;
+
+export interface Engines {
+  containers: Container[];
+  /** The sockets of those that have answered. */
+  read: Set<string>;
+  warnings: string[];
+}
 
 /** A container's socket belongs to a proxy, or is only a NAT rule. Either way it gets the container's name. */
 export function withContainers(
-  sockets: readonly Socket[],
+  sockets: readonly OpenSocket[],
   containers: readonly Container[],
-): Socket[] {
-  const keyOf = ({ protocol, hostIP, hostPort }: Socket): string => {
-    const address = canonicalAddress(hostIP) ?? hostIP;
-    return `${protocol} ${isWildcard(address) ? "*" : address} ${hostPort}`;
-  };
-  const published = containers.flatMap(({ name, pod, ports }) =>
-    ports.map(({ protocol, hostIP, hostPort }) => ({
-      protocol,
-      hostIP,
-      hostPort,
-      process: CONTAINER + (pod ?? name),
-    })),
-  );
-  const byKey = new Map(published.map((each) => [keyOf(each), each]));
-  return [...sockets.filter((each) => !byKey.has(keyOf(each))), ...byKey.values()];
-}
-
-/** Where the commands `docker` and `podman` would look. None if that is another machine. */
-function localEngines(): Engine[] {
-  const { DOCKER_HOST, CONTAINER_HOST, XDG_RUNTIME_DIR = `${homedir()}/.docker/run` } = process.env;
-  const named = [DOCKER_HOST, CONTAINER_HOST].flatMap((url) => url || []);
-  const usual = ["/var/run", XDG_RUNTIME_DIR].flatMap((folder) => [
-    `${folder}/docker.sock`,
-    `${folder}/podman/podman.sock`,
-  ]);
-  const sockets =
-    named.length > 0
-      ? named.flatMap((url) => socketOf(url) ?? [])
-      : usual.filter(existsSync).map(identityOf);
-  return Array.from(new Set(sockets), (socket) => new Engine(socket));
-}
-
-/** All but those of the containers that are `own`. */
-export async function localListeners(
-  isOwn: (container: Container) => boolean,
-): Promise<{ listeners: Listener[]; warnings: string[] }> {
-  const warnings: string[] = [];
-  const containers: Container[] = [];
-  for (const engine of localEngines()) {
-    await engine.containers().then(
-      (found) => containers.push(...found),
-      (error) =>
-        warnings.push(
-          `cannot read the containers at ${engine.socket}: ${reasonOf(error)}; their ports may go unnamed or unseen`,
-        ),
+): LocalListener[] {
+  const keyOf = ({ socket: { protocol, hostIP, hostPort } }: Listener): string =>
+    `${protocol} ${isWildcard(hostIP) ? "*" : hostIP} ${hostPort}`;
+  const published = containers
+    .filter(({ keepsPorts }) => keepsPorts)
+    .flatMap((container) =>
+      container.ports.map((socket) => ({
+        socket,
+        process: CONTAINER + (container.pod ?? container.name),
+        container,
+      })),
     );
-  }
-  const own = new Set(containers.filter(isOwn).map(({ name, pod }) => CONTAINER + (pod ?? name)));
-  const listeners = withContainers(await new SocketTable().listeners(), containers)
-    .filter(({ process }) => !own.has(`${process}`))
-    .map(({ protocol: written, hostIP, hostPort, process }) => ({
-      socket: {
-        protocol: protocol.parse(written),
-        hostIP: canonicalAddress(hostIP) ?? ANY_ADDRESS,
-        hostPort,
-        count: 1,
-      },
-      process,
-    }));
-  return { listeners, warnings };
+  const byKey = new Map(published.map((each) => [keyOf(each), each]));
+  const open = sockets.map(({ pid, process, ...socket }) => ({
+    socket: toClaim(socket),
+    pid,
+    process,
+  }));
+  return [...open.filter((each) => !byKey.has(keyOf(each))), ...byKey.values()];
+}
+
+function toClaim({ protocol: written, hostIP, hostPort }: OpenSocket): Claim {
+  return {
+    protocol: protocol.parse(written),
+    hostIP: canonicalAddress(hostIP) ?? ANY_ADDRESS,
+    hostPort,
+    count: 1,
+  };
+}
+
+export function toReported({
+  socket: { protocol, hostIP, hostPort },
+  process,
+}: Listener): OpenSocket {
+  return { protocol, hostIP, hostPort, process };
+}
+
+/** This machine's engines, and those at the sockets `more`. */
+export async function readEngines(more: readonly string[] = []): Promise<Engines> {
+  const engines: Engines = { containers: [], read: new Set(), warnings: [] };
+  const read = async (socket: string): Promise<void> => {
+    try {
+      engines.containers.push(...(await new Engine(socket, PATIENCE_MS).containers()));
+      engines.read.add(socket);
+    } catch (error) {
+      engines.warnings.push(
+        `cannot read the containers at ${socket}: ${reasonOf(error)}; their ports may go unnamed or unseen`,
+      );
+    }
+  };
+  await Promise.all([...new Set([...localSockets(), ...more])].map(read));
+  return engines;
+}
+
+/** Finding a socket's process is slow, so it is done only for those that are `named`. */
+export async function localListeners(
+  containers: readonly Container[],
+  named?: (socket: Claim) => boolean,
+): Promise<LocalListener[]> {
+  const sockets = await new SocketTable().listeners(named && ((each) => named(toClaim(each))));
+  return withContainers(sockets, containers);
 }
 
 /** Whether a project that was started in `other` belongs to another checkout, which still exists. */

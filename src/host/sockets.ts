@@ -1,13 +1,14 @@
-// The host's listening sockets, from the tables under /proc.
-import { createReadStream, readdirSync, readFileSync, readlinkSync } from "node:fs";
+// The host's listening sockets, from the tables under /proc, or from lsof where there are none.
+import { createReadStream, existsSync, readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { endianness } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import type { HostReport } from "../client";
-import { codeOf, ifPossible } from "./errors";
+import { codeOf, ifPossible, UsageError } from "./errors";
+import { outputOf } from "./processes";
 
-type Listener = NonNullable<HostReport["listeners"]>[number];
-type Socket = Listener & { inode: string };
+export type OpenSocket = NonNullable<HostReport["listeners"]>[number] & { pid?: number };
+type Socket = OpenSocket & { inode: string };
 
 const ROW =
   /^\s*\d+: ([\dA-F]{8}|[\dA-F]{32}):([\dA-F]{4}) [\dA-F]+:([\dA-F]{4}) ([\dA-F]{2})(?:\s+\S+){5}\s+(\d+)/;
@@ -28,25 +29,47 @@ export function parseSocket(row: string, protocol: "TCP" | "UDP"): Socket | unde
   return { protocol, hostIP, hostPort, inode };
 }
 
+/** It prints a field to a line, each after a letter. Without root it shows this user's sockets only. */
+function askLsof(): OpenSocket[] {
+  const printed = outputOf("lsof", "-nP", "-w", "-iTCP", "-iUDP", "-FpcftPnT");
+  if (printed === undefined)
+    throw new UsageError(
+      "cannot see this machine's sockets: it has no /proc, and lsof is not installed",
+    );
+  return printed.split(/^(?=p)/m).flatMap((ofProcess) => {
+    const [head = "", ...files] = ofProcess.split(/^(?=f)/m);
+    const owner = { pid: Number(/^p(\d+)/.exec(head)?.[1]), process: /^c(.*)/m.exec(head)?.[1] };
+    return files.flatMap((file) => {
+      const [, address, port] = /^n\[?([^[\]>\n]+?)(?:%\w+)?\]?:(\d+)$/m.exec(file) ?? [];
+      const protocol = /^PUDP$/m.test(file) ? "UDP" : "TCP";
+      if (!address || (protocol === "TCP" && !/^TST=LISTEN$/m.test(file))) return [];
+      const hostIP = address !== "*" ? address : /^tIPv6$/m.test(file) ? "::" : "0.0.0.0";
+      return { protocol, hostIP, hostPort: Number(port), ...owner };
+    });
+  });
+}
+
 export class SocketTable {
   /** By inode. Finding a process reads every process's descriptors, so it is done once a socket. */
-  private processes = new Map<string, string | undefined>();
+  private processes = new Map<string, Pick<OpenSocket, "pid" | "process"> | undefined>();
 
   constructor(private readonly proc = "/proc") {}
 
-  async listeners(): Promise<Listener[]> {
+  /** With the processes of those that are `named`. */
+  async listeners(named = (_: OpenSocket): boolean => true): Promise<OpenSocket[]> {
+    if (!existsSync(join(this.proc, "net"))) return askLsof();
     const sockets = new Map<string, Socket>();
     for (const table of ["tcp", "tcp6", "udp", "udp6"]) {
       for await (const socket of this.read(table))
         sockets.set(`${socket.protocol} ${socket.hostIP} ${socket.hostPort}`, socket);
     }
     const known = this.processes;
-    const inodes = Array.from(sockets.values(), ({ inode }) => inode);
+    const inodes = [...sockets.values()].filter(named).map(({ inode }) => inode);
     this.processes = new Map(inodes.map((inode) => [inode, known.get(inode)]));
     this.findProcesses(new Set(inodes.filter((inode) => !known.has(inode))));
     return Array.from(sockets.values(), ({ inode, ...socket }) => ({
       ...socket,
-      process: this.processes.get(inode),
+      ...this.processes.get(inode),
     }));
   }
 
@@ -76,10 +99,8 @@ export class SocketTable {
           /^socket:\[(\d+)/,
         )?.[1];
         if (!inode || !inodes.delete(inode)) continue;
-        this.processes.set(
-          inode,
-          ifPossible(() => readFileSync(join(folder, "comm"), "utf8").trim()),
-        );
+        const process = ifPossible(() => readFileSync(join(folder, "comm"), "utf8").trim());
+        this.processes.set(inode, { pid: Number(pid), process });
         if (inodes.size === 0) return;
       }
     }

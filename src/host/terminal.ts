@@ -66,3 +66,7 @@ export function say(output: string, answer: unknown, text: string): void {
   if (output === "json") printJson(answer ?? {});
   else print(printable(text));
 }
+
+export function shellQuote(text: string): string {
+  return /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
+}

@@ -7,7 +7,7 @@ export interface TiedProcess {
   child: ChildProcess;
   /** Signals the program and whatever it has started. */
   signal: (name: NodeJS.Signals) => void;
-  /** Its exit code, or 128 plus the signal that ended it. Nothing of it is left by then. */
+  /** Its exit code, or 128 plus the signal that ended it. What it has started may still run. */
   exited: Promise<number>;
 }
 
@@ -41,11 +41,12 @@ export function spawnTied(
     // The group may have ended already.
     ifPossible(() => child.pid && process.kill(-child.pid, name));
   };
-  const exited = once(child, "exit").then(([code, by]) => {
-    signal("SIGKILL");
-    return code ?? exitCodeOf(by);
-  });
-  return { child, signal, exited };
+  return { child, signal, exited: exitOf(child) };
+}
+
+export async function exitOf(child: ChildProcess): Promise<number> {
+  const [code, signal] = await once(child, "exit");
+  return code ?? exitCodeOf(signal);
 }
 
 export function exitCodeOf(signal: NodeJS.Signals): number {

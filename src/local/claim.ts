@@ -1,38 +1,29 @@
-import { untilGranted } from "../client/lease";
 import { holdsPorts, keyOf, podName } from "../core/pod/record";
 import { describeClaims, describeRange, portVariable, rangeOf } from "../core/ports/claim";
-import { connect } from "../host/connect";
 import { EXIT } from "../host/errors";
-import { interruption } from "../host/interruption";
-import { complain, print, printJson, printTable, tell } from "../host/terminal";
-import { exitCodeOf } from "../host/tied-process";
-import { type ClaimFlags, madeUpName, postClaim } from "./request";
+import { connectOrStart } from "../host/private-service";
+import { print, printJson, printTable, tell } from "../host/terminal";
+import { acquire } from "./acquire";
+import { isThisMachine, Machine } from "./machine";
+import { type ClaimFlags, madeUpName, parseRequest } from "./request";
 
 export async function claim(
   given: string | undefined,
   flags: ClaimFlags & { output: string },
 ): Promise<number> {
-  const client = connect();
-  const metadata = { name: given ?? madeUpName("claim") };
-  let posted = await postClaim(client, metadata, flags);
-  if (posted.pod && posted.result.state === "Waiting") {
-    const interrupted = interruption();
-    try {
-      await untilGranted(client, posted.pod, interrupted);
-    } catch (error) {
-      // Left in the queue, it would later take ports that nobody knows of.
-      await client
-        .deletePod(posted.pod)
-        .catch(() => complain("warning", `claim ${metadata.name} may still be queued`));
-      if (interrupted.aborted) return exitCodeOf(interrupted.reason);
-      throw error;
-    }
-    posted = await postClaim(client, metadata, flags);
-  }
-  const { decision, result, pod } = posted;
-  if (pod && flags.ttl && result.admitted) {
-    result.expiresAt = (await client.renew(pod, { ttlSeconds: flags.ttl })).status.expiresAt;
-  }
+  const ports = (flags.port ?? []).map((text) => parseRequest(text, flags.pool));
+  const manifest = {
+    kind: "PortClaim",
+    metadata: { name: given ?? madeUpName("claim") },
+    spec: { ports },
+  };
+  const { client } = await connectOrStart();
+  const machine = (await isThisMachine(client, flags.node))
+    ? new Machine(client, flags.node)
+    : undefined;
+  const acquired = await acquire(client, machine, flags, () => manifest);
+  if (typeof acquired === "number") return acquired;
+  const { decision, result } = acquired;
   if (flags.output === "json") printJson(decision);
   if (!result.admitted) return EXIT.refused;
   if (flags.output === "env")
@@ -65,7 +56,7 @@ interface ReleaseFlags {
 }
 
 export async function release(written: string, flags: ReleaseFlags): Promise<number> {
-  const client = connect();
+  const { client } = await connectOrStart();
   const name = { node: flags.node, ...podName(written, flags.namespace) };
   const { metadata, status } = await client.getPod(name);
   const { uid = metadata.uid } = flags;

@@ -1,15 +1,13 @@
 import { randomBytes } from "node:crypto";
-import type { Client, Decision, PodVersion, Result } from "../client";
 import type { PortRequest } from "../client/manifests";
 import { parseRange, widthOf } from "../core/ports/claim";
 import type { Protocol } from "../core/values";
 import { UsageError } from "../host/errors";
-import { complain, tell } from "../host/terminal";
 
 export interface ClaimFlags {
   node: string;
   namespace: string;
-  port: string[];
+  port?: string[];
   pool?: string;
   ttl?: number;
   wait?: boolean;
@@ -52,39 +50,4 @@ export function parseRequest(text: string, defaultPool: string | undefined): Por
 
 export function madeUpName(prefix: string): string {
   return `${prefix}-${randomBytes(6).toString("hex")}`;
-}
-
-export interface Posted {
-  decision: Decision;
-  result: Result;
-  /** Absent if it was refused. */
-  pod?: PodVersion;
-}
-
-export async function postClaim(
-  client: Client,
-  metadata: { name: string },
-  flags: ClaimFlags,
-): Promise<Posted> {
-  const { node, namespace } = flags;
-  const manifest = {
-    kind: "PortClaim",
-    metadata,
-    spec: { ports: flags.port.map((text) => parseRequest(text, flags.pool)) },
-  };
-  const decision = await client.admit(node, manifest, {
-    namespace,
-    ttlSeconds: flags.ttl,
-    onReject: flags.wait ? "wait" : "fail",
-  });
-  const [result] = decision.results;
-  if (!result) throw new Error("the service answered without a result");
-  if (result.state === "Refused") complain("refused", `${result.reason}: ${result.message}`);
-  if (result.state === "Waiting") tell(`waiting: ${result.message}`);
-  const { uid, name, state } = result;
-  return {
-    decision,
-    result,
-    pod: uid && state !== "Refused" ? { node, namespace, name, uid } : undefined,
-  };
 }

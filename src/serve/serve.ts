@@ -1,17 +1,20 @@
 import { mkdirSync, rmSync } from "node:fs";
 import type { AddressInfo, Server } from "node:net";
 import { resolve } from "node:path";
+import { Client } from "../client/client";
 import { sleep } from "../client/time";
 import { EXIT, UsageError } from "../host/errors";
 import { interruption } from "../host/interruption";
 import { listen, localAuthorityOf } from "../host/listen";
 import { announce } from "../host/local-service";
+import { thisRelease } from "../host/private-service";
 import { print } from "../host/terminal";
 import { exitCodeOf } from "../host/tied-process";
 import { checkTls, type TlsFiles } from "../host/tls";
 import { type ClusterFlags, type ClusterSettings, checkCluster } from "./cluster";
 import { COPIES_FOLDER, enterFolder, hideFromGit, OBJECTS_FOLDER } from "./data-folder";
 import { type ForwardedLog, forwardLog } from "./forward-log";
+import { endWhenIdle } from "./idle";
 import { lockWorkingDirectory } from "./lock";
 import { notReadyServer } from "./not-ready";
 import { adminToken, checkAlarmFiles, checkDescriptorLimit, checkGivenTokens } from "./preflight";
@@ -24,7 +27,10 @@ interface ServeOptions extends ClusterFlags, TlsFlags {
   port: number;
   host: string;
   data: string;
+  /** A command has started it, and it ends when idle. */
+  private?: boolean;
 }
+
 /** Open watches never finish by themselves, and whatever was acknowledged is stored. */
 const DRAIN_MS = 3_000;
 const JOIN_MS = 15_000;
@@ -81,13 +87,9 @@ export async function serve(options: ServeOptions): Promise<number> {
       },
       onReady(address) {
         const url = `${tls ? "https" : "http"}://${localAuthorityOf(address)}`;
-        withdraw = announce({
-          pid: process.pid,
-          startedAt: Date.now(),
-          url,
-          tokenFile: token.file,
-          authority: tls?.authority,
-        });
+        const release = options.private ? thisRelease() : undefined;
+        withdraw = announce({ url, tokenFile: token.file, authority: tls?.authority, release });
+        if (release) return endWhenIdle(new Client({ url, token: token.value }), withdraw);
         print(welcome(url, cluster?.bucket ?? folder, token.file, tls?.authority));
       },
     };

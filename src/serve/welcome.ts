@@ -1,6 +1,4 @@
-function shellQuote(text: string): string {
-  return /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
-}
+import { shellQuote } from "../host/terminal";
 
 function howToTrust(authority: string): string[] {
   return [

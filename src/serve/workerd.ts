@@ -87,6 +87,8 @@ export function startWorkerd({
     { PATH: process.env.PATH, ...env },
     removeAfter,
   );
+  // For its watchdog, whose pipe would keep this process alive.
+  void workerd.exited.then(() => workerd.signal("SIGKILL"));
   const [, stdout, stderr, control] = workerd.child.stdio as unknown as [
     null,
     Readable,

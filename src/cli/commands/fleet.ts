@@ -109,15 +109,6 @@ export function addFleetCommands(program: Subcommand): void {
     .examples("portledger label vm-1 zone=a tier-")
     .loads(async () => (await import("../../operations/change")).label);
 
-  program
-    .command("who")
-    .description("say who holds a port")
-    .argument("<port>", "such as 8080 or 53/udp")
-    .option("--node <name>", "on this node, with the port's history; by default on all")
-    .prints("text", "json")
-    .examples("portledger who 8080", "portledger who 53/udp --node vm-1")
-    .loads(async () => (await import("../describe")).who);
-
   for (const [name, description] of [
     ["cordon", "keep placement and binding away from nodes"],
     ["uncordon", "let placement and binding use nodes again"],

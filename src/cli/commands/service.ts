@@ -45,6 +45,7 @@ export function addServiceCommands(program: Subcommand): void {
       "after SIGTERM, serve on for this long with /readyz failing",
       seconds,
     )
+    .addOption(new Option("--private").hideHelp())
     .examples(
       "portledger serve --host 0.0.0.0 --tls-cert tls.crt --tls-key tls.key",
       "portledger serve --cluster s3://ledger/prod --peer-address 10.0.0.1:7000",

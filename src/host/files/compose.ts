@@ -61,7 +61,7 @@ export const environment: Variables = (name) => own(process.env, name);
 export const environmentOfOthers: Variables = (name) =>
   name === "COMPOSE_FILE" || name === "COMPOSE_PROJECT_NAME" ? undefined : environment(name);
 
-function envFilesOf(folder: string, { envFile }: ComposeFlags): string[] {
+export function envFilesOf(folder: string, { envFile }: ComposeFlags): string[] {
   const named = envFile ?? environment("COMPOSE_ENV_FILES")?.split(",").filter(Boolean) ?? [];
   const disabled = /^(1|t|true)$/i.test(environment("COMPOSE_DISABLE_ENV_FILE") ?? "");
   return named.length > 0
@@ -73,9 +73,15 @@ export function variablesOf(folder: string, flags: ComposeFlags, outer: Variable
   return under(outer, envFilesOf(folder, flags));
 }
 
-function under(outer: Variables, envFiles: readonly string[]): Variables {
+/** What the files set, each over the one before. A value that uses a variable takes `outer` first. */
+export function readEnvFiles(envFiles: readonly string[], outer: Variables): Map<string, string> {
   const values = new Map<string, string>();
   for (const file of envFiles) readEnvFile(readText(readBytes(file), file), file, outer, values);
+  return values;
+}
+
+export function under(outer: Variables, envFiles: readonly string[]): Variables {
+  const values = readEnvFiles(envFiles, outer);
   return (name) => outer(name) ?? values.get(name);
 }
 
@@ -132,4 +138,10 @@ export class ComposeFiles {
       },
     };
   }
+}
+
+/** The files that Compose would find from `folder`, which are those of the nearest project at or above it. */
+export function findFiles(folder: string, flags: ComposeFlags): string[] {
+  const files = filesIn(folder, flags);
+  return files.length > 0 || folder === dirname(folder) ? files : findFiles(dirname(folder), flags);
 }

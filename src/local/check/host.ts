@@ -1,19 +1,24 @@
 import { basename, resolve } from "node:path";
+import type { Listener } from "../../core/pod/holder";
 import type { PodTemplate } from "../../core/pod/template";
+import { meetsAny } from "../../core/ports/claim";
 import type { Container } from "../../host/engine";
-import { UsageError } from "../../host/errors";
 import type { Sources } from "../../host/files/sources";
-import { isElsewhere, localListeners } from "../../host/listeners";
-import { asComposeNames, namespaceOf } from "../../manifest/compose/names";
+import { isElsewhere, localListeners, readEngines } from "../../host/listeners";
+import { asComposeNames, namespaceOf, podNameOf } from "../../manifest/compose/names";
 
-/** This machine's open ports, but for those of the projects' own containers. */
-export async function listenersBeside(
+interface OnHost {
+  /** A service that runs on its port already counts as the oldest, and so keeps it. */
+  templates: PodTemplate[];
+  /** All but those of the projects' own containers. */
+  listeners: Listener[];
+  warnings: string[];
+}
+
+export async function onThisHost(
   templates: readonly PodTemplate[],
   sources: Sources["sources"],
-): ReturnType<typeof localListeners> {
-  if (process.platform !== "linux")
-    throw new UsageError("--host reads the sockets under /proc, and so needs Linux");
-
+): Promise<OnHost> {
   const names = new Set(
     templates.flatMap(({ replication, namespace }) => (replication === "compose" ? namespace : [])),
   );
@@ -29,5 +34,20 @@ export async function listenersBeside(
         (!forcedName && asComposeNames(basename(resolve(folder))) === compose.project);
       return named && !isElsewhere(compose.folder, folder);
     });
-  return localListeners(isOwn);
+  const { containers, warnings } = await readEngines();
+  const own = containers.filter((each) => each.keepsPorts && isOwn(each));
+  const runs = ({ name, namespace, demand }: PodTemplate): boolean =>
+    own.some(
+      ({ compose, ports }) =>
+        compose &&
+        podNameOf(compose.service, new Set()) === name &&
+        namespaceOf(compose.project) === namespace &&
+        meetsAny(ports, demand.claims),
+    );
+  const listeners = await localListeners(containers);
+  return {
+    templates: templates.map((each) => (runs(each) ? { ...each, createdAt: 0 } : each)),
+    listeners: listeners.filter(({ container }) => !container || !own.includes(container)),
+    warnings,
+  };
 }

@@ -4,7 +4,7 @@ const GLOBAL_WITH_VALUE =
   /^(-[fpHcl]|--(file|project-name|project-directory|workdir|profile|env-file|ansi|progress|parallel|host|context|log-level|tlscacert|tlscert|tlskey|node))$/;
 const UP_WITH_VALUE = /^(-t|--(scale|timeout|wait-timeout|pull|exit-code-from|attach|no-attach))$/;
 const RUN_WITH_VALUE =
-  /^(-[elpuvw]|--(cap-add|cap-drop|entrypoint|env|env-from-file|label|name|publish|pull|user|volume|workdir))$/;
+  /^(-[elpuvw]|--(cap-add|cap-drop|entrypoint|env|env-from-file|index|label|name|publish|pull|user|volume|workdir))$/;
 
 interface Flag {
   name: string;
@@ -13,12 +13,14 @@ interface Flag {
 
 export class CommandLine {
   readonly command: string | undefined;
-  /** What follows the command, as it was given. */
-  readonly rest: string[];
+  /** What follows the command, for Compose. */
+  readonly rest: string[] = [];
   /** The services that the command names. */
   readonly services: string[] = [];
   readonly node: string | undefined;
   readonly remap: boolean;
+  /** The values of `--publish`, for `run`. They are left out of `rest`. */
+  readonly publishes: string[] = [];
   private readonly globals: Flag[] = [];
   private readonly own: Flag[] = [];
 
@@ -26,14 +28,28 @@ export class CommandLine {
     const words = [...args];
     while (words[0]?.startsWith("-")) this.globals.push(...takeFlags(words, GLOBAL_WITH_VALUE));
     this.command = words.shift();
-    const isRun = this.command === "run";
-    this.rest = this.command === "up" ? words.filter((word) => word !== "--remap") : [...words];
+    const isRun = this.command === "run" || this.command === "exec";
     // All after the service of `run` is its command.
     while (words.length > 0 && !(isRun && this.services.length > 0)) {
-      if (words[0]?.startsWith("-"))
-        this.own.push(...takeFlags(words, isRun ? RUN_WITH_VALUE : UP_WITH_VALUE));
-      else this.services.push(words.shift() ?? "");
+      const before = [...words];
+      const flags = words[0]?.startsWith("-")
+        ? takeFlags(words, isRun ? RUN_WITH_VALUE : UP_WITH_VALUE)
+        : undefined;
+      if (!flags) this.services.push(words.shift() ?? "");
+      this.own.push(...(flags ?? []));
+      const last = flags?.at(-1);
+      if (this.command === "run" && last?.value && ["-p", "--publish"].includes(last.name)) {
+        this.publishes.push(last.value);
+        this.rest.push(...(flags ?? []).slice(0, -1).map(({ name }) => name));
+      } else if (last?.name !== "--remap")
+        this.rest.push(...before.slice(0, before.length - words.length));
     }
+    this.rest.push(...words);
+    if (this.command === "scale")
+      for (const [at, value] of this.services.entries()) {
+        this.own.push({ name: "--scale", value });
+        this.services[at] = value.replace(/=.*/, "");
+      }
     this.node = this.global("--node").at(-1);
     this.remap = this.has("--remap");
   }

@@ -1,13 +1,15 @@
-// Which host ports a project's services will ask for, and the override that tells Compose of them.
+// Which host ports a project's services will ask for.
 
 import { groupBy } from "../../core/collections";
 import { Location } from "../../core/location";
 import { DEFAULT_POOL } from "../../core/node";
 import { ANY_ADDRESS, describeRange, type PortRange, widthOf } from "../../core/ports/claim";
 import { PortIndex } from "../../core/ports/port-index";
+import { compareText } from "../../core/text";
 import type { Claim } from "../../core/values";
+import { podNameOf } from "../../manifest/compose/names";
 import { readPort } from "../../manifest/compose/ports";
-import type { Config, ConfigPort } from "./program";
+import type { Config, ConfigPort } from "./config";
 
 /** The entries of a service that must keep one number: a port or a run, on its protocols and addresses. */
 export interface Slot {
@@ -26,7 +28,9 @@ export interface Slot {
   kind: "fixed" | "range" | "host";
   /** Several containers share it, each taking one port. */
   replicas: number;
-  /** Set if it is picked: a pool's name, or a range. */
+  /** Set if it goes back to where it was moved before. */
+  movedTo?: number;
+  /** Set if it is to be picked: a pool's name, or a range. */
   pool?: string;
 }
 
@@ -36,8 +40,16 @@ export interface Service {
   name: string;
   podName: string;
   replicas: number;
-  ports: ConfigPort[];
   slots: Slot[];
+}
+
+export function servicesOf(config: Config, scales: ReadonlyMap<string, number>): Service[] {
+  const podNames = new Set<string>();
+  return Object.entries(config.services)
+    .sort(([a], [b]) => compareText(a, b))
+    .map(([name, written]) =>
+      toService(name, podNameOf(name, podNames), written, scales.get(name)),
+    );
 }
 
 export function toService(
@@ -94,7 +106,7 @@ export function toService(
       });
     }
   }
-  return { name, podName, replicas, ports, slots: replicas > 0 ? slots : [] };
+  return { name, podName, replicas, slots: replicas > 0 ? slots : [] };
 }
 
 function distinct(lanes: readonly Lane[]): Lane[] {
@@ -110,53 +122,62 @@ export function claimsOfSlot({ lanes, count, replicas, kind }: Slot, hostPort: n
   }));
 }
 
-export interface Circumstances {
-  remap: boolean;
-  isTaken(claims: readonly Claim[]): boolean;
-  /** The pool from which the ledger has picked it, while it holds it. */
-  held(slot: Slot): string | undefined;
-  /** Where it was on an earlier run. */
-  remembered(slot: Slot): number | undefined;
-  /** The pool of a pick that has to pass over ports which the ledger does not know to be taken. */
-  narrowed: ReadonlyMap<string, string>;
+export function rangeAt({ count, replicas }: Slot, first: number): PortRange {
+  return { first, last: first + count * replicas - 1 };
 }
 
-/** Sets the `pool` of each slot that is to be picked. */
-export function choosePools(
+export function isMovable({ kind, count, replicas }: Slot): boolean {
+  return kind !== "host" && (count === 1 || replicas === 1);
+}
+
+export interface Circumstances {
+  remap: boolean;
+  /** The ports in the file are the main checkout's: it takes them whenever it can, and a linked one never. */
+  checkout: "main" | "linked" | "other";
+  isTaken(claims: readonly Claim[]): boolean;
+  /** Where it has been moved to, while the stack is up. */
+  current(slot: Slot): number | undefined;
+  /** Where it was on an earlier run. */
+  remembered(slot: Slot): number | undefined;
+}
+
+/** Sets `movedTo` or `pool` of each slot that does not stay as it is written. */
+export function choosePorts(
   slots: readonly Slot[],
-  { remap, isTaken, held, remembered, narrowed }: Circumstances,
+  { remap, checkout, isTaken, current, remembered }: Circumstances,
 ): void {
   let own = new PortIndex<null>();
   const isFree = (slot: Slot, first: number): boolean => {
     const claims = claimsOfSlot(slot, first);
     return !isTaken(claims) && claims.every((claim) => own.conflicting(claim, 1).length === 0);
   };
-  for (const [serial, slot] of slots.entries()) {
-    const { kind, published, replicas, count } = slot;
-    const [width, earlier] = [count * replicas, remembered(slot)];
-    const inRange =
-      kind === "range" &&
-      earlier !== undefined &&
-      earlier >= published.first &&
-      earlier + width - 1 <= published.last;
-    const again =
-      earlier !== undefined && (remap || inRange) && isFree(slot, earlier)
-        ? describeRange({ first: earlier, last: earlier + width - 1 })
+  const choose = (slot: Slot): Pick<Slot, "movedTo" | "pool"> => {
+    const { kind, published, replicas } = slot;
+    const isWritten = (first: number): boolean =>
+      first >= published.first && rangeAt(slot, first).last <= published.last;
+    const mustLeave = remap && checkout === "linked";
+    const ifFree = (first: number | undefined): number | undefined =>
+      first !== undefined && isFree(slot, first) && !(mustLeave && isWritten(first))
+        ? first
         : undefined;
     const starts = Array.from(
-      { length: kind === "range" ? widthOf(published) - width + 1 : Number(replicas === 1) },
+      { length: kind === "range" ? widthOf(published) : Number(replicas === 1) },
       (_, at) => published.first + at,
     );
-    const fits = starts.some((first) => isFree(slot, first));
-    const written = kind === "range" ? describeRange(published) : undefined;
-    const movable = kind !== "host" && (count === 1 || replicas === 1);
-    slot.pool = movable
-      ? (narrowed.get(keyOfSlot(slot)) ??
-        held(slot) ??
-        again ??
-        (remap && !fits ? DEFAULT_POOL : written))
-      : undefined;
-    if (!slot.pool) own = own.with(serial, claimsOfSlot(slot, published.first), null);
+    const fits = starts.some((first) => isWritten(first) && ifFree(first));
+    const earlier = ifFree(remembered(slot));
+    const returns =
+      earlier && (isWritten(earlier) ? kind === "range" : remap && !(checkout === "main" && fits));
+    const movedTo = ifFree(current(slot)) ?? (returns ? earlier : undefined);
+    if (movedTo) return { movedTo };
+    return {
+      pool: remap && !fits ? DEFAULT_POOL : kind === "range" ? describeRange(published) : undefined,
+    };
+  };
+  for (const [serial, slot] of slots.entries()) {
+    const { movedTo, pool } = isMovable(slot) ? choose(slot) : {};
+    Object.assign(slot, { movedTo, pool });
+    if (!pool) own = own.with(serial, claimsOfSlot(slot, movedTo ?? slot.published.first), null);
   }
 }
 
@@ -166,49 +187,25 @@ export function keyOfSlot({ service, name }: Slot): string {
 
 /** The port requests of one replica, counted from 1. The first holds the picks of all. */
 export function requestsOf({ slots }: Service, replica: number): object[] {
-  return slots.flatMap(({ name, lanes, pool, count, replicas, published }): object | object[] => {
-    if (!pool)
-      return lanes.map(({ protocol, hostIP }, at) => ({
-        name: `${name}-${at}`,
-        protocols: [protocol],
-        hostIP,
-        hostPort: published.first,
-        count,
-      }));
-    const [hostIP, another] = new Set(lanes.map((lane) => lane.hostIP));
-    const pick = {
-      name,
-      protocols: [...new Set(lanes.map(({ protocol }) => protocol))],
-      hostIP: another ? undefined : hostIP,
-      pool,
-      count: count * replicas,
-    };
-    return replica === 1 ? pick : [];
-  });
-}
-
-/** `picked` has the first port of each slot that has a pool. Empty if none has. */
-export function overrideFor(
-  services: readonly Service[],
-  picked: ReadonlyMap<string, number>,
-): string {
-  const moved = services.filter(({ slots }) => slots.some((slot) => picked.has(keyOfSlot(slot))));
-  const lines = moved.map(({ name, ports, slots }) => {
-    const numbers = new Map(
-      slots.flatMap((slot) => {
-        const first = picked.get(keyOfSlot(slot));
-        if (first === undefined) return [];
-        return slot.entries.map((entry) => {
-          const own = first + entry.target - slot.target;
-          return [entry, describeRange({ first: own, last: own + slot.replicas - 1 })] as const;
-        });
-      }),
-    );
-    const all = ports.map((entry) => ({
-      ...entry,
-      published: numbers.get(entry) ?? entry.published,
-    }));
-    return `  ${JSON.stringify(name)}:\n    ports: !override ${JSON.stringify(all)}\n`;
-  });
-  return lines.length > 0 ? `services:\n${lines.join("")}` : "";
+  return slots.flatMap(
+    ({ name, lanes, pool, movedTo, count, replicas, published }): object | object[] => {
+      if ((pool || movedTo) && replica > 1) return [];
+      if (!pool)
+        return lanes.map(({ protocol, hostIP }, at) => ({
+          name: `${name}-${at}`,
+          protocols: [protocol],
+          hostIP,
+          hostPort: movedTo ?? published.first,
+          count: movedTo ? count * replicas : count,
+        }));
+      const [hostIP, another] = new Set(lanes.map((lane) => lane.hostIP));
+      return {
+        name,
+        protocols: [...new Set(lanes.map(({ protocol }) => protocol))],
+        hostIP: another ? undefined : hostIP,
+        pool,
+        count: count * replicas,
+      };
+    },
+  );
 }

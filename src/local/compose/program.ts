@@ -1,48 +1,17 @@
 // The user's own Compose.
 
 import { spawn, spawnSync } from "node:child_process";
-import { once } from "node:events";
 import { readFileSync } from "node:fs";
-import { dirname, resolve } from "node:path";
 import * as z from "zod";
 import { LIMITS } from "../../core/limits";
+import { Engine } from "../../host/engine";
+import { dockerAddress, socketOf } from "../../host/engine-address";
 import { EXIT, ifPossible, UsageError } from "../../host/errors";
-import { filesIn } from "../../host/files/compose";
 import { identityOf } from "../../host/files/read";
-import { exitCodeOf } from "../../host/tied-process";
+import { exitOf } from "../../host/tied-process";
 import type { CommandLine } from "./command-line";
-
-const portSchema = z.looseObject({
-  target: z.number(),
-  published: z.coerce.string().optional(),
-  host_ip: z.string().optional(),
-  protocol: z.string().optional(),
-});
-const configSchema = z.object({
-  name: z.string(),
-  services: z
-    .record(
-      z.string(),
-      z.object({
-        ports: z.array(portSchema).nullish(),
-        network_mode: z.string().optional(),
-        scale: z.number().optional(),
-        deploy: z.object({ replicas: z.number().optional() }).nullish(),
-      }),
-    )
-    .default({}),
-});
-const containerSchema = z.object({
-  Name: z.string(),
-  Service: z.string(),
-  State: z.string(),
-  Labels: z.string().catch(""),
-  Publishers: z.array(z.object({ PublishedPort: z.number(), Protocol: z.string() })).nullish(),
-});
-
-export type Config = z.output<typeof configSchema>;
-export type ConfigPort = z.output<typeof portSchema>;
-export type ProjectContainer = z.output<typeof containerSchema>;
+import { type Config, configSchema, containerSchema, type ProjectContainer } from "./config";
+import { ProjectFiles } from "./project-files";
 
 /** Compose has failed, and has said why. */
 export class ComposeFailure extends Error {
@@ -54,32 +23,41 @@ export class ComposeFailure extends Error {
   }
 }
 
+/** What is added to the user's command line. */
+export interface Invocation {
+  project?: string;
+  override?: string;
+  variables?: Record<string, string>;
+  /** In place of what follows the command. */
+  rest?: string[];
+}
+
 const NAME_FLAGS = ["-p", "--project-name"];
 const FILE_FLAGS = ["-f", "--file"];
 
 export class Compose {
+  readonly files: ProjectFiles;
+  /** The engine's socket, or its address if it is on another machine. */
+  readonly engine: string;
+  readonly isLocal: boolean;
   private readonly program = findProgram();
   /** For `-f -`, which is read more than once. */
   private readonly input: Buffer | undefined;
 
-  constructor(private readonly line: CommandLine) {
-    this.input = line.global(...FILE_FLAGS).includes("-") ? readFileSync(0) : undefined;
-  }
-
-  /** The files that Compose would find by itself, if it is given none. */
-  get files(): string[] {
-    const given = this.line.global(...FILE_FLAGS);
-    if (given.length > 0) return given;
-    const envFile = this.line.global("--env-file");
-    const flags = { envFile: envFile.length > 0 ? envFile : undefined };
-    for (let folder = resolve(this.givenFolder ?? "."); ; folder = dirname(folder)) {
-      const files = filesIn(folder, flags);
-      if (files.length > 0 || folder === dirname(folder)) return files;
-    }
+  constructor(readonly line: CommandLine) {
+    this.files = new ProjectFiles(line);
+    this.input = this.files.paths.includes("-") ? readFileSync(0) : undefined;
+    const address = dockerAddress({
+      host: line.global("-H", "--host").at(-1),
+      context: line.global("-c", "--context").at(-1),
+    });
+    const socket = socketOf(address);
+    this.isLocal = socket !== undefined;
+    this.engine = socket ? identityOf(socket) : address;
   }
 
   get folder(): string {
-    return identityOf(resolve(this.givenFolder ?? dirname(this.files[0] ?? "-")));
+    return this.files.folder;
   }
 
   get givenName(): string | undefined {
@@ -87,14 +65,18 @@ export class Compose {
   }
 
   /** With `services`, those and what they depend on. */
-  config(services: readonly string[] = []): Config {
-    const printed = this.ask([
-      ...this.line.globalsWithout("--dry-run"),
-      "config",
-      "--format",
-      "json",
-      ...services,
-    ]);
+  config(services: readonly string[] = [], flags: readonly string[] = [], variables = {}): Config {
+    const printed = this.ask(
+      [
+        ...this.line.globalsWithout("--dry-run"),
+        ...flags,
+        "config",
+        "--format",
+        "json",
+        ...services,
+      ],
+      variables,
+    );
     const { data } = configSchema.safeParse(ifPossible(() => JSON.parse(printed)));
     if (!data)
       throw new UsageError(
@@ -103,9 +85,17 @@ export class Compose {
     return data;
   }
 
+  /** With the services of every profile, unless one of those cannot be read. */
+  wholeConfig(variables = {}, active?: Config): Config {
+    const all = this.files.hasProfiles
+      ? ifPossible(() => this.config([], ["--profile", "*"], variables))
+      : undefined;
+    return all ?? active ?? this.config([], [], variables);
+  }
+
   /** Stopped ones too, but not those of `run`. */
   containers(project: string): ProjectContainer[] {
-    const globals = this.line.globalsWithout(...NAME_FLAGS, "--dry-run");
+    const globals = this.line.globalsWithout(...NAME_FLAGS, ...FILE_FLAGS, "--dry-run");
     const lines = this.ask([...globals, "-p", project, "ps", "--all", "--format", "json"])
       .split("\n")
       .filter(Boolean);
@@ -113,18 +103,35 @@ export class Compose {
     return all.filter(({ Labels }) => !Labels.includes("com.docker.compose.oneoff=True"));
   }
 
+  /** Undefined where they cannot be listed. */
+  async volumes(project: string): Promise<string[] | undefined> {
+    return this.isLocal
+      ? new Engine(this.engine).volumesOf(project).catch(() => undefined)
+      : undefined;
+  }
+
   /** Runs the user's command, and returns its exit code. */
-  async run({ project, override }: { project?: string; override?: string } = {}): Promise<number> {
-    const { line, input } = this;
+  async run({
+    project,
+    override,
+    variables,
+    rest = this.line.rest,
+  }: Invocation = {}): Promise<number> {
+    const { line, input, files } = this;
+    // With -f, Compose would no longer read the `.env` that has named the files.
+    const byFlag = override && line.global(...FILE_FLAGS).length > 0;
+    const listed = override &&
+      !byFlag && { COMPOSE_FILE: [...files.paths, override].join(files.separator) };
     const [program = "", ...args] = [
       ...this.program,
-      ...line.globalsWithout(...(project ? NAME_FLAGS : []), ...(override ? FILE_FLAGS : [])),
+      ...line.globalsWithout(...(project ? NAME_FLAGS : [])),
       ...(project ? ["-p", project] : []),
-      ...(override ? [...this.files, override].flatMap((file) => ["-f", file]) : []),
-      ...(line.command === undefined ? [] : [line.command, ...line.rest]),
+      ...(byFlag ? ["-f", override] : []),
+      ...(line.command === undefined ? [] : [line.command, ...rest]),
     ];
     const child = spawn(program, args, {
       stdio: [input ? "pipe" : "inherit", "inherit", "inherit"],
+      env: { ...process.env, ...variables, ...listed },
     });
     child.stdin?.on("error", () => {}).end(input);
     const forward = (signal: NodeJS.Signals): void => {
@@ -133,21 +140,18 @@ export class Compose {
     };
     const signals = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
     for (const name of signals) process.on(name, forward);
-    const [code, signal] = await once(child, "exit");
+    const code = await exitOf(child);
     for (const name of signals) process.off(name, forward);
-    return code ?? exitCodeOf(signal);
+    return code;
   }
 
-  private get givenFolder(): string | undefined {
-    return this.line.global("--project-directory", "--workdir").at(-1);
-  }
-
-  private ask(args: readonly string[]): string {
+  private ask(args: readonly string[], variables = {}): string {
     const [program = "", ...all] = [...this.program, ...args];
     const { status, stdout, stderr } = spawnSync(program, all, {
       input: this.input ?? "",
       encoding: "utf8",
       maxBuffer: LIMITS.offlineBytes,
+      env: { ...process.env, ...variables },
     });
     if (status !== 0) throw new ComposeFailure(status ?? EXIT.failed, stderr ?? "");
     return stdout;

@@ -20,7 +20,7 @@ export const PLACEHOLDER_ANNOTATION = "portledger/ticket";
 
 /** After the slash, an annotation's key has at most 63 characters. */
 const LONGEST_PICK_NAME = 58;
-const LOOKS_LIKE_OURS = /^portledger(?!\/(ports|port-.+|ticket|kind|file|run)$)/i;
+const LOOKS_LIKE_OURS = /^portledger(?!\/(ports|port-.+|ticket|kind|file|run|checkout)$)/i;
 const NOWHERE = Location.of(null);
 
 export interface Annotated {
