@@ -1,37 +1,21 @@
 // `portledger compose`, `check --host` and the agent, on a real Docker and on Podman's socket.
 
 import { once } from "node:events";
-import { existsSync, readdirSync, writeFileSync } from "node:fs";
-import { createServer } from "node:net";
+import { readdirSync, writeFileSync } from "node:fs";
+import { connect, createServer } from "node:net";
 import { hostname } from "node:os";
 import { join } from "node:path";
-import {
-  afterAll,
-  afterEach,
-  beforeAll,
-  beforeEach,
-  describe,
-  expect,
-  onTestFinished,
-  test,
-} from "vitest";
+import { pipeline } from "node:stream";
+import { afterEach, beforeAll, beforeEach, describe, expect, onTestFinished, test } from "vitest";
 import { follow, checkout as manualCheckout, stepsOf } from "../support/manual";
 import { pod, times } from "../support/pods";
-import { all, cli, eventually, folder, ROOT, serve, start, startCli } from "../support/processes";
+import { all, CLI, cli, eventually, folder, serve, start, startCli } from "../support/processes";
+import { answers, IMAGE, useEngines, web } from "./engines";
 
-const run = folder();
+const run = useEngines();
 const NODE = hostname().toLowerCase();
-const IMAGE = "localhost/busybox:lab";
-let lab, service, env;
+let service, env;
 
-const web = (ports, more) => ({
-  image: IMAGE,
-  command: ["sh", "-c", "mkdir /w; echo $$WHO >/w/index.html; exec httpd -f -p 80 -h /w"],
-  environment: ["WHO"],
-  stop_grace_period: "0s",
-  ports,
-  ...more,
-});
 const checkout = (name, services, more) =>
   join(
     folder({ [`${name}/compose.yaml`]: { services, ...more }, [`${name}/.env`]: `WHO=${name}` }),
@@ -54,16 +38,6 @@ const claims = async () =>
     .filter(({ holder }) => holder.kind === "Pod")
     .map(({ hostPort, holder }) => `${hostPort} ${holder.namespace}/${holder.name}`);
 const movedTo = ({ stderr }) => Number(/host port .* -> (\d+)/.exec(stderr)?.[1]);
-const answers = (port, text) =>
-  eventually(async () =>
-    expect(
-      (
-        await (
-          await fetch(`http://127.0.0.1:${port}`, { signal: AbortSignal.timeout(1000) })
-        ).text()
-      ).trim(),
-    ).toBe(text),
-  );
 
 async function listening(port) {
   const server = createServer().listen(port, "0.0.0.0");
@@ -79,15 +53,6 @@ function startAgent(...args) {
 
 beforeAll(async () => {
   service = await serve();
-  lab = start(join(ROOT, "test/e2e/lab/containers.sh"), [run], {
-    env: { LAB_HOME: process.env.LAB_HOME },
-  });
-  await eventually(() => expect(existsSync(join(run, "ready")), lab.stderr).toBe(true), 90_000);
-});
-
-afterAll(async () => {
-  lab?.child.kill();
-  await lab?.exited;
 });
 
 describe.each(["docker", "podman"])("on %s", (engine) => {
@@ -124,7 +89,7 @@ describe.each(["docker", "podman"])("on %s", (engine) => {
       await succeeds(first, "up -d");
       expect(await compose(second, "up -d")).toMatchObject({
         code: 1,
-        stderr: expect.stringContaining(`held by pod ${more.name ?? "first"}/web`),
+        stderr: expect.stringContaining(`held by service ${more.name ?? "first"}/web`),
       });
       await succeeds(second, "down");
       expect(await running()).toHaveLength(1);
@@ -258,6 +223,103 @@ describe.each(["docker", "podman"])("on %s", (engine) => {
       await succeeds(checkout("next", { web: web(["8120:80"]) }), "up -d");
     },
   );
+
+  test("a claim whose containers are gone blocks nobody, and a stopped one's does", async () => {
+    const [first, second] = ["first", "second"].map((name) =>
+      checkout(name, { web: web(["8140:80"]) }),
+    );
+    await succeeds(first, "up -d");
+    await succeeds(first, "stop");
+    expect((await compose(second, "up -d")).code).toBe(1);
+    await sh("docker-compose down", first);
+    await succeeds(second, "up -d");
+    await sh("docker rm -f second-web-1");
+    expect((await cli(["who", "8140"], { env })).stdout).toContain("Nobody");
+    await succeeds(first, "create");
+    expect([(await compose(second, "up -d")).code, await claims()]).toEqual([
+      1,
+      ["8140 first/web"],
+    ]);
+  });
+
+  test("nor does that of an up which was killed", async () => {
+    const waits = { condition: "service_completed_successfully" };
+    const cwd = checkout("slow", {
+      wait: web([]),
+      web: web(["8141:80"], { depends_on: { wait: waits } }),
+    });
+    const up = start("setsid", [process.execPath, CLI, "compose", "up", "-d"], { cwd, env });
+    await eventually(async () => expect(await running()).toHaveLength(1));
+    const next = checkout("next", { web: web(["8141:80"]) });
+    expect((await compose(next, "up -d")).code).toBe(1);
+    process.kill(-up.child.pid, "SIGKILL");
+    await up.done;
+    await succeeds(next, "up -d");
+  });
+
+  test("a stack comes back on its moved port after the agent has stopped", async () => {
+    await listening(8150);
+    const cwd = checkout("shop", { web: web(["8150:80"]) });
+    const port = movedTo(await succeeds(cwd, "--remap up -d"));
+    await cli(["agent", "--once", "--containers", socket], { env });
+    await succeeds(cwd, "down");
+    expect(await claims()).toEqual([]);
+    expect(movedTo(await succeeds(cwd, "--remap up -d"))).toBe(port);
+  });
+
+  test("scale, create and run --publish are claimed, and a partial up moves nothing back", async () => {
+    await Promise.all([8160, 8163].map(listening));
+    const cwd = checkout("shop", {
+      web: web(["8160:80"]),
+      db: web(["8161:80"]),
+      pool: web(["8170-8179:80"]),
+    });
+    const port = movedTo(await succeeds(cwd, "create --remap web"));
+    await succeeds(cwd, "up -d db");
+    await succeeds(cwd, "scale web=1 pool=2");
+    await answers(port, "shop");
+    expect(await claims()).toEqual(["8161 shop/db", "8170 shop/pool", `${port} shop/web`]);
+    expect(await compose(cwd, "run --rm -p 8163:80 db true")).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining("8163/TCP is in use"),
+    });
+    await answers(movedTo(await succeeds(cwd, "--remap run -d -p 8163:80 db")), "shop");
+  });
+
+  test("a port that was taken while its service was stopped is refused, or moves", async () => {
+    const cwd = checkout("shop", { web: web(["8180:80"]) });
+    await succeeds(cwd, "up -d");
+    await succeeds(cwd, "stop");
+    await listening(8180);
+    expect((await compose(cwd, "up -d")).stderr).toContain("in use by process");
+    await answers(movedTo(await succeeds(cwd, "--remap up -d")), "shop");
+  });
+
+  test("check --host blames the stack that does not run, and who names a container", async () => {
+    const stack = { services: { web: web(["8190:80"]) } };
+    const root = folder({ "a/compose.yaml": stack, "z/compose.yaml": stack });
+    await sh("docker-compose up -d", join(root, "z"));
+    expect((await cli(["check", "--host", "."], { cwd: root, env })).stdout).toMatch(
+      /wanted by .* a\/web.*\n.*held by .* z\/web/,
+    );
+    expect((await cli(["who", "8190"], { env })).stdout).toMatch(
+      new RegExp(`container +z-web-1 .*${root}/z`),
+    );
+  });
+
+  test("this machine's sockets do not count against an engine elsewhere", async () => {
+    const relay = createServer((near) =>
+      pipeline(near, connect(`${run}/${engine}.sock`), near, () => {}),
+    ).listen(0, "127.0.0.1");
+    await once(relay, "listening");
+    onTestFinished(() => void relay.close());
+    env = { ...env, DOCKER_HOST: undefined, DOCKER_CONFIG: folder() };
+    await sh(
+      `docker context create far --docker host=tcp://127.0.0.1:${relay.address().port} && docker context use far`,
+    );
+    await listening(8195);
+    await succeeds(checkout("shop", { web: web(["8195:80"]) }), "create");
+  });
 
   if (engine === "podman")
     test("the gate writes pods that Podman can play side by side", async () => {

@@ -9,7 +9,7 @@ prepare() {
   ln -s "$D"/usr/bin/{containerd,containerd-shim-runc-v2} "$D/usr/sbin/runc" "$E"/deb/usr/{bin/docker,sbin/dockerd,sbin/docker-proxy} "$E/env/bin/docker-compose" "$RUN/bin/"
   ln -s "$E/deb/usr/bin/tini-static" "$RUN/bin/docker-init"
   cp "$D/bin/busybox" "$RUN/img/bin/"
-  for name in sh sleep httpd echo mkdir true; do ln -s busybox "$RUN/img/bin/$name"; done
+  for name in sh sleep httpd echo mkdir true cat wget; do ln -s busybox "$RUN/img/bin/$name"; done
   tar -C "$RUN/img" -cf "$RUN/layer.tar" bin
   echo "{\"deprecated-key-path\": \"$RUN/key.json\"}" >"$RUN/daemon.json"
   printf '[storage]\ndriver = "vfs"\ngraphroot = "/var/lib/containers"\nrunroot = "/run/containers"\n' >"$RUN/storage.conf"
