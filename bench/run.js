@@ -6,6 +6,7 @@ import { agent } from "./agent.js";
 import { check } from "./check.js";
 import { cluster } from "./cluster.js";
 import { handover } from "./handover.js";
+import { local } from "./local.js";
 import { picks, placement } from "./placement.js";
 import { ports } from "./ports.js";
 import { churn, fleet, isolate } from "./scale.js";
@@ -21,6 +22,7 @@ const BENCHMARKS = {
   check,
   ports,
   agent,
+  local,
   worst,
   handover,
   placement,
