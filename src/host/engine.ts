@@ -69,7 +69,8 @@ export class Engine {
     private readonly timeoutMs = 10_000,
   ) {}
 
-  async containers(): Promise<Container[]> {
+  /** All, or those of one Compose project. */
+  async containers(project?: string): Promise<Container[]> {
     const [listed = [], podman] = await this.ask("/containers/json?all=1", listSchema, false);
     const [pods = []] = podman ? await this.ask("/v4.0.0/libpod/pods/json", podsSchema, false) : [];
     const podOf = new Map(
@@ -103,7 +104,11 @@ export class Engine {
       const more = { engine: this.socket, keepsPorts: keeps, pod: podOf.get(each.Id) };
       return [{ ...describe(each, entry.details), ...more }];
     };
-    const containers = await pMap(listed, read, { concurrency: 4 });
+    const containers = await pMap(
+      listed.filter(({ Labels }) => !project || Labels?.["com.docker.compose.project"] === project),
+      read,
+      { concurrency: 4 },
+    );
     this.known = known;
     return containers.flat();
   }

@@ -14,7 +14,7 @@ const ROLES: Role[] = ["admin", "scheduler", "ports", "node", "kubernetes", "ext
 
 /** For commands that run on every host and mostly wait: a small heap, and no optimizing compilers. */
 function saveMemory(): void {
-  const flags = "--semi-space-growth-factor=1 --optimize-for-size --no-opt --liftoff-only";
+  const flags = "--semi-space-growth-factor=1 --optimize-for-size --no-opt";
   for (const flag of flags.split(" ")) setFlagsFromString(flag);
 }
 

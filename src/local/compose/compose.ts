@@ -103,7 +103,7 @@ async function passOn(
   }
   const identity = new Identity(program, config);
   await identity.settle(false);
-  if (!OFFLINE.includes(command) && !identity.known.alias) containersOf(program, identity);
+  if (!OFFLINE.includes(command) && !identity.known.alias) await containersOf(program, identity);
   const [sharer] = removesVolumes && !program.givenName ? identity.sharers() : [];
   if (sharer)
     throw new Refusal(
@@ -136,7 +136,7 @@ export async function prepare(flags: readonly string[], { client }: Connection):
   const identity = new Identity(program, config);
   await identity.settle(true);
   // Or its programs would reach the main checkout.
-  const { length } = containersOf(program, identity);
+  const { length } = await containersOf(program, identity);
   if (identity.isLinked && (length === 0 || identity.known.remap)) {
     const stack = new Stack(program, identity, client, thisNodeName());
     await new Up(stack, config, { ...config, services: {} }, true).run(false);

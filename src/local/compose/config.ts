@@ -1,7 +1,8 @@
 // What Compose prints of a project and of its containers, as far as it matters here.
 
 import * as z from "zod";
-import { identityOf } from "../../host/files/read";
+import type { Claim } from "../../core/values";
+import { protocol } from "../../manifest/fields";
 
 const portSchema = z.looseObject({
   target: z.number(),
@@ -38,7 +39,7 @@ export const configSchema = z.object({
   volumes: resourcesSchema,
 });
 
-export const containerSchema = z.object({
+const listedSchema = z.object({
   Name: z.string(),
   Service: z.string(),
   State: z.string(),
@@ -48,10 +49,31 @@ export const containerSchema = z.object({
 
 export type Config = z.output<typeof configSchema>;
 export type ConfigPort = z.output<typeof portSchema>;
-export type ProjectContainer = z.output<typeof containerSchema>;
 
-/** Labels are joined by commas, which a path may have too. */
-export function folderOfContainer({ Labels }: ProjectContainer): string | undefined {
-  const folder = /project\.working_dir=(.*?)(?=,[\w./-]+=|$)/.exec(Labels)?.[1];
-  return folder && identityOf(folder);
+export interface ProjectContainer {
+  name: string;
+  service: string;
+  state: string;
+  /** Where it was started from. */
+  folder?: string;
+  /** Those that it has bound. */
+  ports: Pick<Claim, "hostPort" | "protocol">[];
+}
+
+/** What `compose ps` prints, without the containers of `run`. */
+export function readListed(printed: string): ProjectContainer[] {
+  const lines = printed.split("\n").filter(Boolean);
+  return z
+    .array(listedSchema)
+    .parse(lines.flatMap((line) => JSON.parse(line)))
+    .filter(({ Labels }) => !Labels.includes("com.docker.compose.oneoff=True"))
+    .map(({ Name, Service, State, Labels, Publishers }) => ({
+      ...{ name: Name, service: Service, state: State },
+      // Labels are joined by commas, which a path may have too.
+      folder: /project\.working_dir=(.*?)(?=,[\w./-]+=|$)/.exec(Labels)?.[1],
+      ports: (Publishers ?? []).map((each) => ({
+        hostPort: each.PublishedPort,
+        protocol: protocol.catch("TCP").parse(each.Protocol),
+      })),
+    }));
 }

@@ -5,12 +5,13 @@ import { readFileSync } from "node:fs";
 import { basename, join, relative } from "node:path";
 import { digest } from "../../core/digest";
 import { ifPossible } from "../../host/errors";
+import { identityOf } from "../../host/files/read";
 import { type Checkout, checkoutOf, worktreesOf } from "../../host/git";
 import { isElsewhere } from "../../host/listeners";
 import { withLock } from "../../host/state";
 import { tell } from "../../host/terminal";
 import { asComposeNames, toLabel } from "../../manifest/compose/names";
-import { type Config, folderOfContainer, type ProjectContainer } from "./config";
+import type { Config, ProjectContainer } from "./config";
 import { fixedNamesOf, keyOfFixed } from "./fixed-names";
 import { livingStacks, Memory, nameOf, type Remembered } from "./memory";
 import type { Compose } from "./program";
@@ -82,7 +83,7 @@ export class Identity {
     if (this.known.folder && unseen.length === 0) return;
     const asked = this.known.alias ?? config.name;
     const evidence = {
-      containers: compose.containers(asked),
+      containers: await compose.containers(asked),
       volumes: await compose.volumes(asked),
     };
     await withLock("names", () => {
@@ -120,7 +121,8 @@ export class Identity {
     const byFlag = stacks.some(
       (each) => each.given && each.folder === folder && each.project === config.name,
     );
-    const ranHere = !byFlag && containers.some((each) => folderOfContainer(each) === folder);
+    const ranHere =
+      !byFlag && containers.some((each) => each.folder && identityOf(each.folder) === folder);
     const existed =
       ranHere || (before.isFromBefore && (alias !== undefined || volumes?.length !== 0));
     if (given) return existed;
@@ -183,7 +185,7 @@ export class Identity {
       const key = keyOfFixed(fixed);
       const isInUse =
         fixed.kind === "container"
-          ? containers.some(({ Name }) => Name === fixed.name)
+          ? containers.some(({ name }) => name === fixed.name)
           : existed || volumes.includes(fixed.name);
       // Two different projects may mean to share a network or a volume.
       const isTaken = others.some(

@@ -2,15 +2,15 @@
 
 import { spawn, spawnSync } from "node:child_process";
 import { readFileSync } from "node:fs";
-import * as z from "zod";
 import { LIMITS } from "../../core/limits";
+import { compareText } from "../../core/text";
 import { Engine } from "../../host/engine";
 import { dockerAddress, socketOf } from "../../host/engine-address";
 import { EXIT, ifPossible, UsageError } from "../../host/errors";
 import { identityOf } from "../../host/files/read";
 import { exitOf } from "../../host/tied-process";
 import type { CommandLine } from "./command-line";
-import { type Config, configSchema, containerSchema, type ProjectContainer } from "./config";
+import { type Config, configSchema, type ProjectContainer, readListed } from "./config";
 import { ProjectFiles } from "./project-files";
 
 /** Compose has failed, and has said why. */
@@ -93,14 +93,26 @@ export class Compose {
     return all ?? active ?? this.config([], [], variables);
   }
 
-  /** Stopped ones too, but not those of `run`. */
-  containers(project: string): ProjectContainer[] {
+  /** Stopped ones too, but not those of `run`. From the engine itself where it can, which is far quicker. */
+  async containers(project: string): Promise<ProjectContainer[]> {
+    const found = this.isLocal
+      ? await new Engine(this.engine).containers(project).catch(() => undefined)
+      : undefined;
     const globals = this.line.globalsWithout(...NAME_FLAGS, ...FILE_FLAGS, "--dry-run");
-    const lines = this.ask([...globals, "-p", project, "ps", "--all", "--format", "json"])
-      .split("\n")
-      .filter(Boolean);
-    const all = z.array(containerSchema).parse(lines.flatMap((line) => JSON.parse(line)));
-    return all.filter(({ Labels }) => !Labels.includes("com.docker.compose.oneoff=True"));
+    if (!found)
+      return readListed(this.ask([...globals, "-p", project, "ps", "--all", "--format", "json"]));
+    return found
+      .sort((a, b) => compareText(a.name, b.name))
+      .flatMap(({ name, compose, state, ports }) =>
+        compose
+          ? {
+              ...compose,
+              name,
+              state,
+              ports: /^(exited|created|stopped)$/.test(state) ? [] : ports,
+            }
+          : [],
+      );
   }
 
   /** Undefined where they cannot be listed. */

@@ -6,6 +6,7 @@ import { pollUntil } from "../../client/time";
 import type { Listener } from "../../core/pod/holder";
 import { portSet } from "../../core/ports/port-index";
 import type { Decision, HeldPort } from "../../core/values";
+import { identityOf } from "../../host/files/read";
 import { isElsewhere } from "../../host/listeners";
 import { hasEnded, thisProcess } from "../../host/processes";
 import { namespaceOf, toLabel } from "../../manifest/compose/names";
@@ -13,7 +14,7 @@ import { KIND_ANNOTATION, PORTS_ANNOTATION } from "../../manifest/kubernetes/pod
 import type { StoredPod } from "../../protocol/schemas";
 import { listWith, Machine, release } from "../machine";
 import { OWNER_ANNOTATION, type Owner, ownerOf } from "../owner";
-import { folderOfContainer, type ProjectContainer } from "./config";
+import type { ProjectContainer } from "./config";
 import type { Identity } from "./identity";
 import type { Compose } from "./program";
 
@@ -22,12 +23,13 @@ const SOURCE = "compose";
 const RELEASE_MS = 6_000;
 
 /** The project's containers. If they turn out to be another checkout's, this one takes another name or stops. */
-export function containersOf(compose: Compose, identity: Identity): ProjectContainer[] {
-  const containers = compose.containers(identity.name);
-  const other = containers
-    .map(folderOfContainer)
-    .find((folder) => isElsewhere(folder, compose.folder));
-  return identity.meet(other) ? compose.containers(identity.name) : containers;
+export async function containersOf(
+  compose: Compose,
+  identity: Identity,
+): Promise<ProjectContainer[]> {
+  const containers = await compose.containers(identity.name);
+  const other = containers.find(({ folder }) => isElsewhere(folder, compose.folder))?.folder;
+  return identity.meet(other && identityOf(other)) ? compose.containers(identity.name) : containers;
 }
 
 export class Stack {
@@ -68,7 +70,7 @@ export class Stack {
         ({ folder, project }) => isElsewhere(folder, compose.folder) || project !== identity.name,
       );
     identity.meet(rival?.folder);
-    this.containers = containersOf(compose, identity);
+    this.containers = await containersOf(compose, identity);
     this.pods = ownPods();
   }
 
@@ -116,10 +118,10 @@ export class Stack {
     const service = ownerOf(pod)?.service;
     const own = among.filter((each) =>
       service === undefined
-        ? pod.metadata.name.replace(/-\d+$/, "") === toLabel(each.Service).replace(/-\d+$/, "")
-        : each.Service === service,
+        ? pod.metadata.name.replace(/-\d+$/, "") === toLabel(each.service).replace(/-\d+$/, "")
+        : each.service === service,
     );
-    const stem = toLabel(own[0]?.Service ?? "");
+    const stem = toLabel(own[0]?.service ?? "");
     return own[Number(/^-(\d+)$/.exec(pod.metadata.name.slice(stem.length))?.[1] ?? 1) - 1];
   }
 

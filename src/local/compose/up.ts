@@ -149,7 +149,7 @@ export class Up {
     const idle = this.others
       .filter(
         ({ name }) =>
-          this.remap && isLinked && !stack.containers.some(({ Service }) => Service === name),
+          this.remap && isLinked && !stack.containers.some(({ service }) => service === name),
       )
       .map((service) => ({ ...service, slots: service.slots.filter(isMovable) }))
       .filter(({ slots }) => slots.length > 0);
@@ -164,7 +164,7 @@ export class Up {
       reported.flatMap(({ holder, ...socket }) =>
         holder.kind === "Listener" ? { socket, process: holder.process } : [],
       );
-    const names = new Set(stack.containers.map(({ Name }) => Name));
+    const names = new Set(stack.containers.map(({ name }) => name));
     const listeners = all.filter(
       (each) =>
         !this.isOwnSocket(each.socket) &&
@@ -175,7 +175,7 @@ export class Up {
     const overtaken = stack.pods.filter(
       (pod) =>
         this.starting.some(({ name }) => name === serviceOf(pod)) &&
-        stack.containerOf(pod)?.State === "exited" &&
+        stack.containerOf(pod)?.state === "exited" &&
         meetsAny(sockets, pod.status.ports),
     );
     if (!this.dryRun) await release(client, node, overtaken, true);
@@ -248,15 +248,13 @@ export class Up {
   /** Of a running container of the project. One on the host's network publishes nothing, and has what it declares. */
   private isOwnSocket({ protocol, hostPort }: Claim): boolean {
     return this.stack.containers.some(
-      ({ Service, State, Publishers }) =>
-        Publishers?.some(
-          (each) => each.PublishedPort === hostPort && each.Protocol.toUpperCase() === protocol,
-        ) ||
-        (State === "running" &&
+      ({ service: name, state, ports }) =>
+        ports.some((each) => each.hostPort === hostPort && each.protocol === protocol) ||
+        (state === "running" &&
           this.slots.some(
             ({ kind, service, published }) =>
               kind === "host" &&
-              service === Service &&
+              service === name &&
               hostPort >= published.first &&
               hostPort <= published.last,
           )),
@@ -298,15 +296,14 @@ export class Up {
     const { stack } = this;
     await stack.look();
     // A container that could not start stays behind as created.
-    const containers = stack.containers.filter(({ State }) => succeeded || State !== "created");
+    const containers = stack.containers.filter(({ state }) => succeeded || state !== "created");
     // Compose may have failed before it replaced a container, which then still has its old ports.
     const outdated = (succeeded ? [] : this.before).filter((old) => {
       const pod = stack.pods.find(({ metadata }) => metadata.name === old.metadata.name);
-      const published = stack.containerOf(old, containers)?.Publishers ?? [];
+      const published = stack.containerOf(old, containers)?.ports ?? [];
       const has = ({ status }: StoredPod): number =>
-        status.ports.filter(({ hostPort }) =>
-          published.some((each) => each.PublishedPort === hostPort),
-        ).length;
+        status.ports.filter(({ hostPort }) => published.some((each) => each.hostPort === hostPort))
+          .length;
       return (
         pod &&
         pod.metadata.uid !== old.metadata.uid &&
@@ -322,7 +319,7 @@ export class Up {
       );
     // A run of the same checkout that failed meanwhile may have released what this one has started.
     const isLost = ({ name }: Service): boolean =>
-      containers.some(({ Service }) => Service === name) &&
+      containers.some(({ service }) => service === name) &&
       !stack.pods.some((pod) => serviceOf(pod) === name);
     if (succeeded && this.starting.some(isLost)) await this.admit();
   }
