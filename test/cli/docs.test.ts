@@ -27,6 +27,11 @@ test.each(pages.filter((page) => stepsOf(page).length > 0))(
   },
 );
 
+test.each(pages.filter((page) => stepsOf(page, "alone").length > 0))(
+  "so do those of %s that need no service",
+  (page) => follow(stepsOf(page, "alone"), checkout()),
+);
+
 test.each(pages)("the links of %s lead somewhere", (page) => {
   for (const [, path, anchor] of textOf(page).matchAll(/\]\((?!http)([^)#]*)#?([^)]*)\)/g)) {
     const headings = textOf(path ? join(page, "..", path) : page).match(/^#+ .*/gm) ?? [];

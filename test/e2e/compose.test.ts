@@ -72,13 +72,10 @@ describe.each(["docker", "podman"])("on %s", (engine) => {
     ),
   );
 
-  test.each(["README.md", "docs/compose.md"])(
-    "the commands of %s print what it shows",
-    async (page) => {
-      expect((await sh(`docker tag ${IMAGE} docker.io/library/busybox:latest`)).code).toBe(0);
-      await follow(stepsOf(page, "docker"), manualCheckout(env));
-    },
-  );
+  test("the commands of the manual print what it shows", async () => {
+    expect((await sh(`docker tag ${IMAGE} docker.io/library/busybox:latest`)).code).toBe(0);
+    await follow(stepsOf("docs/compose.md", "docker"), manualCheckout(env));
+  });
 
   test.each([[{}], [{ name: "shop" }]])(
     "a second checkout is refused, and then remapped, and both answer (%j)",
