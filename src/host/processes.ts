@@ -63,6 +63,10 @@ export function hasEnded({ space, pid, started }: ProcessId): boolean {
   return now === undefined ? !exists(pid) || statOf(pid)[0] === "Z" : now !== started;
 }
 
+export function isOfThisBoot({ started }: ProcessId): boolean {
+  return !HAS_PROC || started.split(" ")[0] === thisProcess().started.split(" ")[0];
+}
+
 function exists(pid: number): boolean {
   try {
     return process.kill(pid, 0);

@@ -46,7 +46,7 @@ export async function listEntries({ pods }: Survey): Promise<Entry[]> {
     ({ published, pruned }) => published && !pruned,
   );
   const { containers, read } = await readEngines(
-    stacks.flatMap(({ engine }) => socketOf(engine ?? "") ?? []),
+    remembered.flatMap(({ engine }) => socketOf(engine ?? "") ?? []),
   );
   const stateOf = (stack: Remembered): Entry["state"] => {
     if (

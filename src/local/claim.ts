@@ -1,6 +1,7 @@
+import { unlessMissing } from "../client/errors";
 import { holdsPorts, keyOf, podName } from "../core/pod/record";
 import { describeClaims, describeRange, portVariable, rangeOf } from "../core/ports/claim";
-import { EXIT } from "../host/errors";
+import { EXIT, UsageError } from "../host/errors";
 import { connectOrStart } from "../host/private-service";
 import { print, printJson, printTable, tell } from "../host/terminal";
 import { acquire } from "./acquire";
@@ -58,7 +59,9 @@ interface ReleaseFlags {
 export async function release(written: string, flags: ReleaseFlags): Promise<number> {
   const { client } = await connectOrStart();
   const name = { node: flags.node, ...podName(written, flags.namespace) };
-  const { metadata, status } = await client.getPod(name);
+  const found = await client.getPod(name).catch(unlessMissing);
+  if (!found) throw new UsageError(`claim ${keyOf(name)} not found on ${name.node}`);
+  const { metadata, status } = found;
   const { uid = metadata.uid } = flags;
   const pod = await client.deletePod({ ...name, uid }, { force: flags.force });
   if (flags.output === "json" && pod) printJson(pod);

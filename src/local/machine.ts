@@ -17,8 +17,9 @@ import {
   readEngines,
   toReported,
 } from "../host/listeners";
-import { hasEnded, thisProcess } from "../host/processes";
+import { hasEnded, isOfThisBoot, thisProcess } from "../host/processes";
 import type { StoredPod } from "../protocol/schemas";
+import { Memory } from "./compose/memory";
 import { type Owner, ownerOf } from "./owner";
 
 export interface Survey extends Engines {
@@ -58,7 +59,10 @@ export class Machine {
       const { process } = ownerOf(pod) ?? {};
       return !process || pod.status.state === "Terminating" || hasEnded(process);
     });
-    const addresses = [this.engine, ...idle.map((pod) => ownerOf(pod)?.engine)];
+    // Anybody may write a claim, so a socket is opened only if this user has used it too.
+    const wanted = new Set(idle.map((pod) => ownerOf(pod)?.engine));
+    const used = wanted.size > 0 ? Memory.all().map((memory) => memory.read().engine) : [];
+    const addresses = [this.engine, ...used.filter((engine) => wanted.has(engine))];
     const engines = await readEngines(addresses.flatMap((each) => socketOf(each ?? "") ?? []));
     const listeners = await localListeners(engines.containers, (socket) =>
       meetsAny([socket], named),
@@ -119,7 +123,9 @@ function isAbandoned(
       ports.length > 0 &&
       !listeners.some(({ socket }) => meetsAny([socket], ports))
     );
-  if (owner.service === undefined) return owner.process !== undefined;
+  // Another boot may be another machine of the same name, and a lease lapses by itself.
+  if (owner.service === undefined)
+    return owner.process !== undefined && (!pod.status.expiresAt || isOfThisBoot(owner.process));
   const sawEngine = owner.engine === undefined ? sawAll : read.has(owner.engine);
   return (
     sawEngine && isFromHere(owner) && !containers.some((each) => isContainerOf(owner, ports, each))

@@ -5,6 +5,7 @@ import { createServer } from "node:net";
 import { hostname } from "node:os";
 import { basename, join } from "node:path";
 import { beforeAll, expect, onTestFinished, test } from "vitest";
+import { thisProcess } from "../../src/host/processes";
 import { all, cli, eventually, folder, serve, startCli } from "../support/processes";
 
 const NODE = hostname().toLowerCase();
@@ -123,6 +124,26 @@ test("a run is listed by folder and command, and its claim ends with its process
     expect.stringContaining(repo),
     [],
   ]);
+});
+
+test("a claim from another machine, or one that makes no sense, is left alone", async () => {
+  const here = { ...thisProcess(), started: "another-boot 1" };
+  const owners = [
+    { process: here },
+    { process: { ...here, space: "elsewhere" } },
+    { process: { pid: "../1" } },
+  ];
+  const items = owners.map((owner, at) => ({
+    kind: "PortClaim",
+    metadata: {
+      name: `far-${at}`,
+      annotations: { "portledger/checkout": JSON.stringify({ folder: "/", ...owner }) },
+    },
+    spec: { ports: [{ name: "a", hostPort: 22140 + at }] },
+  }));
+  await service.client.admit(NODE, items, { ttlSeconds: 600 });
+  const { stderr } = await run("claim near --port 22140-22142");
+  expect(stderr.match(/far-\d/g)).toEqual(["far-0", "far-1", "far-2"]);
 });
 
 test("what a command leaves in the background is ended with a word", async () => {

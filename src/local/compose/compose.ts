@@ -107,7 +107,7 @@ async function passOn(
   const [sharer] = removesVolumes && !program.givenName ? identity.sharers() : [];
   if (sharer)
     throw new Refusal(
-      `${identity.name} shares its volumes with the checkout in ${sharer}, so nothing was removed; pass -p ${identity.name} to remove them for both, or run portledger compose down and portledger prune . in the one that should start afresh`,
+      `${identity.name} shares its volumes with the checkout in ${sharer}, so nothing was removed; pass -p ${identity.name} to remove them for both, or run portledger compose down and portledger prune . in the second checkout to give it volumes of its own`,
     );
   const code = await program.run(
     new Rendering(program, config, identity, identity.known.moved ?? {}, false).invocation,

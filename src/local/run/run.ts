@@ -12,6 +12,7 @@ import type { Claim } from "../../core/values";
 import { EXIT, ifPossible, reasonOf, UsageError } from "../../host/errors";
 import { checkoutOf } from "../../host/git";
 import { authorityOf } from "../../host/listen";
+import { localServices } from "../../host/local-service";
 import { connectOrStart } from "../../host/private-service";
 import { hasEnded, thisProcess } from "../../host/processes";
 import { readState } from "../../host/state";
@@ -89,13 +90,15 @@ export async function run(command: string[], flags: RunFlags): Promise<number> {
     return await (ttl ? whileLeased(child, client, pod, ttl) : child.exited);
   } finally {
     if (own !== file) rmSync(own, { force: true });
-    await client.deletePod(pod, { signal: AbortSignal.timeout(2_000) }).catch((error) => {
-      if (ttl && !isGone(error))
-        complain(
-          "warning",
-          `could not release ${pod.name}, so its lease will lapse: ${reasonOf(error)}`,
-        );
-    });
+    // A private service that has ended is not started for this, since the next command sees to it.
+    if (!isPrivate || localServices().length > 0)
+      await client.deletePod(pod, { signal: AbortSignal.timeout(2_000) }).catch((error) => {
+        if (ttl && !isGone(error))
+          complain(
+            "warning",
+            `could not release ${pod.name}, so its lease will lapse: ${reasonOf(error)}`,
+          );
+      });
   }
 }
 
