@@ -78,6 +78,16 @@ describe.each(["docker", "podman"])("on %s", (engine) => {
     );
   });
 
+  test("a worktree picks none of main's ports, even if a long run of them is in the pool", async () => {
+    const services = { db: db(), media: web(["20000-20039:20000-20039"]) };
+    const files = { "compose.yaml": { ...SHOP["compose.yaml"], services } };
+    const [, other] = await repository(files, "other");
+    const ports = Object.entries(await variables(other))
+      .filter(([name]) => name.startsWith("PORTLEDGER_PORT_"))
+      .map(([, port]) => Number(port));
+    expect(Math.min(...ports)).toBe(20040);
+  });
+
   test("main goes back to its own port once that is free", async () => {
     const [main] = await repository(SHOP);
     await sh(
@@ -185,10 +195,14 @@ describe.each(["docker", "podman"])("on %s", (engine) => {
     await answers(own.WEB_PORT, `${own.SITE} db:6000`);
     expect(await sh(other, "portledger run printenv CACHE_URL")).toBe(own.CACHE_URL);
 
-    const ids = await sh(other, "portledger compose ps -q");
-    const plain =
-      'eval "$(portledger env)"; docker-compose up -d; portledger compose up -d; docker-compose ps -q';
-    expect(await sh(other, plain)).toBe(ids);
+    // By their configuration's hash, since on Podman 4.3 every `up` makes the containers again.
+    const ps = `ps --format '{{.Name}} {{.Label "com.docker.compose.config-hash"}}'`;
+    const containers = await sh(other, `portledger compose ${ps}`);
+    expect(containers).toMatch(/^(shop-other-\S+ [\da-f]{64}\n?){3}$/);
+    for (const compose of ["docker-compose", "portledger compose"])
+      expect(await sh(other, `eval "$(portledger env)"; ${compose} up -d; ${compose} ${ps}`)).toBe(
+        containers,
+      );
     // The shell still has the worktree's variables when it comes to main.
     const moved = `eval "$(portledger env)"; cd ${main}; portledger compose port web 80; eval "$(portledger env)"; echo "$COMPOSE_PROJECT_NAME [$CACHE_URL]"`;
     expect(await sh(other, moved)).toMatch(/:8080\nshop \[\]$/);
@@ -213,6 +227,37 @@ describe.each(["docker", "podman"])("on %s", (engine) => {
       expect.stringMatching(/^2\d{4}$/),
     ]);
     await answers(later.PORTLEDGER_PORT_ADDED, "other");
+  });
+
+  test("a project in a subfolder is found from anywhere in its checkout, even a new one", async () => {
+    const [main, other, fresh] = await repository(
+      {
+        "infra/compose.yaml": SHOP["compose.yaml"],
+        ".env": "URL=postgres://localhost:5432/all\n",
+        "apps/web/.env.local": "URL=postgres://localhost:5432/web\n",
+        "apps/odd/.env": "this is: no 'env file\n",
+      },
+      "other",
+      "fresh",
+    );
+    await sh(main, `portledger compose -f ${main}/infra/compose.yaml up -d`);
+    const { stderr } = await attempt(join(other, "infra"), "portledger compose --remap up -d");
+    expect(stderr).toContain(`URL in ${other}/.env still points`);
+    for (const root of [other, fresh]) {
+      const { URL, PORTLEDGER_PORT_DB: port, COMPOSE_FILE } = await variables(root);
+      expect([URL, port]).toEqual([
+        `postgres://localhost:${port}/all`,
+        expect.stringMatching(/^2/),
+      ]);
+      expect(COMPOSE_FILE).toContain(`${root}/infra/compose.yaml`);
+      expect(await sh(join(root, "apps/web"), "portledger run printenv URL")).toBe(
+        `postgres://localhost:${port}/web`,
+      );
+      expect(await attempt(join(root, "apps/odd"), "portledger run printenv URL")).toMatchObject({
+        stdout: `${URL}\n`,
+        stderr: expect.stringMatching(/warning: .*odd\/\.env.*no address in that file/),
+      });
+    }
   });
 
   test("a .env that names the files is still read once a port has moved", async () => {

@@ -1,9 +1,12 @@
 // Finds a moved port in the values of variables, and corrects it.
 
+import { join } from "node:path";
 import { own } from "../../core/json";
-import { ifPossible } from "../../host/errors";
+import { reasonOf } from "../../host/errors";
 import { environment, readEnvFiles } from "../../host/files/compose";
 import { isFile } from "../../host/files/read";
+import { checkoutOf, upwardsFrom } from "../../host/git";
+import { complain } from "../../host/terminal";
 
 /** For each port, the one to use instead. */
 export type PortMoves = Record<string, number>;
@@ -57,16 +60,31 @@ export function readdress(
   return new Map(corrected.filter(([name, value]) => value !== values.get(name)));
 }
 
-/** The values of `.env` that are other for this checkout: built from a moved variable, or naming a moved port. */
-export function correctedValues({ envFiles, variables, moves }: Addresses): Record<string, string> {
+/** Where a program that starts in `folder` may find a `.env`, the nearest last. */
+export function envFilesAround(folder: string): string[] {
+  const root = checkoutOf(folder)?.root ?? folder;
+  return upwardsFrom(folder)
+    .filter((each) => each.length >= root.length)
+    .map((each) => join(each, ".env"))
+    .reverse();
+}
+
+/**
+ * The values of `.env` that are other for this checkout: built from a moved variable, or naming a
+ * moved port. `others` are files that only the user's programs read.
+ */
+export function correctedValues(
+  { envFiles, variables, moves }: Addresses,
+  others: readonly string[] = [],
+): Record<string, string> {
   if (Object.keys(moves).length === 0) return {};
-  // Dev servers read it over `.env`, and would take an exported value over both.
-  const personal = envFiles.map((file) => `${file}.local`).filter(isFile);
+  // Dev servers read `.env.local` over `.env`, and would take an exported value over both.
+  const files = [...new Set([...envFiles, ...others])]
+    .flatMap((file) => [file, `${file}.local`])
+    .filter((file) => isFile(file) && (envFiles.includes(file) || isReadable(file)));
   const valuesWith = (set: Record<string, string>): Map<string, string> => {
     const outer = (name: string): string | undefined => own(set, name) ?? environment(name);
-    const files = envFiles.filter(isFile);
-    const values =
-      ifPossible(() => readEnvFiles([...files, ...personal], outer)) ?? readEnvFiles(files, outer);
+    const values = readEnvFiles(files, outer);
     return new Map(Array.from(values, ([name, value]) => [name, outer(name) ?? value]));
   };
   const [written, built] = [valuesWith({}), valuesWith(variables)];
@@ -74,4 +92,16 @@ export function correctedValues({ envFiles, variables, moves }: Addresses): Reco
   return Object.fromEntries(
     [...all].filter(([name, value]) => value !== written.get(name) && /^[A-Za-z_]\w*$/.test(name)),
   );
+}
+
+/** A file that is not Compose's may be in any syntax. */
+function isReadable(file: string): boolean {
+  try {
+    // Any variable will do, since an earlier file may set it.
+    readEnvFiles([file], () => "any");
+    return true;
+  } catch (error) {
+    complain("warning", `${reasonOf(error)}; so no address in that file is corrected`);
+    return false;
+  }
 }

@@ -3,6 +3,7 @@
 import { groupBy } from "../../core/collections";
 import { Location } from "../../core/location";
 import { DEFAULT_POOL } from "../../core/node";
+import type { Listener } from "../../core/pod/holder";
 import { ANY_ADDRESS, describeRange, type PortRange, widthOf } from "../../core/ports/claim";
 import { PortIndex } from "../../core/ports/port-index";
 import { compareText } from "../../core/text";
@@ -128,6 +129,18 @@ export function rangeAt({ count, replicas }: Slot, first: number): PortRange {
 
 export function isMovable({ kind, count, replicas }: Slot): boolean {
   return kind !== "host" && (count === 1 || replicas === 1);
+}
+
+/** The ports of the movable slots as they are written, as if a process had each of them open. */
+export function asListeners(slots: readonly Slot[]): Listener[] {
+  return slots
+    .filter(isMovable)
+    .flatMap((slot) => claimsOfSlot(slot, slot.published.first))
+    .flatMap((claim) =>
+      Array.from({ length: claim.count }, (_, at) => ({
+        socket: { ...claim, hostPort: claim.hostPort + at, count: 1 },
+      })),
+    );
 }
 
 export interface Circumstances {

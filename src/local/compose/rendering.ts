@@ -1,7 +1,7 @@
 // What Compose and the user's programs have to be told, so that they act on this checkout with its ports.
 
 import { readdirSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import { own } from "../../core/json";
 import { describeRange, portVariable } from "../../core/ports/claim";
 import { abridge } from "../../core/text";
@@ -10,7 +10,7 @@ import { ifPossible } from "../../host/errors";
 import { readEnvFiles } from "../../host/files/compose";
 import { writeState } from "../../host/state";
 import { toLabel } from "../../manifest/compose/names";
-import { type Addresses, correctedValues, isLocal, readdress } from "./addresses";
+import { type Addresses, correctedValues, envFilesAround, isLocal, readdress } from "./addresses";
 import type { Config } from "./config";
 import { renameFixed } from "./fixed-names";
 import type { Identity } from "./identity";
@@ -141,14 +141,17 @@ export class Rendering {
         );
     };
     const { folder, envFiles } = this.compose.files;
-    const others = (ifPossible(() => readdirSync(folder)) ?? []).filter(
-      (name) => /^\.env\.(local|dev|test)/.test(name) && !/example|sample/.test(name),
+    const corrected = [...envFiles, ...envFilesAround(folder), ...envFilesAround(process.cwd())];
+    const others = [...new Set(corrected.map(dirname))].flatMap((each) =>
+      (ifPossible(() => readdirSync(each)) ?? [])
+        .filter((name) => /^\.env\.(local|dev|test)/.test(name) && !/example|sample/.test(name))
+        .map((name) => join(each, name)),
     );
-    for (const file of new Set([...envFiles, ...others.map((name) => join(folder, name))])) {
+    for (const file of new Set([...corrected, ...others])) {
       const outer = (name: string): string | undefined => own(this.addresses.variables, name);
       const values = ifPossible(() => readEnvFiles([file], outer)) ?? new Map<string, string>();
       const names = stale(new Map([...values, ...Object.entries(this.addresses.variables)]));
-      const isCorrected = envFiles.includes(file.replace(/\.local$/, ""));
+      const isCorrected = corrected.includes(file.replace(/\.local$/, ""));
       warn(
         names,
         `in ${file}`,

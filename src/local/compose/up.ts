@@ -19,8 +19,8 @@ import { release, thisNodeName } from "../machine";
 import type { Config } from "./config";
 import { type OneOff, oneOffService, publishFlags } from "./one-off";
 import {
+  asListeners,
   choosePorts,
-  claimsOfSlot,
   isMovable,
   keyOfSlot,
   rangeAt,
@@ -102,21 +102,11 @@ export class Up {
     const { stack } = this;
     for (let [round, last] = [1, ""]; ; round++) {
       const listeners = await this.look();
+      // Main's ports count as taken, so that no pick lands on one.
+      if (this.remap && stack.identity.isLinked) listeners.push(...asListeners(this.slots));
       const items = await this.plan(listeners);
-      // No pick may land on a port that the main checkout has in the file.
-      const spared = this.slots
-        .filter((slot) => this.remap && stack.identity.isLinked && isMovable(slot))
-        .flatMap((slot) => claimsOfSlot(slot, slot.published.first))
-        .flatMap((claim) =>
-          Array.from(
-            { length: claim.hostPort < 1024 ? 0 : Math.min(claim.count, 16) },
-            (_, at) => ({ socket: { ...claim, hostPort: claim.hostPort + at, count: 1 } }),
-          ),
-        );
       const decision =
-        items.length > 0
-          ? await stack.admit(items, [...listeners, ...spared], this.dryRun)
-          : toDecision([]);
+        items.length > 0 ? await stack.admit(items, listeners, this.dryRun) : toDecision([]);
       if (decision.admitted) return decision;
       // Another run may have come between the look and the answer.
       const sent = JSON.stringify([items, stack.pods.length]);
