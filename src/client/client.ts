@@ -11,6 +11,7 @@ import type {
   StoredWorkload,
   Token,
   TokenRecord,
+  WorkloadRevision,
 } from "../protocol/schemas";
 import { isGone } from "./errors";
 import { type Lease, type LeaseOptions, takeLease } from "./lease";
@@ -312,10 +313,15 @@ export class Client {
     return this.transport.send(`DELETE ${WORKLOAD}`, workload, options);
   }
 
-  /** Goes back to the template before this one. */
+  /** The current one first. */
+  revisions(workload: WorkloadRef, options: Options = {}): AsyncGenerator<WorkloadRevision> {
+    return this.list(`GET ${WORKLOAD}/revisions`, workload, options);
+  }
+
+  /** Goes back to the last version that served. */
   undoWorkload(
     workload: WorkloadRef,
-    options: Options<ChangeOptions> = {},
+    options: Options<ChangeOptions & { toRevision?: number }> = {},
   ): Promise<StoredWorkload> {
     return this.transport.send(`POST ${WORKLOAD}/undo`, workload, options);
   }

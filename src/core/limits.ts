@@ -31,6 +31,8 @@ export const LIMITS = {
 
   /** Three versions of a workload share one row. */
   workloadBytes: 400 * KiB,
+  /** Beyond those three, older ones are kept within this. */
+  historyBytes: 800 * KiB,
   replicasPerWorkload: 5_000,
   nodeBytes: 512 * KiB,
   reservationsPerNode: 1_024,

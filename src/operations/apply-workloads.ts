@@ -3,7 +3,7 @@
 import { type Client, collect } from "../client/client";
 import { unlessMissing } from "../client/errors";
 import { groupBy, zip } from "../core/collections";
-import { type JsonObject, objectAt } from "../core/json";
+import { at, type JsonObject, objectAt } from "../core/json";
 import { keyOf, podName } from "../core/pod/record";
 import { type PodTemplate, versionInName } from "../core/pod/template";
 import { EXIT } from "../host/errors";
@@ -12,7 +12,7 @@ import { readPolicy } from "../manifest/kubernetes/policy";
 import { repeatedName } from "../manifest/names";
 import type { Manifests } from "../manifest/read";
 import type { StoredWorkload } from "../protocol/schemas";
-import { followRollout, titleOf } from "./rollout";
+import { followRollout, RESTARTED_AT, restartedAt, titleOf } from "./rollout";
 
 interface KeepFlags {
   dryRun?: boolean;
@@ -60,7 +60,12 @@ export async function keep(
     // As with kubectl, a file that states no count leaves it to `scale`.
     const replicas = spec.replicas ?? (await countOf(client, workload, current));
     const body = "spec" in document ? { ...document, spec: { ...spec, replicas } } : document;
-    const stored = await client.putWorkload(workload, body, { dryRun });
+    // Nor does it undo a `rollout restart`, which would be another one.
+    const [stated, last] = [document, current].map((each) =>
+      at(each, "spec", "template", "metadata", "annotations", RESTARTED_AT),
+    );
+    const whole = last && !stated && spec.template ? restartedAt(body, last) : body;
+    const stored = await client.putWorkload(workload, whole, { dryRun });
     const same = stored.metadata.resourceVersion === current?.metadata.resourceVersion;
     return [stored, current ? (same ? "unchanged" : "configured") : "created"];
   };

@@ -1,7 +1,8 @@
-// `scale`, `rollout status` and `rollout undo`.
+// `scale`, and what `rollout` changes and follows.
 
 import type { Client } from "../client/client";
 import { pollUntil } from "../client/time";
+import { type JsonObject, mergePatch, objectAt } from "../core/json";
 import { keyOf, type PodName, podName } from "../core/pod/record";
 import { connect } from "../host/connect";
 import { EXIT, UsageError } from "../host/errors";
@@ -19,7 +20,7 @@ const KIND_WORD =
   /^(workload|deploy|deployment|replicaset|rs|replicationcontroller|rc|daemonset|ds)s?(\.apps)?$/i;
 
 /** `web` or `shop/web`; as for kubectl, also `deployment/web` and `deployment web`. */
-function workloadName(words: readonly string[], namespace: string): PodName {
+export function workloadName(words: readonly string[], namespace: string): PodName {
   const parts = words.flatMap((word) => word.split("/"));
   const named =
     parts.length > 1 && KIND_WORD.test(parts[0] ?? "") && namespace !== parts[0]
@@ -56,8 +57,41 @@ export async function scale(
   return EXIT.fine;
 }
 
-export async function undo(words: string[], { namespace, output }: Flags): Promise<number> {
-  const workload = await connect().undoWorkload(workloadName(words, namespace));
+/** kubectl's, so that a manifest which it has restarted means the same here. */
+export const RESTARTED_AT = "kubectl.kubernetes.io/restartedAt";
+
+export function restartedAt(workload: JsonObject, time: unknown): JsonObject {
+  const metadata = { annotations: { [RESTARTED_AT]: time } };
+  return objectAt(mergePatch(workload, { spec: { template: { metadata } } }));
+}
+
+export async function restart(words: string[], { namespace, output }: Flags): Promise<number> {
+  const [client, name] = [connect(), workloadName(words, namespace)];
+  const workload = await untilUncontested(async () => {
+    const current = await client.getWorkload(name);
+    const { paused, updateStrategy } = current.spec;
+    if (
+      paused === true ||
+      updateStrategy?.type === "OnDelete" ||
+      current.kind.startsWith("Replica")
+    )
+      throw new UsageError(
+        `${titleOf(current)} ${paused === true ? "is paused" : "does not roll"}, so nothing would restart; delete its pods one by one instead`,
+      );
+    return client.putWorkload(name, restartedAt(current, new Date().toISOString()));
+  });
+  say(output, workload, `${titleOf(workload)} restarted`);
+  return EXIT.fine;
+}
+
+export async function undo(
+  words: string[],
+  { namespace, output, toRevision }: Flags & { toRevision?: number },
+): Promise<number> {
+  // As with kubectl, 0 stands for none.
+  const workload = await connect().undoWorkload(workloadName(words, namespace), {
+    toRevision: toRevision || undefined,
+  });
   say(output, workload, `${titleOf(workload)} rolled back to version ${workload.status.version}`);
   return EXIT.fine;
 }

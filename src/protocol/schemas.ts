@@ -136,6 +136,15 @@ export const storedWorkloadSchema = z
   })
   .meta({ id: "StoredWorkload" });
 
+const workloadRevisionSchema = z.object({
+  revision: z.int(),
+  version: z.string(),
+  images: z.array(z.string()),
+  createdAt: z.string().optional().describe("When it last became the current one"),
+  served: z.boolean().describe("It has had all the replicas, and some were available"),
+  cause: z.string().optional(),
+});
+
 export const receiptSchema = z
   .object({
     kind: z.literal("ReportReceipt"),
@@ -185,6 +194,7 @@ export const refusalListSchema = z.object({
 export const eventListSchema = listSchema.extend({ items: z.array(eventSchema) });
 
 export const workloadListSchema = listSchema.extend({ items: z.array(storedWorkloadSchema) });
+export const revisionListSchema = listSchema.extend({ items: z.array(workloadRevisionSchema) });
 export const tokenListSchema = listSchema.extend({ items: z.array(tokenRecordSchema) });
 export const endpointListSchema = listSchema.extend({ items: z.array(endpointSchema) });
 
@@ -200,6 +210,7 @@ export type StoredPod = z.infer<typeof storedPodSchema>;
 export type StoredNode = z.infer<typeof storedNodeSchema>;
 export type StoredWorkload = z.infer<typeof storedWorkloadSchema>;
 export type WorkloadStatus = z.infer<typeof workloadStatusSchema>;
+export type WorkloadRevision = z.infer<typeof workloadRevisionSchema>;
 export type List<Item> = z.infer<typeof listSchema> & { items: Item[] };
 export type RefusalList = z.infer<typeof refusalListSchema>;
 export type Receipt = z.infer<typeof receiptSchema>;

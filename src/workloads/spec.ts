@@ -2,15 +2,18 @@
 
 import { digest } from "../core/digest";
 import type { Version } from "../core/fleet/schema";
-import { canonicalJson, type JsonObject, objectAt } from "../core/json";
+import { at, canonicalJson, type JsonObject, objectAt, objectsIn } from "../core/json";
 import { LIMITS } from "../core/limits";
 import { fields, only, without } from "../core/pick-fields";
 import type { Submission } from "../core/pod/schema";
 import type { PodTemplate } from "../core/pod/template";
 import { byteLength, timestamp } from "../core/text";
-import type { StoredWorkload, WorkloadStatus } from "../protocol/schemas";
+import type { StoredWorkload, WorkloadRevision, WorkloadStatus } from "../protocol/schemas";
+import type { Revision } from "./history";
 import type { WorkloadSpec } from "./record";
 import type { WorkloadView } from "./workloads";
+
+const CHANGE_CAUSE = "kubernetes.io/change-cause";
 
 /** `pod` is one replica of `workload`, and `written` its document. */
 export function toWorkloadSpec(
@@ -43,6 +46,7 @@ export function toWorkloadSpec(
       bytes: workload.bytes + namespace.length + 63,
     },
     patienceMs: terms.patienceMs,
+    cause: `${at(written.metadata, "annotations", CHANGE_CAUSE) ?? ""}`.slice(0, 200) || undefined,
   };
   where.requireWithin(
     "bytes in one workload",
@@ -56,6 +60,13 @@ const NO_STATUS: WorkloadStatus = {
   ...{ observedGeneration: 0, replicas: 0, updatedReplicas: 0, readyReplicas: 0 },
   ...{ availableReplicas: 0, unavailableReplicas: 0, terminatingReplicas: 0, conditions: [] },
 };
+
+export function renderRevision(version: Revision): WorkloadRevision {
+  const { revision, id, pod, createdAt, cause, served = false } = version;
+  const images = objectsIn(JSON.parse(pod.manifest).spec.containers).map(({ image }) => `${image}`);
+  const since = createdAt === undefined ? undefined : timestamp(createdAt);
+  return { revision, version: id, images, createdAt: since, served, cause };
+}
 
 export function renderWorkload({ workload, status = NO_STATUS }: WorkloadView): StoredWorkload {
   const {

@@ -16,6 +16,7 @@ import type { Topic } from "../placement/view";
 import type { SavedWorkload } from "../protocol/backup";
 import type { WorkloadStatus } from "../protocol/schemas";
 import type { Controller } from "./controller";
+import { historyOf, type Revision, versionToRestore, withCurrent } from "./history";
 import {
   NO_PROGRESS,
   type NodeReplicas,
@@ -64,9 +65,7 @@ export class Workloads {
   ) {}
 
   getWorkload(name: PodName): WorkloadView {
-    const workload = this.find(name);
-    if (!workload) throw notFound(`workload ${keyOf(name)} not found`);
-    return this.shown(workload);
+    return this.shown(this.require(name));
   }
 
   listWorkloads(query: PageQuery<EntryCursor>): Page<WorkloadView> {
@@ -97,7 +96,7 @@ export class Workloads {
       version.id !== progress.stable && takesOverOutright(wanted.policy, known?.policy)
         ? undefined
         : progress.stable;
-    const earlier = known?.versions.filter(({ id }) => id !== version.id) ?? [];
+    const history = known ? historyOf(known, progress.stable) : [];
     const sameSpec = sameVersion && canonicalJson(known.policy) === canonicalJson(wanted.policy);
     const now = this.clock.now();
     const workload: WorkloadRecord = {
@@ -107,18 +106,21 @@ export class Workloads {
       // From the clock, so that it never matches that of a deleted namesake.
       revision: Math.max((known?.revision ?? 0) + 1, now),
       generation: (known?.generation ?? 0) + Number(!sameSpec),
-      versions: [version, ...earlier.filter(({ id }, index) => index === 0 || id === stable)],
+      versions: withCurrent(version, history, { stable, manifest: wanted.manifest, now }),
     };
     const shown = known ? this.shown(workload) : { workload };
     if (!dryRun) this.save(workload, { ...progress, stable });
     return { ...shown, created: !known };
   }
 
-  /** Back to the template before this one. */
-  undoWorkload(target: Target, dryRun = false): WorkloadView {
-    const { kind, manifest, policy } = this.getWorkload(target).workload;
-    const version = this.find(target)?.versions[1];
-    if (!version) throw conflict(`workload ${keyOf(target)} has had no other template`);
+  listRevisions(name: PodName): Revision[] {
+    return historyOf(this.require(name), this.store.progress(name).stable);
+  }
+
+  undoWorkload(target: Target, dryRun = false, toRevision?: number): WorkloadView {
+    const workload = this.require(target);
+    const { kind, manifest, policy } = workload;
+    const version = versionToRestore(workload, this.listRevisions(target), toRevision);
     return this.putWorkload({ ...target, kind, manifest, policy, version }, dryRun, false);
   }
 
@@ -219,6 +221,12 @@ export class Workloads {
   private find(name: PodName): WorkloadRecord | undefined {
     const workload = this.store.get(name);
     return workload?.deleted ? undefined : workload;
+  }
+
+  private require(name: PodName): WorkloadRecord {
+    const workload = this.find(name);
+    if (!workload) throw notFound(`workload ${keyOf(name)} not found`);
+    return workload;
   }
 
   private shown(workload: WorkloadRecord): WorkloadView {

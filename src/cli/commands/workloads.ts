@@ -15,16 +15,27 @@ export function addWorkloadCommands(program: Subcommand): void {
     .examples("portledger scale web --replicas 5")
     .loads(async () => (await import("../../operations/rollout")).scale);
 
-  const rollout = program.command("rollout").description("follow or undo a workload's rollout");
+  const rollout = program
+    .command("rollout")
+    .description("follow, list, restart or undo a workload's rollouts");
   aboutWorkload(rollout.command("status"))
     .description("wait until all replicas are up to date and available")
     .option("--timeout <time>", "how long to wait", seconds, 300)
     .examples("portledger rollout status web --timeout 2m")
     .loads(async () => (await import("../../operations/rollout")).status);
   aboutWorkload(rollout.command("undo"))
-    .description("go back to the template before this one")
-    .examples("portledger rollout undo web")
+    .description("go back to the last version that served")
+    .option("--to-revision <number>", "as rollout history shows it", wholeNumber(0, 2 ** 40))
+    .examples("portledger rollout undo web", "portledger rollout undo web --to-revision 3")
     .loads(async () => (await import("../../operations/rollout")).undo);
+  aboutWorkload(rollout.command("history"))
+    .description("list the versions that it has had")
+    .examples("portledger rollout history web")
+    .loads(async () => (await import("../history")).history);
+  aboutWorkload(rollout.command("restart"))
+    .description("replace all replicas, within the limits of a rollout")
+    .examples("portledger rollout restart web")
+    .loads(async () => (await import("../../operations/rollout")).restart);
 
   program
     .command("drain")

@@ -54,6 +54,13 @@ const versionSchema = z.object({
   pod: submissionSchema,
   /** How long its replicas stay on a silent node. Absent if for ever. */
   patienceMs: z.number().min(0).optional(),
+  /** It rises each time that a version becomes the current one. */
+  revision: count.optional(),
+  createdAt: time.optional(),
+  /** Why it was made, in its author's words. */
+  cause: z.string().optional(),
+  /** It has had all the replicas, and some were available. Noted when it is replaced. */
+  served: z.boolean().optional(),
 });
 export type Version = z.output<typeof versionSchema>;
 
@@ -69,7 +76,7 @@ export const workloadRecordSchema = z.object({
   /** It changes with the manifest, and never with the status. */
   revision: time,
   generation: count,
-  /** The current one, the one before it, and the last that served, if that is neither. */
+  /** The current one first. */
   versions: z.tuple([versionSchema], versionSchema),
   /** It is gone for callers, and stays until its replicas are stopped. */
   deleted: z.boolean().optional(),

@@ -5,8 +5,14 @@ import type { Details } from "../../core/fleet/summary";
 import { type Fields, fields, only } from "../../core/pick-fields";
 import { TIMINGS } from "../../core/timings";
 import { renderNode } from "../../protocol/render";
-import type { StoredNode, StoredPod, StoredWorkload } from "../../protocol/schemas";
-import { renderWorkload } from "../../workloads/spec";
+import type {
+  StoredNode,
+  StoredPod,
+  StoredWorkload,
+  WorkloadRevision,
+} from "../../protocol/schemas";
+import type { Revision } from "../../workloads/history";
+import { renderRevision, renderWorkload } from "../../workloads/spec";
 import type { WorkloadView } from "../../workloads/workloads";
 import type { Call } from "./route";
 
@@ -73,6 +79,10 @@ export function showPod(call: Call, pod: StoredPod): StoredPod {
 
 export function showWorkload(call: Call, shown: WorkloadView): StoredWorkload {
   return visible(call, renderWorkload(shown), WORKLOAD);
+}
+
+export function showRevision(call: Call, version: Revision): WorkloadRevision {
+  return visible(call, renderRevision(version), fields("revision version images createdAt served"));
 }
 
 export function showNode(

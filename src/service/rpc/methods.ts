@@ -93,6 +93,7 @@ export const WORKLOADS: MethodTable<Workloads> = {
   getWorkload: "read",
   listWorkloads: "read",
   putWorkload: ({ resourceVersion }, dryRun) => idempotentIf(dryRun || !resourceVersion),
+  listRevisions: "read",
   undoWorkload: "once",
   deleteWorkload: "once",
   replicasChanged: "idempotent",

@@ -21,7 +21,11 @@ import type { Remote } from "../../../placement/fleet";
 import { mergedPage, shardOfPod } from "../../../placement/shards";
 import { readFleet } from "../../../placement/survey";
 import { toList } from "../../../protocol/render";
-import { storedWorkloadSchema, workloadListSchema } from "../../../protocol/schemas";
+import {
+  revisionListSchema,
+  storedWorkloadSchema,
+  workloadListSchema,
+} from "../../../protocol/schemas";
 import type { WorkloadSpec } from "../../../workloads/record";
 import { renderWorkload, toWorkloadSpec } from "../../../workloads/spec";
 import type { Workloads, WorkloadView } from "../../../workloads/workloads";
@@ -33,7 +37,7 @@ import { MANIFESTS } from "../body";
 import { inOwnNamespace } from "../confinement";
 import { agreeing, entryQuery, option } from "../options";
 import { route } from "../route";
-import { showWorkload } from "../views";
+import { showRevision, showWorkload } from "../views";
 
 const WORKLOAD = "/v1/workloads/{namespace}/{name}";
 const THE_WORKLOAD = { 200: ["The workload", storedWorkloadSchema] } as const;
@@ -187,13 +191,26 @@ export const workloadRoutes = [
   }),
 
   route(`POST ${WORKLOAD}/undo`, {
-    summary: "Go back to the template before this one",
+    summary: "Go back to the last version that served",
     roles: ["scheduler"],
-    query: changeOptions,
+    query: changeOptions.extend({ toRevision: option.whole(1, 2 ** 40) }),
     answers: THE_WORKLOAD,
-    handle: async ({ params, query: { dryRun, ...expected }, env }) => [
+    handle: async ({ params, query: { dryRun, toRevision, ...expected }, env }) => [
       200,
-      renderWorkload(await shardFor(env, params).undoWorkload({ ...params, ...expected }, dryRun)),
+      renderWorkload(
+        await shardFor(env, params).undoWorkload({ ...params, ...expected }, dryRun, toRevision),
+      ),
     ],
+  }),
+
+  route(`GET ${WORKLOAD}/revisions`, {
+    summary: "List a workload's versions, the current one first",
+    roles: FLEET_READERS,
+    answers: { 200: ["The versions", revisionListSchema] },
+    async handle(call) {
+      const history = await shardFor(call.env, call.params).listRevisions(call.params);
+      const items = history.map((each) => showRevision(call, each));
+      return [200, toList("RevisionList", { items })];
+    },
   }),
 ];
