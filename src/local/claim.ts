@@ -1,6 +1,7 @@
 import { unlessMissing } from "../client/errors";
 import { holdsPorts, keyOf, podName } from "../core/pod/record";
 import { describeClaims, describeRange, portVariable, rangeOf } from "../core/ports/claim";
+import { deleteNamed } from "../host/delete-pod";
 import { EXIT, UsageError } from "../host/errors";
 import { connectOrStart } from "../host/private-service";
 import { print, printJson, printTable, tell } from "../host/terminal";
@@ -63,9 +64,11 @@ export async function release(written: string, flags: ReleaseFlags): Promise<num
   if (!found) throw new UsageError(`claim ${keyOf(name)} not found on ${name.node}`);
   const { metadata, status } = found;
   const { uid = metadata.uid } = flags;
-  const pod = await client.deletePod({ ...name, uid }, { force: flags.force });
+  const pod = await (flags.uid
+    ? client.deletePod({ ...name, uid }, { force: flags.force })
+    : deleteNamed(client, { ...name, uid }, found, flags.force));
   if (flags.output === "json" && pod) printJson(pod);
-  else if (uid === metadata.uid && !holdsPorts(status))
+  else if ((pod?.metadata.uid ?? uid) === metadata.uid && !holdsPorts(status))
     print(
       `${keyOf(name)} held nothing on ${name.node}: it was ${status.state}, and is no longer listed`,
     );

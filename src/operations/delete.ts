@@ -6,6 +6,7 @@ import { keyOf, type PodName, podName } from "../core/pod/record";
 import { KEPT_KINDS, type PodTemplate } from "../core/pod/template";
 import { describeClaims } from "../core/ports/claim";
 import { connect } from "../host/connect";
+import { deleteNamed } from "../host/delete-pod";
 import { EXIT, UsageError } from "../host/errors";
 import { complain, say } from "../host/terminal";
 import { toSubmissions } from "../manifest/submissions";
@@ -130,7 +131,7 @@ async function deletePod(
   { force, output }: DeleteFlags,
 ): Promise<void> {
   const { namespace, name, uid } = pod.metadata;
-  const left = await client.deletePod({ namespace, name, node, uid }, { force });
+  const left = await deleteNamed(client, { namespace, name, node, uid }, pod, force);
   const stopping =
     left?.status.state === "Terminating"
       ? `; it keeps ${describeClaims(left.status.ports)} until its host has stopped it`

@@ -208,6 +208,15 @@ test.each([
   expect(await waiting.exited).toBe(code);
 });
 
+test("one delete by force frees a stopping pod behind a refused namesake", async () => {
+  const { results } = await service.client.admit("f", [pod("twice", [80]), pod("other", [81])]);
+  await report("f", [seen(results[0], [80])]);
+  await service.client.deletePod(results[0]);
+  await service.client.admit("f", pod("twice", [81]));
+  await run("delete pod twice --node f --force");
+  expect(await names("f")).toEqual(["other Granted"]);
+});
+
 test("get, describe, who and delete find things without being told the node", async () => {
   await service.client.admit("c", [
     pod("one", [9090], { metadata: { labels: { app: "x" } } }),

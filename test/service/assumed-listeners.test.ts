@@ -24,11 +24,13 @@ test.each([[undefined], [[{ hostPort: 0 }]]])("the listeners %j are refused", as
   expect([status, body.message]).toEqual([422, expect.stringContaining("listeners")]);
 });
 
-test("one delete by force frees a stopping pod's port, though a refused one has its name", async () => {
+test("force frees a stopping pod's port behind a refused namesake, unless a uid names that one", async () => {
   const node = newNode();
   const { uid } = (await node.admit(list(pod("a", [80]), pod("other", [81])))).result;
   await node.report({ pods: [running(pod("a", [80], { metadata: { uid } }))] });
   await node.delete("a");
+  const refused = (await node.admit(pod("a", [81]))).result;
+  await node.delete("a", `force=true&uid=${refused.uid}`);
   await node.admit(pod("a", [81]));
   expect(await node.holders()).toEqual(["80/TCP a", "81/TCP other"]);
   await node.delete("a", "force=true");

@@ -79,10 +79,10 @@ export function requirePuttable(
 }
 
 /** Where the ledger is behind, the name stands both for what runs and for what the ledger had instead. */
-export function deletePod(draft: Draft, pod: PodRecord, force: boolean): PodRecord {
+export function deletePod(draft: Draft, pod: PodRecord, force: boolean, byName = false): PodRecord {
   const cause = { because: force ? "was deleted by force" : "was deleted", force };
   // A refused successor holds nothing, and must not stand between force and the version that does.
-  if (force && !holdsPorts(pod))
+  if (force && byName && !holdsPorts(pod))
     for (const earlier of versionsOf(draft.ledger, pod))
       if (earlier.state === "Terminating") withdraw(draft, earlier, cause);
   const versions = isClaim(pod.demand) ? [] : versionsOf(draft.ledger, pod);

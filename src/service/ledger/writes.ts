@@ -100,7 +100,7 @@ export class LedgerWrites {
   }
 
   deletePod(target: Target, force: boolean): PodRow {
-    return this.change(target, (draft, pod) => deletePod(draft, pod, force));
+    return this.change(target, (draft, pod) => deletePod(draft, pod, force, !target.uid));
   }
 
   writeStatus(target: Target, status: StatusUpdate): PodRow {
