@@ -24,8 +24,7 @@ export function statusOf(
   const counted = kind === "DaemonSet" ? members : members.filter(({ lost }) => !lost);
   // A DaemonSet counts nodes.
   const count = (test: (member: ReplicaState) => boolean): number =>
-    new Set(counted.filter(test).map(({ node, name }) => (kind === "DaemonSet" ? node : name)))
-      .size;
+    new Set(counted.filter(test).map((each) => (kind === "DaemonSet" ? each.node : each))).size;
   const isNew = ({ current }: ReplicaState): boolean => current || policy.strategy === "OnDelete";
   const [ready, available] = [count((each) => each.ready), count((each) => each.available)];
   const updated = count(({ current }) => current);

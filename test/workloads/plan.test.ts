@@ -23,7 +23,7 @@ function planOf(kind, spec, nodes, { ports = [], deleted, outage, backoffs = [] 
   const nodeReplicas = Object.entries(nodes).map(([node, text]) => {
     const [, condition, written] = /^(?:(\w+):)?(.*)/.exec(text);
     const replicas = (written.match(/\S+/g) ?? []).map((word, index) => ({
-      name: `${node}-${index}`,
+      name: `web-${index}`,
       version: versions[word.replace("?", "")].id,
       since: LONG_AGO + index,
       readySince: word.endsWith("?") ? undefined : LONG_AGO,
@@ -53,7 +53,7 @@ function planOf(kind, spec, nodes, { ports = [], deleted, outage, backoffs = [] 
     ...start.map((each) => `+${nameOf(each.version.id)}@${each.node}`),
     ...stop.map((each) => `-${nameOf(each.version)}@${each.node}`),
   ];
-  return { actions: actions.join(" "), awaits: progress.awaits };
+  return { actions: actions.join(" "), awaits: progress.awaits, status: progress.status };
 }
 
 const rolling = (replicas, maxSurge, maxUnavailable) => ({
@@ -155,7 +155,12 @@ describe("a Deployment", () => {
       [],
     ],
   ])("%s", (_, nodes, more, actions, awaits) => {
-    expect(planOf("Deployment", rolling(3, 1, 0), nodes, more)).toEqual({ actions, awaits });
+    expect(planOf("Deployment", rolling(3, 1, 0), nodes, more)).toMatchObject({ actions, awaits });
+  });
+
+  test("counts two replicas that have one name as two", () => {
+    const { status } = planOf("Deployment", rolling(2, 1, 0), { a: "new", b: "new" });
+    expect(status).toMatchObject({ readyReplicas: 2, updatedReplicas: 2 });
   });
 });
 
