@@ -3,6 +3,7 @@ import * as z from "zod";
 import { zip } from "../core/collections";
 import { at, isObject, type JsonObject, objectAt, objectsIn } from "../core/json";
 import { fields, only } from "../core/pick-fields";
+import { ALLOCATION_ANNOTATION } from "../core/pod/observed";
 import { FILE_SOURCE, URL_SOURCE } from "../core/pod/origin";
 import { portVariable } from "../core/ports/claim";
 import { readText } from "../manifest/parse/text";
@@ -55,15 +56,18 @@ export async function readKubelet(url: string, tokenFile: string | undefined): P
 }
 
 const container = fields("name image ports resources restartPolicy");
-const state = fields("reason exitCode startedAt");
+const state = fields("reason exitCode startedAt finishedAt");
 
 const containerStatus = fields("name ready restartCount", {
   state: { waiting: state, running: state, terminated: state },
+  lastState: { terminated: state },
 });
 /** Only what the ledger needs: environments and commands stay on the host. */
 const KEPT = {
   metadata: fields("name namespace uid creationTimestamp labels", {
-    annotations: fields("kubernetes.io/config.source kubernetes.io/config.mirror portledger/ports"),
+    annotations: fields(
+      `kubernetes.io/config.source kubernetes.io/config.mirror portledger/ports ${ALLOCATION_ANNOTATION}`,
+    ),
   }),
   spec: fields("hostNetwork terminationGracePeriodSeconds runtimeClassName resources overhead", {
     containers: container,

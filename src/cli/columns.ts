@@ -1,4 +1,5 @@
 import type { FleetPort, LedgerEvent, StoredNode, StoredPod } from "../client";
+import { type JsonObject, objectAt } from "../core/json";
 import { holderName } from "../core/pod/holder";
 import { keyOf } from "../core/pod/record";
 import { describeClaim, describeClaims } from "../core/ports/claim";
@@ -52,11 +53,38 @@ export const POD_COLUMNS: Column<StoredPod>[] = [
   ["PORTS", ({ status }) => (status.ports.length > 0 ? describeClaims(status.ports) : undefined)],
   ["READY", (pod) => yesOrNo(faringOf(pod).ready)],
   ["RESTARTS", (pod) => faringOf(pod).restarts],
-  ["REASON", (pod) => pod.status.reason ?? faringOf(pod).waiting],
+  [
+    "REASON",
+    (pod) => pod.status.reason ?? faringOf(pod).waiting ?? (pod.status.allocated && "Allocated"),
+  ],
   ["AGE", ({ metadata }) => ago(metadata.creationTimestamp)],
   ["SOURCE", ({ status }) => status.source, "wide"],
   ["UID", ({ metadata }) => metadata.uid, "wide"],
   ["MESSAGE", ({ status }) => status.message ?? status.warnings?.[0], "wide"],
+];
+
+/** Such as `Terminated: OOMKilled, exit code 137, 5m ago`. */
+function containerState(states: unknown): string | undefined {
+  const kind = ["Terminated", "Waiting", "Running"].find(
+    (each) => objectAt(states)[each.toLowerCase()],
+  );
+  if (!kind) return undefined;
+  const { reason, exitCode, startedAt, finishedAt } = objectAt(states, kind.toLowerCase());
+  const time = finishedAt ?? startedAt;
+  const facts = [
+    reason,
+    exitCode !== undefined && `exit code ${exitCode}`,
+    time && `${finishedAt ? "" : "started "}${ago(`${time}`)} ago`,
+  ].filter(Boolean);
+  return facts.length > 0 ? `${kind}: ${facts.join(", ")}` : kind;
+}
+
+export const CONTAINER_COLUMNS: Column<JsonObject>[] = [
+  ["NAME", ({ name }) => `${name}`],
+  ["READY", ({ ready }) => yesOrNo(ready === true)],
+  ["RESTARTS", ({ restartCount }) => Number(restartCount) || 0],
+  ["STATE", ({ state }) => containerState(state)],
+  ["LAST STATE", ({ lastState }) => containerState(lastState)],
 ];
 
 export const WORKLOAD_COLUMNS: Column<StoredWorkload>[] = [
@@ -68,6 +96,7 @@ export const WORKLOAD_COLUMNS: Column<StoredWorkload>[] = [
   ["AVAILABLE", ({ status }) => status.availableReplicas],
   ["STATUS", (workload) => rolloutOf(workload).word],
   ["AGE", ({ metadata }) => ago(metadata.creationTimestamp)],
+  ["ALLOCATED", ({ status }) => status.allocatedReplicas, "wide"],
   ["VERSION", ({ status }) => status.version, "wide"],
   ["MESSAGE", (workload) => rolloutOf(workload).message, "wide"],
 ];

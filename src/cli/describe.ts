@@ -10,6 +10,7 @@ import { conditionsOf, desiredOf, faringOf, labelsOf, pairs, rolloutOf } from ".
 import {
   ago,
   CONDITION_COLUMNS,
+  CONTAINER_COLUMNS,
   type Column,
   EVENT_COLUMNS,
   POD_COLUMNS,
@@ -53,7 +54,7 @@ async function describePod(client: Client, written: string, flags: Flags): Promi
       .join(", "),
     Expires: status.expiresAt,
     Source: status.source,
-    "Kept by":
+    [status.allocated ? "Allocated from" : "Kept by"]:
       status.workload &&
       `${status.workload.kind} ${status.workload.name} (version ${status.workload.version})`,
     "Reported by": status.reporters?.join(", "),
@@ -61,6 +62,8 @@ async function describePod(client: Client, written: string, flags: Flags): Promi
     Created: `${metadata.creationTimestamp} (${ago(metadata.creationTimestamp)} ago)`,
     UID: metadata.uid,
   });
+  const containers = [status.initContainerStatuses, status.containerStatuses].flatMap(objectsIn);
+  if (containers.length > 0) printSection("Containers", CONTAINER_COLUMNS, containers);
   if (!node) return;
   const isOwn = ({ involvedObject: about }: LedgerEvent): boolean =>
     about.name === metadata.name && about.namespace === metadata.namespace;
@@ -81,6 +84,7 @@ async function describeWorkload(client: Client, written: string, flags: Flags): 
     Kind: kind,
     Status: rolloutOf(workload).word,
     Replicas: `${desiredOf(workload)} desired, ${status.replicas} in all, ${status.updatedReplicas} up to date, ${status.readyReplicas} ready, ${status.availableReplicas} available`,
+    Allocated: status.allocatedReplicas?.toString(),
     Strategy: [type, pairs(rollingUpdate)].filter(Boolean).join(" "),
     Version: status.version,
     Images: containers.map(({ image }) => image).join(", "),

@@ -1,5 +1,13 @@
 import type { PortSearch } from "../core/ports/claim";
-import type { Decision, Endpoint, HeldPort, LedgerEvent, Refusal, Role } from "../core/values";
+import type {
+  Allocation,
+  Decision,
+  Endpoint,
+  HeldPort,
+  LedgerEvent,
+  Refusal,
+  Role,
+} from "../core/values";
 import type { RouteName } from "../protocol/routes";
 import type {
   FleetPort,
@@ -39,6 +47,9 @@ export type AdmitOptions = CreateOptions &
   };
 
 export type ChangeOptions = { dryRun?: boolean; uid?: string; resourceVersion?: string };
+
+/** A repeat with the same `key` gets the same pod. With `ttlSeconds`, the pod ends unless it is renewed. */
+export type AllocateOptions = { key?: string; ttlSeconds?: number };
 
 export interface HostReport {
   observedAt: string;
@@ -324,6 +335,26 @@ export class Client {
     options: Options<ChangeOptions & { toRevision?: number }> = {},
   ): Promise<StoredWorkload> {
     return this.transport.send(`POST ${WORKLOAD}/undo`, workload, options);
+  }
+
+  /**
+   * Takes one ready replica out of a Deployment. If none is ready, it throws an `ApiError` of code 409.
+   * Pass the answer to `renew` and `deletePod`.
+   *
+   * @example
+   * const server = await client.allocate({ namespace: "default", name: "arena" }, { key: match.id });
+   * tellPlayers(server.address, server.ports.game);
+   */
+  allocate(
+    workload: WorkloadRef,
+    { signal, key = crypto.randomUUID(), ttlSeconds }: Options<AllocateOptions> = {},
+  ): Promise<Allocation> {
+    return this.transport.send(
+      `POST ${WORKLOAD}/allocations`,
+      workload,
+      { signal },
+      { key, ttlSeconds },
+    );
   }
 
   workloads(options: Options<PageSize> = {}): AsyncGenerator<StoredWorkload> {

@@ -155,3 +155,20 @@ export type Endpoint = z.infer<typeof endpointSchema>;
 export type Role = z.infer<typeof roleSchema>;
 export type Cause = z.infer<typeof causeSchema>;
 export type Status = z.infer<typeof statusSchema>;
+
+export const allocationSchema = z
+  .object({
+    kind: z.literal("Allocation"),
+    namespace: z.string(),
+    name: z.string(),
+    uid: z.string(),
+    node: z.string(),
+    address: z
+      .string()
+      .optional()
+      .describe("Absent if the node states none, and no agent reports one"),
+    ports: z.record(z.string(), z.int()).describe("The first host port of each name"),
+    expiresAt: z.string().optional(),
+  })
+  .meta({ id: "Allocation" });
+export type Allocation = z.infer<typeof allocationSchema>;

@@ -5,7 +5,7 @@ import type { Report } from "../core/ledger/report";
 import { LIMITS } from "../core/limits";
 import { type Document, Location } from "../core/location";
 import type { Listener } from "../core/pod/holder";
-import type { ObservedPod } from "../core/pod/observed";
+import { ALLOCATION_ANNOTATION, type ObservedPod } from "../core/pod/observed";
 import { FILE_SOURCE, URL_SOURCE } from "../core/pod/origin";
 import { isFinished } from "../core/pod/record";
 import { ANY_ADDRESS, parseRange } from "../core/ports/claim";
@@ -165,6 +165,7 @@ function readObservedPod(pod: z.output<typeof existingPodSchema>, where: Locatio
     spec: {
       origin: isStatic ? origin : undefined,
       placeholder: placeholderOf(metadata.annotations),
+      allocation: /^[\da-f]{24}$/.exec(`${metadata.annotations?.[ALLOCATION_ANNOTATION]}`)?.[0],
       createdAt: Date.parse(metadata.creationTimestamp ?? "") || undefined,
       demand,
       manifest,

@@ -34,7 +34,8 @@ export async function drain(
     if (!(await client.getWorkload(owner).catch(unlessMissing).catch(unlessBadNode)))
       orphaned.add(key);
   const whyItStays = (pod: StoredPod): string | undefined => {
-    const { workload, source, state, expiresAt } = pod.status;
+    const { workload, source, state, expiresAt, allocated } = pod.status;
+    if (allocated) return undefined;
     if (expiresAt) return `it has a lease until ${expiresAt}, which its holder may renew`;
     if (workload?.kind === "DaemonSet") return `it belongs to daemonset ${workload.name}`;
     return workload && (!orphaned.has(keyOf(ownerOf(pod))) || state === "Terminating")
@@ -42,7 +43,7 @@ export async function drain(
       : `no workload keeps it (source ${source})`;
   };
 
-  const [moving, moved] = [new Set<string>(), [] as string[]];
+  const [moving, sessions, moved] = [new Set<string>(), new Set<string>(), [] as string[]];
   const look = async (
     isLate: boolean,
   ): Promise<Record<"pods" | "left", StoredPod[]> | undefined> => {
@@ -58,8 +59,13 @@ export async function drain(
       moving.delete(name);
       // It is told of below.
       if (pods.some(({ metadata }) => keyOf(metadata) === name)) continue;
-      moved.push(name);
-      report(`pod ${name} moved`);
+      if (!sessions.has(name)) moved.push(name);
+      report(`pod ${name} ${sessions.has(name) ? "has ended" : "moved"}`);
+    }
+    for (const { metadata, status } of left) {
+      if (!status.allocated || sessions.has(keyOf(metadata))) continue;
+      sessions.add(keyOf(metadata));
+      report(`pod ${keyOf(metadata)} is allocated; waiting for it to end`);
     }
     for (const name of names) moving.add(name);
     return left.length === 0 || isLate ? { pods, left } : undefined;
@@ -76,9 +82,11 @@ export async function drain(
   for (const pod of left) {
     const owner = await client.getWorkload(ownerOf(pod)).catch(unlessMissing);
     const why =
-      pod.status.state === "Terminating" || !owner
-        ? "it is still stopping"
-        : rolloutOf(owner).message;
+      pod.status.allocated && pod.status.state !== "Terminating"
+        ? "it is allocated, and stays until it ends or is deleted"
+        : pod.status.state === "Terminating" || !owner
+          ? "it is still stopping"
+          : rolloutOf(owner).message;
     complain("error", `pod ${keyOf(pod.metadata)} has not moved in ${timeout} s: ${why}`);
   }
   if (output === "json") printJson({ kind: "Drain", node, moved, pending: [...moving], staying });

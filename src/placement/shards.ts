@@ -12,6 +12,11 @@ export function shardOf(key: string): number {
   return Number.parseInt(digest(key).slice(0, 4), 16) % SHARDS;
 }
 
+/** A shard numbers its bindings, its orders and its allocations apart, each under a fence of its own. */
+export function fencesOf(shard: number): Record<"bindings" | "orders" | "allocations", number> {
+  return { bindings: shard, orders: SHARDS + shard, allocations: 2 * SHARDS + shard };
+}
+
 export function shardOfPod(pod: PodName): number {
   return shardOf(keyOf(pod));
 }

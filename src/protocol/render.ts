@@ -7,6 +7,7 @@ import type { PodRow } from "../core/ledger/draft";
 import type { NodeStatus } from "../core/ledger/node-status";
 import type { NodeRecord } from "../core/ledger/schema";
 import type { Page } from "../core/page";
+import { ALLOCATION_ANNOTATION } from "../core/pod/observed";
 import { originOf } from "../core/pod/origin";
 import {
   holdsPorts,
@@ -44,7 +45,7 @@ export function renderPod(
     ...(granted ? withPorts(spec, record) : spec),
     nodeName: record.unassigned ? undefined : spec.nodeName || node,
   });
-  return asStoredPod(manifest, record, fill, {
+  const pod = asStoredPod(manifest, record, fill, {
     ...reported,
     phase: released ? "Succeeded" : reported.phase,
     state,
@@ -54,9 +55,15 @@ export function renderPod(
     expiresAt: leaseEnd(record),
     reporters: record.presentIn?.filter(isReporter),
     workload: workload && { kind: workload.kind, name: workload.name, version: workload.version },
+    allocated: workload && record.allocation && true,
     served: (isServed(record) && !hasVoided(record)) || undefined,
     warnings: warningsOf(record),
   });
+  const { annotations } = pod.metadata;
+  // A template that has it would make each replica look allocated.
+  if (workload && (record.allocation || annotations?.[ALLOCATION_ANNOTATION]))
+    pod.metadata.annotations = { ...annotations, [ALLOCATION_ANNOTATION]: record.allocation?.key };
+  return pod;
 }
 
 /** Puts back into a stored manifest what the service keeps apart. */

@@ -38,6 +38,8 @@ const WRITES = {
   "PUT /v1/workloads/{namespace}/{name}": ifDryRun,
   "DELETE /v1/workloads/{namespace}/{name}": never,
   "POST /v1/workloads/{namespace}/{name}/undo": never,
+  // The client always sends a key.
+  "POST /v1/workloads/{namespace}/{name}/allocations": always,
   "POST /v1/kubernetes/validate": always,
   "POST /v1/kubernetes/audit": always,
   "POST /v1/kubernetes/extender/filter": always,

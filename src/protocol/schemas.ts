@@ -43,6 +43,7 @@ export const storedPodSchema = z
         .object({ kind: z.string(), name: z.string(), version: z.string() })
         .optional()
         .describe("It is a replica of this"),
+      allocated: z.literal(true).optional().describe("It has left that workload for a session"),
       served: z.literal(true).optional().describe("It is in the kubelet manifest"),
       warnings: z.array(z.string()).optional(),
     }),
@@ -92,6 +93,7 @@ const workloadStatusSchema = z.object({
   unavailableReplicas: z.int(),
   terminatingReplicas: z.int(),
   unconfirmedReplicas: z.int().optional().describe("Counted as ready, though no agent can say so"),
+  allocatedReplicas: z.int().optional().describe("They are in none of the other counts"),
   desiredNumberScheduled: ofDaemonSet,
   currentNumberScheduled: ofDaemonSet,
   updatedNumberScheduled: ofDaemonSet,

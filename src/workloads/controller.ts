@@ -10,7 +10,7 @@ import { withNames } from "../core/pod/submission";
 import { replicaPrefix } from "../core/pod/template";
 import { TIMINGS } from "../core/timings";
 import type { Fleet } from "../placement/fleet";
-import { ALL_SHARDS, shardOfPod } from "../placement/shards";
+import { ALL_SHARDS, fencesOf, shardOfPod } from "../placement/shards";
 import { findOutage, readFleet } from "../placement/survey";
 import type { Topic } from "../placement/view";
 import { applyNodeReply } from "./node-reply";
@@ -29,11 +29,6 @@ type FleetSnapshot = Pick<PlanInput, "nodes" | "strays" | "outage"> & { partial:
 
 const NODES_PER_ROUND = 500;
 const CALLS_PER_ALARM = 3_000;
-
-/** A shard's orders are numbered apart from its bindings, under a fence of their own. */
-export function fenceOf(shard: number): number {
-  return ALL_SHARDS.length + shard;
-}
 
 export class Controller {
   private readonly numbers = new AttemptNumbers();
@@ -184,6 +179,13 @@ export class Controller {
     const [starts, stops] = [groupBy(start, ({ node }) => node), groupBy(stop, ({ node }) => node)];
     const since = world.now();
     const attempt = this.numbers.next(since);
+    // Among some thousands of replicas, two random names are likely to meet.
+    const taken = new Set(start.length > 0 ? store.namesInUse(workload) : []);
+    const isTaken = ({ name }: PodName): boolean => {
+      const was = taken.has(name);
+      taken.add(name);
+      return was;
+    };
     return [...new Set([...starts.keys(), ...stops.keys()])]
       .slice(0, NODES_PER_ROUND)
       .map((node) => {
@@ -206,6 +208,7 @@ export class Controller {
                   generateName: !name,
                 })),
                 world.newUid,
+                isTaken,
               ).map(({ name }) => name),
             }),
           ),
@@ -234,7 +237,8 @@ export class Controller {
     const { store, world } = this;
     const workload = { namespace, name };
     const { node, pending, replicas } = asked;
-    const attempt = pending && { shard: fenceOf(shardOfPod(workload)), number: pending.attempt };
+    const { orders: shard } = fencesOf(shardOfPod(workload));
+    const attempt = pending && { shard, number: pending.attempt };
     this.calls++;
     const answer = await world
       .applyReplicaOrder(node, {
@@ -255,12 +259,13 @@ export class Controller {
     for (const { admitted, uid = "", ports, revision } of answer.results)
       if (admitted) world.view.assume(node, uid, { claims: ports, resources }, revision);
 
-    const { onNode, failures } = applyNodeReply(known, answer, now);
+    const allocated = this.syncKeys(workload, node, answer);
+    const { onNode, failures } = applyNodeReply(known, answer, now, allocated);
     // A change that was announced meanwhile may be later than this answer.
     const stale = known.stale === asked.stale ? undefined : known.stale;
     const isEmpty =
       onNode.replicas.length + Object.keys(onNode.stopping).length + onNode.backoffs.length === 0;
-    if (isEmpty && !stale) store.removeNodeReplicas(workload, node);
+    if (isEmpty && !stale && !onNode.allocated) store.removeNodeReplicas(workload, node);
     else store.putNodeReplicas(workload, { ...onNode, stale });
     // One bad node must not keep a DaemonSet from the others.
     if (failures.length === 0 || store.get(workload)?.kind === "DaemonSet") return;
@@ -270,5 +275,23 @@ export class Controller {
       progress.backoffs,
     );
     store.setProgress(workload, { ...progress, backoffs }, now + TIMINGS.retry);
+  }
+
+  /** A key lasts as long as its pod, and comes back with it. Returns the replicas that were allocated. */
+  private syncKeys(workload: PodName, node: string, answer: NodeReply): Set<string> {
+    const { store } = this;
+    const { report, allocations } = answer;
+    const stored = store.allocationKeysOn(workload, node);
+    const living = new Set([...report.replicas, ...allocations].map(({ name }) => name));
+    for (const { key, replica } of stored)
+      if (!living.has(replica)) store.removeAllocationKey(workload, key);
+    const keys = new Set(stored.map(({ key }) => key));
+    for (const { key, name } of allocations)
+      if (!keys.has(key) && !store.allocationKey(workload, key))
+        store.putAllocationKey(workload, { key, node, replica: name });
+    return new Set([
+      ...stored.map(({ replica }) => replica),
+      ...allocations.map(({ name }) => name),
+    ]);
   }
 }

@@ -14,9 +14,11 @@ export function applyNodeReply(
   onNode: NodeReplicas,
   { report, results, ending }: NodeReply,
   now: number,
+  allocated: ReadonlySet<string>,
 ): AppliedReply {
   const { node, pending } = onNode;
-  const expected = new Set([...report.replicas.map(({ name }) => name), ...(pending?.stop ?? [])]);
+  const staying = report.replicas.map(({ name }) => name);
+  const expected = new Set([...staying, ...(pending?.stop ?? []), ...allocated]);
   const unconfirmed = new Set(pending?.start);
   // Those that an adoption has pushed out have not failed.
   const hasAdopted = results.some(({ state }) => state === "Running");

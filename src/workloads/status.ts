@@ -94,6 +94,8 @@ export function statusOf(
       .flatMap(({ stopping }) => Object.values(stopping))
       .reduce((a, b) => a + b, 0),
     unconfirmedReplicas: unconfirmed.length || undefined,
+    allocatedReplicas:
+      nodeReplicas.reduce((sum, each) => sum + (each.allocated ?? 0), 0) || undefined,
     ...(kind === "DaemonSet" && {
       desiredNumberScheduled: desired,
       currentNumberScheduled: count(() => true),

@@ -122,6 +122,12 @@ test("a bad rollout stops while the old version serves, and is undone", async ()
   await soon(async () =>
     expect((await portledger("get workloads -o wide")).stdout).toMatch(/Stuck.*CrashLoopBackOff/),
   );
+  const crashing = (await all(service.client.pods(NODE, { live: true }))).find(
+    ({ status }) => status.containerStatuses?.[0].lastState?.terminated,
+  );
+  expect((await portledger(`describe pod ${crashing.metadata.name}`)).stdout).toMatch(
+    /LAST STATE\napp .*Terminated: Error, exit code 1, \d+s ago\n/,
+  );
   expect((await portledger("rollout status web --timeout 1")).code).toBe(1);
   expect(await pages()).toEqual(["version 2", "version 2"]);
   await portledger("rollout undo web");
@@ -159,6 +165,25 @@ test("Prometheus finds the replicas, and scrapes them", async () => {
       targets,
     ).toEqual(names);
   });
+});
+
+test("an allocated pod runs on through a rollout, and ends with its container", async () => {
+  const session = await service.client.allocate({ namespace: "default", name: "web" });
+  const url = (name) => `http://${session.address}:${session.ports[name]}/metrics`;
+  await portledger("rollout restart web");
+  expect((await portledger("rollout status web --timeout 100")).code).toBe(0);
+  const { items } = JSON.parse(await get("http://127.0.0.1:10255/pods"));
+  const onHost = items.find(({ metadata }) => metadata.uid === session.uid);
+  expect([
+    await get(url("http")),
+    onHost.status.containerStatuses[0].restartCount,
+    onHost.metadata.annotations["portledger/allocation"],
+  ]).toEqual(["version 2\n", 0, expect.any(String)]);
+  await get(url("die")).catch(() => {});
+  await soon(() =>
+    expect(service.client.getPod(session)).rejects.toMatchObject({ status: { code: 404 } }),
+  );
+  await soon(async () => expect(await pages()).toEqual(["version 2", "version 2"]));
 });
 
 test("a list that one pod has voided heals", async () => {

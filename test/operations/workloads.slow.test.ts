@@ -35,6 +35,32 @@ test("a file without a count keeps the one that scale set, and a mistake in it c
   await eventually(async () => expect(await uids(client)).toEqual([]));
 });
 
+test("restart replaces the replicas, outlasts the next apply, and is a revision to undo", async () => {
+  const { run, client } = await fleet();
+  const file = workload("Deployment", "web", []);
+  await run("apply --keep --wait -f -", file);
+  const before = await uids(client);
+  expect((await run("rollout restart web")).stdout).toBe("deployment default/web restarted\n");
+  await run("rollout status web");
+  expect(await uids(client)).not.toContain(before[0]);
+  expect((await run("apply --keep -f -", file)).stdout).toContain("unchanged");
+  await run("rollout undo web --to-revision 1");
+  expect((await run("rollout history web")).stdout).toMatch(/\n2 +\w+ +yes.*\n3 +\w+ \(current\)/);
+  expect((await run("rollout undo web --to-revision 9")).stderr).toContain("it has 3, 2");
+});
+
+test("drain waits for an allocated pod", async () => {
+  const { run, client } = await fleet();
+  await run("apply --keep --wait -f -", workload("Deployment", "web", []));
+  const session = await client.allocate(web);
+  expect(await run(`drain ${session.node} --timeout 2`)).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("it is allocated"),
+  });
+  await client.deletePod(session);
+  expect((await run(`drain ${session.node}`)).stdout).toContain("drained");
+});
+
 test("delete -f takes away a node together with the workloads that run on it", async () => {
   const { env, client } = await serve();
   const input = [

@@ -31,6 +31,7 @@ const MATRIX = {
   "PUT /v1/workloads/:namespace/:name": "scheduler",
   "DELETE /v1/workloads/:namespace/:name": "scheduler",
   "POST /v1/workloads/:namespace/:name/undo": "scheduler",
+  "POST /v1/workloads/:namespace/:name/allocations": "scheduler ports",
   "GET /v1/workloads/:namespace/:name/revisions": "scheduler ports viewer",
   "POST /v1/tokens": "",
   "GET /v1/tokens": "",

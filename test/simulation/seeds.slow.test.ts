@@ -10,7 +10,7 @@ test("every promise is kept under lost and late messages, and all heals", {
 }, async () => {
   const seen = await overSeeds(STEPS_PER_RUN, (seed) => simulate(seed, STEPS_PER_RUN));
   const events =
-    "Granted Released Terminating HostPortConflict BatchRefused LeaseExpired Reported Missing Failed Silent Quarantined Allowed Status Renewed Imported Moved Replicated Rolled";
+    "Granted Released Terminating HostPortConflict BatchRefused LeaseExpired Reported Missing Failed Silent Quarantined Allowed Status Renewed Imported Moved Replicated Rolled Allocated";
   if (seen) expect(seen).toEqual(expect.arrayContaining(events.split(" ")));
 });
 

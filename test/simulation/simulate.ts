@@ -200,6 +200,7 @@ export async function simulate(seed, steps) {
   const requests = [
     ...users(net, nodes, service),
     ...times(keeps ? 6 : 0, () => () => keeper.change()),
+    ...times(seed % 4 === 0 ? 8 : 0, () => () => keeper.allocate()),
   ];
   const routine = [
     (host) => host.poll(),

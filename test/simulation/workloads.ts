@@ -2,6 +2,7 @@
 // from the nodes' own answers and records, with none of the controller's bookkeeping.
 
 import assert from "node:assert/strict";
+import { Allocator } from "../../src/workloads/allocator";
 import { Controller } from "../../src/workloads/controller";
 import { NO_PROGRESS } from "../../src/workloads/record";
 import { Workloads } from "../../src/workloads/workloads";
@@ -9,12 +10,24 @@ import { specOf } from "../support/workload-spec";
 import { copy } from "./memory-store";
 import { Lost } from "./network";
 
+const WEB = { namespace: "default", name: "web" };
 const wanted = ({ state, reported }) => /Granted|Running/.test(state) && !reported;
 
 export class MemoryWorkloads {
   rows = new Map();
   #row = ({ name }) =>
-    this.rows.get(name) ?? this.rows.set(name, { nodeReplicas: new Map() }).get(name);
+    this.rows.get(name) ??
+    this.rows.set(name, { nodeReplicas: new Map(), keys: new Map() }).get(name);
+  namesInUse = (name) => [
+    ...this.nodeReplicas(name).flatMap(({ replicas }) => replicas.map((each) => each.name)),
+    ...Array.from(this.#row(name).keys.values(), ({ replica }) => replica),
+  ];
+  allocationKey = (name, key) => this.#row(name).keys.get(key);
+  allocationKeysOn = (name, node) =>
+    [...this.#row(name).keys.values()].filter((each) => each.node === node);
+  putAllocationKey = (name, row) =>
+    this.allocationKey(name, row.key) ?? this.#row(name).keys.set(row.key, row);
+  removeAllocationKey = (name, key) => this.#row(name).keys.delete(key);
   get = (name) => this.#row(name).workload;
   progress = (name) => this.#row(name).progress ?? NO_PROGRESS;
   nodeReplicas = (name) => [...this.#row(name).nodeReplicas.values()];
@@ -45,6 +58,8 @@ export class Keeper {
   #told = new Map();
   /** For each order to start that is on its way: the loosest bound since, and the nodes that were being left. */
   #open = new Set();
+  /** By uid, the key that each allocated pod was the answer to. */
+  #keys = new Map();
   #ringing;
   #web;
 
@@ -69,8 +84,35 @@ export class Keeper {
       ...fleet,
       applyReplicaOrder: alive((node, order) => this.#applyReplicaOrder(controller, node, order)),
     });
-    Object.assign(this, { controller, workloads: new Workloads(store, controller, fleet) });
+    const allocator = new Allocator(store, {
+      ...fleet,
+      makeUp: (workload, node) => workloads.replicasChanged(node, [workload]),
+      allocate: alive((name, order) =>
+        this.service.node(name).call(({ writes }) => writes.allocate(structuredClone(order)), {
+          onAnswer: () => this.#checkKeys(),
+        }),
+      ),
+    });
+    const workloads = new Workloads(store, controller, fleet);
+    Object.assign(this, { controller, workloads, allocator });
     this.#ringing = undefined;
+  }
+
+  /** Few keys, so that most calls are repeats. */
+  async allocate() {
+    const { net } = this;
+    const key = `${net.below(3)}`.repeat(24);
+    const ttlSeconds = net.oneOf([undefined, 30]);
+    const { uid } = await this.allocator.allocate(WEB, key, ttlSeconds);
+    assert.equal(this.#keys.get(uid) ?? key, key, `${uid} went to two callers`);
+    this.#keys.set(uid, key);
+  }
+
+  #checkKeys() {
+    const keys = this.service.nodes
+      .flatMap((node) => node.records().filter(wanted))
+      .flatMap(({ allocation }) => allocation?.key ?? []);
+    assert.equal(new Set(keys).size, keys.length, "a key has two pods");
   }
 
   ring() {
@@ -123,7 +165,7 @@ export class Keeper {
   }
 
   #replicas = (node, name) =>
-    node.records().filter((pod) => pod.workload?.name === name && wanted(pod));
+    node.records().filter((pod) => pod.workload?.name === name && wanted(pod) && !pod.allocation);
 
   async #applyReplicaOrder(controller, name, order) {
     const node = this.service.node(name);
@@ -149,7 +191,7 @@ export class Keeper {
     if (isWeb && order.start.length > 0) this.#open.add(bound);
     const sent = structuredClone(order);
     const answer = await node.call(({ writes }) => writes.applyReplicaOrder(sent), {
-      mayEnd: (pod) => order.stop.includes(pod.name),
+      mayEnd: (pod) => order.stop.includes(pod.name) && !pod.allocation,
       onAnswer,
     });
     if (isWeb && this.controller === controller) this.#told.set(name, copy(answer.report));

@@ -6,10 +6,10 @@ import { isReadyByGrant } from "../ledger/replicas";
 import type { Ledger } from "../ledger/state";
 import { healthOf } from "../pod/health";
 import { originOf } from "../pod/origin";
-import { claimsOf } from "../pod/record";
+import { claimsOf, leaseEnd } from "../pod/record";
 import type { Requirement } from "../pod/schema";
 import { matchesLabels } from "../selectors";
-import type { Endpoint } from "../values";
+import type { Allocation, Endpoint } from "../values";
 
 export interface EndpointFilter {
   labelSelector?: Requirement[];
@@ -22,14 +22,24 @@ export interface EndpointFilter {
 export type KnownEndpoint = Endpoint & { selfDeclared?: true };
 
 /** Undefined unless the pod was ready when its host last spoke. Of a Kubernetes pod, neither that nor its labels are reported. */
-export function endpointOf(
-  ledger: Ledger,
-  { record, manifest, status }: PodRow,
-): KnownEndpoint | undefined {
+export function endpointOf(ledger: Ledger, row: PodRow): KnownEndpoint | undefined {
+  const { record, status } = row;
   const reportedReady =
     record.state === "Running" && !record.ending && status && healthOf(JSON.parse(status)).ready;
   if (originOf(record.source).ownNames || !(reportedReady || isReadyByGrant(ledger, record)))
     return undefined;
+  return whereabouts(ledger, row);
+}
+
+/** A port without a name goes by its number. */
+export function allocationOf(ledger: Ledger, row: PodRow): Allocation {
+  const { namespace, name, uid, node, address, ports } = whereabouts(ledger, row);
+  const numbers = ports.map(({ name, hostPort }) => [name ?? `${hostPort}`, hostPort]);
+  const pod = { namespace, name, uid, node, address, ports: Object.fromEntries(numbers) };
+  return { kind: "Allocation", ...pod, expiresAt: leaseEnd(row.record) };
+}
+
+function whereabouts(ledger: Ledger, { record, manifest }: PodRow): KnownEndpoint {
   const { metadata, spec } = JSON.parse(manifest);
   const names = new Map<string, unknown>(
     [spec?.containers ?? [], spec?.initContainers ?? []]

@@ -70,8 +70,9 @@ export function takeOver(
   const { status } = draft.bodyOf(running);
   draft.remove(running);
   const unfetched = { fetchedAt: undefined, offers: undefined, withheld: undefined };
+  const allocation = pod.workload && (pod.allocation ?? running.allocation);
   const record = draft.add(
-    { ...pod, ...unfetched, uid, createdAt, since, presentIn, state: "Running" },
+    { ...pod, ...unfetched, uid, createdAt, since, presentIn, allocation, state: "Running" },
     { manifest, status },
   );
   const ports = claimsOf(record);

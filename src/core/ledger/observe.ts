@@ -22,6 +22,7 @@ import type { PodRecord, StatusUpdate } from "../pod/schema";
 import { describeClaim, describeClaims, overlap } from "../ports/claim";
 import { portSet } from "../ports/port-index";
 import { adoptIfApplied } from "./adoption";
+import { followAllocation } from "./allocation";
 import { isStray } from "./behind";
 import type { Draft } from "./draft";
 import { unansweredFetch } from "./fetched";
@@ -64,7 +65,8 @@ export function observe(draft: Draft, observation: Observation): void {
       if (!known || !mayChange(known)) continue;
       noteEnd(draft, known, reporter, seen.status);
     } else if (known && holdsPorts(known)) {
-      confirm(draft, refresh(draft, known, seen, reporter), reporter, seen.status);
+      const pod = confirm(draft, refresh(draft, known, seen, reporter), reporter, seen.status);
+      followAllocation(draft, pod, seen);
     } else {
       const earlier = known ?? findPast(draft, seen);
       // It can have left the queue only in data that is lost.
@@ -116,12 +118,12 @@ function asAdmitted(ledger: Ledger, containers: readonly ObservedPod[]): Observe
 }
 
 /** The reporter has the pod. Changes nothing if that is known. */
-function confirm(draft: Draft, pod: PodRecord, reporter: string, status: StatusUpdate): void {
+function confirm(draft: Draft, pod: PodRecord, reporter: string, status: StatusUpdate): PodRecord {
   const known = pod.presentIn ?? [];
   // Two reporters word one status differently; if both were heard, every report would be a change.
   const speaks = reporter === STATUS_WRITER || (known.find(isReporter) ?? reporter) === reporter;
   const changed = speaks && digest(status.json) !== pod.statusDigest;
-  if (known.includes(reporter) && !changed) return;
+  if (known.includes(reporter) && !changed) return pod;
   const fields: Partial<PodRecord> = {
     state: pod.state === "Terminating" ? pod.state : "Running",
     presentIn: known.includes(reporter) ? known : [...known, reporter],
@@ -133,7 +135,7 @@ function confirm(draft: Draft, pod: PodRecord, reporter: string, status: StatusU
       voidings: undefined,
     }),
   };
-  draft.update(pod, fields, changed ? { status: status.json } : {});
+  return draft.update(pod, fields, changed ? { status: status.json } : {});
 }
 
 /** A record is kept in memory, so a longer status is cut down while its pod has yet to end. */
@@ -258,6 +260,7 @@ function arrive(
           ...{ namespace, name, uid, createdAt, demand, picked: [], ...present, reported: true },
           source: originOf(reporter).ownNames ? reporter : origin,
           released: released || undefined,
+          allocation: spec.allocation === undefined ? undefined : { key: spec.allocation },
           author: byNode && !(byNode.mayBeLost && origin === URL_SOURCE) ? "node" : undefined,
           ...{ specDigest: "", metadataDigest: "", bytes: manifest.length, served: false },
         },

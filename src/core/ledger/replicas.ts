@@ -35,6 +35,8 @@ export interface ReplicaReport {
   replicas: Replica[];
   /** How many of each version are no longer wanted, and still hold their ports. */
   stopping: Record<string, number>;
+  /** How many have been allocated, and go on. */
+  allocated?: number;
   silent?: boolean;
   draining?: boolean;
   /** Its ledger may be behind, so it stops nothing. */
@@ -57,6 +59,7 @@ export interface ReplicaOrder {
 export interface NodeReply {
   report: ReplicaReport;
   results: Result[];
+  allocations: { name: string; key: string }[];
   /** How the first of the known replicas that is gone has ended. */
   ending?: { name: string; rejection?: Rejection };
   /** The latest attempt before this one. */
@@ -86,13 +89,18 @@ export function applyReplicaOrder(
       ))
         withdraw(draft, pod, { because: "gave way to the replicas that run" });
   }
-  const report = reportReplicas(draft.ledger, workload);
-  const here = new Set([...stop, ...report.replicas.map(({ name }) => name)]);
+  const allocations = podsOf(draft.ledger, workload).flatMap((pod) =>
+    pod.allocation && isWanted(pod) ? { name: pod.name, key: pod.allocation.key } : [],
+  );
+  const allocated = allocations.length || undefined;
+  const report = { ...reportReplicas(draft.ledger, workload), allocated };
+  const here = new Set([...stop, ...[...report.replicas, ...allocations].map(({ name }) => name)]);
   const name = known.find((each) => !here.has(each));
   const [past] = name ? draft.context.past({ ...workload, name }) : [];
   return {
     report,
     results,
+    allocations,
     fence,
     ending: past && { name: past.name, rejection: past.rejection },
   };
@@ -122,7 +130,11 @@ function isHeld(ledger: Ledger): boolean {
   return !ledger.meta.silent && whyHeldBack(ledger) !== undefined;
 }
 
-function membersOf(ledger: Ledger, { namespace, name }: PodName): PodRecord[] {
+function membersOf(ledger: Ledger, workload: PodName): PodRecord[] {
+  return podsOf(ledger, workload).filter(({ allocation }) => !allocation);
+}
+
+function podsOf(ledger: Ledger, { namespace, name }: PodName): PodRecord[] {
   return livePods(ledger).filter(
     (pod) => pod.workload?.name === name && pod.namespace === namespace,
   );
@@ -179,6 +191,7 @@ export function replicaChangesOf({ base, ledger, changes }: Draft): Release[] {
         isTrouble(pod.health?.waiting) && pod.health?.waiting,
         hasVoided(pod),
         !pod.ending,
+        !pod.allocation,
       ],
     );
   const touched = changes.flatMap((change) => {

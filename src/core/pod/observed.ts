@@ -1,6 +1,9 @@
 import type { PodName } from "./record";
 import type { Demand, StatusUpdate } from "./schema";
 
+/** On an allocated pod as its kubelet is served it, with the key. */
+export const ALLOCATION_ANNOTATION = "portledger/allocation";
+
 /** A pod as seen on a host. */
 export interface ObservedPod extends PodName {
   uid: string;
@@ -12,6 +15,7 @@ export interface ObservedPod extends PodName {
     createdAt?: number;
     /** See `GuardTerms`. */
     placeholder?: string;
+    allocation?: string;
     demand: Demand;
     manifest: string;
   };

@@ -63,11 +63,14 @@ export function requireMayUse(role: Role, what: "source" | "reporter", name: str
   throw new StatusError("Forbidden", `the role ${role} may not use the ${what} ${name}`);
 }
 
-export function requireMayChange(role: Role, pod: PodName & Pick<PodRecord, "demand">): void {
-  if (role === "ports" && !isClaim(pod.demand))
+export function requireMayChange(
+  role: Role,
+  pod: PodName & Pick<PodRecord, "demand" | "allocation">,
+): void {
+  if (role === "ports" && !isClaim(pod.demand) && !pod.allocation)
     throw new StatusError(
       "Forbidden",
-      `the role ports may change only PortClaims, and ${keyOf(pod)} is a pod`,
+      `the role ports may change only PortClaims and allocated pods, and ${keyOf(pod)} is neither`,
     );
 }
 

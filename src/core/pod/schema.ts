@@ -104,6 +104,15 @@ const membershipSchema = z.object({
 });
 export type Membership = z.output<typeof membershipSchema>;
 
+/** Of a replica that has been handed to a session. */
+const allocatedSchema = z.object({
+  /** A digest of its caller's key. */
+  key: z.string(),
+  /** Tells its container from one that was started later. */
+  run: z.object({ restarts: z.number(), startedAt: z.string().optional() }).optional(),
+});
+export type Allocated = z.output<typeof allocatedSchema>;
+
 /** What a pod is admitted on. They are stored with it, so that a waiter is granted on them too. */
 const termsSchema = z.object({
   source: z.string(),
@@ -194,6 +203,7 @@ export const podRecordSchema = z.object({
   health: z
     .object({ restarts: z.number(), waiting: z.string().optional(), readySince: time.optional() })
     .optional(),
+  allocation: allocatedSchema.optional(),
   /** See `Submission`. */
   author: z.enum(["node", "ports"]).optional(),
   /** Known from reports alone: nobody asked for it here. */

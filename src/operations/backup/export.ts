@@ -153,7 +153,8 @@ class Exporter {
         .sort((a, b) => a.record.revision - b.record.revision),
     ];
     for (const { record } of pods) {
-      if (!record.workload || !isWanted(record)) continue;
+      // An allocated pod outlives its workload.
+      if (!record.workload || record.allocation || !isWanted(record)) continue;
       const owner = { namespace: record.namespace, name: record.workload.name };
       this.replicas.set(keyOf(owner), { owner, pod: { ...owner, name: record.name, node: name } });
     }

@@ -1,13 +1,14 @@
 import { Directory } from "../../placement/directory";
 import type { Remote } from "../../placement/fleet";
 import { place } from "../../placement/placement";
+import { Allocator } from "../../workloads/allocator";
 import { Controller } from "../../workloads/controller";
 import { Workloads } from "../../workloads/workloads";
 import { CLOCK } from "../env";
 import type { LedgerWrites } from "../ledger/writes";
 import { expose } from "../rpc/expose";
 import type { Header } from "../rpc/message";
-import { DIRECTORY, PENDING_PODS, TOKENS, WORKLOADS } from "../rpc/methods";
+import { ALLOCATOR, DIRECTORY, PENDING_PODS, TOKENS, WORKLOADS } from "../rpc/methods";
 import { fleetOf, writesOf } from "../rpc/stubs";
 import { Alarm } from "../storage/alarm";
 import { markOfShard } from "../storage/data-folder";
@@ -24,6 +25,7 @@ interface Shard {
   pending: PendingTable;
   controller: Controller;
   workloads: Workloads;
+  allocator: Allocator;
   nextDue(): number;
 }
 
@@ -46,6 +48,7 @@ export class PodDirectory extends StoredObject {
     expose(PodDirectory, DIRECTORY, part("directory"));
     expose(PodDirectory, PENDING_PODS, part("pending"));
     expose(PodDirectory, WORKLOADS, part("workloads"));
+    expose(PodDirectory, ALLOCATOR, part("allocator"));
     expose(PodDirectory, TOKENS, ({ ctx }, run) =>
       run(new TokenTable(openTables(ctx.storage, DIRECTORY_MIGRATIONS))),
     );
@@ -86,6 +89,11 @@ export class PodDirectory extends StoredObject {
     await markOfShard(env, number).set();
     const directory = new Directory(number, entries, { ...CLOCK, ledger });
     const pending = new PendingTable(sql, this.#alarm);
-    return { directory, pending, controller, workloads, nextDue };
+    const allocator = new Allocator(tables, {
+      ...CLOCK,
+      allocate: (node, order) => ledger(node).allocate(order),
+      makeUp: (workload, node) => workloads.replicasChanged(node, [workload]),
+    });
+    return { directory, pending, controller, workloads, allocator, nextDue };
   }
 }

@@ -4,8 +4,8 @@ import { StatusError, withCause } from "../../core/errors";
 import type { DirectoryEntry } from "../../core/fleet/schema";
 import { LIMITS } from "../../core/limits";
 import { isBound, type PodName } from "../../core/pod/record";
+import { fencesOf } from "../../placement/shards";
 import { entryOf } from "../../protocol/backup";
-import { fenceOf } from "../../workloads/controller";
 import type { Env } from "../env";
 import type { PodCursor } from "../ledger/stored-ledger";
 import { log } from "../log";
@@ -32,7 +32,7 @@ export async function recoverShard(env: Env, shard: number): Promise<Recovered> 
   const unread = isLost && (await nodeOfFiles(env, unreadable));
   if (unread) throw waitFor(unread);
   for (const { name: node, boundBy } of found) {
-    if (!boundBy.includes(shard) && !boundBy.includes(fenceOf(shard))) continue;
+    if (!Object.values(fencesOf(shard)).some((fence) => boundBy.includes(fence))) continue;
     let after: PodCursor | undefined;
     do {
       const page = await readsOf(env, { node, role: "admin" })

@@ -52,6 +52,11 @@ export const DIRECTORY_MIGRATIONS: Migrations = [
    ALTER TABLE node_replicas RENAME COLUMN site TO replicas;
    UPDATE node_replicas SET replicas = json_remove(json_set(replicas, '$.backoffs', replicas -> 'setbacks'), '$.setbacks');
    UPDATE progress SET progress = json_remove(json_set(progress, '$.backoffs', progress -> 'setbacks'), '$.setbacks');`,
+  `CREATE TABLE allocation_keys (
+     namespace TEXT NOT NULL, name TEXT NOT NULL, key TEXT NOT NULL, node TEXT NOT NULL, replica TEXT NOT NULL,
+     PRIMARY KEY (namespace, name, key)
+   ) WITHOUT ROWID;
+   CREATE INDEX allocation_keys_by_node ON allocation_keys (namespace, name, node, replica);`,
 ];
 
 export const BY_NAME = "namespace = ? AND name = ?";

@@ -5,7 +5,7 @@ import type { PodName } from "../../core/pod/record";
 import { cursorOfEntry, type EntryCursor } from "../../placement/entry";
 import type { Topic } from "../../placement/view";
 import { NO_PROGRESS, type NodeReplicas, type Progress } from "../../workloads/record";
-import type { WorkloadStore } from "../../workloads/store";
+import type { AllocationKey, WorkloadStore } from "../../workloads/store";
 import type { Alarm } from "../storage/alarm";
 import { parseAll, sized } from "../storage/rows";
 import { BY_NAME, earliest } from "./tables";
@@ -38,6 +38,21 @@ export class WorkloadTables implements WorkloadStore {
         node,
       ),
     )[0];
+  }
+
+  namesInUse({ namespace, name }: PodName): string[] {
+    const query = `SELECT value ->> 'name' AS pod FROM node_replicas, json_each(replicas, '$.replicas')
+                   WHERE namespace = ?1 AND name = ?2
+                   UNION ALL SELECT replica FROM allocation_keys WHERE namespace = ?1 AND name = ?2`;
+    return Array.from(this.sql.exec<{ pod: string }>(query, namespace, name), ({ pod }) => pod);
+  }
+
+  allocationKey(name: PodName, key: string): AllocationKey | undefined {
+    return this.allocationKeys(name, "key", key)[0];
+  }
+
+  allocationKeysOn(name: PodName, node: string): AllocationKey[] {
+    return this.allocationKeys(name, "node", node);
   }
 
   page({ after = ["", ""], limit }: PageQuery<EntryCursor>): Page<WorkloadRecord> {
@@ -109,9 +124,25 @@ export class WorkloadTables implements WorkloadStore {
     this.sql.exec(`DELETE FROM node_replicas WHERE ${BY_NAME} AND node = ?`, namespace, name, node);
   }
 
+  putAllocationKey({ namespace, name }: PodName, { key, node, replica }: AllocationKey): void {
+    const insert = "INSERT OR IGNORE INTO allocation_keys VALUES (?, ?, ?, ?, ?)";
+    this.sql.exec(insert, namespace, name, key, node, replica);
+  }
+
+  removeAllocationKey({ namespace, name }: PodName, key: string): void {
+    this.sql.exec(`DELETE FROM allocation_keys WHERE ${BY_NAME} AND key = ?`, namespace, name, key);
+  }
+
   remove({ namespace, name }: PodName): void {
-    for (const table of ["workloads", "progress", "node_replicas"])
+    for (const table of ["workloads", "progress", "node_replicas", "allocation_keys"])
       this.sql.exec(`DELETE FROM ${table} WHERE ${BY_NAME}`, namespace, name);
+  }
+
+  private allocationKeys(of: PodName, column: "key" | "node", value: string): AllocationKey[] {
+    const query = `SELECT key, node, replica FROM allocation_keys WHERE ${BY_NAME} AND ${column} = ?`;
+    return this.sql
+      .exec<Record<keyof AllocationKey, string>>(query, of.namespace, of.name, value)
+      .toArray();
   }
 
   private select<Item>(what: string, { namespace, name }: PodName): Item[] {

@@ -7,6 +7,7 @@ import { authenticate } from "./auth";
 import { onError, onNotFound, respond } from "./errors";
 import { ANY_OPTIONS } from "./options";
 import { type App, route } from "./route";
+import { allocationRoute } from "./routes/allocations";
 import { backupRoutes } from "./routes/backup";
 import { checkRoute } from "./routes/check";
 import { addDashboard, type DashboardFiles } from "./routes/dashboard";
@@ -61,6 +62,7 @@ const ROUTES = [
   ...fleetRoutes,
   ...schedulingRoutes,
   ...workloadRoutes,
+  allocationRoute,
   endpointsRoute,
   refusalsRoute,
   ...kubernetesRoutes,

@@ -29,12 +29,16 @@ const podSpec = fields("nodeName hostNetwork nodeSelector", {
   containers: container,
   initContainers: container,
 });
-const containerStatus = fields("name ready restartCount", { state: { waiting: fields("reason") } });
+const state = fields("reason exitCode startedAt finishedAt");
+const containerStatus = fields("name ready restartCount", {
+  state: { waiting: state, running: state, terminated: state },
+  lastState: { terminated: state },
+});
 const POD = fields("apiVersion kind", {
   metadata,
   spec: podSpec,
   status: fields(
-    "phase reason message state source since ports expiresAt reporters served warnings workload",
+    "phase reason message state source since ports expiresAt reporters served warnings workload allocated",
     {
       containerStatuses: containerStatus,
       initContainerStatuses: containerStatus,

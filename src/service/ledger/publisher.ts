@@ -31,7 +31,7 @@ export class Publisher {
     private readonly world: PublisherWorld,
   ) {}
 
-  noteCommit({ before, after, changes }: Commit): void {
+  noteCommit({ before, after, changes, events }: Commit): void {
     // A backup comes in parts, all under one revision. A report that changes nothing takes none.
     const heard = after.meta.heard !== before.meta.heard;
     const restored = changes.some(({ kind }) => kind === "history");
@@ -40,10 +40,12 @@ export class Publisher {
     const due = restored || (heard && after.meta.heardAt === before.meta.heardAt);
     if (after.revision === before.revision && !due) return;
     this.changedAt ??= this.world.now();
-    const urgent = changes.some(isUrgent);
+    // The shard that asked for an allocation tells its own controller, if that cannot wait.
+    const allocated = events.some(({ reason }) => reason === "Allocated");
+    const urgent = changes.some(isUrgent) && !allocated;
     // A summary costs more than a placement, and the view that placed a pod has it already.
     const placed = after.meta.fences !== before.meta.fences;
-    const delay = this.busy || placed ? TIMINGS.publishWhenBusy : TIMINGS.publish;
+    const delay = this.busy || placed || allocated ? TIMINGS.publishWhenBusy : TIMINGS.publish;
     this.commits++;
     this.world.ringBy(this.world.now() + (urgent ? 0 : delay));
   }

@@ -1,5 +1,11 @@
+import { allocationOf } from "../../core/fleet/endpoints";
 import { own } from "../../core/json";
 import { admit } from "../../core/ledger/admit";
+import {
+  type AllocationOrder,
+  type AllocationOutcome,
+  allocate,
+} from "../../core/ledger/allocation";
 import { assumingListeners } from "../../core/ledger/assumed-listeners";
 import { warningsOfHold } from "../../core/ledger/behind";
 import {
@@ -38,7 +44,7 @@ import { without } from "../../core/pick-fields";
 import type { Listener } from "../../core/pod/holder";
 import { requireMayChange, requireMayUse } from "../../core/pod/origin";
 import type { Attempt, PodRecord, StatusUpdate, Submission } from "../../core/pod/schema";
-import type { Result } from "../../core/values";
+import type { Allocation, Result } from "../../core/values";
 import { readPatchedNode } from "../../manifest/kubernetes/node";
 import type { Receipt } from "../../protocol/schemas";
 import type { Remembered } from "../index/node-table";
@@ -183,6 +189,14 @@ export class LedgerWrites {
 
   applyReplicaOrder(order: ReplicaOrder): NodeReply {
     return this.stored.run((draft) => applyReplicaOrder(draft, order)).answer;
+  }
+
+  allocate(order: AllocationOrder): AllocationOutcome<Allocation> {
+    const { stored } = this;
+    const { answer } = stored.run((draft) => allocate(draft, order));
+    return "pod" in answer
+      ? { pod: allocationOf(stored.ledger, stored.store.pods.row(answer.pod)) }
+      : answer;
   }
 
   guard(pods: readonly Submission[], terms: GuardTerms): Result | undefined {

@@ -2,6 +2,7 @@
 
 import { areNamed } from "../../core/pod/submission";
 import type { DirectoryCalls } from "../../placement/directory";
+import type { Allocator } from "../../workloads/allocator";
 import type { Workloads } from "../../workloads/workloads";
 import type { PendingTable } from "../directory/tables";
 import type { TokenTable } from "../directory/token-table";
@@ -50,6 +51,7 @@ export const LEDGER_WRITES: MethodTable<LedgerWrites> = {
   bind: "idempotent",
   resolve: "idempotent",
   applyReplicaOrder: "idempotent",
+  allocate: "idempotent",
   guard: "idempotent",
   leaveCluster: "once",
   restore: "idempotent",
@@ -103,6 +105,10 @@ export const WORKLOADS: MethodTable<Workloads> = {
   restoreWorkloads: "idempotent",
 };
 
+export const ALLOCATOR: MethodTable<Allocator> = {
+  allocate: "idempotent",
+};
+
 export const TOKENS: MethodTable<TokenTable> = {
   addToken: "idempotent",
   listTokens: "read",
@@ -137,4 +143,5 @@ export interface DirectoryStub
     Exposed<DirectoryCalls>,
     Exposed<PendingCalls>,
     Exposed<Workloads>,
+    Exposed<Allocator>,
     Exposed<TokenTable> {}

@@ -4,6 +4,7 @@ import type { DirectoryCalls } from "../../placement/directory";
 import type { Remote } from "../../placement/fleet";
 import type { PlacingFleet } from "../../placement/placement";
 import { DURABLE_OBJECTS } from "../../protocol/bindings";
+import type { Allocator } from "../../workloads/allocator";
 import type { Workloads } from "../../workloads/workloads";
 import type { TokenTable } from "../directory/token-table";
 import { CLOCK, type Env, locationOf } from "../env";
@@ -17,6 +18,7 @@ import { lacksRoom } from "../storage/disk";
 import { type Callee, call, remote } from "./call";
 import type { Answer } from "./message";
 import {
+  ALLOCATOR,
   DIRECTORY,
   type DirectoryStub,
   INDEX,
@@ -114,6 +116,10 @@ export function pendingOf(env: Env, shard: number): Remote<PendingCalls> {
 
 export function workloadsOf(env: Env, shard: number): Remote<Workloads> {
   return remote(WORKLOADS, directoryShardOf(env, shard), {});
+}
+
+export function allocatorOf(env: Env, shard: number): Remote<Allocator> {
+  return remote(ALLOCATOR, directoryShardOf(env, shard), {});
 }
 
 export function tokensOf(env: Env, patience?: Patience): Remote<TokenTable> {
