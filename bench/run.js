@@ -3,6 +3,7 @@
 import { cpus, totalmem } from "node:os";
 import { crowded, throughput, waking } from "./admission.js";
 import { agent } from "./agent.js";
+import { allocation } from "./allocation.js";
 import { check } from "./check.js";
 import { cluster } from "./cluster.js";
 import { handover } from "./handover.js";
@@ -27,6 +28,7 @@ const BENCHMARKS = {
   handover,
   placement,
   picks,
+  allocation,
   cluster,
 };
 
