@@ -273,7 +273,12 @@ describe.each(["docker", "podman"])("on %s", (engine) => {
     });
     const port = movedTo(await succeeds(cwd, "create --remap web"));
     await succeeds(cwd, "up -d db");
-    await succeeds(cwd, "scale web=1 pool=2");
+    // Podman 4.3 takes no range for one container port, so it has no way to run two.
+    if (engine === "podman")
+      expect((await sh("docker-compose -p plain create pool", cwd)).stderr).toContain(
+        'parsing "8170-8179"',
+      );
+    await succeeds(cwd, `scale web=1 pool=${engine === "podman" ? 1 : 2}`);
     await answers(port, "shop");
     expect(await claims()).toEqual(["8161 shop/db", "8170 shop/pool", `${port} shop/web`]);
     expect(await compose(cwd, "run --rm -p 8163:80 db true")).toMatchObject({
