@@ -107,6 +107,7 @@ const BODIES = {
     kept("DaemonSet", "updateStrategy"),
   ],
   "POST /v1/workloads/:namespace/:name/undo": () => [{}],
+  "POST /v1/workloads/:namespace/:name/allocations": () => [{ key: "match", ttlSeconds: 60 }],
   "POST /v1/backup/tokens": () => [
     { tokens: [{ id: "a", role: "viewer", revokedAt: "2026-01-01T00:00:00Z" }] },
   ],
