@@ -159,14 +159,7 @@ export type Status = z.infer<typeof statusSchema>;
 export const allocationSchema = z
   .object({
     kind: z.literal("Allocation"),
-    namespace: z.string(),
-    name: z.string(),
-    uid: z.string(),
-    node: z.string(),
-    address: z
-      .string()
-      .optional()
-      .describe("Absent if the node states none, and no agent reports one"),
+    ...endpointSchema.omit({ labels: true, ports: true }).shape,
     ports: z.record(z.string(), z.int()).describe("The first host port of each name"),
     expiresAt: z.string().optional(),
   })
