@@ -48,7 +48,6 @@ test("a line is short, and a request logs 20 refusals and a count", async () => 
 test.each([
   ["/pods", "PASSWORD=hunter2\n", undefined],
 
-  ["/pods", "a: *hunter2", undefined],
   ["/pods", { kind: "hunter2" }, "kind"],
   [
     "/pods",

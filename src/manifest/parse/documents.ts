@@ -142,7 +142,11 @@ function loadYaml(
     const invisible = hint
       ? ` (line ${lineAt(hint.index)} has a no-break or other special space)`
       : "";
-    throw unreadable({ file, line }, `${why}: ${error.reason.slice(0, 200)}${invisible}`);
+    // The parser quotes an alias or a tag, which may be a password that starts with * or !.
+    const reason = /alias|tag/.test(error.reason)
+      ? `${error.reason.replace(/ ?["!:].*/s, "")}; a value that starts with * or ! needs quotes`
+      : error.reason.slice(0, 200);
+    throw unreadable({ file, line }, `${why}: ${reason}${invisible}`);
   }
 }
 
