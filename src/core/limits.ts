@@ -29,6 +29,16 @@ export const LIMITS = {
   claimsPerPod: 1_024,
   leaseSeconds: 365 * 24 * 3600,
 
+  /** The values of one ConfigMap or Secret. */
+  configBytes: 1 * MiB,
+  /** Those that one pod uses. Three versions of a workload are imported in one request. */
+  bundleBytes: 1_500_000,
+  expandedBundleBytes: 8 * MiB,
+  configsPerPod: 64,
+  referencesPerPod: 1_000,
+  /** Pods that differ in their references. */
+  bundlesPerRequest: 500,
+
   /** Three versions of a workload share one row. */
   workloadBytes: 400 * KiB,
   /** Beyond those three, older ones are kept within this. */

@@ -1,7 +1,13 @@
 // Tells formats apart by their content, and hands each document to its reader.
 
+import {
+  type ConfigKind,
+  type ConfigSpec,
+  describeConfig,
+  isConfigKind,
+} from "../core/config/schema";
 import { StatusError } from "../core/errors";
-import { isObject, type JsonObject, own } from "../core/json";
+import { canonicalJson, isObject, type JsonObject, own } from "../core/json";
 import { type Document, Location } from "../core/location";
 import type { NodeSettings } from "../core/node";
 import { isFinished } from "../core/pod/record";
@@ -15,6 +21,7 @@ import { readContainerVm, readWrapper } from "./container-vm";
 import type { ReadContext } from "./context";
 import { isNearMiss } from "./fields";
 import { isCompose, isStray, projectsIn } from "./formats";
+import { readConfig } from "./kubernetes/config";
 import { readCustomResource } from "./kubernetes/custom-resource";
 import { readNode } from "./kubernetes/node";
 import { readPod } from "./kubernetes/pod";
@@ -38,6 +45,8 @@ export interface ReadOptions {
   facts?: boolean;
   /** Nodes are read. */
   assumeNodes?: boolean;
+  /** ConfigMaps and Secrets are read. */
+  configs?: boolean;
   allowEmpty?: boolean;
   /** Files that belong to the input, and could not be made sources. */
   unread?: readonly { file: string; message: string }[];
@@ -48,6 +57,10 @@ export interface Manifests {
   nodes: NodeSettings[];
   /** The same as they were written, by name. */
   nodeDocuments: Map<string, JsonObject>;
+  /** Each with its document. */
+  configs: [ConfigSpec, JsonObject][];
+  /** The documents that have a kind which is not read. */
+  skipped: { kind: string; where: Location }[];
   /** Only in a check. */
   services: NodePorts[];
   /** Whether some ports may have gone unchecked. A warning says which. */
@@ -80,9 +93,9 @@ export function readManifests(sources: readonly Source[], options: ReadOptions =
   for (const { file, message } of options.unread ?? [])
     reader.warn(Location.of(null, file), message, "unread");
   for (const source of sources) reader.readSource(source);
-  const { templates, nodes, services, partial, skipped, warnings, warningLocations, documents } =
-    reader;
-  if (templates.length + nodes.size + services.length === 0 && !options.allowEmpty) {
+  const { templates, nodes, services, configs, partial, warnings, warningLocations } = reader;
+  if (templates.length + nodes.size + services.length + configs.size === 0 && !options.allowEmpty) {
+    const skipped = reader.skippedKinds;
     const seen =
       skipped.size > 0
         ? `only ${abridge([...skipped], 20)}`
@@ -108,11 +121,13 @@ export function readManifests(sources: readonly Source[], options: ReadOptions =
     templates: named,
     nodes: [...nodes.values()],
     nodeDocuments: reader.nodeDocuments,
+    configs: [...configs.values()],
+    skipped: reader.skipped,
     services,
     partial,
     warnings,
     warningLocations,
-    documents,
+    documents: reader.documents,
   };
 }
 
@@ -120,8 +135,9 @@ class Reader implements ReadContext {
   readonly templates: PodTemplate[] = [];
   readonly nodes = new Map<string | undefined, NodeSettings>();
   readonly nodeDocuments = new Map<string, JsonObject>();
-  readonly skipped = new Set<string>();
-
+  readonly configs = new Map<string, [ConfigSpec, JsonObject]>();
+  readonly skipped: Manifests["skipped"] = [];
+  readonly skippedKinds = new Set<string>();
   readonly warnings: string[] = [];
   readonly warningLocations = new Map<string, Location>();
   readonly documents: JsonObject[] = [];
@@ -187,7 +203,8 @@ class Reader implements ReadContext {
     } else if (!isObject(value)) {
       if (!source.discovered) throw where.invalid(`must be a manifest, not ${quote(value)}`);
     } else if (source.discovered && isStray(value)) {
-      this.skip(typeof value.kind === "string" ? value.kind : "(no kind)");
+      if (typeof value.kind === "string") this.skip(value.kind, about(value.kind, value, where));
+      else this.skippedKinds.add("(no kind)");
     } else if (
       typeof (value.kind ?? impliedKind) === "string" &&
       value.kind !== "ContainerManifest"
@@ -204,8 +221,7 @@ class Reader implements ReadContext {
   }
 
   private readKind(kind: string, value: JsonObject, at: Location, source: Source): void {
-    const name = isObject(value.metadata) ? value.metadata.name : value.id;
-    const where = at.about(kind.slice(0, 80).replace(/\W/g, "?"), name);
+    const where = about(kind, value, at);
     const group = /^([^/]*)\//.exec(
       typeof value.apiVersion === "string" ? value.apiVersion : "",
     )?.[1];
@@ -221,6 +237,8 @@ class Reader implements ReadContext {
         throw where.at("items").invalid("must be a list", "FieldValueRequired");
       const listed = { ...source, discovered: false };
       this.read(value.items ?? [], at.at("items"), listed, itemKind || undefined);
+    } else if (isConfigKind(kind) && !group && this.options.configs) {
+      this.addConfig(kind, value, where);
     } else if (!Object.hasOwn(GROUPS, kind) || !inGroup(kind)) {
       const meant = Object.keys(GROUPS).find((known) => inGroup(known) && isNearMiss(kind, known));
       const likely = (known: string): boolean =>
@@ -256,13 +274,23 @@ class Reader implements ReadContext {
       this.templates.push(template);
       this.documents.push({ ...value, kind, status: undefined });
     } else {
-      this.skip(kind);
+      this.skip(kind, where);
     }
+  }
+
+  private addConfig(kind: ConfigKind, value: JsonObject, where: Location): void {
+    const config = readConfig(kind, value, where, this.namespace);
+    const key = describeConfig(config);
+    // Folders often repeat one that several of their apps share.
+    const [earlier = config] = this.configs.get(key) ?? [];
+    if (canonicalJson(earlier) !== canonicalJson(config))
+      throw where.at("metadata", "name").repeats(`${key}, with other content`);
+    this.configs.set(key, [config, { ...value, kind }]);
   }
 
   private addNode(value: JsonObject, where: Location): void {
     if (!this.facts && !this.options.assumeNodes) {
-      this.skipped.add("Node");
+      this.skippedKinds.add("Node");
       this.warn(where, "skipped; a node is set with PUT /v1/nodes/{node}");
       return;
     }
@@ -290,9 +318,15 @@ class Reader implements ReadContext {
     throw where.at("kind").invalid(message, "FieldValueRequired");
   }
 
-  private skip(kind: string): void {
-    this.skipped.add(/^[\w ()]{1,80}$/.test(kind) ? kind : quote(kind));
+  private skip(kind: string, where: Location): void {
+    this.skippedKinds.add(/^[\w ()]{1,80}$/.test(kind) ? kind : quote(kind));
+    this.skipped.push({ kind, where });
   }
+}
+
+function about(kind: string, value: JsonObject, where: Location): Location {
+  const name = isObject(value.metadata) ? value.metadata.name : value.id;
+  return where.about(kind.slice(0, 80).replace(/\W/g, "?"), name);
 }
 
 function readByKind(

@@ -64,6 +64,8 @@ const demandSchema = z.object({
   /** A node must meet one of these; so an empty list matches no node. */
   nodeTerms: z.array(nodeTermSchema).optional(),
   tolerations: z.array(tolerationSchema).optional(),
+  /** Somebody has to write its files on the host, or to log in for its images. */
+  needsAgent: z.literal(true).optional(),
 });
 export type Demand = z.output<typeof demandSchema>;
 
@@ -113,6 +115,18 @@ const allocatedSchema = z.object({
 });
 export type Allocated = z.output<typeof allocatedSchema>;
 
+/** Of a pod that refers to ConfigMaps or Secrets. It has no `id` until it has a bundle. */
+const podConfigSchema = z.object({
+  /** A digest of values, so only a backup may show it. */
+  id: z.string().optional(),
+  bytes: count.optional(),
+  /** What its variables add to the kubelet manifest. */
+  envBytes: count.optional(),
+  /** Why it has none. */
+  waits: z.string().optional(),
+});
+export type PodConfig = z.output<typeof podConfigSchema>;
+
 /** What a pod is admitted on. They are stored with it, so that a waiter is granted on them too. */
 const termsSchema = z.object({
   source: z.string(),
@@ -153,6 +167,7 @@ export const submissionSchema = z.object({
   served: z.boolean(),
   /** Why a kubelet would refuse it. */
   unservable: z.string().optional(),
+  config: podConfigSchema.optional(),
   /** Present if it was posted as Succeeded or Failed. */
   finished: statusUpdateSchema.optional(),
   warnings: z.array(z.string()),
@@ -185,6 +200,7 @@ export const podRecordSchema = z.object({
   served: z.boolean(),
   /** Why it is not served after all: a kubelet would refuse it, and with it the whole list. */
   unservable: z.string().optional(),
+  config: podConfigSchema.optional(),
   /** The reporters whose latest word is that the host has it. */
   presentIn: z.array(z.string()).optional(),
   /** A reporter's word that it has ended, which holds once no other has it any more. */
