@@ -64,6 +64,10 @@ function readPods(folder: string, file: string): [string, JsonObject][] {
   return toSubmissions(templates).map((pod) => {
     if (pod.unservable)
       throw new Error(`a kubelet would refuse pod ${keyOf(pod)}: ${pod.unservable}`);
+    if (pod.config)
+      throw new Error(
+        `pod ${keyOf(pod)} uses a ConfigMap or a Secret, which a host's own folder may not; admit it with portledger apply`,
+      );
     return [keyOf(pod), asManifest(pod, { [ORIGIN_ANNOTATION]: file })];
   });
 }

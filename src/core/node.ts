@@ -35,6 +35,8 @@ export interface NodeSettings {
   draining?: boolean;
   /** It has a kubelet, though no agent says so. */
   unwatched?: boolean;
+  /** An agent writes its kubelet's pods, and their files. */
+  fed?: true;
   taints?: Taint[];
   reservations?: Reservation[];
   pools?: Record<string, PortRange>;

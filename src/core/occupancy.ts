@@ -44,11 +44,13 @@ export function fileReservations(
   );
 }
 
-export function footprintOf(pod: Pick<PodRecord, "demand" | "bytes" | "served">): Footprint {
+export function footprintOf(
+  pod: Pick<PodRecord, "demand" | "bytes" | "served" | "config">,
+): Footprint {
   return {
     pods: 1,
     claims: claimCount(pod.demand),
-    servedBytes: pod.served ? pod.bytes : 0,
+    servedBytes: pod.served ? pod.bytes + (pod.config?.envBytes ?? 0) : 0,
     storedBytes: pod.bytes,
   };
 }

@@ -45,6 +45,8 @@ export const TIMINGS = {
   /** For a pod that has voided its kubelet's list. */
   firstWithholding: 2 * MINUTE,
   longestWithholding: 60 * MINUTE,
+  /** From the last change of an `apply` that has more to come, until workloads hear of it anyway. */
+  configChange: 3 * SECOND,
   /** Before a failed replica is replaced. */
   firstBackOff: 1 * SECOND,
   longestBackOff: 5 * MINUTE,

@@ -79,6 +79,7 @@ export const reportSchema = z
       .regex(/^[\w.:-]{1,253}$/, "must be an IP address or a host name")
       .nullish(),
     warnings: z.array(warningSchema).nullish(),
+    feeds: z.boolean().optional().describe("Its sender writes the kubelet's pods; said each time"),
   })
   .meta({ id: "Report" });
 
@@ -110,6 +111,7 @@ export function readReport(value: unknown, where: Location): Report {
       ),
     allocatable: said.allocatable ? toAmounts(toMilli(said.allocatable)) : undefined,
     address: said.address ?? undefined,
+    feeds: said.feeds || undefined,
     ephemeralPorts: said.ephemeralPorts ? parseRange(said.ephemeralPorts) : undefined,
     warnings: said.warnings?.map(({ reason, message }) => ({
       reason,

@@ -1,3 +1,4 @@
+import { referencesOf } from "../core/config/references";
 import { digest } from "../core/digest";
 import { requireWithin } from "../core/errors";
 import { canonicalJson, type JsonObject } from "../core/json";
@@ -60,12 +61,15 @@ function sharedByReplicas(template: PodTemplate): Omit<Submission, "name" | "byt
   // Naming the node that a pod is on changes nothing; its port requests are part of its spec.
   const { claims, picks, resources } = demand;
   const identity = [{ ...spec, nodeName: null }, claims, picks, resources, served];
+  const references = served && !unservable ? referencesOf(spec) : [];
+  const needsAgent = references.some((each) => each.as !== "variable");
   return {
     namespace,
     generateName,
     owner: ownerOf(template, template.manifest.metadata.generateName),
     createdAt,
-    demand,
+    demand: needsAgent ? { ...demand, needsAgent } : demand,
+    config: references.length > 0 ? {} : undefined,
     pools: pools.map(({ pool, where }) => ({
       pool,
       field: where.field,

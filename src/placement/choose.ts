@@ -2,6 +2,7 @@ import { finishes, spend } from "../core/budget";
 import type { Summary } from "../core/fleet/summary";
 import { NO_KUBELET, NODE_BEHIND } from "../core/ledger/hosting";
 import type { Rejection } from "../core/pod/schema";
+import { NO_AGENT } from "../core/rules/agent";
 import { rankOf } from "../core/rules/judge";
 import { abridge, plural } from "../core/text";
 import { type Load, runsOfInterest, type Shape, SimulatedNode, withLoads } from "./simulated-node";
@@ -76,7 +77,7 @@ export function whyNoNode(
     reasons.map((reason) => `${nodesByReason[reason]} ${reason}`),
     20,
   );
-  const advice = [NO_KUBELET, NODE_BEHIND]
+  const advice = [NO_KUBELET, NODE_BEHIND, NO_AGENT]
     .filter(({ reason }) => nodesByReason[reason])
     .map(({ message }) => ` (${message})`);
   const message =

@@ -284,6 +284,7 @@ export class Directory {
       known?.specDigest === pod.specDigest &&
       known.metadataDigest === pod.metadataDigest &&
       known.demand.nodeName === pod.demand.nodeName &&
+      (!known.config?.id || !pod.config?.id || known.config.id === pod.config.id) &&
       !pod.generateName;
     // A pod that found no node is judged afresh, as it is written now.
     const mayReplace =

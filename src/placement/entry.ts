@@ -87,9 +87,9 @@ export function cancelled({ node }: DirectoryEntry): Rejection {
 export function toSubmission(entry: DirectoryEntry): Submission {
   const { namespace, name, uid, owner, createdAt, demand, manifest, specDigest, metadataDigest } =
     entry;
-  const { bytes, served, unservable, warnings, ttlSeconds, author } = entry;
+  const { bytes, served, unservable, warnings, ttlSeconds, author, config } = entry;
   const content = { demand, manifest, specDigest, metadataDigest, bytes, served, unservable };
-  const terms = { ttlSeconds, author };
+  const terms = { ttlSeconds, author, config };
   return { namespace, name, uid, owner, createdAt, ...content, ...terms, pools: [], warnings };
 }
 
@@ -131,5 +131,6 @@ export function takenMessage(entry: DirectoryEntry): string {
   if (entry.replaced)
     return `${pod} was replaced on ${entry.node}, and belongs to that node; delete it there first`;
   if (isStopping(entry)) return `${pod} is still stopping on ${entry.node}; try again once it has`;
-  return `${pod} already exists${entry.node ? ` on ${entry.node}` : ""}, with another spec or metadata; delete it first`;
+  const values = entry.config ? ", or with earlier values of its ConfigMaps and Secrets" : "";
+  return `${pod} already exists${entry.node ? ` on ${entry.node}` : ""}, with another spec or metadata${values}; delete it first`;
 }

@@ -30,9 +30,8 @@ const probe = { tcpSocket: { port: 80 } };
 
 export const KUBELET_VERDICTS = [
   [spec({ serviceAccountName: "web" }), "spec.serviceAccountName"],
-  [spec({ imagePullSecrets: [{ name: "login" }] }), "spec.imagePullSecrets"],
-  [volume({ secret: { secretName: "s" } }), "spec.volumes[0].secret"],
-  [volume({ configMap: { name: "c" } }), "spec.volumes[0].configMap"],
+  [volume({ secret: {} }), "spec.volumes[0].secret.secretName"],
+  [volume({ configMap: { name: "c", items: [{ key: "k", path: "../up" }] } }), "items[0].path"],
   [volume({ persistentVolumeClaim: { claimName: "c" } }), "spec.volumes[0].persistentVolumeClaim"],
   [
     volume({ projected: { sources: [{ serviceAccountToken: { path: "t" } }] } }),
@@ -41,11 +40,11 @@ export const KUBELET_VERDICTS = [
   [volume({ emptyDir: {}, hostPath: { path: "/tmp" } }), "spec.volumes[0].hostPath"],
   [volume({ hostPath: {} }), "hostPath.path"],
   [volume({ hostPath: { path: "/tmp", type: "Folder" } }), "hostPath.type"],
-  [env({ valueFrom: { secretKeyRef: { name: "s", key: "k" } } }), "valueFrom.secretKeyRef"],
+  [env({ valueFrom: { secretKeyRef: { name: "s", key: "a/b" } } }), "secretKeyRef.key"],
   [env({ valueFrom: { fieldRef: { fieldPath: "spec.nope" } } }), "fieldRef.fieldPath"],
   [env({ value: 8080 }), "env[0].value"],
   [env({ name: "A=B" }), "env[0].name"],
-  [container({ envFrom: [{ configMapRef: { name: "c" } }] }), "envFrom[0]"],
+  [container({ envFrom: [{ prefix: "A" }] }), "envFrom[0]"],
   [container({ command: "sleep 5" }), "containers[0].command"],
   [container({ args: ["sleep", 5] }), "args[1]"],
   [container({ imagePullPolicy: "always" }), "imagePullPolicy"],

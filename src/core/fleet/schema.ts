@@ -47,9 +47,11 @@ const policySchema = z.object({
 });
 export type Policy = z.output<typeof policySchema>;
 
-/** One template. */
+/** One template, with one bundle if it needs any. */
 const versionSchema = z.object({
   id: versionId,
+  /** The id that it had without its bundle. */
+  template: versionId.optional(),
   /** Without a name of its own. */
   pod: submissionSchema,
   /** How long its replicas stay on a silent node. Absent if for ever. */

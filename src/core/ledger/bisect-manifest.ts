@@ -8,6 +8,7 @@ import type { PodRecord } from "../pod/schema";
 import { timestamp } from "../text";
 import { TIMINGS } from "../timings";
 import { whyHeldBack } from "./behind";
+import { awaitsConfig } from "./config";
 import type { Draft } from "./draft";
 import { livePods } from "./state";
 
@@ -15,7 +16,7 @@ export const VOIDED =
   "left out of the kubelet manifest: the kubelet did not take its list with this pod in it; its log says why";
 
 export function isInManifest(pod: PodRecord): boolean {
-  return isServed(pod) && !pod.withheld;
+  return isServed(pod) && !pod.withheld && !awaitsConfig(pod);
 }
 
 export function hasVoided(pod: PodRecord): boolean {

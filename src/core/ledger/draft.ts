@@ -50,6 +50,7 @@ export type Change =
   | { kind: "nodeRemoved" }
   | { kind: "history"; events: LedgerEvent[]; horizon: number }
   | { kind: "release"; release: Release }
+  | { kind: "bundle"; id: string; bundle: string }
   | { kind: "host" | "meta" };
 
 export interface Notice {
@@ -179,6 +180,7 @@ export class Draft {
     // The queue takes a new object to mean that every waiter deserves another look.
     const same =
       merged.address === occupancy.node.address &&
+      merged.fed === occupancy.node.fed &&
       canonicalJson(merged.allocatable) === canonicalJson(occupancy.node.allocatable);
     const node = same ? occupancy.node : merged;
     this.ledger = { ...this.ledger, host, occupancy: { ...occupancy, held, node } };
@@ -275,6 +277,8 @@ export interface PodRow {
   record: PodRecord;
   manifest: string;
   status: string | null;
+  /** Only for its host, and in a backup. */
+  bundle?: string;
   /** Its host has stopped reporting, so the status may be untrue. */
   silent?: boolean;
 }

@@ -142,5 +142,7 @@ export function newRecord({ context }: Draft, pod: Submission, terms: Terms): Ne
     ...{ source, ttlSeconds, adopt, scheduled, synced, attempt, workload, author: pod.author },
     ...{ createdAt: pod.createdAt ?? context.now, since: context.now },
     ...{ demand, picked: [], specDigest, metadataDigest, bytes, served, unservable },
+    // A replica's bundle comes with its order. Any other is fetched once the pod has its ports.
+    config: workload ? pod.config : pod.config && { envBytes: pod.config.envBytes },
   };
 }

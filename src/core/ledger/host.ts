@@ -31,6 +31,8 @@ export function fileListeners(
 export function withReported(stated: NodeSettings, host: Host): NodeSettings {
   const reported = host.flatMap(({ allocatable }) => (allocatable ? [allocatable] : []));
   const address = stated.address ?? host.findLast((each) => each.address)?.address;
-  if (reported.length === 0) return address === stated.address ? stated : { ...stated, address };
-  return { ...stated, address, allocatable: Object.assign({}, ...reported, stated.allocatable) };
+  const fed = host.find(({ feeds }) => feeds)?.feeds;
+  const told = address === stated.address && !fed ? stated : { ...stated, address, fed };
+  if (reported.length === 0) return told;
+  return { ...told, allocatable: Object.assign({}, ...reported, stated.allocatable) };
 }

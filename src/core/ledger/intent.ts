@@ -3,6 +3,7 @@ import { isClaim } from "../pod/demand";
 import { originOf } from "../pod/origin";
 import { keyOf, ownsName } from "../pod/record";
 import type { PodRecord, Rejection, Submission, Terms } from "../pod/schema";
+import { withoutConfig } from "../pod/submission";
 import { LONGEST_NAME } from "../pod/template";
 import { isAdoptable, isSamePod } from "./adoption";
 import { isStray } from "./behind";
@@ -78,7 +79,9 @@ export function intentOf(
 
   const { nodeName = draft.ledger.occupancy.node.name } = pod.demand;
   const sameSpec =
-    namesake.specDigest === pod.specDigest && nodeName === draft.ledger.occupancy.node.name;
+    namesake.specDigest === pod.specDigest &&
+    nodeName === draft.ledger.occupancy.node.name &&
+    !(options.replace && hasOtherValues(pod, namesake));
   if (sameSpec && namesake.metadataDigest === pod.metadataDigest)
     return { kind: "unchanged", namesake };
   if (!options.replace) {
@@ -89,15 +92,22 @@ export function intentOf(
   return { kind: sameSpec ? "relabel" : "replace", namesake };
 }
 
+/** A namesake that still waits will get the new ones. One without `config` was never given any. */
+function hasOtherValues({ config }: Submission, namesake: PodRecord): boolean {
+  if (!config?.id) return config !== undefined && !namesake.config;
+  return !namesake.config || (namesake.config.id ?? config.id) !== config.id;
+}
+
 /** Settles whether the pod goes to the kubelet, which also depends on its source and its node. */
 export function forKubelet(pod: Submission, source: string, node = ""): Submission {
   if (!pod.served || pod.finished || !originOf(source).served)
-    return { ...pod, served: false, unservable: undefined };
+    return { ...withoutConfig(pod), served: false, unservable: undefined };
   const why =
     `${pod.name}-${node}`.length > LONGEST_NAME
       ? `metadata.name: with the node's name appended, it is over ${LONGEST_NAME} characters`
       : pod.unservable;
   if (!why) return pod;
   const unservable = `left out of the kubelet manifest, since a kubelet would refuse it: ${why}`;
-  return { ...pod, served: false, unservable, warnings: [...pod.warnings, unservable] };
+  const warnings = [...pod.warnings, unservable];
+  return { ...withoutConfig(pod), served: false, unservable, warnings };
 }

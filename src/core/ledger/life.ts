@@ -55,6 +55,7 @@ export function finish(draft: Draft, pod: PodRecord, status: StatusUpdate): PodR
     presentIn: undefined,
     ending: undefined,
     fetchedAt: undefined,
+    config: pod.config && {},
   };
   const fields = { ...cleared, state: "Ended", rejection } as const;
   // Some sources keep their finished pods themselves, and a stranger must not push out a namesake.

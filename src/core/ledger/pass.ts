@@ -10,6 +10,7 @@ import type { Objection } from "../rules/rule";
 import type { Claim } from "../values";
 import { adopt } from "./adoption";
 import { isStray } from "./behind";
+import { awaitsConfig } from "./config";
 import type { Draft } from "./draft";
 import { assess, grant, type NewRecord, newRecord, type Outcome } from "./grant";
 import { Handover } from "./handover";
@@ -103,10 +104,11 @@ export class Pass {
   private relabel(entry: Applicant, namesake: PodRecord): Outcome {
     const { draft, options, effort } = this;
     const { demand, metadataDigest, bytes, manifest, served, unservable } = entry.pod;
-    const servedBytes = footprintOf(entry.pod).servedBytes - footprintOf(namesake).servedBytes;
+    const relabelled = { ...namesake, bytes, served };
+    const servedBytes = footprintOf(relabelled).servedBytes - footprintOf(namesake).servedBytes;
     const footprint = { pods: 0, claims: 0, servedBytes, storedBytes: bytes - namesake.bytes };
     const objections = ledgerLimits({ demand, effort, footprint }, draft.ledger.occupancy);
-    objections.push(...stopsForNothing(entry.pod, namesake));
+    objections.push(...stopsForNothing({ unservable }, namesake));
     if (objections.length > 0) return refuse(draft, entry, objections, options);
     const fields = { metadataDigest, bytes, served, unservable, author: entry.pod.author };
     return this.keep(draft.update(namesake, fields, { manifest }));
@@ -133,9 +135,14 @@ export class Pass {
 }
 
 /** A version that no kubelet would start must not take the place of one that it runs. */
-function stopsForNothing({ unservable }: Submission, namesake: PodRecord | undefined): Objection[] {
-  if (!unservable || !namesake || !isServed(namesake)) return [];
-  const message = `the old version stays, as the new one would be ${unservable}`;
+function stopsForNothing(
+  { unservable, config }: Pick<Submission, "unservable" | "config">,
+  namesake: PodRecord | undefined,
+): Objection[] {
+  if (!namesake || !isServed(namesake) || awaitsConfig(namesake)) return [];
+  const fate = unservable ? `be ${unservable}` : config?.waits && `wait: ${config.waits}`;
+  if (!fate) return [];
+  const message = `the old version stays, as the new one would ${fate}`;
   return [{ reason: "Unservable", message, final: true }];
 }
 

@@ -11,6 +11,7 @@ import type { Result } from "../values";
 import { admit } from "./admit";
 import { whyHeldBack } from "./behind";
 import { hasVoided } from "./bisect-manifest";
+import { awaitsConfig, keepBundle } from "./config";
 import type { Draft, Release } from "./draft";
 import { raiseFence } from "./fence";
 import { hostingOf, kubeletOf, unfitFor } from "./hosting";
@@ -50,7 +51,7 @@ export interface ReplicaOrder {
   workload: PodName;
   /** It is carried out only if no attempt as late has arrived. So an empty order cancels a lost one. */
   attempt?: Attempt;
-  start: { pod: Submission; member: Membership; names: string[] }[];
+  start: { pod: Submission; member: Membership; names: string[]; bundle?: string }[];
   stop: string[];
   /** The replicas that the controller believes to be here. */
   known: string[];
@@ -108,7 +109,7 @@ export function applyReplicaOrder(
 
 function startReplicas(
   draft: Draft,
-  { pod, member, names }: ReplicaOrder["start"][number],
+  { pod, member, names, bundle }: ReplicaOrder["start"][number],
 ): Result[] {
   const { ledger } = draft;
   const hosting = hostingOf(ledger);
@@ -121,6 +122,7 @@ function startReplicas(
   const pods = names.map((name) => ({ ...pod, name }));
   if (misfit)
     return pods.map((each) => toResult({ ...each, state: "Refused", ports: [] }, [misfit]));
+  keepBundle(draft, pod.config?.id, bundle);
   const terms = { source: DEFAULT_SOURCE, scheduled: true, workload: member };
   return admit(draft, pods, { ...terms, unfit: unfitFor("replica", hosting), onReject: "return" });
 }
@@ -176,7 +178,8 @@ function reportReplicas(ledger: Ledger, workload: PodName): ReplicaReport {
 export function isReadyByGrant({ meta, stated }: Ledger, pod: PodRecord): boolean {
   if (pod.workload && !stated.unwatched) return false;
   const awaited = meta.podReporters?.length && (pod.served || !originOf(pod.source).served);
-  return pod.state === "Granted" && !pod.unservable && !pod.ending && !awaited;
+  const mayRun = !pod.unservable && !pod.ending && !awaitsConfig(pod);
+  return pod.state === "Granted" && mayRun && !awaited;
 }
 
 /** One message for each workload whose replicas the command may have changed. */

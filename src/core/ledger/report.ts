@@ -17,7 +17,7 @@ import { observe } from "./observe";
 import type { HostFacts, HostWarning } from "./schema";
 import type { Ledger } from "./state";
 
-/** An absent part stays as it was. */
+/** An absent part stays as it was, but for `feeds`. */
 export interface Report extends HostFacts {
   observedAt: number;
   pods?: ObservedPod[];
@@ -128,7 +128,7 @@ function recordFacts(draft: Draft, reporter: string, facts: HostFacts): void {
   const { host } = draft.ledger;
   const before = host.find((each) => each.reporter === reporter);
   const given = Object.entries(facts).filter(([, value]) => value !== undefined);
-  const after = { ...before, ...Object.fromEntries(given), reporter };
+  const after = { ...before, ...Object.fromEntries(given), feeds: facts.feeds, reporter };
   if (before && JSON.stringify(before) === JSON.stringify(after)) return;
   const next = before ? host.map((each) => (each === before ? after : each)) : [...host, after];
   requireAtMost("reporter", "reporters", next.length, LIMITS.reportersPerNode);

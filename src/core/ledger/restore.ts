@@ -14,6 +14,7 @@ import { hostPorts } from "../rules/host-ports";
 import { plural } from "../text";
 import type { LedgerEvent } from "../values";
 import { takeOver } from "./adoption";
+import { keepBundle } from "./config";
 import type { Draft, PodRow } from "./draft";
 import { grant } from "./grant";
 import type { Host } from "./host";
@@ -108,6 +109,7 @@ export function restore(draft: Draft, part: NodePart, overwrite: boolean): Resto
       );
     else draft.setNode({ ...part.node, uid: current?.uid ?? part.node.uid });
   }
+  for (const { record, bundle } of part.pods) keepBundle(draft, record.config?.id, bundle);
   const adopted = exact ? [] : part.pods.filter((row) => adoptRow(draft, row));
   const rows = part.pods
     .flatMap((row) => (exact ? row : asHostHasIt(before, row)))

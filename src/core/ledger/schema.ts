@@ -79,5 +79,6 @@ export const hostFactsSchema = z.object({
   ephemeralPorts: range.optional(),
   address: z.string().optional(),
   warnings: z.array(hostWarningSchema).optional(),
+  feeds: z.literal(true).optional(),
 });
 export type HostFacts = z.output<typeof hostFactsSchema>;

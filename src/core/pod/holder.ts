@@ -10,7 +10,7 @@ import type { PodRecord } from "./schema";
 /** What judging needs of a pod that is on a node. A check's pods are no more than this. */
 export type HoldingPod = Pick<PodRecord, keyof SourcedName | Tenure | Load> & { uid?: string };
 type Tenure = "serial" | "state" | "since" | "expiresAt" | "reported";
-type Load = "demand" | "picked" | "bytes" | "served";
+type Load = "demand" | "picked" | "bytes" | "served" | "config";
 
 /** A socket that is open on the host. */
 export interface Listener {

@@ -7,6 +7,12 @@ export function areNamed(pods: readonly Submission[]): boolean {
   return pods.every(({ generateName }) => !generateName);
 }
 
+/** For a pod that gets no bundle, and so needs nobody to write it. */
+export function withoutConfig(pod: Submission): Submission {
+  if (!pod.config) return pod;
+  return { ...pod, config: undefined, demand: { ...pod.demand, needsAgent: undefined } };
+}
+
 /** No vowels, so that no words come up. */
 const SUFFIX_LETTERS = "bcdfghjklmnpqrstvwxz2456789";
 

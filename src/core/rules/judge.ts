@@ -2,6 +2,7 @@ import { spend } from "../budget";
 import type { Occupancy } from "../occupancy";
 import type { Claim } from "../values";
 import { affinity } from "./affinity";
+import { agent } from "./agent";
 import { cordon } from "./cordon";
 import { hostPorts } from "./host-ports";
 import { ledgerLimits } from "./ledger-limits";
@@ -12,7 +13,7 @@ import type { Candidate, Objection, Rule } from "./rule";
 import { taints } from "./taints";
 
 const BEFORE_PICKS: readonly Rule[] = [cordon, taints, affinity, nodeName, hostPorts];
-const AFTER_PICKS: readonly Rule[] = [ledgerLimits, resources];
+const AFTER_PICKS: readonly Rule[] = [ledgerLimits, resources, agent];
 
 const JUDGING_STEPS = 20;
 

@@ -1,7 +1,11 @@
 // What a kubelet asks of a static pod beyond its field types. Each rule sees one mapping of the
-// type that it is filed under, whose fields are known to be well typed.
+// type that it is filed under, whose fields are known to be well typed. References to ConfigMaps
+// and Secrets pass, since they are written out before a kubelet sees them.
 
+import { referencesOf } from "../../core/config/references";
+import { CONFIG_KEY } from "../../core/config/schema";
 import { at, type JsonObject, objectAt, objectsIn } from "../../core/json";
+import { LIMITS } from "../../core/limits";
 import { byteLength } from "../../core/text";
 import { canonicalAddress, dnsSubdomain, isLabel } from "../fields";
 import { MIRROR_ANNOTATION } from "../kubernetes/existing-pod";
@@ -65,6 +69,27 @@ const containers: Rule = (spec) => {
   return undefined;
 };
 
+const variableName = (key: string): Rule =>
+  must(key, "must be printable ASCII without =", (name) => /^[ -<>-~]+$/.test(`${name}`));
+
+const named =
+  (key: string): Rule =>
+  (reference) =>
+    dnsSubdomain.safeParse(reference[key]).success ? undefined : [key, "must be a DNS name"];
+
+const configKey = must("key", "must be letters, digits, dots, hyphens or underscores", (key) =>
+  CONFIG_KEY.test(`${key}`),
+);
+
+const fewReferences: Rule = (spec) => {
+  const { configsPerPod, referencesPerPod } = LIMITS;
+  const references = referencesOf(spec);
+  const configs = new Set(references.map(({ kind, name }) => `${kind}/${name}`));
+  return references.length > referencesPerPod || configs.size > configsPerPod
+    ? ["", `may make ${referencesPerPod} references, to ${configsPerPod} ConfigMaps and Secrets`]
+    : undefined;
+};
+
 const weight = must("weight", "must be from 1 to 100", (n) => Number(n) >= 1 && Number(n) <= 100);
 
 const IPC_SYSCTL =
@@ -78,7 +103,8 @@ const FIELD_PATH =
 
 export const RULES: Record<string, Rule> = {
   PodSpec: all(
-    never("serviceAccountName serviceAccount imagePullSecrets resourceClaims", NO_API),
+    never("serviceAccountName serviceAccount resourceClaims", NO_API),
+    fewReferences,
     never("ephemeralContainers schedulingGates", "cannot be set on a static pod"),
     label("hostname subdomain"),
     must(
@@ -151,20 +177,29 @@ export const RULES: Record<string, Rule> = {
       !names.includes("memory");
     return alone ? ["", "hugepages need cpu or memory too"] : undefined;
   }),
-  EnvVar: all(
-    must("name", "must be printable ASCII without =", (name) => /^[ -<>-~]+$/.test(`${name}`)),
-    oneOf(["value", "valueFrom"], 0),
-  ),
+  EnvVar: all(variableName("name"), oneOf(["value", "valueFrom"], 0)),
   EnvVarSource: all(
-    never("configMapKeyRef secretKeyRef", NO_API),
-    oneOf(["fieldRef", "resourceFieldRef", "fileKeyRef"]),
+    oneOf(["fieldRef", "resourceFieldRef", "fileKeyRef", "configMapKeyRef", "secretKeyRef"]),
     must(
       "fieldRef",
       "must name one label or annotation",
       (ref) => !/^metadata\.(labels|annotations)$/.test(`${at(ref, "fieldPath")}`),
     ),
   ),
-  EnvFromSource: () => ["", NO_API],
+  EnvFromSource: all(variableName("prefix"), oneOf(["configMapRef", "secretRef"])),
+  ConfigMapEnvSource: named("name"),
+  SecretEnvSource: named("name"),
+  ConfigMapKeySelector: all(named("name"), configKey),
+  SecretKeySelector: all(named("name"), configKey),
+  ConfigMapProjection: named("name"),
+  SecretProjection: named("name"),
+  ConfigMapVolumeSource: all(named("name"), mode),
+  SecretVolumeSource: all(named("secretName"), mode),
+  KeyToPath: all(
+    mode,
+    relative("path"),
+    must("path", "must name a file", (path) => !/^\.\.|^[./]*$|\0/.test(`${path}`)),
+  ),
   ObjectFieldSelector: must("fieldPath", "is not a field that a pod can be told", (path) =>
     FIELD_PATH.test(`${path}`),
   ),
@@ -173,7 +208,7 @@ export const RULES: Record<string, Rule> = {
   ),
   Volume: all(
     label("name"),
-    never("configMap secret persistentVolumeClaim ephemeral csi glusterfs azureFile", NO_API),
+    never("persistentVolumeClaim ephemeral csi glusterfs azureFile", NO_API),
     oneOf(
       Object.keys(POD_TYPES.Volume).filter((key) => key !== "name"),
       0,
@@ -183,12 +218,20 @@ export const RULES: Record<string, Rule> = {
       return key ? [`${key}.secretRef`, NO_API] : undefined;
     },
   ),
-  VolumeProjection: never(
-    "configMap secret serviceAccountToken clusterTrustBundle podCertificate",
-    NO_API,
+  VolumeProjection: all(
+    never("serviceAccountToken clusterTrustBundle podCertificate", NO_API),
+    oneOf(["configMap", "secret", "downwardAPI"], 0),
   ),
   DownwardAPIVolumeSource: mode,
-  ProjectedVolumeSource: mode,
+  ProjectedVolumeSource: all(
+    mode,
+    must("sources", "downwardAPI needs a volume of its own", (sources) => {
+      const own = objectsIn(sources);
+      return (
+        !own.some((each) => each.downwardAPI) || !own.some((each) => each.secret ?? each.configMap)
+      );
+    }),
+  ),
   DownwardAPIVolumeFile: all(
     mode,
     relative("path"),
