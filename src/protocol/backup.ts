@@ -1,6 +1,7 @@
 // What a backup holds of a node, a directory entry or a workload.
 
 import * as z from "zod";
+import { configRecordSchema } from "../core/config/schema";
 import { type DirectoryEntry, workloadRecordSchema } from "../core/fleet/schema";
 import type { PodRow } from "../core/ledger/draft";
 import { hostFactsSchema, ledgerMetaSchema, nodeRecordSchema } from "../core/ledger/schema";
@@ -25,6 +26,8 @@ const marks = ledgerMetaSchema.pick({
   decisions: true,
 });
 
+const bundle = jsonObject.max(LIMITS.bundleBytes);
+
 export const nodePartSchema = z
   .object({
     revision: count,
@@ -35,7 +38,12 @@ export const nodePartSchema = z
     releases: z.array(z.tuple([port, port, count])),
     horizon: count,
     pods: z.array(
-      z.object({ record: podRecordSchema, manifest: jsonObject, status: jsonObject.nullable() }),
+      z.object({
+        record: podRecordSchema,
+        manifest: jsonObject,
+        status: jsonObject.nullable(),
+        bundle: bundle.optional(),
+      }),
     ),
     events: z.array(eventSchema),
     more: z.boolean().optional(),
@@ -57,8 +65,15 @@ export const savedWorkloadSchema = z.object({
     ),
   stable: versionId.optional(),
   nodes: z.array(name),
+  /** Those of its versions, by id. */
+  bundles: z.record(z.string(), bundle).optional(),
 });
 export type SavedWorkload = z.output<typeof savedWorkloadSchema>;
+
+export const savedConfigSchema = configRecordSchema.refine(
+  (config) => byteLength(JSON.stringify(config)) <= LIMITS.rowBytes + 1_000,
+  "is too large",
+);
 
 /** A directory entry for a pod that its node has and the directory lacks. It is verified when it is due. */
 export function entryOf({ record, manifest }: PodRow, node: string): DirectoryEntry {
@@ -67,7 +82,7 @@ export function entryOf({ record, manifest }: PodRow, node: string): DirectoryEn
   return {
     ...{ namespace, name, uid: attempt?.uid ?? record.uid, owner: `Pod ${name}`, createdAt, since },
     ...{ demand, manifest, specDigest, metadataDigest, bytes, served, unservable, ttlSeconds },
-    ...{ pools: [], warnings: [], rejectedBy: {}, node, dueAt: since },
+    ...{ pools: [], warnings: [], rejectedBy: {}, node, dueAt: since, config: record.config },
     ...{ attempt: attempt?.number, revision: attempt?.number ?? 0 },
   };
 }

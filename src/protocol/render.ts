@@ -1,8 +1,10 @@
 // What the service holds, as the Kubernetes objects that callers see.
 
 import { base64url } from "jose";
+import { withVariables } from "../core/config/bundle";
 import { isObject, type JsonObject, objectsIn } from "../core/json";
 import { hasVoided, VOIDED } from "../core/ledger/bisect-manifest";
+import { awaitsConfig, CONFIG_MISSING, describeWait } from "../core/ledger/config";
 import type { PodRow } from "../core/ledger/draft";
 import type { NodeStatus } from "../core/ledger/node-status";
 import type { NodeRecord } from "../core/ledger/schema";
@@ -47,6 +49,10 @@ export function renderPod(
   });
   const pod = asStoredPod(manifest, record, fill, {
     ...reported,
+    ...(awaitsConfig(record) && {
+      reason: CONFIG_MISSING,
+      message: `it ${describeWait(record.config?.waits)}`,
+    }),
     phase: released ? "Succeeded" : reported.phase,
     state,
     source,
@@ -56,7 +62,7 @@ export function renderPod(
     reporters: record.presentIn?.filter(isReporter),
     workload: workload && { kind: workload.kind, name: workload.name, version: workload.version },
     allocated: workload && record.allocation && true,
-    served: (isServed(record) && !hasVoided(record)) || undefined,
+    served: (isServed(record) && !hasVoided(record) && !awaitsConfig(record)) || undefined,
     warnings: warningsOf(record),
   });
   const { annotations } = pod.metadata;
@@ -118,7 +124,11 @@ function warningsOf(record: PodRecord): string[] | undefined {
 
 /** The same bytes until a pod changes: so no status and no resourceVersion. */
 export function renderKubeletManifest(rows: Iterable<PodRow>, node: string): string {
-  const items = Array.from(rows, (row) => JSON.stringify(asStaticPod(renderPod(row, node))));
+  const items = Array.from(rows, (row) => {
+    const pod = asStaticPod(renderPod(row, node));
+    const spec = row.bundle ? withVariables(pod.spec, JSON.parse(row.bundle)) : pod.spec;
+    return JSON.stringify({ ...pod, spec });
+  });
   return `{"apiVersion":"v1","kind":"PodList","items":[${items.join(",")}]}`;
 }
 

@@ -40,6 +40,10 @@ const WRITES = {
   "POST /v1/workloads/{namespace}/{name}/undo": never,
   // The client always sends a key.
   "POST /v1/workloads/{namespace}/{name}/allocations": always,
+  "PUT /v1/configmaps/{namespace}/{name}": ifDryRun,
+  "DELETE /v1/configmaps/{namespace}/{name}": never,
+  "PUT /v1/secrets/{namespace}/{name}": ifDryRun,
+  "DELETE /v1/secrets/{namespace}/{name}": never,
   "POST /v1/kubernetes/validate": always,
   "POST /v1/kubernetes/audit": always,
   "POST /v1/kubernetes/extender/filter": always,
@@ -54,8 +58,11 @@ const WRITES = {
   "POST /v1/backup/nodes/{node}": always,
   "POST /v1/backup/pods": always,
   "POST /v1/backup/workloads": always,
+  "POST /v1/backup/configs": always,
   "POST /v1/backup/tokens": always,
 } satisfies Record<string, (sent: Sent) => boolean>;
+
+export const CONFIG_PATHS = { ConfigMap: "/v1/configmaps", Secret: "/v1/secrets" } as const;
 
 export type RouteName = keyof typeof WRITES | `GET /${string}`;
 

@@ -1,6 +1,7 @@
 // What the service answers, beside the values of the core.
 
 import * as z from "zod";
+import { CONFIG_KINDS } from "../core/config/schema";
 import {
   claimSchema,
   endpointSchema,
@@ -147,6 +148,28 @@ const workloadRevisionSchema = z.object({
   cause: z.string().optional(),
 });
 
+const texts = z.record(z.string(), z.string()).optional();
+
+export const storedConfigSchema = z
+  .object({
+    apiVersion: z.literal("v1"),
+    kind: z.enum(CONFIG_KINDS),
+    metadata: storedMetadata.extend({ namespace: z.string() }),
+    type: z.string().optional(),
+    immutable: z.literal(true).optional(),
+    data: texts,
+    binaryData: texts,
+    sizes: z
+      .record(z.string(), z.int())
+      .optional()
+      .describe("The bytes of each key, in place of the values"),
+    status: z
+      .object({ outcome: z.enum(["created", "configured", "unchanged"]) })
+      .optional()
+      .describe("Only in the answer to a PUT"),
+  })
+  .meta({ id: "StoredConfig" });
+
 export const receiptSchema = z
   .object({
     kind: z.literal("ReportReceipt"),
@@ -197,6 +220,7 @@ export const eventListSchema = listSchema.extend({ items: z.array(eventSchema) }
 
 export const workloadListSchema = listSchema.extend({ items: z.array(storedWorkloadSchema) });
 export const revisionListSchema = listSchema.extend({ items: z.array(workloadRevisionSchema) });
+export const configListSchema = listSchema.extend({ items: z.array(storedConfigSchema) });
 export const tokenListSchema = listSchema.extend({ items: z.array(tokenRecordSchema) });
 export const endpointListSchema = listSchema.extend({ items: z.array(endpointSchema) });
 
@@ -211,6 +235,7 @@ export type FleetPort = z.infer<typeof fleetPortSchema>;
 export type StoredPod = z.infer<typeof storedPodSchema>;
 export type StoredNode = z.infer<typeof storedNodeSchema>;
 export type StoredWorkload = z.infer<typeof storedWorkloadSchema>;
+export type StoredConfig = z.infer<typeof storedConfigSchema>;
 export type WorkloadStatus = z.infer<typeof workloadStatusSchema>;
 export type WorkloadRevision = z.infer<typeof workloadRevisionSchema>;
 export type List<Item> = z.infer<typeof listSchema> & { items: Item[] };

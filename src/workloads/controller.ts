@@ -2,6 +2,7 @@
 
 import { withBudget } from "../core/budget";
 import { groupBy } from "../core/collections";
+import { type Reference, referencesIn } from "../core/config/references";
 import type { WorkloadRecord } from "../core/fleet/schema";
 import { AttemptNumbers } from "../core/ledger/fence";
 import type { NodeReply, ReplicaOrder } from "../core/ledger/replicas";
@@ -13,16 +14,19 @@ import type { Fleet } from "../placement/fleet";
 import { ALL_SHARDS, fencesOf, shardOfPod } from "../placement/shards";
 import { findOutage, readFleet } from "../placement/survey";
 import type { Topic } from "../placement/view";
+import { bundlesOf, causeOf, lacksBundle, withValues } from "./config";
 import { applyNodeReply } from "./node-reply";
 import { type Plan, plan, recheckDelay } from "./plan";
-import { backOff, type NodeReplicas, noReplicasOn } from "./record";
+import { backOff, type NodeReplicas, noReplicasOn, type Resolved } from "./record";
 import { isUnsure, type PlanInput } from "./replicas";
+import { revise } from "./revise";
 import type { WorkloadStore } from "./store";
 import { straysAmong } from "./strays";
 
 export interface ControllerWorld
   extends Pick<Fleet, "now" | "newUid" | "random" | "view" | "index" | "getAbsence"> {
   applyReplicaOrder(node: string, order: ReplicaOrder): Promise<NodeReply>;
+  resolveConfig(namespace: string, references: Reference[]): Promise<Resolved>;
 }
 
 type FleetSnapshot = Pick<PlanInput, "nodes" | "strays" | "outage"> & { partial: boolean };
@@ -95,6 +99,8 @@ export class Controller {
     store.setProgress(name, progress, world.now() + TIMINGS.retry);
     const soon = (): void => store.wakeBy(name, world.now() + TIMINGS.turnPause);
 
+    await this.refreshConfig(name);
+
     // Only a silent node's ledger can tell whether the service has been away since.
     const unread = store
       .nodeReplicas(name)
@@ -127,7 +133,8 @@ export class Controller {
     )
       return store.remove(name);
     const now = world.now();
-    const retryAt = orders.length > 0 || survey.partial ? now + TIMINGS.retry : decided.wakeAt;
+    const isUnsettled = orders.length > 0 || survey.partial || decided.progress.config?.stale;
+    const retryAt = isUnsettled ? now + TIMINGS.retry : decided.wakeAt;
     store.setProgress(name, decided.progress, Math.min(decided.wakeAt, retryAt));
     await Promise.all(orders.map(([onNode, order]) => this.callNode(name, onNode, order)));
     if (
@@ -135,6 +142,36 @@ export class Controller {
       [keyOf(name), "strays", ...decided.progress.awaits].some((each) => dirty.has(each))
     )
       soon();
+  }
+
+  /** Only when something has changed or is missing, so an undo keeps the values that it went back to. */
+  private async refreshConfig(name: PodName): Promise<void> {
+    const { store, world } = this;
+    const [asked, { config = {} }] = [store.get(name), store.progress(name)];
+    if (!asked || asked.deleted) return;
+    const [version] = asked.versions;
+    if (!config.stale && !config.waits && !lacksBundle(version)) return;
+    const resolved = await world
+      .resolveConfig(name.namespace, referencesIn(version.pod.manifest))
+      .catch(() => undefined);
+    const [known, before] = [store.get(name), store.progress(name)];
+    if (
+      known?.revision !== asked.revision ||
+      known.deleted ||
+      before.config?.stale !== config.stale
+    )
+      return;
+    const read = resolved
+      ? { revisions: resolved.revisions, waits: resolved.config.waits }
+      : { stale: 1, waits: "its ConfigMaps and Secrets cannot be read" };
+    const next = withValues(
+      { ...version, cause: causeOf(before, resolved) },
+      resolved,
+      known.versions,
+    );
+    const { workload, progress } = revise(known, { ...before, config: read }, known, next, world);
+    if (workload !== known) store.put(workload, bundlesOf(resolved));
+    store.setProgress(name, progress, world.now() + TIMINGS.retry);
   }
 
   private decide(
@@ -195,6 +232,7 @@ export class Controller {
             groupBy(starts.get(node) ?? [], ({ version }) => version),
             ([{ id, pod }, group]) => ({
               pod,
+              bundle: pod.config?.id && store.bundle(workload, pod.config.id),
               member: {
                 kind: workload.kind,
                 name: workload.name,

@@ -9,6 +9,7 @@ import { NO_KUBELET } from "../core/ledger/hosting";
 import { emptyNode } from "../core/occupancy";
 import { amountOf } from "../core/pod/template";
 import { affinity } from "../core/rules/affinity";
+import { NO_AGENT } from "../core/rules/agent";
 import { nodeName } from "../core/rules/node-name";
 import { taints } from "../core/rules/taints";
 import { abridge } from "../core/text";
@@ -100,7 +101,8 @@ export function planDaemons(input: PlanInput, members: readonly ReplicaState[]):
     5,
   );
   const [[, reason] = []] = refusals;
-  const advice = reason === NO_KUBELET.reason ? `: ${NO_KUBELET.message}` : "";
+  const known = [NO_KUBELET, NO_AGENT].find((each) => each.reason === reason);
+  const advice = known ? `: ${known.message}` : "";
   return {
     ...actions,
     unplaced: reason ? { reason, message: `it cannot start on ${where}${advice}` } : undefined,

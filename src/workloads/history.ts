@@ -51,7 +51,7 @@ export function withCurrent(
 }
 
 function bytesOf(version: Version): number {
-  return byteLength(JSON.stringify(version));
+  return byteLength(JSON.stringify(version)) + (version.pod.config?.bytes ?? 0);
 }
 
 /** Without `revision`, the last that served. Where none ever has, that is the one before this. */

@@ -1,6 +1,9 @@
 // The controller's decisions, as one pure function: from what is known to what to do.
 
+import { CONFIG_MISSING, describeWait } from "../core/ledger/config";
+import type { Rejection } from "../core/pod/schema";
 import { TIMINGS } from "../core/timings";
+import { lacksBundle } from "./config";
 import { planDaemons } from "./daemons";
 import { type Progress, recentBackoffs } from "./record";
 import {
@@ -25,15 +28,17 @@ export function plan(input: PlanInput): Plan {
   const { workload, progress: before, nodeReplicas, now } = input;
   const members = listReplicas(input);
   const { adopt, frozen, trouble } = planStrays(input, members);
-  const planned = actionsOf(input, members);
+  const waits = whyItWaits(input);
+  const planned = waits ? actionsWithoutConfig(input, members) : actionsOf(input, members);
   const actions = frozen ? { ...planned, start: adopt, stop: [] } : planned;
   const lacksRoom = actions.unplaced !== undefined;
   const awaitsHosts = workload.kind === "DaemonSet" || nodeReplicas.some(({ silent }) => silent);
   const servesAlone =
     members.some(({ available }) => available) && members.every(({ current }) => current);
-  const { status, advance, deadline } = statusOf(input, members, actions, trouble);
+  const { status, advance, deadline } = statusOf(input, members, actions, waits ?? trouble);
   const progress: Progress = {
     ...{ status, advance, resyncAt: before.resyncAt, appliedAt: before.appliedAt },
+    config: before.config,
     stable: servesAlone ? workload.versions[0].id : before.stable,
     backoffs: recentBackoffs(before.backoffs, now),
     awaits: lacksRoom ? ["nodes", "room"] : awaitsHosts ? ["nodes"] : [],
@@ -60,6 +65,20 @@ export function plan(input: PlanInput): Plan {
   // Asking for the nodes is also how it comes to hear of their changes.
   const needsNodes = !input.nodes && (actions.needsNodes || awaitsHosts);
   return { start: actions.start, stop: actions.stop, needsNodes, progress, wakeAt };
+}
+
+function whyItWaits({ workload, progress: { config } }: PlanInput): Rejection | undefined {
+  if (!config?.waits && !lacksBundle(workload.versions[0])) return undefined;
+  return { reason: CONFIG_MISSING, message: `a new replica ${describeWait(config?.waits)}` };
+}
+
+/** The current version cannot start, so nothing is stopped to make way for it. */
+function actionsWithoutConfig(input: PlanInput, members: ReplicaState[]): Actions {
+  const { workload } = input;
+  const policy = { ...workload.policy, paused: true, strategy: "OnDelete" } as const;
+  const actions = actionsOf({ ...input, workload: { ...workload, policy } }, members);
+  const start = actions.start.filter(({ version }) => version.id !== workload.versions[0].id);
+  return { ...actions, start };
 }
 
 function actionsOf(input: PlanInput, members: ReplicaState[]): Actions {

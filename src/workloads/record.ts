@@ -1,5 +1,6 @@
 // A workload as its directory shard stores it.
 
+import type { Resolution } from "../core/config/bundle";
 import type { Version, WorkloadRecord } from "../core/fleet/schema";
 import type { Preconditions } from "../core/ledger/pod-commands";
 import type { ReplicaReport } from "../core/ledger/replicas";
@@ -9,11 +10,20 @@ import { TIMINGS } from "../core/timings";
 import type { Topic } from "../placement/view";
 import type { WorkloadStatus } from "../protocol/schemas";
 
+export interface Resolved extends Resolution {
+  /** Of each config that was read, by `KIND/NAME`; 0 if there is none. */
+  revisions: Record<string, number>;
+  /** Stands for the values, and helps nobody to guess them. */
+  tag: string;
+}
+
 /** A workload as it is asked for. */
 export interface WorkloadSpec
   extends Preconditions,
     Pick<WorkloadRecord, keyof PodName | "kind" | "manifest" | "policy"> {
   version: Version;
+  /** Its values, if it uses any. */
+  resolved?: Resolved;
 }
 
 /** Starts of one version have failed, and wait. */
@@ -36,6 +46,14 @@ export interface Progress {
   advance?: { at: number; generation: number; best: number };
   /** When somebody last said the whole of it, and not just a change to what is stored. */
   appliedAt?: number;
+  /** Of the ConfigMaps and Secrets that its template uses. */
+  config?: {
+    /** As they were last read. */
+    revisions?: Resolved["revisions"];
+    waits?: string;
+    /** Counts the reasons to read them again. */
+    stale?: number;
+  };
   /** The changes in the fleet that it waits for. */
   awaits: Topic[];
   /** Since when it has lacked room. */

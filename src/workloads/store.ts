@@ -22,13 +22,15 @@ export interface WorkloadStore {
   namesInUse(name: PodName): string[];
   allocationKey(name: PodName, key: string): AllocationKey | undefined;
   allocationKeysOn(name: PodName, node: string): AllocationKey[];
+  bundle(name: PodName, id: string): string | undefined;
   /** Without the deleted ones. */
   page(query: PageQuery<EntryCursor>): Page<WorkloadRecord>;
   /** The one that has been due for longest. */
   due(now: number): PodName | undefined;
   awaiting(topic: Topic): (PodName & Pick<Progress, "stuckSince">)[];
 
-  put(workload: WorkloadRecord): void;
+  /** It keeps the bundles that its versions have, and no other. */
+  put(workload: WorkloadRecord, bundles?: Record<string, string>): void;
   setProgress(name: PodName, progress: Progress, dueAt: number): void;
   /** Only ever brings it forward. */
   wakeBy(name: PodName, time: number): void;

@@ -1,7 +1,7 @@
 // What callers, nodes and the fleet index may ask of one directory shard about its workloads.
 
 import { conflict, invalid, notFound } from "../core/errors";
-import type { Policy, WorkloadRecord } from "../core/fleet/schema";
+import type { WorkloadRecord } from "../core/fleet/schema";
 import { canonicalJson } from "../core/json";
 import type { Release } from "../core/ledger/draft";
 import { requirePreconditions, type Target } from "../core/ledger/pod-commands";
@@ -15,8 +15,17 @@ import type { Clock } from "../placement/fleet";
 import type { Topic } from "../placement/view";
 import type { SavedWorkload } from "../protocol/backup";
 import type { WorkloadStatus } from "../protocol/schemas";
+import {
+  bundlesOf,
+  type ConfigChange,
+  isAffected,
+  lacksBundle,
+  templateOf,
+  withStaleConfig,
+  withValues,
+} from "./config";
 import type { Controller } from "./controller";
-import { historyOf, type Revision, versionToRestore, withCurrent } from "./history";
+import { historyOf, type Revision, versionToRestore } from "./history";
 import {
   NO_PROGRESS,
   type NodeReplicas,
@@ -24,6 +33,7 @@ import {
   type Progress,
   type WorkloadSpec,
 } from "./record";
+import { revise } from "./revise";
 import type { WorkloadStore } from "./store";
 
 export interface WorkloadView {
@@ -34,12 +44,6 @@ export interface WorkloadView {
 export interface WorkloadLabels {
   namespace: string;
   labels: Labels;
-}
-
-/** The old version is stopped first, perhaps to migrate its data, so it must not be fallen back on. */
-function takesOverOutright(policy: Policy, before: Policy | undefined): boolean {
-  const stopped = policy.replicas === 0 || before?.replicas === 0;
-  return !policy.paused && (stopped || policy.strategy === "Recreate");
 }
 
 function selectorOf({ manifest }: Pick<WorkloadSpec, "manifest">): string | undefined {
@@ -55,6 +59,12 @@ function requireSameSelector(known: WorkloadRecord, wanted: Pick<WorkloadSpec, "
       "spec.selector",
       "cannot be changed; keep it, or make a workload of another name",
     );
+}
+
+function savedBundles(store: WorkloadStore, workload: WorkloadRecord): SavedWorkload["bundles"] {
+  const ids = workload.versions.flatMap(({ pod }) => pod.config?.id ?? []);
+  const pairs = ids.map((id) => [id, store.bundle(workload, id)]);
+  return ids.length > 0 ? Object.fromEntries(pairs) : undefined;
 }
 
 export class Workloads {
@@ -74,7 +84,7 @@ export class Workloads {
 
   /** With `isWhole`, it was written by its author, and not read from here and changed. */
   putWorkload(
-    { uid, resourceVersion, version, ...wanted }: WorkloadSpec,
+    { uid, resourceVersion, version, resolved, ...wanted }: WorkloadSpec,
     dryRun = false,
     isWhole = resourceVersion === undefined,
   ): WorkloadView & { created: boolean } {
@@ -85,32 +95,35 @@ export class Workloads {
       );
     requirePreconditions(`workload ${keyOf(wanted)}`, { uid, resourceVersion }, known);
     if (known) requireSameSelector(known, wanted);
-    const sameVersion = known?.versions[0].id === version.id;
     const stored = known ? this.store.progress(wanted) : NO_PROGRESS;
-    const progress = isWhole ? { ...stored, appliedAt: this.clock.now() } : stored;
-    if (sameVersion && known.manifest === wanted.manifest) {
-      if (isWhole && !dryRun) this.save(known, progress);
-      return { ...this.shown(known), created: false };
-    }
-    const stable =
-      version.id !== progress.stable && takesOverOutright(wanted.policy, known?.policy)
-        ? undefined
-        : progress.stable;
-    const history = known ? historyOf(known, progress.stable) : [];
-    const sameSpec = sameVersion && canonicalJson(known.policy) === canonicalJson(wanted.policy);
-    const now = this.clock.now();
-    const workload: WorkloadRecord = {
-      ...wanted,
-      uid: known?.uid ?? this.clock.newUid(),
-      createdAt: known?.createdAt ?? now,
-      // From the clock, so that it never matches that of a deleted namesake.
-      revision: Math.max((known?.revision ?? 0) + 1, now),
-      generation: (known?.generation ?? 0) + Number(!sameSpec),
-      versions: withCurrent(version, history, { stable, manifest: wanted.manifest, now }),
-    };
+    const applied = isWhole ? { ...stored, appliedAt: this.clock.now() } : stored;
+    // Scaling must not take back an undo.
+    const keepsValues = known && !isWhole && templateOf(known.versions[0]) === version.id;
+    const found = keepsValues ? undefined : resolved;
+    const current = lacksBundle(version)
+      ? withValues(version, found, known?.versions ?? [])
+      : version;
+    // A change may have been announced since they were read.
+    const { revisions } = applied.config ?? {};
+    const config = found ? withStaleConfig(applied).config : revisions && { revisions };
+    const before = keepsValues && lacksBundle(version) ? applied : { ...applied, config };
+    const { workload, progress } = revise(known, before, wanted, current, this.clock);
     const shown = known ? this.shown(workload) : { workload };
-    if (!dryRun) this.save(workload, { ...progress, stable });
+    if (!dryRun && (isWhole || workload !== known)) this.save(workload, progress, bundlesOf(found));
     return { ...shown, created: !known };
+  }
+
+  /** Their status is then about an earlier generation, so nobody takes the change for rolled out. */
+  configChanged(changes: readonly ConfigChange[]): void {
+    for (const namespace of new Set(changes.map((each) => each.namespace)))
+      for (const workload of this.all(namespace)) {
+        const progress = this.store.progress(workload);
+        if (isAffected(workload.versions[0], progress, changes))
+          this.save(
+            { ...workload, generation: workload.generation + 1 },
+            withStaleConfig(progress),
+          );
+      }
   }
 
   listRevisions(name: PodName): Revision[] {
@@ -148,16 +161,9 @@ export class Workloads {
   /** The labels that each workload gives its replicas. */
   listLabels(): WorkloadLabels[] {
     const all: WorkloadLabels[] = [];
-    for (let after: Cursor | undefined = ["", ""]; after; ) {
-      const { items, next } = this.store.page({
-        after: [`${after[0]}`, `${after[1]}`],
-        limit: LIMITS.pageItems,
-      });
-      for (const { namespace, versions } of items)
-        for (const { pod } of versions)
-          all.push({ namespace, labels: JSON.parse(pod.manifest).metadata?.labels ?? {} });
-      after = next;
-    }
+    for (const { namespace, versions } of this.all())
+      for (const { pod } of versions)
+        all.push({ namespace, labels: JSON.parse(pod.manifest).metadata?.labels ?? {} });
     return all;
   }
 
@@ -173,6 +179,7 @@ export class Workloads {
           workload,
           stable: store.progress(workload).stable,
           nodes: store.nodeReplicas(workload).map(({ node }) => node),
+          bundles: savedBundles(store, workload),
         };
         yield [each, JSON.stringify(each).length] as const;
       }
@@ -204,16 +211,32 @@ export class Workloads {
         );
       return !same && !stays;
     });
-    for (const { workload, stable, nodes } of dryRun ? [] : differing) {
+    for (const { workload, stable, nodes, bundles } of dryRun ? [] : differing) {
       const revision = Math.max(workload.revision, (this.find(workload)?.revision ?? 0) + 1);
-      this.save({ ...workload, revision }, { ...NO_PROGRESS, stable });
+      this.save({ ...workload, revision }, { ...NO_PROGRESS, stable }, bundles);
       for (const node of nodes) this.replicasChanged(node, [workload]);
     }
     return warnings;
   }
 
-  private save(workload: WorkloadRecord, progress?: Progress): void {
-    this.store.put(workload);
+  private *all(namespace?: string): Generator<WorkloadRecord> {
+    for (let after: Cursor | undefined = [namespace ?? "", ""]; after; ) {
+      const { items, next } = this.store.page({
+        after: [`${after[0]}`, `${after[1]}`],
+        limit: LIMITS.pageItems,
+      });
+      const own = items.filter((each) => each.namespace === (namespace ?? each.namespace));
+      yield* own;
+      after = own.length === items.length ? next : undefined;
+    }
+  }
+
+  private save(
+    workload: WorkloadRecord,
+    progress?: Progress,
+    bundles?: Record<string, string>,
+  ): void {
+    this.store.put(workload, bundles);
     if (progress) this.store.setProgress(workload, progress, this.clock.now());
     this.controller.enqueue(workload);
   }
