@@ -3,6 +3,7 @@ import { beforeAll, expect, test } from "vitest";
 import BINDING from "../fixtures/wire/admission-binding-scheduler.json";
 import CREATE from "../fixtures/wire/admission-create-nodename.json";
 import { api, newNode } from "../support/api";
+import { configMap, fromSecret, secret } from "../support/configs";
 import { fuzzing, mutated } from "../support/mutate";
 import { list, node as nodeOf, pod, portClaim, seen, workload } from "../support/pods";
 import worker from "../support/worker";
@@ -16,7 +17,8 @@ const rich = pod("x", [80, "10.0.0.1:53/UDP"], {
   },
   container: {
     resources: { limits: { cpu: "1m" } },
-    env: [{ name: "A", value: "b" }],
+    env: [{ name: "A", value: "b" }, fromSecret("B", "x", "a", { optional: true })],
+    envFrom: [{ prefix: "C", configMapRef: { name: "x", optional: true } }],
     livenessProbe: { httpGet: { port: 80 } },
   },
   spec: {
@@ -111,6 +113,13 @@ const BODIES = {
   "POST /v1/backup/tokens": () => [
     { tokens: [{ id: "a", role: "viewer", revokedAt: "2026-01-01T00:00:00Z" }] },
   ],
+  "PUT /v1/configmaps/:namespace/:name": () => [
+    configMap("x", { a: "b" }, { binaryData: { c: "eA==" } }),
+  ],
+  "PUT /v1/secrets/:namespace/:name": () => [
+    secret("x", { a: "b" }, { type: "Opaque", data: { c: "eA==" } }),
+  ],
+  "POST /v1/backup/configs": () => [{ configs: backup.configs }],
   "POST /v1/backup/workloads": () => [{ workloads: backup.workloads }],
   "POST /v1/nodes/:node/tickets": () => [{}],
   "POST /v1/backup/nodes/:node": () => [backup.part],
@@ -123,9 +132,11 @@ beforeAll(async () => {
   await donor.admit([pod("kept", [70]), portClaim("picked", { name: "p", pool: "600-699" })]);
   await api("POST", "/v1/pods", pod("entry", [71]));
   await api("PUT", "/v1/workloads/default/x", kept("Deployment", "strategy"));
+  await api("PUT", "/v1/secrets/default/x", secret("x", { a: "b" }));
   const { ground, items } = (await api("GET", `/v1/backup/nodes/${donor.name}`)).body;
   backup = {
     part: { ...ground, pods: items, events: await donor.events() },
+    configs: (await api("GET", "/v1/backup/secrets")).body.items,
     entries: (await api("GET", "/v1/backup/pods")).body.items,
     workloads: (await api("GET", "/v1/backup/workloads")).body.items,
   };

@@ -8,13 +8,14 @@ import { CLOCK } from "../env";
 import type { LedgerWrites } from "../ledger/writes";
 import { expose } from "../rpc/expose";
 import type { Header } from "../rpc/message";
-import { ALLOCATOR, DIRECTORY, PENDING_PODS, TOKENS, WORKLOADS } from "../rpc/methods";
-import { fleetOf, writesOf } from "../rpc/stubs";
+import { ALLOCATOR, CONFIGS, DIRECTORY, PENDING_PODS, TOKENS, WORKLOADS } from "../rpc/methods";
+import { configsOf, fleetOf, workloadsOf, writesOf } from "../rpc/stubs";
 import { Alarm } from "../storage/alarm";
 import { markOfShard } from "../storage/data-folder";
 import { IdempotencyStore } from "../storage/idempotency";
 import { openTables, schemaVersion } from "../storage/migrations";
 import { opener, StoredObject, shardNumberOf } from "../stored-object";
+import { ConfigTable } from "./config-table";
 import { recoverShard } from "./recovery";
 import { DIRECTORY_MIGRATIONS, EntryTable, PendingTable } from "./tables";
 import { TokenTable } from "./token-table";
@@ -26,11 +27,12 @@ interface Shard {
   controller: Controller;
   workloads: Workloads;
   allocator: Allocator;
+  configs: ConfigTable;
   nextDue(): number;
 }
 
 /**
- * One shard of the workloads, and of the pods that are not tied to a node. One more object of this
+ * One shard of the workloads, the configs, and the pods that are not tied to a node. One more object of this
  * class keeps the tokens, since a class of its own would need a new binding in every deployment.
  */
 export class PodDirectory extends StoredObject {
@@ -49,19 +51,20 @@ export class PodDirectory extends StoredObject {
     expose(PodDirectory, PENDING_PODS, part("pending"));
     expose(PodDirectory, WORKLOADS, part("workloads"));
     expose(PodDirectory, ALLOCATOR, part("allocator"));
+    expose(PodDirectory, CONFIGS, part("configs"));
     expose(PodDirectory, TOKENS, ({ ctx }, run) =>
       run(new TokenTable(openTables(ctx.storage, DIRECTORY_MIGRATIONS))),
     );
   }
 
   override async alarm(): Promise<void> {
-    const { directory, pending, controller, nextDue } = await this.#open();
+    const { directory, pending, controller, configs, nextDue } = await this.#open();
     // The alarm is set once, at the end. If this one dies, the runtime runs it again.
     this.#alarm.at = Date.now();
     try {
       // What fails here is due again shortly.
       await place(fleetOf(this.env), await directory.heal()).catch(() => {});
-      await controller.run();
+      await Promise.all([controller.run(), configs.announceDue()]);
     } finally {
       this.#alarm.rang();
       this.#alarm.ringBy(Math.min(nextDue(), pending.expire()));
@@ -75,13 +78,21 @@ export class PodDirectory extends StoredObject {
     const sql = openTables(ctx.storage, DIRECTORY_MIGRATIONS);
     const entries = new EntryTable(ctx.storage, this.#alarm);
     const tables = new WorkloadTables(sql, this.#alarm);
-    const nextDue = (): number => Math.min(entries.nextDue(), tables.nextDue());
+    const configs = new ConfigTable(sql, this.#alarm, {
+      ...CLOCK,
+      // It outlives the data, as the hosts' tokens must, so replicas are known again by their names.
+      salt: () => `${env.PORTLEDGER_ADMIN_TOKEN?.trim()}`,
+      tell: (shard, changes) => workloadsOf(env, shard).configChanged(changes),
+    });
+    const nextDue = (): number => Math.min(entries.nextDue(), tables.nextDue(), configs.nextDue());
     // It was set with the write that made it necessary, and must not be put off.
     this.#alarm.at = nextDue();
     const ledger = (node: string): Remote<LedgerWrites> => writesOf(env, { node, role: "admin" });
     const controller = new Controller(tables, {
       ...fleetOf(env),
       applyReplicaOrder: (node, order) => ledger(node).applyReplicaOrder(order),
+      resolveConfig: (namespace, references) =>
+        configsOf(env, namespace).resolveConfig(namespace, references),
     });
     const workloads = new Workloads(tables, controller, CLOCK);
     entries.write(recovered?.entries ?? [], []);
@@ -94,6 +105,6 @@ export class PodDirectory extends StoredObject {
       allocate: (node, order) => ledger(node).allocate(order),
       makeUp: (workload, node) => workloads.replicasChanged(node, [workload]),
     });
-    return { directory, pending, controller, workloads, allocator, nextDue };
+    return { directory, pending, controller, workloads, allocator, configs, nextDue };
   }
 }

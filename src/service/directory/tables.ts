@@ -57,6 +57,19 @@ export const DIRECTORY_MIGRATIONS: Migrations = [
      PRIMARY KEY (namespace, name, key)
    ) WITHOUT ROWID;
    CREATE INDEX allocation_keys_by_node ON allocation_keys (namespace, name, node, replica);`,
+  `CREATE TABLE configs (
+     kind TEXT NOT NULL, namespace TEXT NOT NULL, name TEXT NOT NULL, config TEXT NOT NULL,
+     PRIMARY KEY (kind, namespace, name)
+   );
+   CREATE TABLE config_changes (
+     kind TEXT NOT NULL, namespace TEXT NOT NULL, name TEXT NOT NULL, shard INTEGER NOT NULL,
+     revision INTEGER NOT NULL, due_at INTEGER NOT NULL,
+     PRIMARY KEY (kind, namespace, name, shard)
+   ) WITHOUT ROWID;
+   CREATE TABLE bundles (
+     namespace TEXT NOT NULL, name TEXT NOT NULL, id TEXT NOT NULL, bundle TEXT NOT NULL,
+     PRIMARY KEY (namespace, name, id)
+   );`,
 ];
 
 export const BY_NAME = "namespace = ? AND name = ?";

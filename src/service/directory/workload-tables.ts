@@ -55,6 +55,11 @@ export class WorkloadTables implements WorkloadStore {
     return this.allocationKeys(name, "node", node);
   }
 
+  bundle({ namespace, name }: PodName, id: string): string | undefined {
+    const query = `SELECT bundle FROM bundles WHERE ${BY_NAME} AND id = ?`;
+    return this.sql.exec<{ bundle: string }>(query, namespace, name, id).toArray()[0]?.bundle;
+  }
+
   page({ after = ["", ""], limit }: PageQuery<EntryCursor>): Page<WorkloadRecord> {
     const query =
       "SELECT workload FROM workloads WHERE (namespace, name) > (?, ?) AND NOT deleted ORDER BY namespace, name";
@@ -84,8 +89,21 @@ export class WorkloadTables implements WorkloadStore {
     return Array.from(rows, ({ since, ...name }) => ({ ...name, stuckSince: since ?? undefined }));
   }
 
-  put(workload: WorkloadRecord): void {
-    const { namespace, name, deleted = false } = workload;
+  put(workload: WorkloadRecord, bundles: Record<string, string> = {}): void {
+    const { namespace, name, versions, deleted = false } = workload;
+    for (const bundle of Object.entries(bundles))
+      this.sql.exec(
+        "INSERT OR IGNORE INTO bundles VALUES (?, ?, ?, ?)",
+        namespace,
+        name,
+        ...bundle,
+      );
+    this.sql.exec(
+      `DELETE FROM bundles WHERE ${BY_NAME} AND id NOT IN (SELECT value FROM json_each(?))`,
+      namespace,
+      name,
+      JSON.stringify(deleted ? [] : versions.flatMap(({ pod }) => pod.config?.id ?? [])),
+    );
     this.sql.exec(
       "INSERT OR REPLACE INTO workloads VALUES (?, ?, ?, ?)",
       namespace,

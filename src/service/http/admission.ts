@@ -21,6 +21,9 @@ export const creationOptions = {
     .enum(["true", "All", "false"], "must be true, All or false")
     .transform((value) => value !== "false")
     .optional(),
+  assumeConfig: option.flag.describe(
+    "In a dry run, judge as if all ConfigMaps and Secrets were there",
+  ),
   ttlSeconds: ttlOption,
   ...manifestOptions,
 };
@@ -77,10 +80,10 @@ export async function admitTo(
   call: Call,
   node: string,
   manifests: Manifests,
-  options: AdmitOptions,
+  options: AdmitOptions & { assumeConfig?: boolean },
   listeners?: Listener[],
 ): Promise<[200 | 201 | 202 | 409, Decision]> {
-  const pods = submittedBy(call.identity, manifests.templates);
+  const pods = await submittedBy(call, manifests.templates, options);
   const settings = manifests.nodes.find(({ name }) => name === node);
   const admitted = await call.writes(node).admit(pods, options, { settings, listeners });
   return answerTo(call, admitted, warningsOf(manifests));

@@ -10,6 +10,7 @@ import { type App, route } from "./route";
 import { allocationRoute } from "./routes/allocations";
 import { backupRoutes } from "./routes/backup";
 import { checkRoute } from "./routes/check";
+import { configRoutes } from "./routes/configs";
 import { addDashboard, type DashboardFiles } from "./routes/dashboard";
 import { endpointsRoute } from "./routes/endpoints";
 import { fleetRoutes } from "./routes/fleet";
@@ -63,6 +64,7 @@ const ROUTES = [
   ...schedulingRoutes,
   ...workloadRoutes,
   allocationRoute,
+  ...configRoutes,
   endpointsRoute,
   refusalsRoute,
   ...kubernetesRoutes,

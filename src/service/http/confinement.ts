@@ -2,9 +2,13 @@
 
 import { StatusError } from "../../core/errors";
 import type { Page } from "../../core/page";
+import { DEFAULT_SOURCE, originOf } from "../../core/pod/origin";
 import type { Submission } from "../../core/pod/schema";
+import { withoutConfig } from "../../core/pod/submission";
 import { describeTemplate, type PodTemplate } from "../../core/pod/template";
 import { toSubmissions } from "../../manifest/submissions";
+import type { Env } from "../env";
+import { withConfig } from "./bundles";
 import type { Identity } from "./tokens";
 
 export function requireOwnNamespace({ namespace }: Identity, asked: string | undefined): void {
@@ -29,8 +33,14 @@ export function inOwnNamespace<Item, After>(
   };
 }
 
+export type Options = { dryRun?: boolean; assumeConfig?: boolean; source?: string };
+
 /** The pods of a request. Those of a role that may not run code on any host are marked with it. */
-export function submittedBy(identity: Identity, templates: readonly PodTemplate[]): Submission[] {
+export async function submittedBy(
+  { identity, env }: { identity: Identity; env: Env },
+  templates: readonly PodTemplate[],
+  { dryRun, assumeConfig, source = DEFAULT_SOURCE }: Options,
+): Promise<Submission[]> {
   const { role } = identity;
   for (const template of templates) {
     requireOwnNamespace(identity, template.namespace);
@@ -41,5 +51,12 @@ export function submittedBy(identity: Identity, templates: readonly PodTemplate[
       );
   }
   const pods = toSubmissions(templates);
-  return role === "node" || role === "ports" ? pods.map((pod) => ({ ...pod, author: role })) : pods;
+  if (role !== "node" && role !== "ports")
+    return (dryRun && assumeConfig) || !originOf(source).served ? pods : withConfig(env, pods);
+  // Or any host could have itself sent any Secret.
+  const unservable = `spec: a pod from a ${role} token cannot refer to ConfigMaps or Secrets`;
+  return pods.map((pod) => ({
+    ...(pod.config ? { ...withoutConfig(pod), unservable } : pod),
+    author: role,
+  }));
 }

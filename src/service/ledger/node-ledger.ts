@@ -14,10 +14,11 @@ import type { Remembered } from "../index/node-table";
 import { answer, expose } from "../rpc/expose";
 import type { Answer, Header } from "../rpc/message";
 import { LEDGER_READS, LEDGER_WRITES, type LedgerHeader, type LedgerStub } from "../rpc/methods";
-import { fleetOf, indexOf, workloadsOf } from "../rpc/stubs";
+import { configsOf, fleetOf, indexOf, OPTIONAL, workloadsOf } from "../rpc/stubs";
 import { Alarm } from "../storage/alarm";
 import { IdempotencyStore } from "../storage/idempotency";
 import { opener, StoredObject } from "../stored-object";
+import { BundleFetcher } from "./bundle-fetcher";
 import { CommitWaiter } from "./commit-waiter";
 import { Publisher } from "./publisher";
 import { LedgerReads } from "./reads";
@@ -45,13 +46,20 @@ export class NodeLedger extends StoredObject implements Pick<LedgerStub, Written
     },
     onCommit: (commit) => {
       this.#ringFor(commit.after);
-      for (const each of [this.#publisher, this.#watchers, this.#commits]) each.noteCommit(commit);
+      for (const each of [this.#publisher, this.#watchers, this.#commits, this.#bundles])
+        each.noteCommit(commit);
     },
   });
   readonly #publisher: Publisher = new Publisher(this.#stored, {
     ...fleetOf(this.env),
     index: (shard) => indexOf(this.env, shard),
     workloads: (shard) => workloadsOf(this.env, shard),
+    ringBy: (time) => this.#alarm.ringBy(time),
+  });
+  readonly #bundles: BundleFetcher = new BundleFetcher(this.#stored, {
+    ...CLOCK,
+    resolve: (namespace, references) =>
+      configsOf(this.env, namespace, OPTIONAL).resolveConfig(namespace, references),
     ringBy: (time) => this.#alarm.ringBy(time),
   });
   readonly #requireNew = opener(async () => {
@@ -154,7 +162,7 @@ export class NodeLedger extends StoredObject implements Pick<LedgerStub, Written
     const ledger = this.#stored.takeTurn();
     this.#alarm.rang();
     this.#ringFor(ledger);
-    await this.#publisher.flush();
+    await Promise.all([this.#publisher.flush(), this.#bundles.fetch()]);
   }
 
   /** The name comes with the call, since repair opens a ledger by its file, and so without one. */
@@ -191,6 +199,7 @@ export class NodeLedger extends StoredObject implements Pick<LedgerStub, Written
     }
     const after = this.#stored.ledger;
     if (after.node && !after.meta.registered) await this.#publisher.register();
+    if (this.#bundles.isDue) await this.#bundles.fetch();
     // A cordon should hold from its answer on. If the index is down, the alarm tells it later.
     if (after.node !== before.node || hostingTag(after) !== hostingTag(before))
       await this.#publisher.publish().catch(() => {});
@@ -213,7 +222,8 @@ function endsBacklog({ after }: Commit): boolean {
 /** What is applied next must find the node as the report or the adoption before it has left it. */
 function hostingTag(ledger: Ledger): string {
   const { awaitsReport, absence } = ledger.meta;
-  return `${kubeletOf(ledger)} ${awaitsReport} ${absence?.until} ${straysOf(ledger).length}`;
+  const { fed } = ledger.occupancy.node;
+  return `${kubeletOf(ledger)} ${fed} ${awaitsReport} ${absence?.until} ${straysOf(ledger).length}`;
 }
 
 function lostLedger(node: string): StatusError {

@@ -6,7 +6,7 @@ import { isLive, mustStayFinished, type PodName } from "../../core/pod/record";
 import type { PodRecord } from "../../core/pod/schema";
 import { parseAll, sized } from "../storage/rows";
 import type { Retained } from "./schema";
-import type { PodCursor, PodQuery } from "./stored-ledger";
+import { cursorOfPod, type PodCursor, type PodQuery } from "./stored-ledger";
 
 type Row = { record: string; status: string | null; manifest: string };
 
@@ -77,7 +77,7 @@ export class PodTable {
       this.sql.exec<Row>(query, ...after),
       ({ record, status, manifest }): PodRow => ({ record: JSON.parse(record), status, manifest }),
     );
-    return takePage(pods, ({ record }) => [record.namespace, record.name, record.serial], limit);
+    return takePage(pods, cursorOfPod, limit);
   }
 
   insert(pod: PodRecord, body: PodBody, past: PastCounts): void {

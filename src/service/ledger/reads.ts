@@ -10,6 +10,7 @@ import type { RefusalQuery } from "../../core/fleet/refusals";
 import { type Publication, summarize } from "../../core/fleet/summary";
 import { noteLostToken, whyHeldBack, whyKubeletWaits } from "../../core/ledger/behind";
 import { isInManifest } from "../../core/ledger/bisect-manifest";
+import { awaitsConfig, describeWait } from "../../core/ledger/config";
 import type { PodRow } from "../../core/ledger/draft";
 import { noteFetch } from "../../core/ledger/fetched";
 import { predecessorsOf } from "../../core/ledger/grant";
@@ -30,14 +31,15 @@ import type { NodeRecord } from "../../core/ledger/schema";
 import { livePods, versionsOf } from "../../core/ledger/state";
 import { LIMITS } from "../../core/limits";
 import type { NodeSettings } from "../../core/node";
-import { mapPage, type Page, type PageQuery } from "../../core/page";
+import { type Cursor, mapPage, type Page, type PageQuery, takePage } from "../../core/page";
 import { DEFAULT_SOURCE } from "../../core/pod/origin";
-import { holdsPorts, ownsName } from "../../core/pod/record";
+import { holdsPorts, keyOf, ownsName } from "../../core/pod/record";
 import type { Claim, Endpoint, HeldPort, LedgerEvent, Refusal } from "../../core/values";
 import { renderKubeletManifest } from "../../protocol/render";
 import { refusalsOn } from "./refusals";
 import {
   type Caller,
+  cursorOfPod,
   type EventQuery,
   type PodCursor,
   type PodQuery,
@@ -159,10 +161,17 @@ export class LedgerReads {
     if (!meta.hasServed || meta.restoring)
       throw notFound(`node ${name} has had no pod for its kubelet yet`);
     const live = livePods(this.stored.ledger);
-    const served = live.filter(isInManifest);
-    this.stored.run((draft) => noteFetch(draft, live, byKubelet));
+    const adopted = live.find((pod) => awaitsConfig(pod) && pod.state === "Running");
+    if (adopted) {
+      const message = `a list would stop pod ${keyOf(adopted)}, which runs, and ${describeWait(adopted.config?.waits)}`;
+      throw withCause("ServiceUnavailable", "HeldBack", message);
+    }
+    // One such pod would void the list.
+    const listed = live.filter(({ demand }) => !demand.needsAgent);
+    this.stored.run((draft) => noteFetch(draft, listed, byKubelet));
+    const rows = listed.filter(isInManifest).map((pod) => this.stored.store.pods.row(pod));
     return renderKubeletManifest(
-      served.map((pod) => this.stored.store.pods.row(pod)),
+      byKubelet || role === "node" ? this.withBundles(rows) : rows,
       name,
     );
   }
@@ -195,7 +204,19 @@ export class LedgerReads {
       releases: occupancy.releases,
       horizon: store.horizon(),
     };
-    return { ...(node ? store.pods.page(query) : { items: [] }), revision, ground };
+    const { items = [], next } = node ? store.pods.page(query) : {};
+    const sized = (function* (rows: Iterable<PodRow>) {
+      for (const row of rows) yield [row, row.bundle?.length ?? 0] as const;
+    })(this.withBundles(items));
+    const page = takePage<PodRow, Cursor>(sized, cursorOfPod, query.limit, LIMITS.pageBytes / 2);
+    return { items: page.items, next: page.next ?? next, revision, ground };
+  }
+
+  private *withBundles(rows: readonly PodRow[]): Generator<PodRow> {
+    for (const row of rows) {
+      const id = row.record.config?.id;
+      yield id ? { ...row, bundle: this.stored.store.bundle(id) } : row;
+    }
   }
 
   private shown(row: PodRow): PodRow {

@@ -36,6 +36,7 @@ export const LEDGER_MIGRATIONS: Migrations = [
      THEN value ->> 'manifest' ->> '$.metadata.annotations."portledger/unwatched"' IN ('true', 1) END;`,
   `UPDATE outbox SET release = json_remove(json_set(release, '$.replicas', release -> 'news'), '$.news')
    WHERE release -> 'news' IS NOT NULL`,
+  "CREATE TABLE bundles (id TEXT PRIMARY KEY, bundle TEXT NOT NULL)",
 ];
 
 /** How much history a table has, kept up as it is written so that nothing needs counting. */

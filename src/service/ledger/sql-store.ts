@@ -1,5 +1,6 @@
 import { groupBy } from "../../core/collections";
 import type { BindingRef } from "../../core/ledger/binding";
+import { bundlesInUse } from "../../core/ledger/config";
 import type { Change, Release } from "../../core/ledger/draft";
 import type { Host } from "../../core/ledger/host";
 import type { LedgerMeta, NodeRecord } from "../../core/ledger/schema";
@@ -109,6 +110,9 @@ export class SqlStore implements LedgerStore {
         counters.events,
       );
       this.pods.trim(counters);
+      const inUse = bundlesInUse(after, changes);
+      const unused = "DELETE FROM bundles WHERE id NOT IN (SELECT value FROM json_each(?))";
+      if (inUse) this.storage.sql.exec(unused, JSON.stringify(inUse));
       counters.horizon = this.events.trim(counters.events) || counters.horizon;
       const { revision, meta: marks, stated, occupancy } = after;
       if (occupancy.releases !== before.occupancy.releases)
@@ -118,6 +122,11 @@ export class SqlStore implements LedgerStore {
     });
     this.counters = counters;
     return events;
+  }
+
+  bundle(id: string): string | undefined {
+    const query = "SELECT bundle FROM bundles WHERE id = ?";
+    return this.storage.sql.exec<{ bundle: string }>(query, id).toArray()[0]?.bundle;
   }
 
   horizon(): number {
@@ -165,12 +174,15 @@ export class SqlStore implements LedgerStore {
         sql.exec("INSERT OR REPLACE INTO outbox VALUES (?, ?, ?)", ...row);
         break;
       }
+      case "bundle":
+        sql.exec("INSERT OR IGNORE INTO bundles VALUES (?, ?)", change.id, change.bundle);
+        break;
       case "host":
         this.put("host", after.host);
         break;
       case "nodeRemoved":
         Object.assign(counters, noHistory(after.revision));
-        sql.exec("DELETE FROM pods; DELETE FROM events; DELETE FROM state");
+        sql.exec("DELETE FROM pods; DELETE FROM events; DELETE FROM state; DELETE FROM bundles");
         break;
     }
   }

@@ -17,6 +17,10 @@ export type PodCursor = [namespace: string, name: string, serial: number];
 export type PodQuery = PageQuery<PodCursor> & { live?: boolean };
 export type EventQuery = PageQuery<number> & { port?: number; before?: number };
 
+export function cursorOfPod({ record }: PodRow): PodCursor {
+  return [record.namespace, record.name, record.serial];
+}
+
 /** Where a ledger is kept. Nothing here waits. */
 export interface LedgerStore extends Outbox<Release> {
   /** Undefined if nothing is stored. Creates nothing, so that a mistyped name leaves no trace. */
@@ -33,6 +37,7 @@ export interface LedgerStore extends Outbox<Release> {
     warnings(): Iterable<LedgerEvent>;
     releasedUids(): Set<string>;
   };
+  bundle(id: string): string | undefined;
   /** Events up to this revision may be gone. */
   horizon(): number;
   /** The release of one attempt, if it is still in the outbox. */

@@ -4,6 +4,7 @@ import { areNamed } from "../../core/pod/submission";
 import type { DirectoryCalls } from "../../placement/directory";
 import type { Allocator } from "../../workloads/allocator";
 import type { Workloads } from "../../workloads/workloads";
+import type { ConfigCalls } from "../directory/config-table";
 import type { PendingTable } from "../directory/tables";
 import type { TokenTable } from "../directory/token-table";
 import type { IndexShard } from "../index/index-shard";
@@ -99,6 +100,7 @@ export const WORKLOADS: MethodTable<Workloads> = {
   undoWorkload: "once",
   deleteWorkload: "once",
   replicasChanged: "idempotent",
+  configChanged: "idempotent",
   listLabels: "read",
   wake: "idempotent",
   backUpWorkloads: "read",
@@ -107,6 +109,16 @@ export const WORKLOADS: MethodTable<Workloads> = {
 
 export const ALLOCATOR: MethodTable<Allocator> = {
   allocate: "idempotent",
+};
+
+export const CONFIGS: MethodTable<ConfigCalls> = {
+  getConfig: "read",
+  listConfigs: "read",
+  putConfig: "idempotent",
+  deleteConfig: "once",
+  resolveConfig: "read",
+  restoreConfigs: "idempotent",
+  announceConfigs: "idempotent",
 };
 
 export const TOKENS: MethodTable<TokenTable> = {
@@ -144,4 +156,5 @@ export interface DirectoryStub
     Exposed<PendingCalls>,
     Exposed<Workloads>,
     Exposed<Allocator>,
+    Exposed<ConfigCalls>,
     Exposed<TokenTable> {}

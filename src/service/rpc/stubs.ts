@@ -3,9 +3,11 @@
 import type { DirectoryCalls } from "../../placement/directory";
 import type { Remote } from "../../placement/fleet";
 import type { PlacingFleet } from "../../placement/placement";
+import { shardOf } from "../../placement/shards";
 import { DURABLE_OBJECTS } from "../../protocol/bindings";
 import type { Allocator } from "../../workloads/allocator";
 import type { Workloads } from "../../workloads/workloads";
+import type { ConfigCalls } from "../directory/config-table";
 import type { TokenTable } from "../directory/token-table";
 import { CLOCK, type Env, locationOf } from "../env";
 import type { IndexShard } from "../index/index-shard";
@@ -19,6 +21,7 @@ import { type Callee, call, remote } from "./call";
 import type { Answer } from "./message";
 import {
   ALLOCATOR,
+  CONFIGS,
   DIRECTORY,
   type DirectoryStub,
   INDEX,
@@ -120,6 +123,15 @@ export function workloadsOf(env: Env, shard: number): Remote<Workloads> {
 
 export function allocatorOf(env: Env, shard: number): Remote<Allocator> {
   return remote(ALLOCATOR, directoryShardOf(env, shard), {});
+}
+
+export function configShardOf(env: Env, shard: number, patience?: Patience): Remote<ConfigCalls> {
+  return remote(CONFIGS, { ...directoryShardOf(env, shard), ...patience }, {});
+}
+
+/** One shard has all of a namespace's, so a pod's bundle is of one moment. */
+export function configsOf(env: Env, namespace: string, patience?: Patience): Remote<ConfigCalls> {
+  return configShardOf(env, shardOf(namespace), patience);
 }
 
 export function tokensOf(env: Env, patience?: Patience): Remote<TokenTable> {

@@ -2,6 +2,7 @@
 
 import { z } from "@hono/zod-openapi";
 import { groupBy } from "../../../core/collections";
+import { CONFIG_KINDS, type ConfigRecord } from "../../../core/config/schema";
 import { requireWithin, StatusError } from "../../../core/errors";
 import { type DirectoryEntry, directoryEntrySchema } from "../../../core/fleet/schema";
 import { LIMITS } from "../../../core/limits";
@@ -9,12 +10,17 @@ import type { Page, PageQuery } from "../../../core/page";
 import type { PodName } from "../../../core/pod/record";
 import { readPatchedNode } from "../../../manifest/kubernetes/node";
 import { cursorOfEntry, type EntryCursor } from "../../../placement/entry";
-import { mergedPage, shardOfPod } from "../../../placement/shards";
-import { nodePartSchema, type SavedWorkload, savedWorkloadSchema } from "../../../protocol/backup";
+import { mergedPage, shardOf, shardOfPod } from "../../../placement/shards";
+import {
+  nodePartSchema,
+  type SavedWorkload,
+  savedConfigSchema,
+  savedWorkloadSchema,
+} from "../../../protocol/backup";
 import { toList } from "../../../protocol/render";
 import { type List, tokenRecordSchema } from "../../../protocol/schemas";
 import { completeIndex, namePage } from "../../repair";
-import { directoryOf, tokensOf, workloadsOf } from "../../rpc/stubs";
+import { configShardOf, directoryOf, tokensOf, workloadsOf } from "../../rpc/stubs";
 import { parsed } from "../body";
 import { option, paged, podQuery } from "../options";
 import { revoke } from "../revocations";
@@ -152,6 +158,35 @@ export const backupRoutes = [
         await tokensOf(env).restoreTokens(tokens);
         for (const { id, revokedAt } of tokens) if (revokedAt) await revoke(env, id);
       }
+      return [200, { kind: "Imported", pods: 0 }];
+    },
+  }),
+
+  ...CONFIG_KINDS.map((kind) =>
+    route(`GET /v1/backup/${kind.toLowerCase()}s`, {
+      summary: `Export the ${kind}s, with their values`,
+      roles: [],
+      query: directoryQuery,
+      answers: { 200: [`A page of ${kind}s`, anyList] },
+      handle: async ({ query, env }) => [
+        200,
+        await directoryList<ConfigRecord>(
+          "SavedConfigList",
+          query,
+          (config) => config,
+          (shard, page) => configShardOf(env, shard).listConfigs(kind, page),
+        ),
+      ],
+    }),
+  ),
+
+  route("POST /v1/backup/configs", {
+    ...IMPORT,
+    summary: "Import ConfigMaps and Secrets",
+    body: parsed(z.object({ configs: z.array(savedConfigSchema) }), LIMITS.reviewBytes),
+    async handle({ query: { overwrite = false, dryRun = false }, body, env }) {
+      for (const [shard, saved] of groupBy(body.configs, ({ namespace }) => shardOf(namespace)))
+        await configShardOf(env, shard).restoreConfigs(saved, overwrite, dryRun);
       return [200, { kind: "Imported", pods: 0 }];
     },
   }),

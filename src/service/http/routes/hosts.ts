@@ -65,7 +65,9 @@ export const hostRoutes = [
       const said = readReport(body.value, body.where);
       const { observedAt: _, pods: __, view: ___, ...ofHost } = said;
       const [part] =
-        Object.entries(ofHost).find(([, value]) => Object.keys(value ?? {}).length > 0) ?? [];
+        Object.entries(ofHost).find(
+          ([, value]) => value === true || Object.keys(value ?? {}).length > 0,
+        ) ?? [];
       if (confinedTo && part)
         throw new StatusError("Forbidden", `the role ${role} may report pods only, not ${part}`);
       return [200, await writes(node).report(reporter, { ...said, confinedTo })];

@@ -96,7 +96,7 @@ export const podRoutes = [
     async handle(call) {
       const { node, ...name } = call.params;
       const { templates, warnings } = readBody(call.body, { namespace: name.namespace });
-      const [pod, ...others] = submittedBy(call.identity, templates);
+      const [pod, ...others] = await submittedBy(call, templates, call.query);
       if (!pod || others.length > 0) throw badRequest("PUT takes exactly one pod");
       requireSameName({ ...pod, name: pod.generateName ? `${pod.name}*` : pod.name }, name);
       const { uid, resourceVersion } = templates[0] ?? {};

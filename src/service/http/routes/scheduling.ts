@@ -35,11 +35,10 @@ import {
 } from "../admission";
 import { FLEET_READERS } from "../auth";
 import { MANIFESTS, parsed } from "../body";
-import { inOwnNamespace, submittedBy } from "../confinement";
+import { inOwnNamespace, type Options, submittedBy } from "../confinement";
 import { deleteOptions, entryQuery } from "../options";
 import { renewalOf, renewalRequest } from "../renewal";
-import { route } from "../route";
-import type { Identity } from "../tokens";
+import { type Call, route } from "../route";
 import { showPod } from "../views";
 import { THE_POD } from "./pods";
 
@@ -51,14 +50,17 @@ function shardFor(env: Env, pod: PodName): Remote<DirectoryCalls> {
   return directoryOf(env, shardOfPod(pod));
 }
 
-function unboundPods(identity: Identity, templates: readonly PodTemplate[]): Submission[] {
+function unboundPods(
+  call: Call<unknown, Options>,
+  templates: readonly PodTemplate[],
+): Promise<Submission[]> {
   for (const { replication, phase, where } of templates) {
     if (replication === "everyNode")
       throw where.at("kind").invalid("runs on every node; post it to each, as apply -l does");
     if (isFinished(phase))
       throw where.at("status", "phase").invalid("says that the pod has ended, so it needs no node");
   }
-  return submittedBy(identity, templates);
+  return submittedBy(call, templates, call.query);
 }
 
 function answerWith(results: Result[], warnings?: string[]): [201 | 409, Decision] {
@@ -77,8 +79,9 @@ export const schedulingRoutes = [
       200: ["They exist already", podOrList],
       201: ["The pod, or a list of several", podOrList],
     },
-    async handle({ query, body, env, identity }) {
-      const asked = unboundPods(identity, readBody(body, query).templates);
+    async handle(call) {
+      const { query, body, env } = call;
+      const asked = await unboundPods(call, readBody(body, query).templates);
       const { pods, created } = await createPods(fleetOf(env), asked, query);
       return [
         created ? 201 : 200,
@@ -185,7 +188,7 @@ export const schedulingRoutes = [
       409: ["Some found none", decisionSchema],
     },
     async handle(call) {
-      const { query, env, identity, reads } = call;
+      const { query, env, reads } = call;
       const manifests = readBodyOf(call);
       requireWithin("nodes in one request", manifests.nodes.length, LIMITS.pageNodes);
       const assumed = await Promise.all(
@@ -194,7 +197,7 @@ export const schedulingRoutes = [
       const changed = assumed.flatMap(({ content }) => content?.summary ?? []);
       const results = await createAndPlace(
         fleetOf(env),
-        unboundPods(identity, manifests.templates.map(withUnjudged)),
+        await unboundPods(call, manifests.templates.map(withUnjudged)),
         query,
         changed,
       );

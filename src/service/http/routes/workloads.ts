@@ -26,6 +26,7 @@ import {
   storedWorkloadSchema,
   workloadListSchema,
 } from "../../../protocol/schemas";
+import { templateOf } from "../../../workloads/config";
 import type { WorkloadSpec } from "../../../workloads/record";
 import { renderWorkload, toWorkloadSpec } from "../../../workloads/spec";
 import type { Workloads, WorkloadView } from "../../../workloads/workloads";
@@ -34,6 +35,7 @@ import { fleetOf, workloadsOf } from "../../rpc/stubs";
 import { creationOptions, readBody, requireSameName } from "../admission";
 import { FLEET_READERS } from "../auth";
 import { MANIFESTS } from "../body";
+import { resolveFor, warningsOfConfig } from "../bundles";
 import { inOwnNamespace } from "../confinement";
 import { agreeing, entryQuery, option } from "../options";
 import { route } from "../route";
@@ -95,7 +97,8 @@ async function requireOnlyScaled(
   const apartFromCount = (manifest: string): string =>
     canonicalJson(without(JSON.parse(manifest).spec, "replicas"));
   if (
-    known?.workload.versions[0].id !== wanted.version.id ||
+    !known ||
+    templateOf(known.workload.versions[0]) !== wanted.version.id ||
     apartFromCount(known.workload.manifest) !== apartFromCount(wanted.manifest)
   )
     throw fault;
@@ -104,11 +107,12 @@ async function requireOnlyScaled(
 const MOST_NODES_TOLD = 5;
 
 /** A warning for each node that stays Behind once this workload has adopted its replicas. */
-async function nodesBehind(env: Env, wanted: WorkloadSpec): Promise<string[]> {
+async function nodesBehind(env: Env, { workload }: WorkloadView): Promise<string[]> {
+  const [{ id }] = workload.versions;
   const { nodes } = await readFleet(fleetOf(env));
   return nodes
     .flatMap(({ name, strays = [] }) => {
-      const left = strays.filter((stray) => versionInName(wanted, stray) !== wanted.version.id);
+      const left = strays.filter((stray) => versionInName(workload, stray) !== id);
       return left.length > 0 ? describeBehind(name, left) : [];
     })
     .slice(0, MOST_NODES_TOLD);
@@ -154,7 +158,7 @@ export const workloadRoutes = [
     summary: "Keep a Deployment, ReplicaSet, ReplicationController or DaemonSet up",
     grows: true,
     roles: ["scheduler"],
-    query: changeOptions,
+    query: changeOptions.extend({ assumeConfig: creationOptions.assumeConfig }),
     body: MANIFESTS,
     answers: { ...THE_WORKLOAD, 201: ["The workload, created", storedWorkloadSchema] },
     async handle({ params, query, body, env }) {
@@ -166,12 +170,19 @@ export const workloadRoutes = [
         query.resourceVersion,
         wanted.resourceVersion,
       );
+      const { pod } = wanted.version;
+      const isAssumed = query.dryRun && query.assumeConfig;
+      const resolved = pod.config && !isAssumed ? await resolveFor(env, pod) : undefined;
       const shown = await shardFor(env, params).putWorkload(
-        { ...wanted, uid, resourceVersion },
+        { ...wanted, uid, resourceVersion, resolved },
         query.dryRun,
       );
       const { status, ...stored } = renderWorkload(shown);
-      const warnings = [...(status.warnings ?? []), ...(await nodesBehind(env, wanted))];
+      const warnings = [
+        ...(status.warnings ?? []),
+        ...(resolved ? warningsOfConfig(resolved) : []),
+        ...(await nodesBehind(env, shown)),
+      ];
       const told = { ...status, warnings: warnings.length > 0 ? warnings : undefined };
       return [shown.created ? 201 : 200, { ...stored, status: told }];
     },
