@@ -3,8 +3,9 @@ import { type JsonObject, objectAt } from "../core/json";
 import { holderName } from "../core/pod/holder";
 import { keyOf } from "../core/pod/record";
 import { describeClaim, describeClaims } from "../core/ports/claim";
+import { abridge } from "../core/text";
 import type { Endpoint } from "../core/values";
-import type { StoredWorkload, WorkloadStatus } from "../protocol/schemas";
+import type { StoredConfig, StoredWorkload, WorkloadStatus } from "../protocol/schemas";
 import {
   age,
   conditionsOf,
@@ -99,6 +100,19 @@ export const WORKLOAD_COLUMNS: Column<StoredWorkload>[] = [
   ["ALLOCATED", ({ status }) => status.allocatedReplicas, "wide"],
   ["VERSION", ({ status }) => status.version, "wide"],
   ["MESSAGE", (workload) => rolloutOf(workload).message, "wide"],
+];
+
+function configKeys({ data, binaryData, sizes }: StoredConfig): string[] {
+  return Object.keys({ ...data, ...binaryData, ...sizes });
+}
+
+export const CONFIG_COLUMNS: Column<StoredConfig>[] = [
+  ["NAMESPACE", ({ metadata }) => metadata.namespace],
+  ["NAME", ({ metadata }) => metadata.name],
+  ["KEYS", (config) => abridge(configKeys(config), 5, ",")],
+  ["AGE", ({ metadata }) => ago(metadata.creationTimestamp)],
+  ["TYPE", ({ type }) => type, "wide"],
+  ["LABELS", (config) => pairs(labelsOf(config)), "wide"],
 ];
 
 export const CONDITION_COLUMNS: Column<WorkloadStatus["conditions"][number]>[] = [

@@ -1,7 +1,8 @@
 import { isDeepStrictEqual } from "node:util";
 import { type Client, collect, type FleetPort, type StoredNode, type StoredPod } from "../client";
 import { sleep } from "../client/time";
-import { podName } from "../core/pod/record";
+import { CONFIG_KINDS } from "../core/config/schema";
+import { type PodName, podName } from "../core/pod/record";
 import { claimsOfSearch, meetsAny } from "../core/ports/claim";
 import { compareText } from "../core/text";
 import type { Endpoint } from "../core/values";
@@ -10,8 +11,9 @@ import { EXIT, UsageError } from "../host/errors";
 import { interruption } from "../host/interruption";
 import { print, printTable, tell, toJson } from "../host/terminal";
 import { fromEach, matching, nodeNames, unlessBadNode } from "../operations/lookup";
-import type { StoredWorkload } from "../protocol/schemas";
+import type { Labelled } from "../protocol/wording";
 import {
+  CONFIG_COLUMNS,
   type Column,
   ENDPOINT_COLUMNS,
   EVENT_COLUMNS,
@@ -41,6 +43,8 @@ interface Listing<Item> {
   follow?: (signal: AbortSignal) => AsyncIterable<Item[]>;
 }
 
+type Namespaced = Labelled & { metadata: { namespace: string; uid: string } };
+
 const POLL_MS = 2_000;
 
 export function get(
@@ -49,10 +53,41 @@ export function get(
   given: Omit<GetFlags, "port"> & { port?: string },
 ): Promise<number> {
   const client = connect();
-  const single = name !== undefined && ["node", "pod", "workload"].includes(kind);
+  const single = name !== undefined;
   if (kind === "endpoint") return show(endpoints(client, name, given), given, false);
   const flags = { ...given, port: given.port === undefined ? undefined : portNumberOf(given.port) };
-  if (kind === "workload") return show(workloads(client, name, flags), flags, single);
+  const inNamespaces = <Item extends Namespaced>(
+    title: string,
+    columns: Column<Item>[],
+    one: (name: PodName) => Promise<Item>,
+    all: () => AsyncIterable<Item>,
+  ): Promise<number> => {
+    const { node, port, selector, namespace } = flags;
+    if (node || port) throw new UsageError(`${kind}s have no --node or --port; pods do`);
+    const read = async (): Promise<Item[]> => {
+      if (name) return matching([await one(podName(name, namespace ?? "default"))], selector);
+      return matching(await collect(all()), selector).filter(
+        ({ metadata }) => !namespace || metadata.namespace === namespace,
+      );
+    };
+    const identify = ({ metadata }: Item): string => metadata.uid;
+    return show({ kind: title, columns, read, identify }, flags, single);
+  };
+  if (kind === "workload")
+    return inNamespaces(
+      "Workload",
+      WORKLOAD_COLUMNS,
+      (one) => client.getWorkload(one),
+      () => client.workloads(),
+    );
+  const configKind = CONFIG_KINDS.find((each) => each.toLowerCase() === kind);
+  if (configKind)
+    return inNamespaces(
+      configKind,
+      CONFIG_COLUMNS,
+      (one) => client.getConfig({ ...one, kind: configKind }),
+      () => client.configs(configKind),
+    );
   if (kind === "node") {
     const only = name ?? flags.node;
     const read = async (): Promise<StoredNode[]> =>
@@ -80,30 +115,6 @@ function portNumberOf(written: string): number {
   throw new UsageError(
     "--port must be a whole number from 1 to 65535; only endpoints take a port's name",
   );
-}
-
-function workloads(
-  client: Client,
-  written: string | undefined,
-  { node, port, selector, namespace }: GetFlags,
-): Listing<StoredWorkload> {
-  if (node || port) throw new UsageError("workloads have no --node or --port; their pods do");
-  const read = async (): Promise<StoredWorkload[]> => {
-    if (written)
-      return matching(
-        [await client.getWorkload(podName(written, namespace ?? "default"))],
-        selector,
-      );
-    return matching(await collect(client.workloads()), selector).filter(
-      ({ metadata }) => !namespace || metadata.namespace === namespace,
-    );
-  };
-  return {
-    kind: "Workload",
-    columns: WORKLOAD_COLUMNS,
-    read,
-    identify: ({ metadata }) => metadata.uid,
-  };
 }
 
 function endpoints(

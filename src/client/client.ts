@@ -8,12 +8,13 @@ import type {
   Refusal,
   Role,
 } from "../core/values";
-import type { RouteName } from "../protocol/routes";
+import { CONFIG_PATHS, type RouteName } from "../protocol/routes";
 import type {
   FleetPort,
   List,
   Receipt,
   RefusalList,
+  StoredConfig,
   StoredNode,
   StoredPod,
   StoredWorkload,
@@ -23,7 +24,7 @@ import type {
 } from "../protocol/schemas";
 import { isGone } from "./errors";
 import { type Lease, type LeaseOptions, takeLease } from "./lease";
-import type { PodRef, PodVersion, WorkloadRef } from "./refs";
+import type { ConfigRef, PodRef, PodVersion, WorkloadRef } from "./refs";
 import { type CallOptions, type ClientOptions, type Params, Transport } from "./transport";
 import { type WatchOptions, watch } from "./watch";
 
@@ -34,8 +35,8 @@ export type ManifestOptions = { namespace?: string; profile?: string };
 
 export type CreateOptions = ManifestOptions & { dryRun?: boolean; ttlSeconds?: number };
 
-/** In a dry run: judge as if the Nodes in the body were set. */
-type Assuming = { assumeNodes?: boolean };
+/** In a dry run: judge as if the Nodes in the body were set, or all ConfigMaps and Secrets were there. */
+type Assuming = { assumeNodes?: boolean; assumeConfig?: boolean };
 
 export type AdmitOptions = CreateOptions &
   Assuming & {
@@ -60,6 +61,7 @@ export interface HostReport {
   allocatable?: Record<string, string>;
   ephemeralPorts?: string;
   address?: string;
+  feeds?: boolean;
   warnings?: (string | { reason: string; message: string })[];
 }
 
@@ -308,7 +310,7 @@ export class Client {
   putWorkload(
     workload: WorkloadRef,
     body: Manifest,
-    options: Options<ChangeOptions> = {},
+    options: Options<ChangeOptions & Pick<Assuming, "assumeConfig">> = {},
   ): Promise<StoredWorkload> {
     return this.transport.send(`PUT ${WORKLOAD}`, workload, options, body);
   }
@@ -359,6 +361,28 @@ export class Client {
 
   workloads(options: Options<PageSize> = {}): AsyncGenerator<StoredWorkload> {
     return this.list("GET /v1/workloads", {}, options);
+  }
+
+  /** The workloads that use it roll. With `more`, they wait some seconds for further changes. */
+  putConfig(
+    config: ConfigRef,
+    body: Manifest,
+    options: Options<{ dryRun?: boolean; more?: boolean }> = {},
+  ): Promise<StoredConfig> {
+    return this.transport.send(`PUT ${configRoute(config)}`, config, options, body);
+  }
+
+  /** A Secret comes without its values. */
+  getConfig(config: ConfigRef, options: Options = {}): Promise<StoredConfig> {
+    return this.transport.send(`GET ${configRoute(config)}`, config, options);
+  }
+
+  deleteConfig(config: ConfigRef, options: Options = {}): Promise<StoredConfig> {
+    return this.transport.send(`DELETE ${configRoute(config)}`, config, options);
+  }
+
+  configs(kind: ConfigRef["kind"], options: Options<PageSize> = {}): AsyncGenerator<StoredConfig> {
+    return this.list(`GET ${CONFIG_PATHS[kind]}`, {}, options);
   }
 
   /** The ready pods on live nodes, from the fleet view. `port` is a port's name. */
@@ -423,6 +447,10 @@ export class Client {
 /** A pod's route on its node, or else in the directory. */
 function podRoute({ node }: PodRef): `${"/v1" | typeof NODE}/pods/{namespace}/{name}` {
   return `${node === undefined ? "/v1" : NODE}/pods/{namespace}/{name}`;
+}
+
+function configRoute({ kind }: ConfigRef): `/v1/${"configmaps" | "secrets"}/{namespace}/{name}` {
+  return `${CONFIG_PATHS[kind]}/{namespace}/{name}`;
 }
 
 function partsOf({ node = "", namespace, name }: PodRef): Required<PodRef> {

@@ -11,3 +11,7 @@ export interface PodVersion extends PodRef {
 }
 
 export type WorkloadRef = Omit<PodRef, "node">;
+
+export interface ConfigRef extends WorkloadRef {
+  kind: "ConfigMap" | "Secret";
+}

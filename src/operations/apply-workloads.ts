@@ -12,6 +12,7 @@ import { readPolicy } from "../manifest/kubernetes/policy";
 import { repeatedName } from "../manifest/names";
 import type { Manifests } from "../manifest/read";
 import type { StoredWorkload } from "../protocol/schemas";
+import { putConfigs } from "./apply-configs";
 import { followRollout, RESTARTED_AT, restartedAt, titleOf } from "./rollout";
 
 interface KeepFlags {
@@ -48,9 +49,11 @@ async function countOf(
 
 export async function keep(
   client: Client,
+  manifests: Manifests,
   kept: readonly [PodTemplate, JsonObject][],
   flags: KeepFlags,
 ): Promise<number> {
+  const hasConfigs = manifests.configs.length > 0;
   const put = async (
     [workload, document]: [PodTemplate, JsonObject],
     dryRun?: boolean,
@@ -65,11 +68,14 @@ export async function keep(
       at(each, "spec", "template", "metadata", "annotations", RESTARTED_AT),
     );
     const whole = last && !stated && spec.template ? restartedAt(body, last) : body;
-    const stored = await client.putWorkload(workload, whole, { dryRun });
+    const assumeConfig = (dryRun && hasConfigs) || undefined;
+    const stored = await client.putWorkload(workload, whole, { dryRun, assumeConfig });
     const same = stored.metadata.resourceVersion === current?.metadata.resourceVersion;
     return [stored, current ? (same ? "unchanged" : "configured") : "created"];
   };
-  if (kept.length > 1 && !flags.dryRun) for (const each of kept) await put(each, true);
+  if ((kept.length > 1 || hasConfigs) && !flags.dryRun)
+    for (const each of kept) await put(each, true);
+  await putConfigs(client, manifests, flags, true);
 
   const items: StoredWorkload[] = [];
   for (const each of kept) {

@@ -10,6 +10,7 @@ import { plural } from "../core/text";
 import { connect } from "../host/connect";
 import { EXIT, reasonOf, UsageError } from "../host/errors";
 import { complain, print, printable, printJson, progress, tell } from "../host/terminal";
+import { describeSkipped, putConfigs } from "./apply-configs";
 import { keep, keptIn } from "./apply-workloads";
 import { type InputFlags, readInput, targetsOf } from "./input";
 import { untilUncontested } from "./lookup";
@@ -40,12 +41,12 @@ export async function apply(flags: ApplyFlags): Promise<number> {
     throw new UsageError("--source, --adopt and --atomic need --node or -l");
   if (flags.atomic && flags.wait)
     throw new UsageError("--atomic cannot be combined with --wait, which queues pods one by one");
-  const { manifests, pods, nodes } = await readInput(flags);
-  const templates = manifests?.templates ?? [];
+  const { manifests, isAboutPods, pods, nodes } = await readInput(flags);
+  const { templates } = manifests;
   const everywhere = templates.find(({ replication }) =>
     ["everyNode", "compose"].includes(replication),
   );
-  const kept = flags.keep && manifests && keptIn(manifests);
+  const kept = flags.keep && isAboutPods && keptIn(manifests);
   if (placing && everywhere && !kept)
     throw new UsageError(
       `${everywhere.where.describe()} belongs on particular nodes; pass --node or -l${everywhere.kind === "DaemonSet" ? ", or --keep" : ""}`,
@@ -54,12 +55,15 @@ export async function apply(flags: ApplyFlags): Promise<number> {
   const client = connect({ timeoutMs: 60_000 });
   const told = new Set(templates.flatMap(({ warnings }) => warnings));
   const warnings = [
-    ...(manifests?.warnings ?? []),
+    ...manifests.warnings,
     ...templates.flatMap((template) =>
       template.warnings.map((each) => `${keyOf(template)}: ${each}`),
     ),
   ];
   for (const warning of warnings) complain("warning", warning);
+  const skipped = describeSkipped(manifests);
+  for (const note of skipped) tell(`note: ${note}`);
+  const assumeConfig = (flags.dryRun && manifests.configs.length > 0) || undefined;
   const assumed = new Map<string, JsonObject>();
   for (const [name, written] of nodes) {
     if (flags.dryRun) assumed.set(name, await withWhatStays(client, name, written));
@@ -68,22 +72,27 @@ export async function apply(flags: ApplyFlags): Promise<number> {
         client.putNode(name, await withWhatStays(client, name, written)),
       );
       // Its pods, if there are any, will tell of it.
-      if (status.behind && !manifests) complain("warning", `${status.warnings?.[0]}`);
+      if (status.behind && !isAboutPods) complain("warning", `${status.warnings?.[0]}`);
     }
     tell(`node ${name} set${flags.dryRun ? " (dry run)" : ""}`);
   }
-  if (kept) return keep(client, kept, flags);
-  if (!manifests || (pods.length === 0 && !flags.source)) return EXIT.fine;
+  if (kept) return keep(client, manifests, kept, flags);
+  const sends = isAboutPods && (pods.length > 0 || flags.source);
+  const targets = sends ? await targetsOf(client, flags, assumed) : [];
+  await putConfigs(client, manifests, flags, false);
+  if (!sends) return EXIT.fine;
 
-  const targets = await targetsOf(client, flags, assumed);
   const results: Result[] = [];
-  let [code, started, skipped] = [EXIT.fine as number, 0, false];
+  let [code, started, metBadNode] = [EXIT.fine as number, 0, false];
   const bar = progress("nodes", targets.length);
   const applyTo = async (target: string | undefined): Promise<void> => {
     if (code !== EXIT.fine) return;
     started++;
     try {
-      const decision = await send(client, target, manifests.documents, assumed, flags);
+      const decision = await send(client, target, manifests.documents, assumed, {
+        ...flags,
+        assumeConfig,
+      });
       const sent = decision.results;
       for (const warning of sent.length === 0 ? decision.warnings : [])
         complain("warning", warning);
@@ -97,19 +106,19 @@ export async function apply(flags: ApplyFlags): Promise<number> {
       if (targets.length === 1) throw error;
       complain("error", `node ${target}: ${reasonOf(error)}`);
       // A broken ledger says nothing against the manifests.
-      if (isBadNode(error)) skipped = true;
+      if (isBadNode(error)) metBadNode = true;
       else code = EXIT.failed;
     }
     bar.step();
   };
   await pMap(targets, applyTo, { concurrency: flags.maxParallel }).finally(bar.clear);
-  if (skipped) code = EXIT.failed;
+  if (metBadNode) code = EXIT.failed;
   if (started < targets.length)
     tell(
       `stopped at the first failure; ${plural(targets.length - started, "node")} left untouched`,
     );
   if (flags.output === "json")
-    printJson({ ...toDecision(results, warnings), admitted: code === EXIT.fine });
+    printJson({ ...toDecision(results, [...warnings, ...skipped]), admitted: code === EXIT.fine });
   return code;
 }
 
@@ -118,13 +127,28 @@ function send(
   target: string | undefined,
   templates: readonly JsonObject[],
   assumed: ReadonlyMap<string, JsonObject>,
-  { dryRun, ttl, namespace, source, adopt, atomic, wait }: ApplyFlags,
+  {
+    dryRun,
+    ttl,
+    namespace,
+    source,
+    adopt,
+    atomic,
+    wait,
+    assumeConfig,
+  }: ApplyFlags & { assumeConfig?: boolean },
 ): Promise<Decision> {
   const nodes = [...assumed].flatMap(([name, node]) =>
     name === (target?.toLowerCase() ?? name) ? [node] : [],
   );
   const body = [...templates, ...nodes];
-  const terms = { dryRun, ttlSeconds: ttl, namespace, assumeNodes: nodes.length > 0 || undefined };
+  const terms = {
+    dryRun,
+    ttlSeconds: ttl,
+    namespace,
+    assumeConfig,
+    assumeNodes: nodes.length > 0 || undefined,
+  };
   if (target === undefined) return client.place(body, terms);
   const options = {
     ...terms,

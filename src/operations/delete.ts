@@ -1,6 +1,7 @@
 import pMap from "p-map";
-import { type Client, collect } from "../client";
+import { ApiError, type Client, collect } from "../client";
 import { unlessMissing } from "../client/errors";
+import { CONFIG_KINDS, type ConfigName } from "../core/config/schema";
 import { originOf } from "../core/pod/origin";
 import { keyOf, type PodName, podName } from "../core/pod/record";
 import { KEPT_KINDS, type PodTemplate } from "../core/pod/template";
@@ -10,6 +11,7 @@ import { deleteNamed } from "../host/delete-pod";
 import { EXIT, UsageError } from "../host/errors";
 import { complain, say } from "../host/terminal";
 import { toSubmissions } from "../manifest/submissions";
+import { titleOfConfig } from "./apply-configs";
 import { type InputFlags, readInput, targetsOf } from "./input";
 import { type Found, findPod, lookForPod, unlessBadNode } from "./lookup";
 import { titleOf } from "./rollout";
@@ -28,15 +30,16 @@ export async function remove(
 ): Promise<number> {
   const { filename } = flags;
   if (filename ? kind !== undefined : names.length === 0)
-    throw new UsageError(
-      "name pods, nodes or workloads, as in `delete pod web`, or else pass -f FILE",
-    );
+    throw new UsageError("name what to delete, as in `delete pod web`, or else pass -f FILE");
   if (filename) return removeWritten({ ...flags, filename });
   if (flags.selector !== undefined || flags.ignoreNotFound)
     throw new UsageError("-l and --ignore-not-found need -f");
   const client = connect();
+  const configKind = CONFIG_KINDS.find((each) => each.toLowerCase() === kind);
   for (const written of names) {
-    if (kind === "node") await deleteNode(client, written, flags).catch(unlessBadNode);
+    if (configKind)
+      await deleteConfig(client, { ...podName(written, flags.namespace), kind: configKind }, flags);
+    else if (kind === "node") await deleteNode(client, written, flags).catch(unlessBadNode);
     else if (kind === "workload")
       await deleteWorkload(client, podName(written, flags.namespace), flags);
     else
@@ -51,8 +54,8 @@ export async function remove(
 
 /** What `apply` makes of the same files. All is looked for first, so that a doubt deletes nothing. */
 async function removeWritten(flags: DeleteFlags & InputFlags): Promise<number> {
-  const { manifests, nodes } = await readInput(flags);
-  const unnamed = manifests?.templates.find(({ generateName }) => generateName);
+  const { manifests, isAboutPods, nodes } = await readInput(flags);
+  const unnamed = manifests.templates.find(({ generateName }) => generateName);
   if (unnamed)
     throw unnamed.where.at("metadata", "name").invalid("is required to find the pods to delete");
   const client = connect();
@@ -65,14 +68,14 @@ async function removeWritten(flags: DeleteFlags & InputFlags): Promise<number> {
   // What `apply --keep` has made of them.
   const placing = flags.node === undefined && flags.selector === undefined;
   const kept: PodTemplate[] = [];
-  for (const each of manifests?.templates ?? []) {
+  for (const each of manifests.templates) {
     const stored =
       placing &&
       KEPT_KINDS.includes(each.kind) &&
       (await client.getWorkload(each).catch(unlessMissing));
     if (stored && stored.kind === each.kind) kept.push(each);
   }
-  const pods = toSubmissions(manifests?.templates.filter((each) => !kept.includes(each)) ?? []);
+  const pods = toSubmissions(manifests.templates.filter((each) => !kept.includes(each)));
   const targets = pods.length > 0 ? await targetsOf(client, flags) : [];
   const sought = targets.flatMap((node) =>
     pods.map(({ namespace, name }) => ({ node, namespace, name })),
@@ -90,6 +93,13 @@ async function removeWritten(flags: DeleteFlags & InputFlags): Promise<number> {
   // Waiters first, or they would be granted what the others give up.
   const rank = ({ pod }: Found): number => Number(pod.status.state !== "Waiting");
   for (const each of found.sort((a, b) => rank(a) - rank(b))) await deletePod(client, each, flags);
+  for (const [config] of manifests.configs)
+    await deleteConfig(client, config, flags).catch((error) => {
+      // The pods' token may never have been able to store it.
+      if (isAboutPods && error instanceof ApiError && [403, 404].includes(error.status.code))
+        return complain("warning", `${titleOfConfig(config)} was not deleted: ${error.message}`);
+      return unlessMissing(error) ?? missing(titleOfConfig(config));
+    });
   for (const name of nodes.keys())
     await deleteReplicas(client, name, kept)
       .then(() => deleteNode(client, name, flags))
@@ -115,6 +125,14 @@ async function deleteWorkload(
 ): Promise<void> {
   const workload = await client.deleteWorkload(name);
   say(output, workload, `${titleOf(workload)} deleted`);
+}
+
+async function deleteConfig(
+  client: Client,
+  name: ConfigName,
+  { output }: DeleteFlags,
+): Promise<void> {
+  say(output, await client.deleteConfig(name), `${titleOfConfig(name)} deleted`);
 }
 
 async function deleteNode(

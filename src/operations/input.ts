@@ -22,8 +22,9 @@ export interface InputFlags extends SourceFlags {
 }
 
 export interface Input {
-  /** Absent if there is nothing but Nodes. */
-  manifests?: Manifests;
+  manifests: Manifests;
+  /** False if there is nothing but Nodes, ConfigMaps and Secrets. */
+  isAboutPods: boolean;
   pods: Submission[];
   /** The Node documents, by name. */
   nodes: Map<string, JsonObject>;
@@ -40,10 +41,15 @@ export async function readInput(flags: InputFlags): Promise<Input> {
     documents.length > 0 &&
     documents.every(({ value }) => isEmptyList(value));
   const { namespace } = flags;
-  const manifests = readManifests(sources, { namespace, allowEmpty, assumeNodes: true });
+  const manifests = readManifests(sources, {
+    namespace,
+    allowEmpty,
+    assumeNodes: true,
+    configs: true,
+  });
   const { templates, nodeDocuments: nodes } = manifests;
-  if (nodes.size > 0 && templates.length === 0) return { nodes, pods: [] };
-  return { manifests, nodes, pods: toSubmissions(templates) };
+  const isAboutPods = templates.length > 0 || allowEmpty;
+  return { manifests, isAboutPods, nodes, pods: toSubmissions(templates) };
 }
 
 /** Undefined stands for any node. `changed` are Nodes to take for set, by name. */

@@ -2,6 +2,7 @@ import pMap from "p-map";
 import { type Client, collect, type Result, type StoredPod } from "../client";
 import { unlessMissing } from "../client/errors";
 import { pollUntil } from "../client/time";
+import { CONFIG_MISSING } from "../core/ledger/config";
 import { toResult } from "../core/pod/result";
 import { plural } from "../core/text";
 import { faringOf } from "../protocol/wording";
@@ -57,7 +58,8 @@ function outcomeOf(
   const { ready, waiting, restarts = 0 } = faringOf(pod);
   if (waiting === "CrashLoopBackOff")
     return failed(waiting, `it keeps crashing, and has had ${plural(restarts, "restart")}`);
-  if (state !== "Waiting" && (!(watched && served) || ready || phase === "Succeeded"))
+  const isHeldUp = state === "Waiting" || reason === CONFIG_MISSING;
+  if (!isHeldUp && (!(watched && served) || ready || phase === "Succeeded"))
     return toResult({ ...result, state, ports, expiresAt });
   if (lateAfter === undefined) return undefined;
   const why = waiting ?? message;

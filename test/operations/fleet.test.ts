@@ -84,8 +84,8 @@ test("apply does what a POST does, and makes the very same pods", async () => {
 test("apply sends workloads whole, and nothing else of its files", async () => {
   const heavy = workload("Deployment", "heavy", [], { replicas: 1000 });
   heavy.spec.template.spec.containers[0].args = ["x".repeat(4700)];
-  const secret = { kind: "Secret", data: { key: "x".repeat(5 * 2 ** 20) } };
-  expect((await run("apply -f - --node whole", { input: [heavy, secret] })).code).toBe(0);
+  const other = { kind: "Ingress", data: { key: "x".repeat(5 * 2 ** 20) } };
+  expect((await run("apply -f - --node whole", { input: [heavy, other] })).code).toBe(0);
   const compose = { services: { web: { image: "a", ports: ["81:80"], scale: 50 } } };
   await run("apply -f - --node folded", {
     input: [workload("Deployment", "web", [80], { replicas: 50 }), { name: "shop", ...compose }],

@@ -1,7 +1,13 @@
 import { Argument, InvalidArgumentError } from "commander";
 import { filename, type Subcommand, seconds, wholeNumber } from "../arguments";
 
-const SHORT_NAMES: Record<string, string> = { no: "node", po: "pod", ev: "event", ep: "endpoint" };
+const SHORT_NAMES: Record<string, string> = {
+  no: "node",
+  po: "pod",
+  ev: "event",
+  ep: "endpoint",
+  cm: "configmap",
+};
 
 /** Takes `pods`, `pod` and `po` alike. */
 function kind(...kinds: string[]): Argument {
@@ -49,9 +55,11 @@ export function addFleetCommands(program: Subcommand): void {
 
   program
     .command("get")
-    .description("list nodes, pods, workloads, endpoints, ports or events")
-    .addArgument(kind("node", "pod", "workload", "endpoint", "port", "event"))
-    .argument("[name]", "only this node, pod, workload or port")
+    .description("list nodes, pods, workloads, endpoints, ports, events, ConfigMaps or Secrets")
+    .addArgument(
+      kind("node", "pod", "workload", "endpoint", "port", "event", "configmap", "secret"),
+    )
+    .argument("[name]", "only this one")
     .option("--node <name>", "on this node; by default on all")
     .option(
       "-l, --selector <labels>",
@@ -75,7 +83,7 @@ export function addFleetCommands(program: Subcommand): void {
       .command(name)
       .addArgument(which)
       .option("--node <name>", "the pod's node; looked for if left out")
-      .option("-n, --namespace <name>", "the pod's or workload's namespace", "default");
+      .option("-n, --namespace <name>", "its namespace", "default");
 
   aboutOne("describe", kind("node", "pod", "workload"))
     .description("show a node, a pod or a workload in full")
@@ -84,9 +92,9 @@ export function addFleetCommands(program: Subcommand): void {
     .examples("portledger describe pod web", "portledger describe node vm-1")
     .loads(async () => (await import("../describe")).describe);
 
-  aboutOne("delete", kind("node", "pod", "workload").argOptional())
-    .description("delete pods, nodes or workloads, by name or by the files that were applied")
-    .argument("[names...]", "nodes, or pods or workloads as NAME or NAMESPACE/NAME")
+  aboutOne("delete", kind("node", "pod", "workload", "configmap", "secret").argOptional())
+    .description("delete by name, or by the files that were applied")
+    .argument("[names...]", "each as NAME or NAMESPACE/NAME")
     .addOption(filename())
     .option("-l, --selector <labels>", "with -f: from every node that matches")
     .readsCompose()

@@ -4,6 +4,7 @@ import { ApiError, Client, collect, type List } from "../../client";
 import { unlessMissing } from "../../client/errors";
 import { sleep } from "../../client/time";
 import { Transport } from "../../client/transport";
+import { CONFIG_KINDS } from "../../core/config/schema";
 import type { DirectoryEntry } from "../../core/fleet/schema";
 import type { PodRow } from "../../core/ledger/draft";
 import { isWanted, keyOf, type PodName } from "../../core/pod/record";
@@ -30,7 +31,7 @@ export async function exportAll(
   const workloads = await exporter.directory<Saved>("workloads", "workloads");
   const draft = `${file}.${process.pid}.part`;
   try {
-    // It holds every pod's environment.
+    // It holds every Secret, and every pod's environment.
     const output =
       file === "-"
         ? process.stdout
@@ -74,6 +75,10 @@ class Exporter {
 
   /** The directory after the nodes, so that it has the last word on where a placed pod is, and a workload finds its replicas. */
   async *parts(workloads: readonly Saved[]): AsyncGenerator<Part> {
+    for (const kind of CONFIG_KINDS) {
+      const configs = await this.directory<object>(`${kind.toLowerCase()}s`, `${kind}s`);
+      for (const some of inParts(configs)) yield { kind: "Configs", configs: some };
+    }
     const listed = await this.pages<string>("/v1/backup/nodes");
     const names = listed.flatMap(({ items }) => items);
     this.missing.push(...(listed[0]?.unreadable ?? []));
@@ -90,7 +95,7 @@ class Exporter {
     for (const some of inParts(tokens)) yield { kind: "Tokens", tokens: some };
   }
 
-  async directory<Item>(list: "pods" | "workloads", what: string): Promise<Item[]> {
+  async directory<Item>(list: string, what: string): Promise<Item[]> {
     const pages = await this.pages<Item>(`/v1/backup/${list}`, { partial: true });
     const errors = new Set(pages.flatMap(({ unreadable = [] }) => unreadable));
     for (const message of errors) complain("error", message);

@@ -10,7 +10,7 @@ import { ifPossible, reasonOf, UsageError } from "../../host/errors";
 import { toJson } from "../../host/terminal";
 import type { TokenRecord } from "../../protocol/schemas";
 
-/** Version 2 added the workloads, and 3 the tokens. */
+/** Version 2 added the workloads, and 3 the tokens, ConfigMaps and Secrets. */
 const HEADER = { kind: "PortledgerBackup", version: 3 };
 
 const headerSchema = z.object({
@@ -29,6 +29,7 @@ const lineSchema = z.discriminatedUnion("kind", [
   }),
   z.object({ kind: z.literal("Entries"), entries: objects({ rejectedBy: z.object({}) }) }),
   z.object({ kind: z.literal("Workloads"), workloads: objects() }),
+  z.object({ kind: z.literal("Configs"), configs: objects() }),
   z.object({ kind: z.literal("Tokens"), tokens: objects() }),
   z.object({ kind: z.literal("End") }),
 ]);
@@ -37,6 +38,7 @@ export type Part =
   | { kind: "Node"; name: string; part: NodePart }
   | { kind: "Entries"; entries: DirectoryEntry[] }
   | { kind: "Workloads"; workloads: object[] }
+  | { kind: "Configs"; configs: object[] }
   | { kind: "Tokens"; tokens: TokenRecord[] };
 
 type NodePart = {

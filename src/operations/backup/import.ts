@@ -22,7 +22,12 @@ interface ImportFlags {
   dryRun?: boolean;
 }
 
-const PATHS = { Entries: "pods", Workloads: "workloads", Tokens: "tokens" } as const;
+const PATHS = {
+  Entries: "pods",
+  Workloads: "workloads",
+  Configs: "configs",
+  Tokens: "tokens",
+} as const;
 
 export async function importAll(given: string | undefined, flags: ImportFlags): Promise<number> {
   const file = given ?? flags.file ?? "-";
