@@ -1,11 +1,11 @@
 import { dirname, relative } from "node:path";
 import { check } from "../check/check";
 import { StatusError } from "../core/errors";
-import { plural } from "../core/text";
+import { plural, printable } from "../core/text";
 import { EXIT, UsageError } from "../host/errors";
 import { STANDARD_INPUT } from "../host/files/read";
 import { noteOn, readSources, type SourceFlags } from "../host/files/sources";
-import { paint, print, printable, printJson, tell } from "../host/terminal";
+import { paint, print, printJson, tell } from "../host/terminal";
 import { readDump } from "../local/check/cluster-dump";
 import { onThisHost } from "../local/check/host";
 import { dnsLabel } from "../manifest/fields";

@@ -1,8 +1,8 @@
 import { collect, type Role } from "../client";
-import { compareText } from "../core/text";
+import { compareText, printable } from "../core/text";
 import { connect } from "../host/connect";
 import { EXIT, UsageError } from "../host/errors";
-import { print, printable, printJson, printTable } from "../host/terminal";
+import { print, printJson, printTable } from "../host/terminal";
 import type { TokenRecord } from "../protocol/schemas";
 import { ago, type Column, toRows } from "./columns";
 

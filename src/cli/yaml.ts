@@ -1,5 +1,6 @@
 import { dump } from "js-yaml";
-import { printable, toJson } from "../host/terminal";
+import { printable } from "../core/text";
+import { toJson } from "../host/terminal";
 
 export function toYaml(value: unknown): string {
   const plain = dump(value, { skipInvalid: true, noRefs: true }).trimEnd();

@@ -2,7 +2,7 @@
 // ledger could not live with.
 
 import * as z from "zod";
-import { isObject } from "./json";
+import { isObject, jsonOrNothing } from "./json";
 import { LIMITS } from "./limits";
 import { LAST_PORT } from "./ports/claim";
 import { claimSchema } from "./values";
@@ -22,10 +22,6 @@ export const uid = z.string().min(1);
 export const shard = z.int().min(0).max(15);
 export const versionId = z.string().regex(/^[\da-f]{10}$/);
 
-export const jsonObject = z.string().refine((text) => {
-  try {
-    return isObject(JSON.parse(text));
-  } catch {
-    return false;
-  }
-}, "must be a JSON object, as text");
+export const jsonObject = z
+  .string()
+  .refine((text) => isObject(jsonOrNothing(text)), "must be a JSON object, as text");

@@ -1,12 +1,5 @@
 import { styleText } from "node:util";
-
-/** Users' text must not move the cursor, recolour the screen or forge a line. */
-export function printable(text: string): string {
-  return text.replace(
-    /[\p{Cc}\u061c\u200e\u200f\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu,
-    (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`,
-  );
-}
+import { printable } from "../core/text";
 
 type Style = "red" | "yellow" | "green" | "bold" | "dim";
 

@@ -2,7 +2,7 @@
 
 import { existsSync, rmSync } from "node:fs";
 import { resolve, sep } from "node:path";
-import { plural } from "../core/text";
+import { plural, printable } from "../core/text";
 import { Engine } from "../host/engine";
 import { socketOf } from "../host/engine-address";
 import { EXIT, reasonOf } from "../host/errors";
@@ -11,7 +11,7 @@ import { worktreeAt } from "../host/git";
 import { isElsewhere } from "../host/listeners";
 import { connectOrStart } from "../host/private-service";
 import { hasEnded } from "../host/processes";
-import { complain, print, printable } from "../host/terminal";
+import { complain, print } from "../host/terminal";
 import { CommandLine } from "./compose/command-line";
 import { livingStacks, Memory, nameOf, type Remembered } from "./compose/memory";
 import { Compose } from "./compose/program";

@@ -3,7 +3,8 @@
 import { ApiError, type Client } from "../client";
 import { type ConfigName, describeConfig } from "../core/config/schema";
 import { keyOf } from "../core/pod/record";
-import { complain, print, printable, tell } from "../host/terminal";
+import { printable } from "../core/text";
+import { complain, print, tell } from "../host/terminal";
 import type { Manifests } from "../manifest/read";
 
 const INSTEAD = new Map([

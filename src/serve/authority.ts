@@ -10,7 +10,7 @@ import * as x509 from "@peculiar/x509";
 import { isWildcard } from "../core/ports/claim";
 import { ifPossible, reasonOf, UsageError } from "../host/errors";
 import type { TlsFiles } from "../host/tls";
-import { writeWhole } from "./data-folder";
+import { writeWhole } from "../host/write-whole";
 
 const ALGORITHM = { name: "ECDSA", namedCurve: "P-256", hash: "SHA-256" };
 const DAY_MS = 24 * 3600_000;

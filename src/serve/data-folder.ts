@@ -1,11 +1,4 @@
-import {
-  appendFileSync,
-  mkdirSync,
-  readdirSync,
-  readFileSync,
-  renameSync,
-  writeFileSync,
-} from "node:fs";
+import { appendFileSync, mkdirSync, readdirSync, readFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { ifPossible, reasonOf, UsageError } from "../host/errors";
 
@@ -44,9 +37,4 @@ export function hideFromGit(): void {
   );
   if (missing.length > 0)
     appendFileSync(".gitignore", `${known ? "\n" : ""}${missing.join("\n")}\n`);
-}
-
-export function writeWhole(file: string, text: string, mode: number): void {
-  writeFileSync(`${file}.new`, text, { mode, flush: true });
-  renameSync(`${file}.new`, file);
 }

@@ -3,8 +3,7 @@
 
 import { createInterface } from "node:readline";
 import type { Readable } from "node:stream";
-import { plural } from "../core/text";
-import { printable } from "../host/terminal";
+import { plural, printable } from "../core/text";
 import { handleOf } from "./handle";
 
 const MOST_BUFFERED_BYTES = 64 * 1024;

@@ -6,8 +6,8 @@ import { chmodSync, existsSync, readdirSync, readFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { ifPossible, UsageError } from "../host/errors";
 import { complain } from "../host/terminal";
+import { writeWhole } from "../host/write-whole";
 import { adminTokenFault, SECRETS } from "../protocol/bindings";
-import { writeWhole } from "./data-folder";
 
 const DESCRIPTORS_PER_NODE = 3;
 const LEAST_DESCRIPTORS = 1024;

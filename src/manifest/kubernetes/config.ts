@@ -11,7 +11,7 @@ import {
   textOfValue,
 } from "../../core/config/schema";
 import { StatusError } from "../../core/errors";
-import { isObject, type JsonObject } from "../../core/json";
+import { isObject, type JsonObject, jsonOrNothing } from "../../core/json";
 import { LIMITS } from "../../core/limits";
 import type { Location } from "../../core/location";
 import { byteLength, compareText } from "../../core/text";
@@ -111,9 +111,5 @@ function badKey(at: Location, field: string): StatusError {
 }
 
 function isJson(entry: ConfigEntry | undefined): boolean {
-  try {
-    return isObject(JSON.parse(textOfValue(entry?.value ?? "") ?? ""));
-  } catch {
-    return false;
-  }
+  return isObject(jsonOrNothing(textOfValue(entry?.value ?? "") ?? ""));
 }
