@@ -88,6 +88,7 @@ export const unavailable = (why: string): StatusError => new StatusError("Servic
 type KnownCause =
   | "OverBudget"
   | "HeldBack"
+  | "NoAgent"
   | "NoneReady"
   | "DiskFull"
   | "QueueFirst"

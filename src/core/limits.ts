@@ -55,6 +55,10 @@ export const LIMITS = {
   watchesPerNode: 64,
   /** Sent to a watcher, and not yet taken by it. */
   watchBacklogBytes: 256 * KiB,
+  logsPerNode: 16,
+  /** Unless it is followed. */
+  logBytes: 32 * MiB,
+  logPieceBytes: 64 * KiB,
   listenersPerNode: 10_000,
   warningsPerReport: 50,
   allocatableBytes: 8 * KiB,

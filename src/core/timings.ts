@@ -77,6 +77,9 @@ export const TIMINGS = {
   revocationsAway: 1 * MINUTE,
   /** For a ticket to open its watch. */
   ticket: 30 * SECOND,
+  /** For an agent to open a log, and for how long one is followed. */
+  logOpening: 8 * SECOND,
+  log: 4 * 60 * MINUTE,
   /** For a watcher to take what it was sent. */
   watchStall: 5 * SECOND,
   /** Clients open a watch afresh well before this, so an older one may be dead. */

@@ -29,6 +29,7 @@ const WRITES = {
   "POST /v1/nodes/{node}/pods/{namespace}/{name}/renew": always,
   "POST /v1/pods/{namespace}/{name}/renew": always,
   "POST /v1/nodes/{node}/tickets": never,
+  "POST /v1/nodes/{node}/feed": always,
   "PUT /v1/nodes/{node}": never,
   "PATCH /v1/nodes/{node}": never,
   "DELETE /v1/nodes/{node}": never,

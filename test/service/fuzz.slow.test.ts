@@ -78,6 +78,9 @@ const BODIES = {
       warnings: ["a"],
     },
   ],
+  [`POST ${NODE}/feed`]: () => [
+    { written: [{ namespace: "default", name: "x", uid: "u", createdAt: 1, tag: "t" }] },
+  ],
   "POST /v1/tokens": () => [{ role: "node", node: "a", ttlSeconds: 5 }],
   "POST /v1/pods": () => [manifests],
   "POST /v1/placements": () => [manifests],

@@ -27,7 +27,7 @@ export function straysOf(ledger: Ledger): PodRecord[] {
 }
 
 /** What is dated after this was said after the data was lost. A kubelet tells whole seconds. */
-export function issuedBy({ createdAt }: PodRecord): number {
+export function issuedBy({ createdAt }: Pick<PodRecord, "createdAt">): number {
   return createdAt % 1000 === 0 ? createdAt + 999 : createdAt;
 }
 

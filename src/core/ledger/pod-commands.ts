@@ -16,6 +16,7 @@ import {
 import type { PodRecord, StatusUpdate } from "../pod/schema";
 import { quote } from "../text";
 import { isStray } from "./behind";
+import { awaitsConfig, describeWait } from "./config";
 import type { Draft } from "./draft";
 import { withdraw } from "./life";
 import { observe } from "./observe";
@@ -38,6 +39,16 @@ export function findPod(draft: Draft, target: Target): PodRecord {
   if (!pod) throw noSuchPod(draft, target);
   requirePreconditions(`pod ${keyOf(target)}`, target, pod);
   return pod;
+}
+
+/** A pod whose host may have a log of it. */
+export function findLogged(draft: Draft, target: Target): PodRecord {
+  const pod = findPod(draft, target);
+  if (holdsPorts(pod) && !isClaim(pod.demand) && !awaitsConfig(pod)) return pod;
+  const why = awaitsConfig(pod)
+    ? describeWait(pod.config?.waits)
+    : `is ${isClaim(pod.demand) ? "a PortClaim" : pod.state}`;
+  throw conflict(`pod ${keyOf(pod)} ${why}, so its host has no log of it`);
 }
 
 /** The one that the name stands for comes first. */

@@ -7,6 +7,7 @@ import { authenticate } from "./auth";
 import { onError, onNotFound, respond } from "./errors";
 import { ANY_OPTIONS } from "./options";
 import { type App, route } from "./route";
+import { agentRoutes } from "./routes/agents";
 import { allocationRoute } from "./routes/allocations";
 import { backupRoutes } from "./routes/backup";
 import { checkRoute } from "./routes/check";
@@ -59,6 +60,7 @@ const ROUTES = [
   ...podRoutes,
   ...nodeRoutes,
   ...hostRoutes,
+  ...agentRoutes,
   ...tokenRoutes,
   ...fleetRoutes,
   ...schedulingRoutes,

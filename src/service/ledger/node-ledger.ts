@@ -2,7 +2,7 @@ import { badRequest, hasCause, type StatusError, withCause } from "../../core/er
 import { straysOf } from "../../core/ledger/behind";
 import type { GuardTerms } from "../../core/ledger/guard";
 import { kubeletOf } from "../../core/ledger/hosting";
-import type { Preconditions } from "../../core/ledger/pod-commands";
+import { findLogged, type Preconditions } from "../../core/ledger/pod-commands";
 import type { Ledger } from "../../core/ledger/state";
 import { nextTimer } from "../../core/ledger/timers";
 import type { NodeSettings } from "../../core/node";
@@ -20,11 +20,12 @@ import { IdempotencyStore } from "../storage/idempotency";
 import { opener, StoredObject } from "../stored-object";
 import { BundleFetcher } from "./bundle-fetcher";
 import { CommitWaiter } from "./commit-waiter";
+import { LogRelay } from "./log-relay";
 import { Publisher } from "./publisher";
 import { LedgerReads } from "./reads";
 import { type LedgerLabel, SqlStore } from "./sql-store";
-import { type Commit, StoredLedger } from "./stored-ledger";
-import { requireGapless, Watchers } from "./watchers";
+import { type Commit, isRevoked, StoredLedger } from "./stored-ledger";
+import { requireGapless, type Stream, Watchers } from "./watchers";
 import { LedgerWrites } from "./writes";
 
 type WrittenHere = "getSummary" | "guard" | "deleteNode" | "restore" | "closeWatches";
@@ -35,6 +36,7 @@ export class NodeLedger extends StoredObject implements Pick<LedgerStub, Written
   readonly #alarm = new Alarm(this.ctx.storage);
   readonly #store = new SqlStore(this.ctx.storage);
   readonly #watchers = new Watchers(this.ctx, this.#store);
+  readonly #logs = new LogRelay();
   readonly #commits = new CommitWaiter();
   readonly #answers = new IdempotencyStore(this.ctx.storage);
   readonly #stored = new StoredLedger(this.#store, {
@@ -48,6 +50,7 @@ export class NodeLedger extends StoredObject implements Pick<LedgerStub, Written
       this.#ringFor(commit.after);
       for (const each of [this.#publisher, this.#watchers, this.#commits, this.#bundles])
         each.noteCommit(commit);
+      this.#logs.endWhere(({ caller }) => isRevoked(caller.epoch, commit.after));
     },
   });
   readonly #publisher: Publisher = new Publisher(this.#stored, {
@@ -126,36 +129,52 @@ export class NodeLedger extends StoredObject implements Pick<LedgerStub, Written
   }
 
   closeWatches(header: Header, tokenId: string): Promise<Answer<void>> {
-    return answer(header, () => this.#watchers.closeFor(tokenId));
+    return answer(header, () => {
+      this.#watchers.closeFor(tokenId);
+      this.#logs.endWhere(({ caller }) => caller.tokenId === tokenId);
+    });
   }
 
   label(): LedgerLabel | undefined {
     return this.#store.label();
   }
 
-  /** Opens a watch. */
+  /** Opens a stream. */
   override async fetch(request: Request): Promise<Response> {
-    const { since, ...header }: LedgerHeader & { since?: number } = JSON.parse(
+    const { stream, ...header }: LedgerHeader & { stream: Stream } = JSON.parse(
       new URL(request.url).searchParams.get("call") ?? "{}",
     );
     const opened = await answer(header, async () => {
+      const { caller } = header;
       await this.#open(header);
-      const { revision } = this.#stored.openFor(header.caller);
+      const { revision } = this.#stored.openFor(caller);
       this.#stored.requireNode();
-      requireGapless(since ?? revision, this.#store.horizon(), revision);
+      if (stream.kind === "log") {
+        const { uid } = this.#stored.run((draft) => findLogged(draft, stream.target)).answer;
+        return new Response(
+          await this.#logs.open(this.#watchers.agent(), caller, uid, stream.query),
+        );
+      }
+      const since = stream.kind === "watch" ? (stream.since ?? revision) : "agent";
+      if (since !== "agent") requireGapless(since, this.#store.horizon(), revision);
       if (request.headers.get("Upgrade") !== "websocket")
         throw badRequest("a watch is a WebSocket; to poll, use events?since=");
-      return this.#watchers.add(header.caller, since ?? revision);
+      return new Response(null, { status: 101, webSocket: this.#watchers.add(caller, since) });
     });
-    return opened.ok
-      ? new Response(null, { status: 101, webSocket: opened.value })
-      : Response.json(opened);
+    return opened.ok ? opened.value : Response.json(opened);
   }
 
-  override webSocketMessage(): void {}
+  override webSocketMessage(socket: WebSocket, message: string | ArrayBuffer): void {
+    if (typeof message === "string") this.#logs.hear(socket, message);
+  }
 
   override webSocketClose(socket: WebSocket): void {
+    this.webSocketError(socket);
     socket.close();
+  }
+
+  override webSocketError(socket: WebSocket): void {
+    this.#logs.endWhere(({ agent }) => agent === socket);
   }
 
   override async alarm(): Promise<void> {

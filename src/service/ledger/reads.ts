@@ -12,6 +12,7 @@ import { noteLostToken, whyHeldBack, whyKubeletWaits } from "../../core/ledger/b
 import { isInManifest } from "../../core/ledger/bisect-manifest";
 import { awaitsConfig, describeWait } from "../../core/ledger/config";
 import type { PodRow } from "../../core/ledger/draft";
+import { feedTagOf, planFeed, type WrittenPod } from "../../core/ledger/feed";
 import { noteFetch } from "../../core/ledger/fetched";
 import { predecessorsOf } from "../../core/ledger/grant";
 import { type Absence, absenceOf } from "../../core/ledger/health";
@@ -35,7 +36,9 @@ import { type Cursor, mapPage, type Page, type PageQuery, takePage } from "../..
 import { DEFAULT_SOURCE } from "../../core/pod/origin";
 import { holdsPorts, keyOf, ownsName } from "../../core/pod/record";
 import type { Claim, Endpoint, HeldPort, LedgerEvent, Refusal } from "../../core/values";
-import { renderKubeletManifest } from "../../protocol/render";
+import type { Feed } from "../../protocol/agent";
+import { renderKubeletManifest, renderPod } from "../../protocol/render";
+import { asStaticPod } from "../../protocol/static-pod";
 import { refusalsOn } from "./refusals";
 import {
   type Caller,
@@ -174,6 +177,31 @@ export class LedgerReads {
       byKubelet || role === "node" ? this.withBundles(rows) : rows,
       name,
     );
+  }
+
+  getFeed(written: readonly WrittenPod[]): Feed {
+    const { name = "" } = this.stored.requireNode().settings;
+    if (this.caller.role === "node") this.stored.run(noteLostToken);
+    const { ledger, store } = this.stored;
+    const heldBack = ledger.meta.restoring
+      ? `node ${name} is partly imported`
+      : ledger.meta.hasServed && whyHeldBack(ledger);
+    if (heldBack) throw withCause("ServiceUnavailable", "HeldBack", heldBack);
+    const plan = this.stored.run((draft) => planFeed(draft, written)).answer;
+    const write: Feed["write"] = [];
+    let bytes = 0;
+    for (const { bundle, ...row } of this.withBundles(
+      plan.write.map((pod) => store.pods.row(pod)),
+    )) {
+      if (bytes > LIMITS.pageBytes / 2) break;
+      bytes += row.manifest.length + (bundle?.length ?? 0);
+      write.push({
+        pod: asStaticPod(renderPod(row, name)),
+        tag: `${feedTagOf(row.record)}`,
+        bundle,
+      });
+    }
+    return { kind: "Feed", ...plan, write, more: write.length < plan.write.length };
   }
 
   getAbsence(): Absence | undefined {

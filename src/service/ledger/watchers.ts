@@ -1,6 +1,10 @@
 import { StatusError } from "../../core/errors";
+import { changesFeed } from "../../core/ledger/feed";
+import type { Target } from "../../core/ledger/pod-commands";
 import { LIMITS } from "../../core/limits";
 import { TIMINGS } from "../../core/timings";
+import type { LogQuery } from "../../protocol/agent";
+import { tellAgent } from "./log-relay";
 import { type Caller, type Commit, isRevoked, type LedgerStore } from "./stored-ledger";
 
 export const WATCH_PROTOCOL = "portledger";
@@ -12,7 +16,13 @@ const TRY_AGAIN_LATER = 1013;
 const MESSAGES_PER_TURN = 1_000;
 const PAUSE_MS = 10;
 
-type Watcher = Caller & { openedAt?: number };
+export type Stream =
+  | { kind: "watch"; since?: number }
+  | { kind: "agent" }
+  | { kind: "log"; target: Target; query: LogQuery };
+
+/** An agent is sent no events, and only told when to call. */
+type Watcher = Caller & { openedAt?: number; isAgent?: boolean };
 
 /**
  * Hibernating WebSockets: an idle watch keeps no object awake. A watcher that cannot be sent a
@@ -28,13 +38,15 @@ export class Watchers {
     private readonly store: LedgerStore,
   ) {}
 
-  add(caller: Caller, since: number): WebSocket {
+  add(caller: Caller, since: number | "agent"): WebSocket {
     this.requireRoom(caller.node);
     const { 0: client, 1: server } = new WebSocketPair();
     this.state.acceptWebSocket(server);
     // It lets a client notice a connection that has died without a word, and wakes nothing.
     this.state.setWebSocketAutoResponse(new WebSocketRequestResponsePair("ping", "pong"));
-    server.serializeAttachment({ ...caller, openedAt: Date.now() } satisfies Watcher);
+    const isAgent = since === "agent";
+    server.serializeAttachment({ ...caller, openedAt: Date.now(), isAgent } satisfies Watcher);
+    if (isAgent) return client;
     this.behind.set(server, { after: since, at: Date.now() });
     this.feed(server);
     this.feedLater();
@@ -42,18 +54,21 @@ export class Watchers {
   }
 
   /** The platform holds these messages back until the commit is durable. */
-  noteCommit({ before, after, events }: Commit): void {
+  noteCommit(commit: Commit): void {
+    const { before, after, events } = commit;
     let allowance = MESSAGES_PER_TURN;
     let messages: string[] | undefined;
     for (const socket of this.open()) {
       const {
         epoch,
         namespace,
+        isAgent,
         expiresAt = Number.POSITIVE_INFINITY,
       }: Watcher = socket.deserializeAttachment();
       if (!after.node) this.close(socket, GOING_AWAY, "the node was deleted");
       else if (isRevoked(epoch, after) || expiresAt <= Date.now())
         this.close(socket, POLICY_VIOLATION, "the token is no longer valid");
+      else if (isAgent) nudge(socket, commit);
       else if (this.behind.has(socket) || events.length === 0) continue;
       else if (events.length > allowance || isStalled(socket) || namespace)
         this.behind.set(socket, { after: before.revision, at: Date.now() });
@@ -64,6 +79,14 @@ export class Watchers {
       }
     }
     this.feedLater();
+  }
+
+  /** The newest, since an older one may be dead. */
+  agent(): WebSocket | undefined {
+    const agents = this.open()
+      .map((socket) => ({ socket, ...(socket.deserializeAttachment() as Watcher) }))
+      .filter(({ isAgent }) => isAgent);
+    return agents.sort((a, b) => (b.openedAt ?? 0) - (a.openedAt ?? 0))[0]?.socket;
   }
 
   closeFor(tokenId: string): void {
@@ -131,6 +154,12 @@ export class Watchers {
     this.behind.delete(socket);
     if (isOpen(socket)) socket.close(code, reason);
   }
+}
+
+function nudge(agent: WebSocket, commit: Commit): void {
+  if (commit.events.some(({ reason }) => reason === "Imported"))
+    tellAgent(agent, { type: "imported" });
+  else if (changesFeed(commit.changes)) tellAgent(agent, { type: "changed" });
 }
 
 function isOpen(socket: WebSocket): boolean {

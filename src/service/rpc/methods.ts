@@ -32,6 +32,7 @@ export const LEDGER_READS: MethodTable<LedgerReads> = {
   listEvents: "read",
   listRefusals: "read",
   getKubeletManifest: "read",
+  getFeed: "read",
   getAbsence: "read",
   getTokenEpoch: "read",
   getSummary: "read",

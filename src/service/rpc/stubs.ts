@@ -14,6 +14,7 @@ import type { IndexShard } from "../index/index-shard";
 import { FLEET_VIEW } from "../index/isolate-view";
 import type { LedgerReads } from "../ledger/reads";
 import type { Caller } from "../ledger/stored-ledger";
+import type { Stream } from "../ledger/watchers";
 import type { LedgerWrites } from "../ledger/writes";
 import { fileOf } from "../storage/data-folder";
 import { lacksRoom } from "../storage/disk";
@@ -83,19 +84,19 @@ export function writesOf(env: Env, caller: Caller): Remote<LedgerWrites> {
   return remote(LEDGER_WRITES, ledgerOf(env, caller.node), { caller });
 }
 
-/** RPC cannot carry a WebSocket, so the arguments go in a URL. Without `upgrade`, it only says why a watch would fail. */
-export function watchOf(
+/** RPC cannot carry a WebSocket, so the arguments go in a URL. Without `upgrade`, it only says why one would fail. */
+export function streamOf(
   env: Env,
   caller: Caller,
-  since: number | undefined,
+  stream: Stream,
   upgrade: boolean,
-): Promise<WebSocket> {
+): Promise<Response> {
   return call(ledgerOf(env, caller.node), "read", async (ledger, header) => {
-    const query = new URLSearchParams({ call: JSON.stringify({ ...header, caller, since }) });
-    const headers = upgrade ? { Upgrade: "websocket" } : undefined;
+    const query = new URLSearchParams({ call: JSON.stringify({ ...header, caller, stream }) });
+    const headers = upgrade && stream.kind !== "log" ? { Upgrade: "websocket" } : undefined;
     const response = await ledger.fetch(`http://ledger/?${query}`, { headers });
-    const { webSocket } = response;
-    return webSocket ? { ok: true, value: webSocket } : response.json<Answer<WebSocket>>();
+    const isAnswer = response.headers.get("Content-Type")?.includes("json");
+    return isAnswer ? response.json<Answer<Response>>() : { ok: true, value: response };
   });
 }
 

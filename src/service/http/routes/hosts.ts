@@ -8,14 +8,12 @@ import { TIMINGS } from "../../../core/timings";
 import { readReport, reportSchema } from "../../../manifest/report";
 import { readSourceSet } from "../../../manifest/source-set";
 import { receiptSchema } from "../../../protocol/schemas";
-import { WATCH_PROTOCOL } from "../../ledger/watchers";
-import { closeWatches, tokensOf, watchOf } from "../../rpc/stubs";
 import { admitOptions, admitTo, DECISIONS, goTogether } from "../admission";
 import { READERS, WRITERS } from "../auth";
 import { MANIFESTS, oneDocument } from "../body";
 import { revisionOption } from "../options";
-import { revokedError } from "../revocations";
 import { route } from "../route";
+import { openStream } from "../streams";
 import { signTicket } from "../tokens";
 import { showNode } from "../views";
 import { NODE, THE_NODE } from "./nodes";
@@ -129,21 +127,6 @@ export const hostRoutes = [
     ticket: true,
     query: z.strictObject({ since: revisionOption }),
     answers: { 101: ["One event in each message"] },
-    async handle({ params: { node }, query, identity, request, env }) {
-      const upgrade = request.headers.get("Upgrade")?.toLowerCase() === "websocket";
-      const webSocket = await watchOf(env, { ...identity, node }, query.since, upgrade);
-      // After the watch is open, so that a revocation either finds it or is found here.
-      const { tokenId } = identity;
-      if (tokenId && !(await tokensOf(env).noteWatch(tokenId, node))) {
-        await closeWatches(env, node, tokenId);
-        throw revokedError();
-      }
-      const offered = request.headers
-        .get("Sec-WebSocket-Protocol")
-        ?.split(/, */)
-        .includes(WATCH_PROTOCOL);
-      const headers = new Headers(offered ? { "Sec-WebSocket-Protocol": WATCH_PROTOCOL } : {});
-      return new Response(null, { status: 101, webSocket, headers });
-    },
+    handle: (call) => openStream(call, call.params.node, { kind: "watch", ...call.query }),
   }),
 ];
