@@ -8,13 +8,16 @@ import { connect } from "../host/connect";
 import { EXIT, reasonOf, UsageError } from "../host/errors";
 import { interruption } from "../host/interruption";
 import { backoffMs, log, Troubles } from "../host/log";
+import { stayConnected } from "./connection";
 import { ContainerReporter } from "./container-reporter";
+import type { Feeder } from "./feeder";
 import type { Gate, Gated } from "./gate";
-import { keepLifeline } from "./lifeline";
+import { Kubelet, type KubeletFlags } from "./kubelet";
 import { Observer, type ObserverFlags } from "./observer";
 
-interface AgentFlags extends ObserverFlags {
+interface AgentFlags extends ObserverFlags, KubeletFlags {
   node: string;
+  kubelet?: string;
   manifests?: string;
   out?: string;
   adopt?: boolean;
@@ -35,21 +38,48 @@ export async function agent(flags: AgentFlags): Promise<number> {
     flags.kubelet !== undefined &&
     !(/^https?:/.test(flags.kubelet) && URL.canParse(flags.kubelet))
   )
-    throw new UsageError("--kubelet must be a URL such as http://127.0.0.1:10255");
+    throw new UsageError("--kubelet must be a URL such as https://127.0.0.1:10250");
   if (flags.kubeletConfig && !flags.kubelet)
     throw new UsageError("--kubelet-config needs --kubelet");
+  if (!flags.kubeletCert !== !flags.kubeletKey)
+    throw new UsageError("--kubelet-cert and --kubelet-key go together");
+  if ((flags.kubeletCert || flags.kubeletCa) && !flags.kubelet?.startsWith("https:"))
+    throw new UsageError("--kubelet-cert and --kubelet-ca need --kubelet https://...");
+  if (flags.out && statSync(flags.out, { throwIfNoEntry: false })?.isDirectory() === false)
+    throw new UsageError(`--out ${flags.out} is not a folder`);
   if (flags.address !== undefined && !/^[\w.:-]{1,253}$/.test(flags.address))
     throw new UsageError("--address must be an IP address or a host name");
   const client = connect(flags.once ? {} : { retries: 0 });
-  const rounds = new Rounds(client, flags, await openGate(client, flags));
+  const kubelet = flags.kubelet ? new Kubelet(new URL(flags.kubelet), flags) : undefined;
+  const gate = await openGate(client, flags);
+  const { out } = flags;
+  const observer = new Observer({ ...flags, feeds: out !== undefined && !gate }, kubelet);
+  const feeder =
+    out === undefined || gate
+      ? undefined
+      : new (await import("./feeder")).Feeder(client, { ...flags, out }, () =>
+          observer.imageSocket(),
+        );
+  const rounds = new Rounds(client, flags, observer, gate, feeder);
   if (flags.once) return rounds.run();
 
   const stopped = interruption();
   log("info", `reporting node ${flags.node}${flags.kubelet ? ", with its kubelet's pods" : ""}`);
-  if (flags.kubelet) void keepLifeline(client, flags.node, () => rounds.reportSoon(), stopped);
+  let woken = new AbortController();
+  stopped.addEventListener("abort", () => woken.abort());
+  const events = {
+    onChange: () => feeder?.syncSoon(),
+    onDoubt(): void {
+      rounds.reportSoon();
+      feeder?.forget();
+      woken.abort();
+    },
+  };
+  if (kubelet || feeder) void stayConnected(flags.node, kubelet, events, stopped);
   const intervalMs = flags.interval * 1000;
   for (let failures = 0; !stopped.aborted; ) {
     let waitMs = intervalMs;
+    woken = new AbortController();
     try {
       await rounds.run();
       if (failures > 0) log("info", "the service answers again");
@@ -66,7 +96,7 @@ export async function agent(flags: AgentFlags): Promise<number> {
           `${reasonOf(error)}; the host stays as it is; next try in ${Math.ceil(waitMs / 1000)} s`,
         );
     }
-    await sleep(waitMs, stopped);
+    await sleep(waitMs, woken.signal);
   }
   return EXIT.fine;
 }
@@ -75,10 +105,9 @@ async function openGate(
   client: Client,
   { manifests, out, ...flags }: AgentFlags,
 ): Promise<Gate | undefined> {
-  if (manifests === undefined && out === undefined) return undefined;
-  if (!manifests || !out) throw new UsageError("--manifests and --out go together");
-  if (statSync(out, { throwIfNoEntry: false })?.isDirectory() === false)
-    throw new UsageError(`--out ${out} is not a folder`);
+  if (manifests === "" || out === "") throw new UsageError("--manifests and --out take a folder");
+  if (manifests === undefined) return undefined;
+  if (!out) throw new UsageError("--manifests needs --out");
   const real = (path: string): string =>
     statSync(path, { throwIfNoEntry: false }) ? realpathSync(path) : resolve(path);
   if (real(manifests) === real(out))
@@ -87,7 +116,6 @@ async function openGate(
 }
 
 class Rounds {
-  private readonly observer: Observer;
   private readonly engines: ContainerReporter | undefined;
   private readonly troubles = new Troubles();
   private ledger: { revision: number; pods: StoredPod[] } | undefined;
@@ -97,9 +125,10 @@ class Rounds {
   constructor(
     private readonly client: Client,
     private readonly flags: AgentFlags,
+    private readonly observer: Observer,
     private readonly gate: Gate | undefined,
+    private readonly feeder: Feeder | undefined,
   ) {
-    this.observer = new Observer(flags);
     this.engines = flags.containers && new ContainerReporter(client, flags.node, flags.containers);
   }
 
@@ -115,8 +144,18 @@ class Rounds {
       this.gated = await this.gate.run(this.sent.revision, () => this.livePods());
       if (JSON.stringify(this.gated.faults) !== before) complete = await this.report();
     }
-    this.troubles.set([...this.sent.warnings, ...this.gated.refusals]);
-    if (!complete) return EXIT.failed;
+    if (this.feeder) {
+      await this.feeder.run(this.sent.revision, this.observer.pods);
+      const faults = this.feeder.warnings;
+      const areNew = JSON.stringify(faults) !== JSON.stringify(this.gated.faults);
+      this.gated = { faults, refusals: [] };
+      if (areNew) complete = await this.report();
+    }
+    const held = this.feeder?.held;
+    this.troubles.set([
+      ...new Set([...this.sent.warnings, ...this.gated.refusals, ...(held ? [held] : [])]),
+    ]);
+    if (!complete || held) return EXIT.failed;
     return this.gated.refusals.length > 0 ? EXIT.refused : EXIT.fine;
   }
 

@@ -1,21 +1,21 @@
 import { readFileSync } from "node:fs";
 import type { HostReport, StoredPod } from "../client";
+import { referencesOf } from "../core/config/references";
 import type { JsonObject } from "../core/json";
 import { LIMITS } from "../core/limits";
 import { keyOf } from "../core/pod/record";
 import type { Container } from "../host/engine";
-import { codeOf, reasonOf, systemError } from "../host/errors";
+import { reasonOf } from "../host/errors";
 import { toReported, withContainers } from "../host/listeners";
 import { SocketTable } from "../host/sockets";
 import { allocatableOf, hostAddress } from "./capacity";
-import { readKubelet, readKubeletConfig } from "./kubelet";
+import type { Kubelet } from "./kubelet";
 import { podsWithProcesses } from "./pod-processes";
 import { type HostPod, lastReported, type Processes, withStopping } from "./stopping";
 
 export interface ObserverFlags {
-  kubelet?: string;
-  kubeletTokenFile?: string;
-  kubeletConfig?: string;
+  /** It writes the kubelet's pods. */
+  feeds?: boolean;
   address?: string;
   pickupTimeout: number;
   reporter: string;
@@ -24,10 +24,23 @@ export interface ObserverFlags {
 export type Warning = { reason: string; message: string };
 export type Observation = Omit<HostReport, "observedAt" | "warnings"> & { warnings: Warning[] };
 
+const DEFAULT_RUNTIME = "/run/containerd/containerd.sock";
+
+const SECRETS_READABLE: Warning = {
+  reason: "SecretsReadable",
+  message:
+    "the kubelet's read-only port shows every local user the variables that pods have from Secrets; set readOnlyPort to 0, and give the agent a client certificate, as portledger join does",
+};
+
+function hasSecretVariable({ spec, status }: StoredPod): boolean {
+  const references = status.served ? referencesOf(spec) : [];
+  return references.some((each) => each.kind === "Secret" && each.as === "variable");
+}
+
 /** They are read only if a pod has just started, or is stopping. */
-function processesBeside(kubelet: string, listeners: Observation["listeners"] = []): Processes {
+function processesBeside(kubelet: Kubelet, listeners: Observation["listeners"] = []): Processes {
   let uids: Set<string> | undefined;
-  const port = Number(new URL(kubelet).port);
+  const port = Number(kubelet.url.port);
   return {
     has(uid) {
       uids ??= podsWithProcesses();
@@ -42,11 +55,23 @@ function processesBeside(kubelet: string, listeners: Observation["listeners"] = 
 /** Looks at the host. A part that it cannot read is left out, with a warning, and never as empty. */
 export class Observer {
   private readonly sockets = new SocketTable();
-  private pods: HostPod[] | undefined;
+  /** As they were last reported. */
+  pods: HostPod[] | undefined;
   private config: JsonObject | undefined;
   private lastSeen = new Map<string, number>();
 
-  constructor(private readonly flags: ObserverFlags) {}
+  constructor(
+    private readonly flags: ObserverFlags,
+    private readonly kubelet: Kubelet | undefined,
+  ) {}
+
+  /** Where the kubelet has its images pulled, once its settings are known. */
+  imageSocket(): string | undefined {
+    if (!this.config) return undefined;
+    const { imageServiceEndpoint, containerRuntimeEndpoint } = this.config;
+    const endpoint = imageServiceEndpoint || containerRuntimeEndpoint || DEFAULT_RUNTIME;
+    return `${endpoint}`.replace(/^unix:\/\//, "");
+  }
 
   /** `ledger` is the node's live pods as the service has them. */
   async observe(
@@ -62,26 +87,26 @@ export class Observer {
       try {
         return await read();
       } catch (error) {
-        const why = codeOf(systemError(error).cause) ?? reasonOf(error);
         warnings.push({
           reason,
-          message: `cannot read ${what}: ${why}; what was last reported stands`,
+          message: `cannot read ${what}: ${reasonOf(error)}; what was last reported stands`,
         });
         return undefined;
       }
     };
-    const { kubelet, kubeletTokenFile, kubeletConfig, address, reporter } = this.flags;
-    const listed = kubelet
-      ? await attempt("KubeletUnreadable", `the kubelet at ${new URL(kubelet).origin}`, () =>
-          readKubelet(kubelet, kubeletTokenFile),
-        )
-      : undefined;
+    const { kubelet } = this;
+    const { address, reporter, feeds } = this.flags;
+    const listed =
+      kubelet &&
+      (await attempt("KubeletUnreadable", `the kubelet at ${kubelet.url.origin}`, () =>
+        kubelet.pods(),
+      ));
 
     // A kubelet reads its settings only when it starts.
     if (!listed) this.config = undefined;
     else
       this.config ??= await attempt("KubeletUnreadable", "the kubelet's settings", () =>
-        readKubeletConfig(`${kubelet}`, kubeletTokenFile, kubeletConfig),
+        kubelet.config(),
       );
     const ephemeral = await attempt("HostUnreadable", "the ephemeral range", () =>
       readFileSync("/proc/sys/net/ipv4/ip_local_port_range", "utf8")
@@ -106,13 +131,10 @@ export class Observer {
     }
     if (listed) {
       const before = this.pods ?? lastReported(ledger, reporter);
-      this.pods = withStopping(
-        before,
-        listed,
-        Date.now(),
-        processesBeside(`${kubelet}`, listeners),
-      );
+      this.pods = withStopping(before, listed, Date.now(), processesBeside(kubelet, listeners));
       warnings.push(...this.notPickedUp(ledger, listed));
+      const isOpen = kubelet.url.protocol === "http:" || this.config?.readOnlyPort;
+      if (isOpen && ledger.some(hasSecretVariable)) warnings.push(SECRETS_READABLE);
     }
     return {
       pods: listed && this.pods,
@@ -120,13 +142,15 @@ export class Observer {
       ephemeralPorts: ephemeral && `${first}-${last}`,
       allocatable: kubelet && !this.config ? undefined : allocatableOf(this.config),
       address: address ?? hostAddress(),
+      feeds: feeds || undefined,
       warnings,
     };
   }
 
   private notPickedUp(ledger: readonly StoredPod[], listed: readonly HostPod[]): Warning[] {
     const uids = new Set(listed.map(({ metadata }) => metadata.uid));
-    const { pickupTimeout } = this.flags;
+    const { pickupTimeout, feeds } = this.flags;
+    const settings = feeds ? "its staticPodPath" : "its staticPodURL, its token";
     // After a reboot, the wait starts when the pod was lost, and not at its grant.
     const present = new Set(this.pods?.map(({ metadata }) => metadata.uid));
     this.lastSeen = new Map(
@@ -146,7 +170,7 @@ export class Observer {
       )
       .map(({ metadata }) => ({
         reason: "NotPickedUp",
-        message: `the kubelet has not picked up pod ${keyOf(metadata)} (uid ${metadata.uid}) in ${pickupTimeout} s; check its staticPodURL, its token and its log`,
+        message: `the kubelet has not picked up pod ${keyOf(metadata)} (uid ${metadata.uid}) in ${pickupTimeout} s; check ${settings} and its log`,
       }));
   }
 }

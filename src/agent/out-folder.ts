@@ -1,15 +1,19 @@
-// The folder that the kubelet or Podman reads. Only files that the gate wrote are ever touched.
+// The folder that the kubelet or Podman reads. Only files that the agent wrote are ever touched.
 
 import * as fs from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { digest } from "../core/digest";
 import { keyOf, type PodName } from "../core/pod/record";
 import { log } from "../host/log";
+import { writeWhole } from "../host/write-whole";
 import type { StaticPod } from "../protocol/static-pod";
 import { ledgerNameOf } from "./podman";
 
 /** Names the input file that a pod came from, and marks its output file as the gate's. */
 export const ORIGIN_ANNOTATION = "portledger/file";
+
+/** Marks a pod that came from the service, and says in which state. */
+export const FED_ANNOTATION = "portledger/fed";
 
 const OUT_FILE = /^portledger_.*\.json$/;
 const LONGEST_STEM = 200;
@@ -21,20 +25,21 @@ export interface OutFile {
   origin: string;
 }
 
-/** By the pod's name. */
-export function readOutFolder(folder: string): Map<string, OutFile> {
-  fs.mkdirSync(folder, { recursive: true });
+/** Those that have the annotation `mark`, by the pod's name. */
+export function readOutFolder(folder: string, mark = ORIGIN_ANNOTATION): Map<string, OutFile> {
+  fs.mkdirSync(dirname(folder), { recursive: true });
+  fs.mkdirSync(folder, { recursive: true, mode: 0o700 });
   const files = new Map<string, OutFile>();
   for (const name of fs.readdirSync(folder).filter((each) => OUT_FILE.test(each))) {
     const path = join(folder, name);
     try {
       const text = fs.readFileSync(path, "utf8");
       const pod = JSON.parse(text);
-      const origin = pod.metadata.annotations[ORIGIN_ANNOTATION];
+      const origin = pod.metadata.annotations[mark];
       if (typeof origin === "string" && path === pathOf(folder, ledgerNameOf(pod)))
         files.set(keyOf(ledgerNameOf(pod)), { path, text, pod, origin });
     } catch {
-      // Then it is not the gate's.
+      // Then it is not the agent's.
     }
   }
   return files;
@@ -50,11 +55,7 @@ export function writePod(
   const path = pathOf(folder, name);
   if (!existing && fs.existsSync(path))
     throw new Error(`${path} is in the way, and was not written by the agent`);
-  // A kubelet skips names that start with a dot.
-  const draft = join(folder, ".portledger-draft");
-  fs.rmSync(draft, { force: true });
-  fs.writeFileSync(draft, text, { flag: "wx", mode: 0o600, flush: true });
-  fs.renameSync(draft, path);
+  writeWhole(path, text, 0o600);
   log("info", `wrote pod ${keyOf(name)} to ${path}`);
 }
 

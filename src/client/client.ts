@@ -8,6 +8,7 @@ import type {
   Refusal,
   Role,
 } from "../core/values";
+import type { Feed, LogQuery, WrittenPod } from "../protocol/agent";
 import { CONFIG_PATHS, type RouteName } from "../protocol/routes";
 import type {
   FleetPort,
@@ -119,6 +120,20 @@ export class Client {
       options,
       report,
     );
+  }
+
+  /** For an agent: what to change, given the pods that it has written for its kubelet. */
+  feed(node: string, written: WrittenPod[], options: Options = {}): Promise<Feed> {
+    return this.transport.send(`POST ${NODE}/feed`, { node }, options, { written });
+  }
+
+  /** A container's log, in pieces of any length. Throws if it is cut off. */
+  log(
+    pod: Required<PodRef> & { uid?: string },
+    options: Options<LogQuery> = {},
+  ): AsyncGenerator<string> {
+    const query = { ...options, uid: pod.uid };
+    return this.transport.stream(`GET ${NODE}/pods/{namespace}/{name}/log`, pod, query);
   }
 
   getPod(pod: PodRef, { signal }: Options = {}): Promise<StoredPod> {

@@ -119,6 +119,37 @@ export class Transport {
     }
   }
 
+  /** An answer that is text, as it comes. Only its start has to be in time. */
+  async *stream<Route extends RouteName>(
+    route: Route,
+    params: Params<Route>,
+    { signal, ...query }: RequestOptions,
+  ): AsyncGenerator<string> {
+    const { timeoutMs = 10_000, fetch: send = fetch } = this.options;
+    const over = new AbortController();
+    const timer = setTimeout(() => over.abort(new DOMException("", "TimeoutError")), timeoutMs);
+    try {
+      const response = await send(this.urlOf(route, params, query), {
+        headers: this.headers,
+        redirect: "manual",
+        signal: AbortSignal.any([over.signal, ...(signal ? [signal] : [])]),
+      }).catch((error) => Promise.reject(this.noAnswer(error)));
+      if (!response.ok) await this.read(response, false);
+      clearTimeout(timer);
+      const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
+      const cutOff = (cause: unknown): never => {
+        throw new NoAnswerError(`the answer from ${this.base} was cut off`, { cause });
+      };
+      for (let piece = await reader?.read().catch(cutOff); piece && !piece.done; ) {
+        yield piece.value;
+        piece = await reader?.read().catch(cutOff);
+      }
+    } finally {
+      clearTimeout(timer);
+      over.abort();
+    }
+  }
+
   /** The pages of a list, to the last. */
   async *pages<Page extends List<unknown>, Route extends RouteName = RouteName>(
     route: Route,

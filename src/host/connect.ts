@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
+import type { Agent } from "undici";
+import type { WebSocket } from "ws";
 import { Client, type ClientOptions } from "../client";
-import type { WatchOptions } from "../client/watch";
 import { UsageError } from "./errors";
 import { type LocalService, localServices } from "./local-service";
 import { complain } from "./terminal";
@@ -27,7 +28,7 @@ export function connection(): Pick<ClientOptions, "url" | "token" | "fetch"> {
   return {
     url,
     token,
-    fetch: local?.authority ? trusting(readFileSync(local.authority)) : undefined,
+    fetch: local?.authority ? fetchWith({ connect: { ca: localAuthority() } }) : undefined,
   };
 }
 
@@ -42,10 +43,10 @@ function candidates(): LocalService[] {
 }
 
 /** Node's own `fetch` takes further authorities only from a variable, and only as Node starts. */
-function trusting(ca: Buffer): ClientOptions["fetch"] {
+export function fetchWith(options: Agent.Options): ClientOptions["fetch"] {
   const loaded = import("undici").then(({ default: { Agent, fetch } }) => ({
     fetch,
-    dispatcher: new Agent({ connect: { ca } }),
+    dispatcher: new Agent(options),
   }));
   return async (url, init) => {
     const { fetch, dispatcher } = await loaded;
@@ -53,12 +54,23 @@ function trusting(ca: Buffer): ClientOptions["fetch"] {
   };
 }
 
-/** For watching the service of `connection`. */
-export async function webSocketClass(): Promise<WatchOptions["WebSocket"]> {
-  const { WebSocket } = await import("ws");
+/** Of the service of `connection`, if that runs here and has its own. */
+export function localAuthority(): Buffer | undefined {
   const authority = candidates()[0]?.authority;
-  const ca = authority && readFileSync(authority);
-  return class extends WebSocket {
+  return authority ? readFileSync(authority) : undefined;
+}
+
+/** For watching the service of `connection`. */
+export async function webSocketClass(): Promise<
+  new (
+    url: string,
+    protocols: string[],
+    options?: object,
+  ) => WebSocket
+> {
+  const ws = await import("ws");
+  const ca = localAuthority();
+  return class extends ws.WebSocket {
     constructor(url: string, protocols: string[], options?: object) {
       super(url, protocols, { ...options, ca });
     }

@@ -54,9 +54,12 @@ export function addServiceCommands(program: Subcommand): void {
 
   program
     .command("agent")
-    .description("report this host's sockets and pods, and gate a folder of manifests")
+    .description("report this host's sockets and pods, and feed its kubelet")
     .addOption(thisNode("this host's node"))
-    .option("--kubelet <url>", "report this kubelet's pods, such as http://127.0.0.1:10255")
+    .option("--kubelet <url>", "report this kubelet's pods, such as https://127.0.0.1:10250")
+    .option("--kubelet-cert <file>", "a client certificate for the kubelet")
+    .option("--kubelet-key <file>", "and its key")
+    .option("--kubelet-ca <file>", "the authority of the kubelet's own certificate")
     .option("--kubelet-token-file <file>", "a bearer token for the kubelet")
     .option(
       "--kubelet-config <file>",
@@ -71,8 +74,8 @@ export function addServiceCommands(program: Subcommand): void {
       "report this Docker or Podman engine's containers; may be repeated",
       repeatable,
     )
-    .option("--manifests <dir>", "sync this folder as the source `file`")
-    .option("--out <dir>", "write the admitted pods here")
+    .option("--out <dir>", "write the node's pods into this static pod folder")
+    .option("--manifests <dir>", "write only this folder's pods, synced as the source `file`")
     .option("--adopt", "the folder's pods already run, so listeners on their ports are their own")
     .option("--interval <time>", "how often to look at the host", seconds, 2)
     .option(
@@ -84,7 +87,7 @@ export function addServiceCommands(program: Subcommand): void {
     .option("--reporter <name>", "the name to report under", "agent")
     .option("--once", "do one round and exit")
     .examples(
-      "portledger agent --node vm-1 --kubelet http://127.0.0.1:10255",
+      "portledger agent --out /etc/kubernetes/manifests --kubelet https://127.0.0.1:10250 --kubelet-ca ca.crt --kubelet-cert agent.crt --kubelet-key agent.key",
       "portledger agent --containers unix:///var/run/docker.sock",
       "portledger agent --manifests /etc/portledger/pods --out /etc/kubernetes/manifests",
     )
