@@ -109,6 +109,19 @@ export function addFleetCommands(program: Subcommand): void {
     .loads(async () => (await import("../../operations/delete")).remove);
 
   program
+    .command("logs")
+    .description("print a container's log, through its host's agent")
+    .argument("<name>", "a pod or a workload, as NAME or NAMESPACE/NAME")
+    .option("-c, --container <name>", "by default the first")
+    .option("-p, --previous", "of the container's run before this one")
+    .option("--tail <lines>", "only the last lines", wholeNumber(0, 2 ** 31))
+    .option("-f, --follow", "go on, and print new lines")
+    .option("--node <name>", "the pod's node; looked for if left out")
+    .option("-n, --namespace <name>", "its namespace", "default")
+    .examples("portledger logs web --previous", "portledger logs shop/web -c proxy --tail 20 -f")
+    .loads(async () => (await import("../../operations/logs")).logs);
+
+  program
     .command("label")
     .description("set or remove a node's labels")
     .argument("<node>")
