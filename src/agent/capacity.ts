@@ -1,21 +1,8 @@
-// What the host has to offer: its address, and as much of the machine as its kubelet would grant.
+// What the host has to offer: as much of the machine as its kubelet would grant.
 
-import { readFileSync } from "node:fs";
-import { cpus, networkInterfaces, totalmem } from "node:os";
+import { cpus, totalmem } from "node:os";
 import { at, type JsonObject } from "../core/json";
 import { parseMilli } from "../core/quantity";
-import { ifPossible } from "../host/errors";
-
-/** Of the interface with the default route. */
-export function hostAddress(): string | undefined {
-  const routes = ifPossible(() => readFileSync("/proc/net/route", "utf8")) ?? "";
-  const [, device = ""] = /^(\S+)\s+00000000\s/m.exec(routes) ?? [];
-  const all = ifPossible(networkInterfaces) ?? {};
-  const usable = [...(all[device] ?? []), ...Object.values(all).flat()].filter(
-    (each) => each && !each.internal && !each.scopeid,
-  );
-  return (usable.find((each) => each?.family === "IPv4") ?? usable[0])?.address;
-}
 
 /** Without `config`, the host has no kubelet. One that says nothing has a kubelet's defaults. */
 export function allocatableOf(config: JsonObject | undefined): Record<string, string> {
