@@ -12,6 +12,7 @@ import type { Feed, LogQuery, WrittenPod } from "../protocol/agent";
 import { CONFIG_PATHS, type RouteName } from "../protocol/routes";
 import type {
   FleetPort,
+  InvitationToken,
   List,
   Receipt,
   RefusalList,
@@ -429,6 +430,25 @@ export class Client {
     options: Options = {},
   ): Promise<Token> {
     return this.transport.send("POST /v1/tokens", {}, options, request);
+  }
+
+  createInvitation(
+    request: { node?: string; labels?: object; ttlSeconds?: number },
+    options: Options = {},
+  ): Promise<InvitationToken> {
+    return this.transport.send("POST /v1/invitations", {}, options, request);
+  }
+
+  /** The client's own token is not looked at. */
+  join(
+    request: { invitation: string; node: string; arch?: string },
+    options: Options = {},
+  ): Promise<Token> {
+    return this.transport.send("POST /v1/join", {}, options, request);
+  }
+
+  leave(node: string, options: Options = {}): Promise<{ message: string }> {
+    return this.transport.send(`POST ${NODE}/leave`, { node }, options);
   }
 
   tokens(options: Options<PageSize> = {}): AsyncGenerator<TokenRecord> {

@@ -15,6 +15,7 @@ import { eventSchema } from "../core/values";
 const marks = ledgerMetaSchema.pick({
   hasServed: true,
   tokenEpoch: true,
+  joined: true,
   heard: true,
   heardAhead: true,
   podReporters: true,

@@ -195,6 +195,13 @@ export const tokenSchema = tokenRecordSchema
   .extend({ kind: z.literal("Token"), token: z.string(), role: roleSchema })
   .meta({ id: "Token" });
 
+export const invitationSchema = z.object({
+  kind: z.literal("Invitation"),
+  id: z.string(),
+  token: z.string(),
+  expiresAt: z.string(),
+});
+
 const listSchema = z.object({
   apiVersion: z.literal("v1"),
   kind: z.string(),
@@ -243,4 +250,5 @@ export type RefusalList = z.infer<typeof refusalListSchema>;
 export type Receipt = z.infer<typeof receiptSchema>;
 
 export type TokenRecord = z.infer<typeof tokenRecordSchema>;
+export type InvitationToken = z.infer<typeof invitationSchema>;
 export type Token = z.infer<typeof tokenSchema>;

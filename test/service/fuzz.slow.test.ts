@@ -81,6 +81,9 @@ const BODIES = {
   [`POST ${NODE}/feed`]: () => [
     { written: [{ namespace: "default", name: "x", uid: "u", createdAt: 1, tag: "t" }] },
   ],
+  "POST /v1/invitations": () => [{ node: "a", labels: { a: "b" }, ttlSeconds: 5 }],
+  "POST /v1/join": () => [{ invitation: backup.invitation, node: "joiner", arch: "arm64" }],
+  [`POST ${NODE}/leave`]: () => [{}],
   "POST /v1/tokens": () => [{ role: "node", node: "a", ttlSeconds: 5 }],
   "POST /v1/pods": () => [manifests],
   "POST /v1/placements": () => [manifests],
@@ -140,6 +143,7 @@ beforeAll(async () => {
   backup = {
     part: { ...ground, pods: items, events: await donor.events() },
     configs: (await api("GET", "/v1/backup/secrets")).body.items,
+    invitation: (await api("POST", "/v1/invitations", {})).body.token,
     entries: (await api("GET", "/v1/backup/pods")).body.items,
     workloads: (await api("GET", "/v1/backup/workloads")).body.items,
   };

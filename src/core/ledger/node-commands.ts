@@ -1,4 +1,4 @@
-import { conflict } from "../errors";
+import { conflict, type StatusError } from "../errors";
 import type { NodeSettings } from "../node";
 import { KUBERNETES } from "../pod/origin";
 import { holdsPorts, keyOf } from "../pod/record";
@@ -27,6 +27,12 @@ export function putNode(draft: Draft, node: NodeSubmission, isCordon = false): v
     createdAt: draft.now,
   };
   draft.setNode({ uid, createdAt, settings: node.settings, manifest: node.manifest, onlyCordoned });
+}
+
+export function nameTaken(node: string): StatusError {
+  return conflict(
+    `node ${node} exists; join with --node and another name, or take its place with an invitation from portledger invite --node ${node}`,
+  );
 }
 
 export function deleteNode(draft: Draft, expected: Preconditions, force: boolean): void {

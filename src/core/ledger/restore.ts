@@ -88,6 +88,7 @@ export function restore(draft: Draft, part: NodePart, overwrite: boolean): Resto
     ...resumed(draft.ledger.meta, draft.now),
     hasServed,
     tokenIssued: true,
+    joined: before.meta.joined || part.marks.joined,
     awaitsReport:
       before.meta.awaitsReport ||
       [before.meta, part.marks].some(({ podReporters }) => podReporters?.length),

@@ -19,6 +19,8 @@ export const ledgerMetaSchema = z.object({
   tokenEpoch: time.optional(),
   /** Whether a token was ever made for the node. */
   tokenIssued: z.boolean().optional(),
+  /** Its host came by an invitation, and may leave by itself. */
+  joined: z.boolean().optional(),
   /** The data may be older than what the host runs, and the host has yet to say. */
   awaitsReport: z.boolean().optional(),
   /** The data may be from between the making of the node's token and its agent's first report. */

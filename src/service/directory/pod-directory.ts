@@ -52,9 +52,10 @@ export class PodDirectory extends StoredObject {
     expose(PodDirectory, WORKLOADS, part("workloads"));
     expose(PodDirectory, ALLOCATOR, part("allocator"));
     expose(PodDirectory, CONFIGS, part("configs"));
-    expose(PodDirectory, TOKENS, ({ ctx }, run) =>
-      run(new TokenTable(openTables(ctx.storage, DIRECTORY_MIGRATIONS))),
-    );
+    expose(PodDirectory, TOKENS, (host, run, header) => {
+      const table = new TokenTable(openTables(host.ctx.storage, DIRECTORY_MIGRATIONS));
+      return host.#answers.once(header.idempotencyKey, () => run(table));
+    });
   }
 
   override async alarm(): Promise<void> {

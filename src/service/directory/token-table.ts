@@ -44,6 +44,16 @@ export class TokenTable {
     return { token, watched: Array.from(rows, ({ node }) => node) };
   }
 
+  /** Of an invitation. One that is not listed may have been used in data that is lost. */
+  isUnspent(id: string): boolean {
+    const known = this.get(id);
+    return known !== undefined && !known.revokedAt;
+  }
+
+  spend(id: string): boolean {
+    return this.isUnspent(id) && this.revokeToken(id) !== undefined;
+  }
+
   /** The node's ledger has revoked these, so they only leave the list. */
   forgetNode(node: string): void {
     this.sql.exec("DELETE FROM tokens WHERE NOT revoked AND token ->> 'node' = ?", node);

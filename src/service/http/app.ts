@@ -16,6 +16,7 @@ import { addDashboard, type DashboardFiles } from "./routes/dashboard";
 import { endpointsRoute } from "./routes/endpoints";
 import { fleetRoutes } from "./routes/fleet";
 import { hostRoutes } from "./routes/hosts";
+import { invitationRoutes } from "./routes/invitations";
 import { kubernetesRoutes } from "./routes/kubernetes";
 import { nodeRoutes } from "./routes/nodes";
 import { podRoutes } from "./routes/pods";
@@ -62,6 +63,7 @@ const ROUTES = [
   ...hostRoutes,
   ...agentRoutes,
   ...tokenRoutes,
+  ...invitationRoutes,
   ...fleetRoutes,
   ...schedulingRoutes,
   ...workloadRoutes,

@@ -17,6 +17,8 @@ const ISSUER = "portledger";
 /** Another issuer, so that a ticket never passes for a token. */
 const TICKET_ISSUER = "portledger watch";
 
+const INVITATION_ISSUER = "portledger invitation";
+
 const claimsSchema = z.object({
   role: roleSchema,
   jti: z.string().optional(),
@@ -26,6 +28,8 @@ const claimsSchema = z.object({
   exp: z.number().optional(),
   /** In a ticket: when the token that made it expires. */
   until: z.number().optional(),
+  /** In an invitation. */
+  labels: z.record(z.string(), z.string()).optional(),
 });
 
 /** It ends in a checksum, since an id that is not listed can be revoked, and a mistyped one must not be. */
@@ -83,6 +87,32 @@ export function signTicket(
     .setProtectedHeader({ alg: "HS256" })
     .setIssuer(TICKET_ISSUER)
     .sign(keyOf(secretsOf(env)[0]));
+}
+
+interface Invited {
+  id: string;
+  node?: string;
+  labels?: Record<string, string>;
+}
+
+export function signInvitation(
+  env: Env,
+  { id, node, labels }: Invited,
+  until: number,
+): Promise<string> {
+  return new SignJWT({ role: "node", jti: id, sub: node, labels, exp: Math.floor(until / 1000) })
+    .setProtectedHeader({ alg: "HS256" })
+    .setIssuer(INVITATION_ISSUER)
+    .sign(keyOf(secretsOf(env)[0]));
+}
+
+export async function readInvitation(env: Env, token: string): Promise<Invited> {
+  const {
+    jti = "",
+    sub,
+    labels,
+  } = await verify(secretsOf(env), token, INVITATION_ISSUER, "invitation");
+  return { id: jti, node: sub, labels };
 }
 
 export async function identify(secrets: readonly string[], token: string): Promise<Identity> {

@@ -1,3 +1,4 @@
+import { conflict } from "../../core/errors";
 import { allocationOf } from "../../core/fleet/endpoints";
 import { own } from "../../core/json";
 import { admit } from "../../core/ledger/admit";
@@ -23,6 +24,7 @@ import {
   deleteNode,
   leaveCluster,
   type NodeSubmission,
+  nameTaken,
   putNode,
   revokeTokens,
 } from "../../core/ledger/node-commands";
@@ -44,6 +46,7 @@ import { without } from "../../core/pick-fields";
 import type { Listener } from "../../core/pod/holder";
 import { requireMayChange, requireMayUse } from "../../core/pod/origin";
 import type { Attempt, PodRecord, StatusUpdate, Submission } from "../../core/pod/schema";
+import type { Labels } from "../../core/selectors";
 import type { Allocation, Result } from "../../core/values";
 import { readPatchedNode } from "../../manifest/kubernetes/node";
 import type { Receipt } from "../../protocol/schemas";
@@ -207,6 +210,22 @@ export class LedgerWrites {
   leaveCluster(): boolean {
     if (this.stored.ledger.node) this.stored.run(leaveCluster);
     return !this.stored.ledger.node;
+  }
+
+  /** Only an invitation that names a node may take one that exists, and so its pods' Secrets. */
+  join(labels: Labels, isNamed: boolean): void {
+    if (this.stored.ledger.node && !isNamed) throw nameTaken(this.caller.node);
+    this.patchNode(JSON.stringify({ metadata: { labels } }));
+    this.stored.run((draft) => draft.setMeta({ joined: true }));
+  }
+
+  leave(): void {
+    this.stored.requireNode();
+    if (!this.stored.ledger.meta.joined)
+      throw conflict(
+        `node ${this.caller.node} has not joined, so only an administrator deletes it`,
+      );
+    this.deleteNode({}, true);
   }
 
   restore(part: NodePart, { overwrite = false, dryRun = false }): Restored {

@@ -5,13 +5,13 @@ import { roleSchema } from "../../../core/values";
 import { dnsLabel, wholeNumber } from "../../../manifest/fields";
 import { nodeName } from "../../../manifest/kubernetes/node";
 import { success, toList } from "../../../protocol/render";
-import { successSchema, tokenListSchema, tokenSchema } from "../../../protocol/schemas";
+import { successSchema, type Token, tokenListSchema, tokenSchema } from "../../../protocol/schemas";
 import { sharedIdOf } from "../../ledger/stored-ledger";
 import { tokensOf } from "../../rpc/stubs";
 import { parsed } from "../body";
 import { paged } from "../options";
 import { revoke, unlistTokens } from "../revocations";
-import { route } from "../route";
+import { type Call, route } from "../route";
 import { isTokenId, newTokenId, sign } from "../tokens";
 import { NODE } from "./nodes";
 
@@ -41,38 +41,31 @@ const requestSchema = z
     error: "confines only the role ports",
   });
 
+export async function makeToken(
+  { identity, env, writes, setHeader }: Call,
+  { ttlSeconds, ...terms }: z.output<typeof requestSchema>,
+): Promise<Token> {
+  const { role, node, namespace } = terms;
+  const asked = ttlSeconds && (Math.ceil(Date.now() / 1000) + ttlSeconds) * 1000;
+  // A token that expires cannot make one that outlasts it.
+  const own = identity.expiresAt;
+  const expiresAt = asked && own ? Math.min(asked, own) : (asked ?? own);
+  const epoch = node === undefined ? undefined : await writes(node).issueToken();
+  const until = expiresAt === undefined ? undefined : timestamp(expiresAt);
+  const record = { id: newTokenId(), ...terms, createdAt: timestamp(Date.now()), expiresAt: until };
+  await tokensOf(env).addToken(record);
+  const token = await sign(env, { role, node, namespace, epoch, expiresAt, tokenId: record.id });
+  setHeader("Cache-Control", "no-store");
+  return { kind: "Token", token, ...record };
+}
+
 export const tokenRoutes = [
   route("POST /v1/tokens", {
     summary: "Make a token for a role",
     roles: [],
     body: parsed(requestSchema),
     answers: { 201: ["The token", tokenSchema] },
-    async handle({ body: { ttlSeconds, ...terms }, identity, env, writes, setHeader }) {
-      const { role, node, namespace } = terms;
-      const asked = ttlSeconds && (Math.ceil(Date.now() / 1000) + ttlSeconds) * 1000;
-      // A token that expires cannot make one that outlasts it.
-      const own = identity.expiresAt;
-      const expiresAt = asked && own ? Math.min(asked, own) : (asked ?? own);
-      const epoch = node === undefined ? undefined : await writes(node).issueToken();
-      const until = expiresAt === undefined ? undefined : timestamp(expiresAt);
-      const record = {
-        id: newTokenId(),
-        ...terms,
-        createdAt: timestamp(Date.now()),
-        expiresAt: until,
-      };
-      await tokensOf(env).addToken(record);
-      const token = await sign(env, {
-        role,
-        node,
-        namespace,
-        epoch,
-        expiresAt,
-        tokenId: record.id,
-      });
-      setHeader("Cache-Control", "no-store");
-      return [201, { kind: "Token", token, ...record }];
-    },
+    handle: async (call) => [201, await makeToken(call, call.body)],
   }),
 
   route("GET /v1/tokens", {
