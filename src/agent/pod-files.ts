@@ -78,6 +78,10 @@ export class PodFiles {
     return ifPossible(() => fs.readdirSync(this.root)) ?? [];
   }
 
+  removeAll(): void {
+    fs.rmSync(this.root, { recursive: true, force: true });
+  }
+
   remove(uid: string): void {
     fs.rmSync(join(this.root, uid), { recursive: true, force: true });
   }

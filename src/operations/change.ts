@@ -40,7 +40,8 @@ function setUnschedulable(
 export const cordon = setUnschedulable(true);
 export const uncordon = setUnschedulable(false);
 
-export async function label(name: string, changes: string[], { output }: Flags): Promise<number> {
+/** Null stands for a removal. */
+export function parseLabels(changes: readonly string[]): Map<string, string | null> {
   const parsed = new Map<string, string | null>();
   for (const change of changes) {
     const [, key = "", value = null] = /^([^=]+)(?:=(.*)|-)$/.exec(change) ?? [];
@@ -51,6 +52,11 @@ export async function label(name: string, changes: string[], { output }: Flags):
     if (parsed.has(key)) throw new UsageError(`the label ${key} is given twice`);
     parsed.set(key, value);
   }
+  return parsed;
+}
+
+export async function label(name: string, changes: string[], { output }: Flags): Promise<number> {
+  const parsed = parseLabels(changes);
   const node = await patchNode(name, (current) => {
     // A node that never stated its labels is not judged on them, and removing one must not end that.
     const real = [...parsed].filter(
