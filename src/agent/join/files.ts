@@ -126,6 +126,9 @@ function kubeletUnit({ kubelet, runtime }: Machine, node: string): string {
       `--config-dir=${DROP_INS}`,
       `--hostname-override=${node}`,
     ],
+    `# Without a master it looks its own name up at each step of a pod, which must not hang while DNS is away.
+Environment="RES_OPTIONS=timeout:1 attempts:1"
+`,
   );
 }
 

@@ -1,11 +1,16 @@
 #!/usr/bin/env bash
-# Installs Chromium, Prometheus, lsof, git and Podman, and under $LAB_HOME Kubernetes 1.34, Helm, MinIO, Docker, Compose, etcd and a container runtime.
+# Installs Chromium, Prometheus, lsof, git, systemd's tools and Podman, and under $LAB_HOME Kubernetes 1.34, Helm, MinIO, a registry, Docker, Compose, etcd and a container runtime.
 set -euo pipefail
 export LAB_HOME=${LAB_HOME:-$HOME/.cache/portledger-lab}
 command -v chromium >/dev/null || { apt-get update -qq; apt-get install -y -qq chromium; }
 command -v prometheus >/dev/null || { apt-get update -qq; apt-get install -y -qq --no-install-recommends prometheus; }
 command -v lsof >/dev/null && command -v git >/dev/null || { apt-get update -qq; apt-get install -y -qq lsof git; }
 command -v podman >/dev/null || { apt-get update -qq; apt-get install -y -qq --no-install-recommends podman iptables containernetworking-plugins; }
+command -v systemd-analyze >/dev/null || { apt-get update -qq; apt-get install -y -qq --no-install-recommends systemd; }
+if [ ! -e "$LAB_HOME/registry/usr/bin/docker-registry" ]; then (
+  mkdir -p "$LAB_HOME/registry"; cd "$LAB_HOME/registry"
+  apt-get update -qq; apt-get download -qq docker-registry; dpkg -x docker-registry_*.deb .
+); fi
 [ -e "$LAB_HOME/helm/bin/helm" ] || micromamba create -y -q -p "$LAB_HOME/helm" -c conda-forge kubernetes-helm
 [ -e "$LAB_HOME/minio/bin/minio" ] || micromamba create -y -q -p "$LAB_HOME/minio" -c conda-forge minio-server
 if [ ! -e "$LAB_HOME/engines/installed" ]; then (
