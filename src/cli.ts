@@ -1,5 +1,4 @@
 #!/usr/bin/env node
-import { setFlagsFromString } from "node:v8";
 import { CommanderError } from "commander";
 import { adviceFor } from "./cli/advice";
 import { Subcommand } from "./cli/arguments";
@@ -14,9 +13,6 @@ import { codeOf, EXIT, systemError } from "./host/errors";
 import { complain, printJson } from "./host/terminal";
 
 declare const PORTLEDGER_VERSION: string;
-
-// Node's fetch parses HTTP in WebAssembly, and a command cannot exit while V8 is optimizing that.
-setFlagsFromString("--liftoff-only");
 
 const program = new Subcommand("portledger")
   .description("Decides which workload may hold which host port on which machine.")

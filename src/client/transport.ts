@@ -11,8 +11,15 @@ export interface ClientOptions {
   timeoutMs?: number;
   /** Further attempts, where one is safe. By default 3, or as many as it takes to wait out a takeover in a cluster. */
   retries?: number;
-  fetch?: (url: string, init: RequestInit) => Promise<Response>;
+  fetch?: Fetch;
 }
+
+export type Fetch = (url: string, init: RequestInit) => Promise<Answer>;
+
+/** What is used of a `Response`. */
+type Answer = Pick<Response, "status" | "ok" | "text" | "body"> & {
+  headers: Pick<Response["headers"], "get">;
+};
 
 export interface CallOptions {
   signal?: AbortSignal;
@@ -170,7 +177,7 @@ export class Transport {
     url: string,
     body?: string,
     signal?: AbortSignal,
-  ): Promise<Response> {
+  ): Promise<Answer> {
     const { timeoutMs = 10_000, fetch: send = fetch } = this.options;
     const timeout = AbortSignal.timeout(timeoutMs);
     return send(url, {
@@ -183,7 +190,7 @@ export class Transport {
     });
   }
 
-  private async read<T>(response: Response, afterRetry: boolean): Promise<T> {
+  private async read<T>(response: Answer, afterRetry: boolean): Promise<T> {
     const text = await response.text();
     let body: { kind?: unknown } | null = null;
     try {

@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs";
-import type { Agent } from "undici";
 import type { WebSocket } from "ws";
 import { Client, type ClientOptions } from "../client";
 import { UsageError } from "./errors";
+import { fetchTrusting } from "./fetch";
 import { type LocalService, localServices } from "./local-service";
 import { complain } from "./terminal";
 
@@ -28,7 +28,7 @@ export function connection(): Pick<ClientOptions, "url" | "token" | "fetch"> {
   return {
     url,
     token,
-    fetch: local?.authority ? fetchWith({ connect: { ca: localAuthority() } }) : undefined,
+    fetch: fetchTrusting(local?.authority ? readFileSync(local.authority) : undefined),
   };
 }
 
@@ -40,18 +40,6 @@ function givenUrl(): string | undefined {
 function candidates(): LocalService[] {
   const given = givenUrl();
   return localServices().filter(({ url }) => !given || url === given);
-}
-
-/** Node's own `fetch` takes further authorities only from a variable, and only as Node starts. */
-export function fetchWith(options: Agent.Options): ClientOptions["fetch"] {
-  const loaded = import("undici").then(({ default: { Agent, fetch } }) => ({
-    fetch,
-    dispatcher: new Agent(options),
-  }));
-  return async (url, init) => {
-    const { fetch, dispatcher } = await loaded;
-    return (await fetch(url, { ...(init as object), dispatcher })) as Response;
-  };
 }
 
 /** Of the service of `connection`, if that runs here and has its own. */

@@ -7,8 +7,10 @@ import { closeSync, openSync, readFileSync, utimesSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { Client } from "../client/client";
 import { pollUntil } from "../client/time";
+import type { Fetch } from "../client/transport";
 import { connect } from "./connect";
 import { codeOf, ifPossible, systemError, UsageError } from "./errors";
+import { fetchTrusting } from "./fetch";
 import { type LocalService, localServices, noteOf } from "./local-service";
 import { hasEnded } from "./processes";
 import { readState, statePath, withLock } from "./state";
@@ -40,12 +42,13 @@ export async function connectOrStart(): Promise<Connection> {
     ),
   );
   const { url } = service;
-  const send = (address: string, init: RequestInit): Promise<Response> => {
+  const fetch = fetchTrusting();
+  const send: Fetch = (address, init) => {
     // It stays up for as long as its note is touched.
     ifPossible(() => utimesSync(noteOf(service.pid), new Date(), new Date()));
     return fetch(address.replace(url, service.url), init);
   };
-  const sendOrRestart = async (address: string, init: RequestInit): Promise<Response> => {
+  const sendOrRestart: Fetch = async (address, init) => {
     // Another program may have its port by now, and must not get the token.
     if (service.process && hasEnded(service.process)) service = await ensureRunning();
     return send(address, init).catch(async (error) => {

@@ -3,7 +3,7 @@ import { type Client, collect, NoAnswerError, type StoredPod } from "../client";
 import { unlessMissing } from "../client/errors";
 import { keyOf, podName } from "../core/pod/record";
 import { compareText, plural, printableLines } from "../core/text";
-import { connect, fetchWith, localAuthority } from "../host/connect";
+import { connect } from "../host/connect";
 import { EXIT, UsageError } from "../host/errors";
 import { tell } from "../host/terminal";
 import { faringOf } from "../protocol/wording";
@@ -20,13 +20,10 @@ interface LogFlags {
 }
 
 export async function logs(written: string, flags: LogFlags): Promise<number> {
-  const { node, pod } = await findLogged(connect(), written, flags);
+  const client = connect();
+  const { node, pod } = await findLogged(client, written, flags);
   if (!node) throw new UsageError(`pod ${keyOf(pod.metadata)} has no node, and so no log`);
   const { container, previous, follow, tail: tailLines } = flags;
-  // A followed log may be quiet for hours.
-  const client = connect({
-    fetch: fetchWith({ bodyTimeout: 0, connect: { ca: localAuthority() } }),
-  });
   const readerLeft = new AbortController();
   process.stdout.once("error", () => readerLeft.abort());
   const query = { container, previous, follow, tailLines, signal: readerLeft.signal };

@@ -4,6 +4,7 @@ import { resolve } from "node:path";
 import { Client } from "../client/client";
 import { sleep } from "../client/time";
 import { EXIT, UsageError } from "../host/errors";
+import { fetchTrusting } from "../host/fetch";
 import { interruption } from "../host/interruption";
 import { listen, localAuthorityOf } from "../host/listen";
 import { announce } from "../host/local-service";
@@ -89,7 +90,11 @@ export async function serve(options: ServeOptions): Promise<number> {
         const url = `${tls ? "https" : "http"}://${localAuthorityOf(address)}`;
         const release = options.private ? thisRelease() : undefined;
         withdraw = announce({ url, tokenFile: token.file, authority: tls?.authority, release });
-        if (release) return endWhenIdle(new Client({ url, token: token.value }), withdraw);
+        if (release)
+          return endWhenIdle(
+            new Client({ url, token: token.value, fetch: fetchTrusting() }),
+            withdraw,
+          );
         print(welcome(url, cluster?.bucket ?? folder, token.file, tls?.authority));
       },
     };

@@ -2,8 +2,8 @@ import { existsSync } from "node:fs";
 import { hostname } from "node:os";
 import { ApiError, Client, NoAnswerError } from "../../client";
 import { pollUntil } from "../../client/time";
-import { fetchWith } from "../../host/connect";
 import { EXIT, UsageError } from "../../host/errors";
+import { fetchTrusting } from "../../host/fetch";
 import { type Invitation, readInvitation } from "../../host/invitation";
 import { SocketTable } from "../../host/sockets";
 import { complain, print, tell } from "../../host/terminal";
@@ -140,8 +140,7 @@ async function lacksToStart(host: Installation): Promise<string[]> {
 
 /** It trusts the invitation's authority, and no other. */
 function clientFor({ url, authority }: Invitation, token: string): Client {
-  const fetch = authority && fetchWith({ connect: { ca: authority.toString() } });
-  return new Client({ url, token, fetch });
+  return new Client({ url, token, fetch: fetchTrusting(authority?.toString()) });
 }
 
 async function redeem(

@@ -3,8 +3,8 @@ import { rootCertificates } from "node:tls";
 import { Client } from "../../client";
 import { pollUntil } from "../../client/time";
 import { abridge, printable } from "../../core/text";
-import { fetchWith } from "../../host/connect";
 import { EXIT, reasonOf, UsageError } from "../../host/errors";
+import { fetchTrusting } from "../../host/fetch";
 import { complain, print, tell } from "../../host/terminal";
 import { FED_ANNOTATION, type OutFile, readOutFolder } from "../out-folder";
 import { PodFiles } from "../pod-files";
@@ -88,7 +88,7 @@ async function deleteNode(
 ): Promise<string | undefined> {
   const [token, ca] = [host.token(), host.read(SERVICE_AUTHORITY)];
   if (!token) return "this host has no token";
-  const fetch = ca ? fetchWith({ connect: { ca: [ca, ...rootCertificates] } }) : undefined;
+  const fetch = fetchTrusting(ca ? [ca, ...rootCertificates] : undefined);
   try {
     await new Client({ url, token, fetch }).leave(node);
     return undefined;
