@@ -8,7 +8,8 @@ import { join, resolve } from "node:path";
 import { setTimeout as pause } from "node:timers/promises";
 import { caller, TOKEN } from "./harness.js";
 
-const BIN = join(process.env.LAB_HOME ?? join(homedir(), ".cache/portledger-lab"), "env/bin");
+export const LAB_HOME = process.env.LAB_HOME ?? join(homedir(), ".cache/portledger-lab");
+const BIN = join(LAB_HOME, "env/bin");
 
 export async function freePort() {
   const server = createServer().listen(0, "127.0.0.1");

@@ -11,6 +11,7 @@ import { local } from "./local.js";
 import { picks, placement } from "./placement.js";
 import { ports } from "./ports.js";
 import { churn, fleet, isolate } from "./scale.js";
+import { start } from "./start.js";
 import { worst } from "./worst.js";
 
 const BENCHMARKS = {
@@ -29,6 +30,7 @@ const BENCHMARKS = {
   placement,
   picks,
   allocation,
+  start,
   cluster,
 };
 
