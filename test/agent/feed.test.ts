@@ -33,7 +33,7 @@ function newHost(node, { env } = service) {
     async start(args = [], other = env) {
       const running = startCli([...agent, ...args], { env: other });
       onTestFinished(() => running.child.kill());
-      await eventually(() => expect(running.stderr).toContain("reported"));
+      await eventually(() => expect(fs.existsSync(out), running.stderr).toBe(true));
       return running;
     },
   };

@@ -15,7 +15,7 @@ export interface Machine {
   subnet?: string;
 }
 
-export const CNI_FOLDER = "/etc/cni/net.d";
+const CNI_FOLDER = "/etc/cni/net.d";
 export const OWN_NETWORK = `${CNI_FOLDER}/10-portledger.conflist`;
 
 const PROGRAM_FOLDERS = ["/usr/local/bin", "/usr/bin", "/usr/sbin", "/bin", "/sbin", "/opt/bin"];

@@ -17,7 +17,7 @@ export interface Reference {
 }
 
 /** The keys in which a Secret has logins to registries. */
-export const LOGIN_KEYS = [".dockerconfigjson", ".dockercfg"];
+const LOGIN_KEYS = [".dockerconfigjson", ".dockercfg"];
 
 const DEFAULT_MODE = 0o644;
 
