@@ -16,6 +16,8 @@ export interface Document {
   lineOf: (path: Path) => number | undefined;
   /** Of a key that a later `<<` repeats. */
   shadowedLine?: () => number | undefined;
+  /** Whether the value of a key starts with `!`, `&` or `#` and has lost its first word to YAML. */
+  lostWord?: (path: Path) => boolean;
   /** The comments above it. */
   heading?: () => string;
 }

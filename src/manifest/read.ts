@@ -1,6 +1,7 @@
 // Tells formats apart by their content, and hands each document to its reader.
 
 import {
+  CONFIG_KINDS,
   type ConfigKind,
   type ConfigSpec,
   describeConfig,
@@ -240,7 +241,10 @@ class Reader implements ReadContext {
     } else if (isConfigKind(kind) && !group && this.options.configs) {
       this.addConfig(kind, value, where);
     } else if (!Object.hasOwn(GROUPS, kind) || !inGroup(kind)) {
-      const meant = Object.keys(GROUPS).find((known) => inGroup(known) && isNearMiss(kind, known));
+      const configKinds = this.options.configs && !group ? CONFIG_KINDS : [];
+      const meant = [...Object.keys(GROUPS), ...configKinds].find(
+        (known) => inGroup(known) && isNearMiss(kind, known),
+      );
       const likely = (known: string): boolean =>
         known.length > 4 ||
         known.toLowerCase() === kind.toLowerCase() ||

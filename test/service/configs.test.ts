@@ -69,6 +69,10 @@ describe("storing", () => {
     ["stringData: {..data: hunter2}", /a key must be/],
     ["stringData: {a: *hunter2}", /line 3.*needs quotes/],
     ["stringData: {a: !hunter2!x }", /needs quotes/],
+    ["stringData:\n  b: x\n  a: !hunter2\n", /line 5.*stringData\.a: .*needs quotes/],
+    ["stringData:\r\n  'a': &hunter2\r\n", /needs quotes/],
+    ["stringData:\n  # why\n  a: #hunter2\n", /needs quotes/],
+    ["stringData: {b: x, a: !hunter2 tail}", /needs quotes/],
     ["stringdata: {a: hunter2}", /did you mean stringData/],
     ["binaryData: {a: hunter2}", /belongs in a ConfigMap/],
     ["stringData: {a: hunter2}\nsops: {}", /encrypted/],
@@ -80,6 +84,14 @@ describe("storing", () => {
     expect(answer.body.message).toMatch(why);
     expect(answer.text).not.toMatch(/hunter2|20250644/);
     expect((await api("GET", path)).status).toBe(404);
+  });
+
+  test("anchors, comments and YAML's own tags stay what they are", async () => {
+    const data = "  a: &x one\n  b: *x\n  c: !!str 1\n  d: # none\n  e: |\n    f: !g\n  h: '!i' #j";
+    const text = `kind: ConfigMap\nmetadata: {name: c}\ndata:\n${data}`;
+    expect((await api("PUT", "/v1/configmaps/marks/c", text)).body.data).toEqual({
+      ...{ a: "one", b: "one", c: "1", d: "", e: "f: !g\n", h: "!i" },
+    });
   });
 
   test("an immutable one keeps its values until it is deleted", async () => {

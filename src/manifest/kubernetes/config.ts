@@ -88,6 +88,8 @@ function readEntries(kind: ConfigKind, value: JsonObject, where: Location): Conf
     for (const [key, given] of Object.entries(written)) {
       const at = where.at(part, key);
       if (!CONFIG_KEY.test(key)) throw badKey(at, part);
+      if (at.document.lostWord?.(at.path))
+        throw at.invalid("a value that starts with !, & or # needs quotes");
       const text = given ?? "";
       // Unquoted, `0644` and `1.10` have lost a digit by now.
       if (typeof text !== "string") throw at.invalid("must be text, in quotes");

@@ -26,6 +26,7 @@ export function parseDocuments(
     const large = end - start > mostBytes / 8;
     const trees = once(() => (large ? [] : locate(text.slice(start, end), mostBytes)));
     const merges = once(() => text.slice(start, end).includes("<<:"));
+    const marks = once(() => /: +[!&#]\S/.test(text.slice(start, end)));
     const line = (offset: number | undefined): number | undefined =>
       offset === undefined ? undefined : lineAt()(start + offset);
     for (const [index, { value, offset }] of roots.entries()) {
@@ -36,6 +37,12 @@ export function parseDocuments(
           return line(tree && offsetOf(tree, path));
         },
         shadowedLine: () => (merges() ? line(trees()[index]?.shadowed) : undefined),
+        lostWord(path) {
+          const tree = marks() && trees()[index];
+          if (!tree) return false;
+          LOST_WORD.lastIndex = start + offsetOf(tree, path);
+          return LOST_WORD.test(text);
+        },
         heading: () =>
           text
             .slice(Math.max(0, start + offset - HEADING_LENGTH), start + offset)
@@ -69,6 +76,9 @@ interface Root {
 }
 
 const HEADING_LENGTH = 1024;
+
+/** A key, and then a tag that is not YAML's own, a comment without a space, or an anchor of nothing. */
+const LOST_WORD = /\s*["']?[\w.-]+["']? *: +(!(?!!(str|binary)\s)|#\S|&\S+ *([,}]|\r?$))/my;
 
 interface Stretch {
   start: number;
