@@ -58,6 +58,8 @@ export class Kubelet {
     const pod = (await this.list()).find((each) => at(each, "metadata", "uid") === uid);
     if (!pod) throw new Error("its kubelet does not have the pod");
     const { container = defaultContainer(objectAt(pod)), ...options } = query;
+    // Until it is started again, the run that has just ended is the only one that a kubelet keeps.
+    if (hasEnded(objectAt(pod), container)) delete options.previous;
     const path = [at(pod, "metadata", "namespace"), at(pod, "metadata", "name"), container];
     const given = Object.entries(options).map(([key, value]): [string, string] => [
       key,
@@ -110,6 +112,12 @@ export class Kubelet {
       ),
     );
   }
+}
+
+function hasEnded({ status }: JsonObject, container: unknown): boolean {
+  return [at(status, "containerStatuses"), at(status, "initContainerStatuses")]
+    .flatMap(objectsIn)
+    .some(({ name, state }) => name === container && at(state, "terminated"));
 }
 
 /** As for kubectl, but an init container that holds the others up comes first. */

@@ -1,6 +1,7 @@
 // A host from its invitation to its leaving, with a real kubelet, containerd and registry.
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { loadAll } from "js-yaml";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { base64, configMap, fromSecret, secret } from "../support/configs";
@@ -211,6 +212,11 @@ test("a crash is read without a shell on the host", async () => {
   await soon(async () =>
     expect((await portledger("logs crash --previous --tail 1")).stdout).toBe("\\u001b[2Jtwo\n"),
   );
+  // Through a restart, after which the kubelet has removed the first run.
+  for (let tries = 0; tries < 12; tries++) {
+    await sleep(1000);
+    expect((await portledger("logs crash --previous --tail 2")).stdout).toMatch(/^one\n/);
+  }
   expect((await portledger("logs crash -c none")).stderr).toMatch(/container "none" not found/);
   const following = startCli("logs crash -c side -f --tail 0".split(" "));
   await soon(() => expect(following.stdout).toContain("tick\ntick\n"));
@@ -248,6 +254,10 @@ test("leave stops the pods, and takes the node and the files away", async () => 
   const url = await shopUrl();
   expect(await onHost(process.execPath, CLI, "leave")).toMatchObject({ code: 0 });
   await expect(get(url)).rejects.toThrow();
+  expect(await onHost("ctr", "-n", "k8s.io", "containers", "list", "-q")).toMatchObject({
+    code: 0,
+    stdout: "",
+  });
   expect((await portledger("get node lab-node")).stderr).toMatch(/not found/);
   const left = await onHost(
     "find",

@@ -1,9 +1,9 @@
-import { existsSync, rmSync } from "node:fs";
+import { existsSync, readdirSync, rmSync } from "node:fs";
 import { rootCertificates } from "node:tls";
 import { Client } from "../../client";
 import { pollUntil } from "../../client/time";
 import { abridge, printable } from "../../core/text";
-import { EXIT, reasonOf, UsageError } from "../../host/errors";
+import { EXIT, ifPossible, reasonOf, UsageError } from "../../host/errors";
 import { fetchTrusting } from "../../host/fetch";
 import { complain, print, tell } from "../../host/terminal";
 import { FED_ANNOTATION, type OutFile, readOutFolder } from "../out-folder";
@@ -15,6 +15,8 @@ import { Installation } from "./installation";
 const DEFAULT_GRACE_SECONDS = 30;
 /** Beyond the grace period, for the kubelet to notice and to clean up. */
 const SLACK_SECONDS = 30;
+/** A kubelet collects its garbage once a minute. */
+const COLLECTION_SECONDS = 75;
 
 export async function leave(flags: { root?: string; dryRun?: boolean }): Promise<number> {
   const host = new Installation(flags.root);
@@ -43,6 +45,7 @@ export async function leave(flags: { root?: string; dryRun?: boolean }): Promise
   if (stopping.size > 0 && isInstalled(UNITS.kubelet)) host.systemctl("start", UNITS.kubelet);
   for (const { path } of stopping.values()) rmSync(path);
   await untilStopped(stopping);
+  await untilCollected(stopping, host.at("/var/log/pods"));
   if (isInstalled(UNITS.kubelet)) host.systemctl("disable", "--now", UNITS.kubelet);
   new PodFiles(folder).removeAll();
 
@@ -78,6 +81,20 @@ async function untilStopped(pods: ReadonlyMap<string, OutFile>): Promise<void> {
     );
   };
   await pollUntil(look, { timeoutMs: 1000 * (Math.max(...graces) + SLACK_SECONDS) });
+}
+
+/** A stopped container still has its variables. The kubelet removes a pod's logs after its containers. */
+async function untilCollected(pods: ReadonlyMap<string, OutFile>, logs: string): Promise<void> {
+  const uids = new Set<unknown>(Array.from(pods.values(), ({ pod }) => pod.metadata.uid));
+  const areGone = (): boolean =>
+    !ifPossible(() => readdirSync(logs))?.some((name) => uids.has(name.split("_").at(-1)));
+  if (areGone()) return;
+  tell("waiting for the kubelet to remove their containers and logs, which takes up to a minute");
+  await pollUntil(async (isLate) => areGone() || isLate || undefined, {
+    timeoutMs: 1000 * COLLECTION_SECONDS,
+  });
+  if (!areGone())
+    complain("warning", `stopped containers may remain, with their variables; see ${logs}`);
 }
 
 /** Returns why it could not. */
