@@ -26,13 +26,16 @@ export function titleOfConfig(config: ConfigName): string {
   return `${config.kind.toLowerCase()} ${keyOf(config)}`;
 }
 
-/** With `workloadsFollow`, those roll once, for their values and their templates together. */
+/**
+ * Returns those that it has changed. With `workloadsFollow`, the workloads roll once, for their
+ * values and their templates together.
+ */
 export async function putConfigs(
   client: Client,
   { configs, templates }: Manifests,
   { dryRun, output }: { dryRun?: boolean; output: string },
   workloadsFollow: boolean,
-): Promise<void> {
+): Promise<ConfigName[]> {
   try {
     // So that one which is refused changes no other.
     for (const [config, document] of configs)
@@ -43,8 +46,9 @@ export async function putConfigs(
       throw error;
     for (const [config] of configs)
       complain("warning", `${describeConfig(config)} was not applied: ${error.message}`);
-    return;
+    return [];
   }
+  const changed: ConfigName[] = [];
   const lastOfNamespace = new Map(configs.map(([config]) => [config.namespace, config]));
   for (const [config, document] of configs) {
     const more = workloadsFollow || lastOfNamespace.get(config.namespace) !== config;
@@ -52,5 +56,7 @@ export async function putConfigs(
     const line = `${titleOfConfig(config)} ${status?.outcome}${dryRun ? " (dry run)" : ""}`;
     if (output === "text") print(printable(line));
     else tell(line);
+    if (status?.outcome !== "unchanged") changed.push(config);
   }
+  return changed;
 }

@@ -3,17 +3,20 @@
 import { type Client, collect } from "../client/client";
 import { unlessMissing } from "../client/errors";
 import { groupBy, zip } from "../core/collections";
+import { sourceOf } from "../core/config/bundle";
+import { referencesIn } from "../core/config/references";
+import type { ConfigName } from "../core/config/schema";
 import { at, type JsonObject, objectAt } from "../core/json";
 import { keyOf, podName } from "../core/pod/record";
 import { type PodTemplate, versionInName } from "../core/pod/template";
-import { printable } from "../core/text";
+import { abridge, printable } from "../core/text";
 import { EXIT } from "../host/errors";
 import { complain, print, printJson } from "../host/terminal";
 import { readPolicy } from "../manifest/kubernetes/policy";
 import { repeatedName } from "../manifest/names";
 import type { Manifests } from "../manifest/read";
 import type { StoredWorkload } from "../protocol/schemas";
-import { putConfigs } from "./apply-configs";
+import { putConfigs, titleOfConfig } from "./apply-configs";
 import { followRollout, RESTARTED_AT, restartedAt, titleOf } from "./rollout";
 
 interface KeepFlags {
@@ -48,6 +51,17 @@ async function countOf(
   return Math.max(current?.spec.replicas ?? 1, strays + (current?.status.readyReplicas ?? 0));
 }
 
+/** A dry run stores no values, so the service cannot say whether those that it uses would change. */
+function unlessRolled({ metadata, spec }: StoredWorkload, changed: readonly ConfigName[]): string {
+  const used = referencesIn(JSON.stringify(spec.template ?? {})).map(sourceOf);
+  const own = changed.filter(
+    (config) => config.namespace === metadata.namespace && used.includes(sourceOf(config)),
+  );
+  return own.length === 0
+    ? "unchanged"
+    : `rolls if it uses a changed key of ${abridge(own.map(titleOfConfig), 3)}`;
+}
+
 export async function keep(
   client: Client,
   manifests: Manifests,
@@ -76,7 +90,7 @@ export async function keep(
   };
   if ((kept.length > 1 || hasConfigs) && !flags.dryRun)
     for (const each of kept) await put(each, true);
-  await putConfigs(client, manifests, flags, true);
+  const changed = await putConfigs(client, manifests, flags, true);
 
   const items: StoredWorkload[] = [];
   for (const each of kept) {
@@ -85,8 +99,9 @@ export async function keep(
     for (const warning of stored.status.warnings ?? [])
       if (!each[0].warnings.includes(warning))
         complain("warning", `${keyOf(stored.metadata)}: ${warning}`);
+    const word = flags.dryRun && outcome === "unchanged" ? unlessRolled(stored, changed) : outcome;
     if (flags.output === "text")
-      print(printable(`${titleOf(stored)} ${outcome}${flags.dryRun ? " (dry run)" : ""}`));
+      print(printable(`${titleOf(stored)} ${word}${flags.dryRun ? " (dry run)" : ""}`));
   }
   let code: number = EXIT.fine;
   for (const [index, { metadata }] of flags.wait && !flags.dryRun ? items.entries() : []) {
