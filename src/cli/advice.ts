@@ -4,7 +4,7 @@ import { ApiError, causeOf, NoAnswerError } from "../client/errors";
 export function adviceFor(error: unknown): string | undefined {
   if (error instanceof NoAnswerError) {
     if (/CERT|SIGNATURE/.test(`${error.code}`))
-      return "the certificate is not trusted, or is for another name; NODE_EXTRA_CA_CERTS adds an authority, such as tls/ca.crt from the service's data folder";
+      return "the certificate is not trusted, or is for another name; NODE_EXTRA_CA_CERTS adds an authority, such as tls/ca.crt from the service's data folder; if that folder is new, a host needs a new invitation";
     if (/HPE_|WRONG_VERSION/.test(`${error.code}`))
       return "should PORTLEDGER_URL be https:// instead of http://, or the reverse?";
     return "check PORTLEDGER_URL, and that the service runs";

@@ -13,7 +13,7 @@ import type { WorkloadStatus } from "../protocol/schemas";
 export interface Resolved extends Resolution {
   /** Of each config that was read, by `KIND/NAME`; 0 if there is none. */
   revisions: Record<string, number>;
-  /** Stands for the values, and helps nobody to guess them. */
+  /** Stands for the values, and helps nobody to guess them. It starts with a mark of its salt. */
   tag: string;
 }
 

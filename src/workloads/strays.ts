@@ -6,6 +6,7 @@ import type { PodName } from "../core/pod/record";
 import type { Rejection } from "../core/pod/schema";
 import { versionInName } from "../core/pod/template";
 import { abridge, plural } from "../core/text";
+import { runsVersion } from "./config";
 import { activeBackoff } from "./record";
 import {
   countOf,
@@ -36,11 +37,16 @@ export function planStrays(input: PlanInput, members: readonly ReplicaState[]): 
     countOf(members, ({ missing }) => !missing) + strays.length <= workload.policy.replicas;
   const isWanted = (stray: StrayReplica): boolean =>
     wasApplied(stray) || (stray.version === current.id && haveRoom);
-  const adopt = strays.filter(isWanted).flatMap(({ node, name, version: id }): Start[] => {
-    const version = workload.versions.find((each) => each.id === id);
+  const adopt = strays.filter(isWanted).flatMap((stray): Start[] => {
+    const { node, name } = stray;
+    const version =
+      workload.versions.find(({ id }) => id === stray.version) ??
+      (runsVersion(stray, stray.version, current) ? current : undefined);
     const onNode = nodeReplicas.find((each) => each.node === node);
-    const mustWait = onNode && (isUnsure(onNode) || activeBackoff(onNode.backoffs, id, now));
-    return version && !mustWait ? [{ node, version, name }] : [];
+    if (!version) return [];
+    const mustWait =
+      onNode && (isUnsure(onNode) || activeBackoff(onNode.backoffs, version.id, now));
+    return mustWait ? [] : [{ node, version, name }];
   });
   const where = abridge(
     strays.map(({ name, node }) => `${name} on ${node}`),

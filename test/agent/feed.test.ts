@@ -140,8 +140,12 @@ linux("the agent feeds a kubelet", () => {
     expect(stderr).toMatch(/web-0.*is in the way/);
   });
 
-  test("and stops nothing for a service that is away, or has lost its data", async () => {
-    const host = newHost("lost");
+  test.each([
+    ["its data", undefined],
+    ["its data and its token", { PORTLEDGER_ADMIN_TOKEN: "another".repeat(6) }],
+  ])("and stops nothing for a service that is away, or has lost %s", async (_, env) => {
+    const service = await serve();
+    const host = newHost("lost", service);
     const kubelet = await kubeletOf(host);
     const app = [
       secret("db", { password: "x" }),
@@ -156,17 +160,41 @@ linux("the agent feeds a kubelet", () => {
       expect(host.files()).toHaveLength(2);
     });
     const before = host.files();
-    const empty = await serve();
+    const empty = await serve({ env });
     await host.round([], { ...service.env, PORTLEDGER_URL: "http://127.0.0.1:1" });
     expect((await host.round([], empty.env)).stderr).toMatch(/does not know pod lost\/a/);
     expect((await host.round(kubelet, empty.env)).stderr).toMatch(/node lost is Behind/);
     const again = newHost("lost", empty);
-    await again.run("apply --keep -n lost -f -", app);
+    if (!env) {
+      const other = [secret("db", { password: "y" }), app[1]];
+      expect((await again.run("apply --keep -n lost -f -", other)).stderr).toMatch(/Behind.*web-/);
+    }
+    expect((await again.run("apply --keep -n lost -f -", app)).stderr).not.toMatch(/web-/);
     await again.apply(pod("a", [8102]));
     await eventually(async () => expect((await host.round(kubelet, empty.env)).code).toBe(0));
-    expect(host.files()).toEqual(before);
+    const started = ({ metadata: { name, uid }, spec }) => ({ name, uid, spec });
+    expect(host.files().map(started)).toEqual(before.map(started));
     const { warnings } = (await empty.client.getNode("lost")).status;
     expect(warnings).toEqual([expect.stringContaining("read-only port shows")]);
+  });
+
+  test("and a dry run says which workloads a change of values may roll", async () => {
+    const { run } = newHost("dry");
+    const [user, other] = ["user", "other"].map((name) => workload("Deployment", name, []));
+    user.spec.template.spec.containers[0].env = [fromSecret("PW", "db", "password")];
+    const apply = (password, flags = "") =>
+      run(`apply --keep -n dry${flags} -f -`, [secret("db", { password }), user, other]);
+    await apply("x");
+    expect((await apply("x", " --dry-run")).stdout).not.toMatch(/rolls/);
+    expect((await apply("y", " --dry-run")).stdout.split("\n")).toEqual([
+      "secret dry/db configured (dry run)",
+      "deployment dry/user rolls if it uses a changed key of secret dry/db (dry run)",
+      "deployment dry/other unchanged (dry run)",
+      "",
+    ]);
+    const misspelt = { ...secret("db", {}), kind: "secret" };
+    expect((await run("apply -f -", misspelt)).stderr).toMatch(/did you mean Secret\?/);
+    await run("delete workload user other -n dry");
   });
 
   test("from a backup, with the values that each pod had", async () => {

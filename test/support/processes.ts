@@ -65,15 +65,15 @@ export const startCli = (args, options) => start(process.execPath, [CLI, ...args
 export const cli = (args, options) => startCli(args, options).done;
 export const shell = (script, options) => start("sh", ["-c", script], options).done;
 
-export async function whenReady(running) {
+export async function whenReady(running, token = TOKEN) {
   const announced = () => /ready at (\S+)/.exec(running.stdout)?.[1];
   await eventually(() => expect(announced() ?? running.child.exitCode).not.toBeNull());
   const url = announced();
   if (!url) throw new Error(`not ready: ${running.stderr}`);
   return Object.assign(running, {
     url,
-    env: { PORTLEDGER_URL: url, PORTLEDGER_TOKEN: TOKEN },
-    client: new Client({ url, token: TOKEN }),
+    env: { PORTLEDGER_URL: url, PORTLEDGER_TOKEN: token },
+    client: new Client({ url, token }),
   });
 }
 
@@ -85,6 +85,7 @@ export async function serve({
 } = {}) {
   const running = await whenReady(
     startCli(["serve", "--port", `${port}`, "--data", data, ...args], { env }),
+    env.PORTLEDGER_ADMIN_TOKEN,
   );
   return Object.assign(running, { data });
 }

@@ -7,7 +7,7 @@ import {
   type ConfigSpec,
   describeConfig,
 } from "../../core/config/schema";
-import { digest } from "../../core/digest";
+
 import { invalid, notFound } from "../../core/errors";
 import { canonicalJson } from "../../core/json";
 import { clash } from "../../core/ledger/restore";
@@ -17,7 +17,7 @@ import { TIMINGS } from "../../core/timings";
 import { cursorOfEntry, type EntryCursor } from "../../placement/entry";
 import type { Clock } from "../../placement/fleet";
 import { ALL_SHARDS } from "../../placement/shards";
-import type { ConfigChange } from "../../workloads/config";
+import { type ConfigChange, tagOf } from "../../workloads/config";
 import type { Resolved } from "../../workloads/record";
 import type { Alarm } from "../storage/alarm";
 import { deliver } from "../storage/outbox";
@@ -95,11 +95,7 @@ export class ConfigTable {
       revisions[sourceOf(reference)] = config?.revision ?? 0;
       return config?.entries;
     });
-    return {
-      ...resolution,
-      revisions,
-      tag: digest(`${this.world.salt()} ${resolution.config.id}`),
-    };
+    return { ...resolution, revisions, tag: tagOf(resolution.config.id, this.world.salt()) };
   }
 
   /** It rolls no workload, since an import stops nothing that runs. */

@@ -26,7 +26,7 @@ import {
   storedWorkloadSchema,
   workloadListSchema,
 } from "../../../protocol/schemas";
-import { templateOf } from "../../../workloads/config";
+import { runsVersion, templateOf } from "../../../workloads/config";
 import type { WorkloadSpec } from "../../../workloads/record";
 import { renderWorkload, toWorkloadSpec } from "../../../workloads/spec";
 import type { Workloads, WorkloadView } from "../../../workloads/workloads";
@@ -108,11 +108,13 @@ const MOST_NODES_TOLD = 5;
 
 /** A warning for each node that stays Behind once this workload has adopted its replicas. */
 async function nodesBehind(env: Env, { workload }: WorkloadView): Promise<string[]> {
-  const [{ id }] = workload.versions;
+  const [current] = workload.versions;
   const { nodes } = await readFleet(fleetOf(env));
   return nodes
     .flatMap(({ name, strays = [] }) => {
-      const left = strays.filter((stray) => versionInName(workload, stray) !== id);
+      const left = strays.filter(
+        (stray) => !runsVersion(stray, versionInName(workload, stray), current),
+      );
       return left.length > 0 ? describeBehind(name, left) : [];
     })
     .slice(0, MOST_NODES_TOLD);
