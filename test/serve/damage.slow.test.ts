@@ -129,7 +129,9 @@ describe.each(Object.keys(DAMAGE))("a file that is %s", (how) => {
     expect(again.message).toMatch(/portledger-PodDirectory\/\w+\.sqlite is damaged/);
     expect(await run(`export ${join(folder(), "file")}`)).toMatchObject({
       code: 2,
-      stderr: expect.stringMatching(/lacks the workloads of \d+ shards?, the placed pods of/),
+      stderr: expect.stringMatching(
+        /lacks the workloads of \d+ shards?, .*Secrets.*, the placed pods of/,
+      ),
     });
   });
 });

@@ -109,6 +109,9 @@ const BODIES = {
   "POST /v1/kubernetes/grants": () => [
     { ...reported, spec: { ...reported.spec, nodeName: node.name } },
   ],
+  "POST /v1/kubernetes/tickets": () => [
+    { after: "", tickets: [{ id: "a", claims: [], nodeName: node.name, tolerations: [] }] },
+  ],
   "POST /v1/fleet/rebuild": () => [{}],
   "PUT /v1/workloads/:namespace/:name": () => [
     kept("Deployment", "strategy"),
@@ -213,6 +216,8 @@ test.each(routes)("%s gives no 5xx, and an error changes nothing", async (route)
         `${path}?${new URLSearchParams(options)}`,
         typeof body === "string" ? JSON.stringify(body) : body,
       );
+      // A log needs its host's agent.
+      if (answer.body?.details?.causes[0]?.reason === "NoAgent" && method === "GET") return;
       expect(
         [answer.status < 500, /^(InternalError|ServiceUnavailable)/.test(answer.body?.Error)],
         answer.text,
