@@ -93,6 +93,7 @@ type KnownCause =
   | "DiskFull"
   | "QueueFirst"
   | "ReleaseExpected"
+  | "NodeUnreported"
   | "VersionSkew"
   | "LedgerLost"
   | "ObjectFailed"

@@ -9,6 +9,7 @@ export const LIMITS = {
   bytesPerValue: 6,
   nestingLevels: 100,
   podsPerRequest: 5_000,
+  ticketsPerOffer: 100,
   claimsPerRequest: 100_000,
   expandedBytesPerRequest: 12 * MiB,
   conflictsPerAnswer: 20_000,

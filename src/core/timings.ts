@@ -60,6 +60,8 @@ export const TIMINGS = {
   pending: 60 * MINUTE,
   /** An API server gives up on a write after 34 s. */
   webhookLease: 40 * SECOND,
+  /** How long a pick is counted for a pod that has yet to be stored. */
+  pickTicket: 15_000,
   /** How long the webhook waits to hear that a Kubernetes pod in its way has gone. */
   releaseWait: 1 * SECOND,
   /** The same for the extender, which holds up its whole scheduler meanwhile. */

@@ -12,13 +12,14 @@ import { ANY_ADDRESS, parseRange } from "../core/ports/claim";
 import { toAmounts } from "../core/quantity";
 import { byteLength, compareText } from "../core/text";
 import { canonicalAddress, hostIP, portNumber, portRange, protocol } from "./fields";
-import { orNothing, placeholderOf } from "./kubernetes/annotated-ports";
+import { orNothing } from "./kubernetes/annotated-ports";
 import {
   claimsOfExisting,
   existingPodSchema,
   MIRROR_ANNOTATION,
   withServedPicks,
 } from "./kubernetes/existing-pod";
+import { portSettingsSchema, readPortSettings } from "./kubernetes/node";
 import { withoutLedgerMetadata } from "./kubernetes/pod";
 import { quantities } from "./kubernetes/pod-schema";
 import { readResources, toMilli } from "./kubernetes/resources";
@@ -56,6 +57,8 @@ const warningSchema = z.preprocess(
 
 const versionSchema = z.string().regex(/^\d{1,40}$/, "must be a whole number, as text");
 
+const addressSchema = z.string().regex(/^[\w.:-]{1,253}$/, "must be an IP address or a host name");
+
 export const reportSchema = z
   .strictObject({
     apiVersion: z.string().optional(),
@@ -74,10 +77,13 @@ export const reportSchema = z
     listeners: z.array(listenerSchema).nullish(),
     allocatable: quantities.nullish(),
     ephemeralPorts: ephemeralSchema.nullish(),
-    address: z
-      .string()
-      .regex(/^[\w.:-]{1,253}$/, "must be an IP address or a host name")
-      .nullish(),
+    address: addressSchema.nullish(),
+    cluster: portSettingsSchema
+      .extend({ address: addressSchema.optional() })
+      .optional()
+      .describe(
+        "What a Kubernetes cluster says of the node; only while its sender sees the cluster",
+      ),
     warnings: z.array(warningSchema).nullish(),
     feeds: z.boolean().optional().describe("Its sender writes the kubelet's pods; said each time"),
   })
@@ -92,6 +98,7 @@ export function readReport(value: unknown, where: Location): Report {
   const said = where.parse(reportSchema, value);
   const allocatableBytes = JSON.stringify(said.allocatable ?? {}).length;
   requireWithin("bytes of allocatable", allocatableBytes, LIMITS.allocatableBytes);
+  requireWithin("bytes of cluster", JSON.stringify(said.cluster ?? {}).length, LIMITS.nodeBytes);
   const pods = said.pods?.map((pod, index) => readObservedPod(pod, where.at("pods", index)));
   const claims = pods?.reduce((sum, { spec }) => sum + (spec?.demand.claims.length ?? 0), 0) ?? 0;
   requireWithin("claims in one request", claims, LIMITS.claimsPerRequest);
@@ -111,6 +118,7 @@ export function readReport(value: unknown, where: Location): Report {
       ),
     allocatable: said.allocatable ? toAmounts(toMilli(said.allocatable)) : undefined,
     address: said.address ?? undefined,
+    cluster: said.cluster && { address: said.cluster.address, ...readPortSettings(said.cluster) },
     feeds: said.feeds || undefined,
     ephemeralPorts: said.ephemeralPorts ? parseRange(said.ephemeralPorts) : undefined,
     warnings: said.warnings?.map(({ reason, message }) => ({
@@ -147,8 +155,8 @@ function readObservedPod(pod: z.output<typeof existingPodSchema>, where: Locatio
   const manifest = JSON.stringify({ metadata: withoutLedgerMetadata(metadata), spec: spec ?? {} });
   requireWithin(`${where.field}: bytes in one pod`, byteLength(manifest), LIMITS.podBytes);
   const resources = orNothing(() => readResources(spec ?? {}, where));
-  const { claims, implied } = claimsOfExisting(pod);
   const isStatic = origin === FILE_SOURCE || origin === URL_SOURCE;
+  const { claims, implied } = claimsOfExisting(pod, isStatic);
   const demand = {
     claims: isStatic ? withServedPicks(pod, claims) : claims,
     implied,
@@ -166,7 +174,7 @@ function readObservedPod(pod: z.output<typeof existingPodSchema>, where: Locatio
     uid,
     spec: {
       origin: isStatic ? origin : undefined,
-      placeholder: placeholderOf(metadata.annotations),
+
       allocation: /^[\da-f]{24}$/.exec(`${metadata.annotations?.[ALLOCATION_ANNOTATION]}`)?.[0],
       createdAt: Date.parse(metadata.creationTimestamp ?? "") || undefined,
       demand,

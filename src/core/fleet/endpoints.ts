@@ -5,6 +5,7 @@ import type { PodRow } from "../ledger/draft";
 import { isReadyByGrant } from "../ledger/replicas";
 import type { Ledger } from "../ledger/state";
 import { healthOf } from "../pod/health";
+
 import { originOf } from "../pod/origin";
 import { claimsOf, leaseEnd } from "../pod/record";
 import type { Requirement } from "../pod/schema";
@@ -21,14 +22,14 @@ export interface EndpointFilter {
 /** With `selfDeclared`, its labels are on the word of a role that is not trusted with the fleet. */
 export type KnownEndpoint = Endpoint & { selfDeclared?: true };
 
-/** Undefined unless the pod was ready when its host last spoke. Of a Kubernetes pod, neither that nor its labels are reported. */
+/** Undefined unless the pod was ready when its host last spoke. */
 export function endpointOf(ledger: Ledger, row: PodRow): KnownEndpoint | undefined {
   const { record, status } = row;
   const reportedReady =
     record.state === "Running" && !record.ending && status && healthOf(JSON.parse(status)).ready;
-  if (originOf(record.source).ownNames || !(reportedReady || isReadyByGrant(ledger, record)))
-    return undefined;
-  return whereabouts(ledger, row);
+  // A cluster's pod that is only granted may never exist.
+  const isGranted = !originOf(record.source).ownNames && isReadyByGrant(ledger, record);
+  return reportedReady || isGranted ? whereabouts(ledger, row) : undefined;
 }
 
 /** A port without a name goes by its number. */

@@ -9,9 +9,11 @@ import type { NodeRecord } from "../ledger/schema";
 import type { Ledger } from "../ledger/state";
 import { LIMITS } from "../limits";
 import type { NodeSettings } from "../node";
-import type { Footprint } from "../occupancy";
+import { type Footprint, isPodsOwnSocket } from "../occupancy";
+import { isListener, isPod, type Owner } from "../pod/holder";
+import { KUBERNETES } from "../pod/origin";
 import type { PodName } from "../pod/record";
-import { ALL_PORTS, mergeClaims } from "../ports/claim";
+import { ALL_PORTS, mergeClaims, type PortRange } from "../ports/claim";
 import type { Amounts } from "../quantity";
 import { byteLength } from "../text";
 import { TIMINGS } from "../timings";
@@ -27,6 +29,10 @@ export interface Summary extends Hosting {
   footprint: Footprint;
   /** The ports that are taken. Any past the limit look free, and the node will say otherwise. */
   runs: Claim[];
+  /** Of those, what the Node itself reserves. */
+  reserved?: Claim[];
+  /** On a node of a Kubernetes cluster: what it has from elsewhere. */
+  besideCluster?: { pools: Record<string, PortRange>; held: Claim[] };
   refusedAt?: number;
   hasWaiters?: true;
   /** It has an agent, and so can go silent. */
@@ -92,7 +98,11 @@ function contentOf(ledger: Ledger, { settings: _stated, ...record }: NodeRecord)
       .map(String)
       .toObject(),
     footprint,
-    runs: mergeClaims(claims).slice(0, LIMITS.summaryRuns),
+    runs: runsOf(claims),
+    reserved:
+      ledger.stated.reservations &&
+      runsOf(ledger.stated.reservations.flatMap((each) => each.claims)),
+    besideCluster: besideCluster(ledger),
     refusedAt,
     hasWaiters: ledger.queue.byResources.size > 0 || undefined,
     ...hostingOf(ledger),
@@ -106,6 +116,23 @@ function contentOf(ledger: Ledger, { settings: _stated, ...record }: NodeRecord)
     details: { record, status: nodeStatusOf(ledger), decisions },
     held: claims.length <= limit ? heldPorts(ledger, { limit }).items : undefined,
   };
+}
+
+function runsOf(claims: readonly Claim[]): Claim[] {
+  return mergeClaims(claims).slice(0, LIMITS.summaryRuns);
+}
+
+function besideCluster({
+  podsBySource,
+  host,
+  stated,
+  occupancy: { held },
+}: Ledger): Summary["besideCluster"] {
+  if (!podsBySource.has(KUBERNETES) && !host.some(({ cluster }) => cluster)) return undefined;
+  const isForeign = (owner: Owner): boolean =>
+    isPod(owner) ? owner.source !== KUBERNETES : isListener(owner) && !isPodsOwnSocket(held, owner);
+  const entries = ALL_PORTS.flatMap((all) => held.conflicting(all, undefined, isForeign));
+  return { pools: stated.pools ?? {}, held: runsOf(entries.map(({ claim }) => claim)) };
 }
 
 /** The index keeps a node in one row. What does not fit is left to the node, the least needed first. */

@@ -182,8 +182,10 @@ export class Draft {
       merged.address === occupancy.node.address &&
       merged.fed === occupancy.node.fed &&
       canonicalJson(merged.allocatable) === canonicalJson(occupancy.node.allocatable);
-    const node = same ? occupancy.node : merged;
-    this.ledger = { ...this.ledger, host, occupancy: { ...occupancy, held, node } };
+    const [was, is] = [before, host].map((all) => all.find((each) => each.cluster)?.cluster);
+    this.ledger = { ...this.ledger, host, occupancy: { ...occupancy, held } };
+    if (!same || canonicalJson(was) !== canonicalJson(is))
+      this.ledger = withSettings(this.ledger, stated);
     const open = new Set(listenersOf(host).map(({ socket }) => describeClaim(socket)));
     for (const { socket } of listenersOf(before)) {
       if (!open.has(describeClaim(socket))) this.freed.push(socket);

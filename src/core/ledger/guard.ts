@@ -16,10 +16,10 @@ import { TIMINGS } from "../timings";
 import type { Result } from "../values";
 import type { Draft } from "./draft";
 import { grant, type Judging, newRecord, type Outcome } from "./grant";
-import { removePlaceholder } from "./life";
+
 import { renewLease } from "./pod-commands";
 import { noteRefusal } from "./refusal";
-import { type Ledger, versionsOf } from "./state";
+import { versionsOf } from "./state";
 
 const TERMS: Terms = { source: KUBERNETES, ttlSeconds: TIMINGS.webhookLease / 1000 };
 const PORTS_ALONE: Judging = { effort: LIMITS.claimsPerPod, rules: [hostPorts, ledgerLimits] };
@@ -28,11 +28,8 @@ export interface GuardTerms {
   dryRun?: boolean;
   /** The pod goes ahead whatever the verdict. */
   audit?: boolean;
-  /**
-   * A pod that names its node needs its picks before it has a uid. They go to a placeholder with
-   * this name and uid, and pass to the pod that shows it.
-   */
-  placeholder?: string;
+  /** Throw `NodeUnreported` until kube-sync has told what the node has. */
+  ifReported?: boolean;
   /** Throw `ReleaseExpected`, and record nothing, if a report from Kubernetes could lift the refusal. */
   patient?: boolean;
 }
@@ -46,7 +43,7 @@ export function guard(
   const undo = draft.savepoint();
   let result: Result | undefined;
   for (const pod of pods) {
-    const { record, objections } = grantOnce(draft, pod, terms.placeholder);
+    const { record, objections } = grantOnce(draft, pod);
     if (!record) {
       undo();
       return turnAway(draft, pod, objections, terms);
@@ -56,7 +53,7 @@ export function guard(
   return result;
 }
 
-function grantOnce(draft: Draft, pod: Submission, placeholder: string | undefined): Outcome {
+function grantOnce(draft: Draft, pod: Submission): Outcome {
   const record = newRecord(draft, pod, TERMS);
   const known = versionsOf(draft.ledger, record).find(({ uid }) => uid === pod.uid);
   if (known && holdsPorts(known))
@@ -64,15 +61,11 @@ function grantOnce(draft: Draft, pod: Submission, placeholder: string | undefine
       record: known.expiresAt === undefined ? known : renewLease(draft, known),
       objections: [],
     };
-  const { decisions } = draft.ledger.meta;
-  const counted = removePlaceholder(draft, pod.namespace, placeholder);
-  const outcome = grant(draft, record, { manifest: pod.manifest }, PORTS_ALONE);
-  if (counted) draft.setMeta({ decisions });
-  return outcome;
+  return grant(draft, record, { manifest: pod.manifest }, PORTS_ALONE);
 }
 
 function turnAway(draft: Draft, pod: Submission, found: Objection[], terms: GuardTerms): Result {
-  const mayLift = found.every((each) => restsOnKubernetes(draft.ledger, each));
+  const mayLift = found.every(restsOnKubernetes);
   if (mayLift && terms.patient)
     throw withCause("ServiceUnavailable", "ReleaseExpected", "a holder may just have gone");
   const heard = draft.ledger.meta.heard?.[KUBERNETES] ?? draft.now;
@@ -83,29 +76,15 @@ function turnAway(draft: Draft, pod: Submission, found: Objection[], terms: Guar
     ...found.slice(0, Number(stale)).map(({ reason }) => ({ reason, message: doubt })),
   ];
   const { reason = "", message = "" } = explain(objections);
-  if (!terms.audit) {
-    noteRefusal(draft, pod, reason, message);
-    return resultOf(draft, pod, undefined, objections);
-  }
-  noteRefusal(
-    draft,
-    pod,
-    reason,
-    `audit: would have refused pod ${keyOf(pod)}: ${message}`,
-    "Audited",
-  );
-  // It will run beside the holder of its fixed ports, and needs its picks all the same.
-  const judging = { ...PORTS_ALONE, rules: [ledgerLimits] };
-  const picked =
-    pod.demand.picks.length > 0
-      ? grant(draft, newRecord(draft, pod, TERMS), { manifest: pod.manifest }, judging)
-      : undefined;
-  return resultOf(draft, pod, picked?.record, objections);
+  if (terms.audit) {
+    const told = `audit: would have refused pod ${keyOf(pod)}: ${message}`;
+    noteRefusal(draft, pod, reason, told, "Audited");
+  } else noteRefusal(draft, pod, reason, message);
+  return resultOf(draft, pod, undefined, objections);
 }
 
-function restsOnKubernetes({ podsBySource }: Ledger, { reason, conflicts }: Objection): boolean {
-  if (conflicts) return conflicts.every(({ holder }) => holder.source === KUBERNETES);
-  return reason === "PortRangeExhausted" && podsBySource.has(KUBERNETES);
+function restsOnKubernetes({ conflicts }: Objection): boolean {
+  return conflicts?.every(({ holder }) => holder.source === KUBERNETES) ?? false;
 }
 
 function resultOf(

@@ -28,9 +28,18 @@ export function fileListeners(
 }
 
 /** What the Node states wins: an operator may hold some of the machine back. */
-export function withReported(stated: NodeSettings, host: Host): NodeSettings {
+export function withReported(written: NodeSettings, host: Host): NodeSettings {
+  const { cluster } = host.find((each) => each.cluster) ?? {};
+  const stated = cluster
+    ? {
+        ...written,
+        pools: { ...cluster.pools, ...written.pools },
+        reservations: [...(written.reservations ?? []), ...(cluster.reservations ?? [])],
+      }
+    : written;
   const reported = host.flatMap(({ allocatable }) => (allocatable ? [allocatable] : []));
-  const address = stated.address ?? host.findLast((each) => each.address)?.address;
+  const address =
+    stated.address ?? host.findLast((each) => each.address)?.address ?? cluster?.address;
   const fed = host.find(({ feeds }) => feeds)?.feeds;
   const told = address === stated.address && !fed ? stated : { ...stated, address, fed };
   if (reported.length === 0) return told;

@@ -1,14 +1,13 @@
 // The steps of a pod's life that several commands share.
 
 import { claimCount } from "../pod/demand";
-import { KUBERNETES, originOf } from "../pod/origin";
+import { originOf } from "../pod/origin";
 import { claimsOf, holdsPorts, isLive, isWanted, keyOf, portsOf } from "../pod/record";
 import type { PodRecord, StatusUpdate } from "../pod/schema";
 import { describeClaims } from "../ports/claim";
 import type { Draft } from "./draft";
 import { lastFetch } from "./fetched";
 import { noteRejection } from "./health";
-import { versionsOf } from "./state";
 
 export interface Departure {
   /** Completes "pod default/web ...". */
@@ -76,18 +75,4 @@ export function finish(draft: Draft, pod: PodRecord, status: StatusUpdate): PodR
 /** For changes whose number the request does not bound. */
 export function stepsToStore({ demand }: PodRecord): number {
   return 1_200 + 150 * claimCount(demand);
-}
-
-/** Takes a placeholder away, for its pod to follow in the same step. False if there is none. */
-export function removePlaceholder(
-  draft: Draft,
-  namespace: string,
-  placeholder: string | undefined,
-): boolean {
-  const versions = placeholder
-    ? versionsOf(draft.ledger, { namespace, name: placeholder, source: KUBERNETES })
-    : [];
-  const held = versions.find(({ uid, reported }) => uid === placeholder && !reported);
-  if (held) draft.remove(held);
-  return held !== undefined;
 }

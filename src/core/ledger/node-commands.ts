@@ -60,12 +60,14 @@ export function assumeSettings(draft: Draft, settings: NodeSettings): void {
   serveQueue(draft);
 }
 
-/** Its cluster no longer has the node. What the cluster had there goes, and so does a node that has nothing else. */
+/** Its cluster no longer has the node. What the cluster had there goes, and so does a node that has nothing else. It may come back. */
 export function leaveCluster(draft: Draft): void {
   if (draft.ledger.host.some(({ reporter }) => reporter === KUBERNETES))
     forgetReporter(draft, KUBERNETES);
   for (const pod of livePods(draft.ledger))
     if (pod.source === KUBERNETES && !pod.presentIn)
       withdraw(draft, pod, { because: "has lost its node" });
-  if (draft.ledger.pods.size + draft.ledger.host.length === 0) deleteNode(draft, {}, false);
+  const { pods, host, stated } = draft.ledger;
+  const settings = [...Object.keys(stated.pools ?? {}), ...(stated.reservations ?? [])];
+  if (pods.size + host.length + settings.length === 0) deleteNode(draft, {}, false);
 }

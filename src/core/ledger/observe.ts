@@ -26,7 +26,7 @@ import { followAllocation } from "./allocation";
 import { isStray } from "./behind";
 import type { Draft } from "./draft";
 import { unansweredFetch } from "./fetched";
-import { finish, removePlaceholder, withdraw } from "./life";
+import { finish, withdraw } from "./life";
 import { type Ledger, livePods, scopesOf, versionsOf } from "./state";
 
 export interface Observation {
@@ -216,14 +216,24 @@ function findPast(draft: Draft, { namespace, name, uid }: ObservedPod): PodRecor
  * A pod that only reports know is what the first of its reporters says, once that names a port. But
  * it keeps the named claims that it came with: an annotation can be edited, and nobody judges that.
  */
-function refresh(draft: Draft, pod: PodRecord, { spec }: ObservedPod, reporter: string): PodRecord {
+function refresh(draft: Draft, pod: PodRecord, seen: ObservedPod, reporter: string): PodRecord {
+  const { spec } = seen;
   if (!spec) return pod;
   const { manifest } = spec;
   const bytes = manifest.length;
   // Its source keeps it from here on, so its lease has done its job.
   if (originOf(pod.source).ownNames && !pod.reported) {
     const fields = { reported: true, ttlSeconds: undefined, expiresAt: undefined, bytes };
-    return draft.update(pod, fields, { manifest });
+    return draft.update(pod, { ...fields, metadataDigest: digest(manifest) }, { manifest });
+  }
+  // Discovery goes by its labels.
+  if (
+    originOf(reporter).ownNames &&
+    pod.source === reporter &&
+    pod.metadataDigest !== digest(manifest)
+  ) {
+    const relabelled = draft.update(pod, { metadataDigest: digest(manifest), bytes }, { manifest });
+    return refresh(draft, relabelled, seen, reporter);
   }
   const speaks = pod.reported && pod.presentIn?.find(isReporter) === reporter;
   const declared = spec.demand.claims.filter(({ name }) => !name);
@@ -247,7 +257,7 @@ function arrive(
   if (!spec) return [];
   const { now } = draft;
   const { demand, manifest, origin = reporter, createdAt = now } = spec;
-  if (originOf(reporter).ownNames) removePlaceholder(draft, namespace, spec.placeholder);
+
   const present = { state: "Running" as const, since: now, presentIn: [reporter] };
   const pod = known
     ? draft.update(
@@ -262,7 +272,8 @@ function arrive(
           released: released || undefined,
           allocation: spec.allocation === undefined ? undefined : { key: spec.allocation },
           author: byNode && !(byNode.mayBeLost && origin === URL_SOURCE) ? "node" : undefined,
-          ...{ specDigest: "", metadataDigest: "", bytes: manifest.length, served: false },
+          metadataDigest: originOf(reporter).ownNames ? digest(manifest) : "",
+          ...{ specDigest: "", bytes: manifest.length, served: false },
         },
         { manifest, status: status.json },
       );

@@ -82,5 +82,13 @@ export const hostFactsSchema = z.object({
   address: z.string().optional(),
   warnings: z.array(hostWarningSchema).optional(),
   feeds: z.literal(true).optional(),
+  /** What its cluster says of the node, from the Node there and from the chart's values. */
+  cluster: z
+    .object({
+      address: z.string().optional(),
+      pools: z.record(z.string(), range).optional(),
+      reservations: z.array(z.object({ name: z.string(), claims: z.array(claim) })).optional(),
+    })
+    .optional(),
 });
 export type HostFacts = z.output<typeof hostFactsSchema>;

@@ -13,8 +13,7 @@ export interface ObservedPod extends PodName {
     /** `file` or `http`, for a kubelet's static pod. */
     origin?: string;
     createdAt?: number;
-    /** See `GuardTerms`. */
-    placeholder?: string;
+
     allocation?: string;
     demand: Demand;
     manifest: string;

@@ -50,7 +50,7 @@ const tolerationSchema = z.object({
 export type Toleration = z.output<typeof tolerationSchema>;
 
 /** All that the rules know of a pod. Spec digests hash `claims`, `picks` and `resources` as they are. */
-const demandSchema = z.object({
+export const demandSchema = z.object({
   claims,
   /** The first ports of the claims that it makes only by being on the host's network. */
   implied: z.array(port).optional(),

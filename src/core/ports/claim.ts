@@ -29,11 +29,15 @@ export function widthOf({ first, last }: PortRange): number {
   return last - first + 1;
 }
 
+export function shareAddress(a: string, b: string): boolean {
+  return a === b || isWildcard(a) || isWildcard(b);
+}
+
 /** The part of `held` that `asked` also wants, if they conflict. Addresses must be canonical. */
 export function overlap(held: Claim, asked: Claim): Claim | undefined {
   const hostPort = Math.max(held.hostPort, asked.hostPort);
   const count = Math.min(held.hostPort + held.count, asked.hostPort + asked.count) - hostPort;
-  const meet = held.hostIP === asked.hostIP || isWildcard(held.hostIP) || isWildcard(asked.hostIP);
+  const meet = shareAddress(held.hostIP, asked.hostIP);
   if (count < 1 || held.protocol !== asked.protocol || !meet) return undefined;
   return { protocol: held.protocol, hostIP: held.hostIP, hostPort, count };
 }

@@ -1,5 +1,6 @@
 import { spend } from "../budget";
 import { groupBy } from "../collections";
+import { LIMITS } from "../limits";
 import type { PortPick } from "../pod/schema";
 import type { Claim } from "../values";
 import { type PortRange, widthOf } from "./claim";
@@ -25,6 +26,26 @@ export function claimsOfPick(pick: PortPick, hostPort: number): Claim[] {
     name,
     dynamic: true,
   }));
+}
+
+/** It follows `port-` in an annotation's key, which has at most 63 characters after the slash. */
+const LONGEST_PICK_NAME = 58;
+
+/** Whether each of these ports can be a container's. */
+export function areDeclarable(picks: readonly PortPick[]): boolean {
+  const ports = picks.reduce((sum, { count, protocols }) => sum + count * protocols.length, 0);
+  return ports <= LIMITS.claimsPerPod;
+}
+
+/** Why a Kubernetes cluster would not make these picks. */
+export function whyUnpickable(
+  picks: readonly PortPick[],
+  hostNetwork: boolean,
+): string | undefined {
+  if (picks.some(({ name }) => name.length > LONGEST_PICK_NAME))
+    return `a pick's name has over ${LONGEST_PICK_NAME} characters`;
+  if (hostNetwork || areDeclarable(picks)) return undefined;
+  return `over ${LIMITS.claimsPerPod} picked ports need hostNetwork: true`;
 }
 
 /** By a block's shape and pool: no such block starts below this port. Valid while ports are only taken. */

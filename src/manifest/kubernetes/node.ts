@@ -27,12 +27,24 @@ import { toMilli } from "./resources";
 
 export const nodeName = z.string().toLowerCase().pipe(dnsSubdomain);
 
-const reservation = z.strictObject({
+export const reservation = z.strictObject({
   name: z.string().min(1, "must not be empty").max(253).nullish(),
   ports: portRange,
   protocols: protocolList.nullish(),
   hostIP: hostIP.nullish(),
 });
+
+export const portSettingsSchema = z.strictObject({
+  reservedPorts: z
+    .array(reservation)
+    .max(
+      LIMITS.reservationsPerNode,
+      `has more entries than the limit of ${LIMITS.reservationsPerNode}`,
+    )
+    .nullish(),
+  portPools: z.record(poolName, portRange).nullish(),
+});
+export type PortSettings = z.output<typeof portSettingsSchema>;
 
 const IN_SPEC = {
   reservedPorts: "in spec",
@@ -69,14 +81,7 @@ export const nodeSchema = mapping(
             }),
           )
           .nullish(),
-        reservedPorts: z
-          .array(reservation)
-          .max(
-            LIMITS.reservationsPerNode,
-            `has more entries than the limit of ${LIMITS.reservationsPerNode}`,
-          )
-          .nullish(),
-        portPools: z.record(poolName, portRange).nullish(),
+        ...portSettingsSchema.shape,
       },
       Object.keys(IN_SPEC),
       { allocatable: "in status" },
@@ -108,15 +113,9 @@ export function readNode(value: unknown, where: Location, nameInUrl?: string): N
   if (!name) throw where.missing("metadata", "name");
   if (nameInUrl && name !== nameInUrl)
     throw badRequest(`the body is about node ${name}, but the URL names ${nameInUrl}`);
-  const addresses = status?.addresses ?? [];
-  const preferred = ADDRESS_TYPES.flatMap((type) => addresses.filter((each) => each.type === type));
-  const pools = Object.entries(spec?.portPools ?? {}).flatMap(([pool, written]) => {
-    const range = parseRange(written);
-    return range ? [[pool, range] as const] : [];
-  });
   const settings: NodeSettings = {
     name,
-    address: (preferred[0] ?? addresses[0])?.address,
+    address: addressAmong(status?.addresses ?? []),
     labels: metadata?.labels ?? undefined,
     allocatable: status?.allocatable ? toAmounts(toMilli(status.allocatable)) : undefined,
     unschedulable: spec?.unschedulable ?? undefined,
@@ -126,8 +125,7 @@ export function readNode(value: unknown, where: Location, nameInUrl?: string): N
         .at("metadata", "annotations", UNWATCHED_ANNOTATION)
         .parse(flag.nullish(), metadata?.annotations?.[UNWATCHED_ANNOTATION]) || undefined,
     taints: spec?.taints?.map(({ key, value, effect }) => ({ key, value: value ?? "", effect })),
-    reservations: spec?.reservedPorts?.map(toReservation),
-    pools: Object.fromEntries(pools),
+    ...readPortSettings(spec ?? {}),
   };
   const manifest = canonicalJson({
     ...without(rest, "apiVersion kind"),
@@ -138,6 +136,24 @@ export function readNode(value: unknown, where: Location, nameInUrl?: string): N
   });
   where.requireWithin("bytes in one node", byteLength(manifest), LIMITS.nodeBytes);
   return { settings, manifest, ...preconditionsOf(metadata ?? {}) };
+}
+
+export function addressAmong(
+  addresses: readonly { type: string; address: string }[],
+): string | undefined {
+  const preferred = ADDRESS_TYPES.flatMap((type) => addresses.filter((each) => each.type === type));
+  return (preferred[0] ?? addresses[0])?.address;
+}
+
+export function readPortSettings({
+  reservedPorts,
+  portPools,
+}: PortSettings): Pick<NodeSettings, "reservations" | "pools"> {
+  const pools = Object.entries(portPools ?? {}).flatMap(([pool, written]) => {
+    const range = parseRange(written);
+    return range ? [[pool, range] as const] : [];
+  });
+  return { reservations: reservedPorts?.map(toReservation), pools: Object.fromEntries(pools) };
 }
 
 export function readPatchedNode(name: string, manifest: string, patch: string): NodeSubmission {

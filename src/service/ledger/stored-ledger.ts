@@ -96,6 +96,8 @@ export class StoredLedger {
   private loaded: Ledger | undefined;
   /** That the service is back is stored with the next commit, so that a read writes nothing. */
   private hasUnsaved = false;
+  /** Since it was loaded, so that neither empty nor older data passes for the cluster's word. */
+  hasHeardCluster = false;
 
   constructor(
     readonly store: LedgerStore,

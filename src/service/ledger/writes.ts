@@ -1,4 +1,4 @@
-import { conflict } from "../../core/errors";
+import { conflict, withCause } from "../../core/errors";
 import { allocationOf } from "../../core/fleet/endpoints";
 import { own } from "../../core/json";
 import { admit } from "../../core/ledger/admit";
@@ -159,6 +159,7 @@ export class LedgerWrites {
     const { answer: applied } = this.stored.run((draft) =>
       report(draft, reporter, { ...said, byNode }),
     );
+    if (said.cluster && said.pods) this.stored.hasHeardCluster = true;
     const { ledger } = this.stored;
     return {
       kind: "ReportReceipt",
@@ -203,7 +204,11 @@ export class LedgerWrites {
   }
 
   guard(pods: readonly Submission[], terms: GuardTerms): Result | undefined {
-    return this.stored.run((draft) => guard(draft, pods, terms), terms.dryRun).answer;
+    const { stored, caller } = this;
+    const isReported = stored.hasHeardCluster && stored.ledger.host.some(({ cluster }) => cluster);
+    if (terms.ifReported && !isReported)
+      throw withCause("Conflict", "NodeUnreported", `node ${caller.node} has yet to be reported`);
+    return stored.run((draft) => guard(draft, pods, terms), terms.dryRun).answer;
   }
 
   /** Returns whether the node has gone. */
@@ -229,6 +234,7 @@ export class LedgerWrites {
   }
 
   restore(part: NodePart, { overwrite = false, dryRun = false }): Restored {
+    if (!dryRun) this.stored.hasHeardCluster = false;
     return this.stored.run((draft) => restore(draft, part, overwrite), dryRun).answer;
   }
 

@@ -61,7 +61,9 @@ export const hostRoutes = [
     async handle({ params: { node, reporter }, body, identity: { role }, writes }) {
       const confinedTo = originOf(role).ownNames ? role : undefined;
       const said = readReport(body.value, body.where);
-      const { observedAt: _, pods: __, view: ___, ...ofHost } = said;
+      const { observedAt: _, pods: __, view: ___, cluster, ...ofHost } = said;
+      if (cluster && !originOf(reporter).ownNames)
+        throw body.where.at("cluster").invalid("is only for the reporter kubernetes");
       const [part] =
         Object.entries(ofHost).find(
           ([, value]) => value === true || Object.keys(value ?? {}).length > 0,
