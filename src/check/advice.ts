@@ -1,7 +1,21 @@
 // Warnings about workloads that fit as they are, but will give trouble.
 
+import { at } from "../core/json";
+import { isClaim } from "../core/pod/demand";
 import { describeTemplate, type PodTemplate } from "../core/pod/template";
 import { describeClaims } from "../core/ports/claim";
+import { whyUnpickable } from "../core/ports/pick";
+
+export function unpickable({ demand, namespace, manifest }: PodTemplate): string[] {
+  const { picks } = demand;
+  const why =
+    namespace === "kube-system"
+      ? "the webhook leaves kube-system alone"
+      : whyUnpickable(picks, at(manifest, "spec", "hostNetwork") === true);
+  return why && picks.length > 0 && !isClaim(demand)
+    ? [`a Kubernetes cluster would not pick its ports: ${why}`]
+    : [];
+}
 
 export function nodesNeeded(template: PodTemplate): string[] {
   const { replicas, demand } = template;

@@ -8,7 +8,7 @@ import type { Demand } from "../core/pod/schema";
 import type { Claimant, PodTemplate } from "../core/pod/template";
 import { judgeNodePorts, type NodePorts } from "../core/ports/node-ports";
 import type { Decision, Result } from "../core/values";
-import { nodesNeeded, stallingRollout } from "./advice";
+import { nodesNeeded, stallingRollout, unpickable } from "./advice";
 import { isPinned } from "./constraints";
 import { type Traced, trace } from "./lines";
 import { chooseHosts, judgedOnce, type Planned, plan } from "./plan";
@@ -158,11 +158,13 @@ function withDefaultPools(demand: Demand, warnings: string[]): Demand {
 }
 
 function advise(scheduler: Scheduler, template: PodTemplate, sizeKnown: boolean): string[] {
+  const picks = unpickable(template);
   if (judgedOnce(template, sizeKnown))
-    return [...nodesNeeded(template), ...stallingRollout(template, undefined)];
+    return [...picks, ...nodesNeeded(template), ...stallingRollout(template, undefined)];
   const mayMove =
     template.surgesFirst && template.replication === "spread" && !isPinned(template.demand);
-  return stallingRollout(template, Boolean(mayMove && scheduler.firstFit(template.demand)));
+  const hasSpareNode = Boolean(mayMove && scheduler.firstFit(template.demand));
+  return [...picks, ...stallingRollout(template, hasSpareNode)];
 }
 
 /** Compose starts a whole project on one host, so fitting it over several proves little. */

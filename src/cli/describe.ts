@@ -1,6 +1,6 @@
 import { type Client, collect, type LedgerEvent } from "../client";
 import { objectsIn } from "../core/json";
-import { keyOf, podName } from "../core/pod/record";
+import { keyOf, type PodName, podName } from "../core/pod/record";
 import { describeClaim } from "../core/ports/claim";
 import { connect } from "../host/connect";
 import { EXIT } from "../host/errors";
@@ -35,7 +35,12 @@ export async function describe(kind: string, name: string, flags: Flags): Promis
 }
 
 async function describePod(client: Client, written: string, flags: Flags): Promise<void> {
-  const { node, pod } = await findPod(client, podName(written, flags.namespace), flags.node);
+  const name = podName(written, flags.namespace);
+  const found = await findPod(client, name, flags.node).catch(async (error) => {
+    if (!(await describeRefusal(client, name, flags))) throw error;
+  });
+  if (!found) return;
+  const { node, pod } = found;
   if (flags.output === "json") return printJson(pod);
   const { metadata, status } = pod;
   const { ready, restarts, waiting } = faringOf(pod);
@@ -68,6 +73,25 @@ async function describePod(client: Client, written: string, flags: Flags): Promi
   const isOwn = ({ involvedObject: about }: LedgerEvent): boolean =>
     about.name === metadata.name && about.namespace === metadata.namespace;
   printEvents("Events", node, (await collect(client.events(node))).filter(isOwn));
+}
+
+/** A cluster keeps its refused pods itself, so only the refusal is here. False if there is none. */
+async function describeRefusal(client: Client, name: PodName, flags: Flags): Promise<boolean> {
+  const { items = [] } = (await client.refusals({ pod: keyOf(name) }).catch(() => undefined)) ?? {};
+  const refusal = items.find(
+    (each) => keyOf(each) === keyOf(name) && each.node === (flags.node ?? each.node),
+  );
+  if (!refusal) return false;
+  if (flags.output === "json") printJson(refusal);
+  else
+    printFields({
+      Name: keyOf(refusal),
+      Node: refusal.node ?? "none",
+      State: `${refusal.state} (${ago(refusal.time)} ago)`,
+      Reason: refusal.reason,
+      Message: refusal.message,
+    });
+  return true;
 }
 
 async function describeWorkload(client: Client, written: string, flags: Flags): Promise<void> {

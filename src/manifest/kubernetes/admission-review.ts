@@ -1,17 +1,20 @@
 // Admission reviews, as both the service's webhook and that of kube-sync read and answer them.
 
 import * as z from "zod";
-import { at, isObject, objectAt } from "../../core/json";
+import { at, isObject, type JsonObject, objectAt } from "../../core/json";
 import type { Location } from "../../core/location";
 import type { PodName } from "../../core/pod/record";
+
+import { quote } from "../../core/text";
 import type { Result } from "../../core/values";
-import { claimsNothing, getsNone } from "./annotated-ports";
+import { claimsNothing, getsNone, PICKED_ANNOTATION } from "./annotated-ports";
 import {
   claimsOfExisting,
   type ExistingPod,
   existingPodSchema,
   MIRROR_ANNOTATION,
 } from "./existing-pod";
+import { whyUnwritable } from "./named-ports";
 import { PORTS_ANNOTATION } from "./pod-schema";
 
 const envelope = {
@@ -103,14 +106,11 @@ export function subjectOf(
 
 /** For kubectl to show: of a pod, or of a workload's template, whose pods no person creates. */
 export function warningsOn(request: ReviewRequest, picksHere: boolean): string[] {
-  const { operation, resource, subResource, object, oldObject } = request;
+  const { operation, resource, subResource, object } = request;
   if (subResource || !isObject(object) || resource.resource === "bindings") return [];
   const isPod = resource.resource === "pods";
   const written = (of: unknown): unknown => at(of, "metadata", "annotations", PORTS_ANNOTATION);
-  if (isPod && operation === "UPDATE")
-    return written(object) === written(oldObject)
-      ? []
-      : [`editing ${PORTS_ANNOTATION} takes no port; the pod keeps what it was created with`];
+  if (isPod && operation === "UPDATE") return [];
   const template =
     at(object.spec, "jobTemplate", "spec", "template") ?? at(object.spec, "template");
   const { metadata, spec } = objectAt(isPod ? object : template);
@@ -121,18 +121,36 @@ export function warningsOn(request: ReviewRequest, picksHere: boolean): string[]
   if (!pod) return [];
   const { picks, warnings } = claimsOfExisting(pod);
   const misplaced = !isPod && written(object) && !written(pod);
-  const ports = pod.spec?.containers?.flatMap((each) => each.ports ?? []) ?? [];
-  const declared = new Set(ports.map(({ name }) => name));
+  const why = picksHere
+    ? whyUnwritable(picks, pod.spec ?? {})
+    : "only the webhook of kube-sync picks ports";
   return [
     ...(misplaced ? [claimsNothing("it belongs in the pod template")] : []),
     ...warnings,
-    ...picks.flatMap((pick) => {
-      if (!picksHere) return getsNone(pick, "only the webhook of kube-sync picks ports");
-      return declared.has(pick.name)
-        ? `the container port ${pick.name} stays a fixed host port beside the picked one; leave it out`
-        : [];
-    }),
+    ...picks.flatMap((pick) => (why ? getsNone(pick, why) : [])),
   ];
+}
+
+export function decidesPorts(annotation: string): boolean {
+  return annotation === PORTS_ANNOTATION || annotation.startsWith(PICKED_ANNOTATION);
+}
+
+/** Nobody would judge what an edit claims, and a container that restarts would be told another number. */
+export function refusalOfEdit(request: ReviewRequest): Ruling["refusal"] {
+  if (request.operation !== "UPDATE" || request.resource.resource !== "pods") return undefined;
+  const [before = {}, after = {}] = [request.oldObject, request.object].map((each) =>
+    objectAt(each, "metadata", "annotations"),
+  );
+  return refusalOfChange(before, after);
+}
+
+export function refusalOfChange(before: JsonObject, after: JsonObject): Ruling["refusal"] {
+  const edited = Object.keys({ ...before, ...after }).find(
+    (key) => decidesPorts(key) && before[key] !== after[key],
+  );
+  if (!edited) return undefined;
+  const message = `the annotation ${quote(edited)} cannot be changed, since a pod keeps the ports that it was created with; replace the pod instead`;
+  return { code: 422, reason: "Invalid", message };
 }
 
 export interface Ruling {
@@ -147,20 +165,17 @@ export function refusalOf(result: Result | undefined): Ruling["refusal"] {
 
 const MOST_WARNINGS = 10;
 
-/** With `audit`, a refusal is only a warning. */
+export function asAudit({ refusal, warnings = [] }: Ruling): Ruling {
+  const told = refusal ? [`Portledger would have refused this pod: ${refusal.message}`] : [];
+  return { warnings: [...told, ...warnings] };
+}
+
 export function toAnswer(
   { uid }: ReviewRequest,
-  { refusal, warnings = [] }: Ruling,
-  audit = false,
+  { refusal: status, warnings = [] }: Ruling,
 ): ReviewAnswer {
-  const status = audit ? undefined : refusal;
-  const told =
-    refusal && audit
-      ? [`Portledger would have refused this pod: ${refusal.message}`, ...warnings]
-      : warnings;
-
   // The API server drops a warning that has a control character.
-  const lines = told
+  const lines = warnings
     .slice(0, MOST_WARNINGS)
     .map((each) => each.replace(/[^ -~]+/g, " ").slice(0, 1000));
   return {

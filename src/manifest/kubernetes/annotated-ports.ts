@@ -15,12 +15,10 @@ import { fixedClaims, type PortRequest, parseAnnotation, readPortRequests } from
 
 /** Followed by a pick's name, it has the first port that was picked. */
 export const PICKED_ANNOTATION = "portledger/port-";
-/** Names the grant that was made for a pod before it had a uid. */
-export const PLACEHOLDER_ANNOTATION = "portledger/ticket";
+/** Names the pick that was made for a pod before it had a uid. */
+export const TICKET_ANNOTATION = "portledger/ticket";
 
-/** After the slash, an annotation's key has at most 63 characters. */
-const LONGEST_PICK_NAME = 58;
-const LOOKS_LIKE_OURS = /^portledger(?!\/(ports|port-.+|ticket|kind|file|run|checkout)$)/i;
+const LOOKS_LIKE_OURS = /^portledger(?!\/(ports|port-.+|ticket|steered|kind|file|run|checkout)$)/i;
 const NOWHERE = Location.of(null);
 
 export interface Annotated {
@@ -31,7 +29,11 @@ export interface Annotated {
   warnings: string[];
 }
 
-export function annotatedPorts(annotations: JsonObject, hostNetwork: boolean): Annotated {
+/** Anybody may write an annotation, so it claims only the ports that the pod `canBind`. */
+export function annotatedPorts(
+  annotations: JsonObject,
+  canBind: (claim: Claim) => boolean,
+): Annotated {
   const warnings = Object.keys(annotations)
     .filter((key) => LOOKS_LIKE_OURS.test(key))
     .slice(0, 5)
@@ -40,30 +42,31 @@ export function annotatedPorts(annotations: JsonObject, hostNetwork: boolean): A
   for (const request of requestsIn(annotations[PORTS_ANNOTATION], warnings)) {
     const { hostPort, where: _, ...pick } = request;
     const first = Number(annotations[PICKED_ANNOTATION + pick.name]);
-    if (hostPort) claims.push(...fixedClaims(request).map(({ claim }) => claim));
-    else if (!hostNetwork)
+    const picked = fits(pick, first) ? claimsOfPick(pick, first) : [];
+    const own = hostPort ? fixedClaims(request).map(({ claim }) => claim) : picked;
+    if (own.length > 0 && own.every(canBind)) claims.push(...own);
+    else if (!hostPort) picks.push(pick);
+    else
       warnings.push(
-        getsNone(
-          pick,
-          "the pod lacks hostNetwork: true, and its ports cannot change once it exists",
-        ),
+        `${PORTS_ANNOTATION}: ${pick.name} claims no port without hostNetwork: true; declare it as a container's hostPort`,
       );
-    else if (pick.name.length > LONGEST_PICK_NAME)
-      warnings.push(getsNone(pick, `its name has over ${LONGEST_PICK_NAME} characters`));
-    else if (fits(pick, first)) claims.push(...claimsOfPick(pick, first));
-    else picks.push(pick);
   }
   return { claims, picks, warnings };
 }
 
+/** With or without their numbers. */
+export function picksIn(annotations: JsonObject): PortPick[] {
+  return requestsIn(annotations[PORTS_ANNOTATION], []).flatMap(({ hostPort, where: _, ...pick }) =>
+    hostPort ? [] : pick,
+  );
+}
+
 /** The picks of a pod that a ledger has served, by the numbers that `given` finds for their names. */
 export function servedPicks(annotations: JsonObject, given: (name: string) => number): Claim[] {
-  return requestsIn(annotations[PORTS_ANNOTATION], []).flatMap(
-    ({ hostPort, where: _, ...pick }) => {
-      const first = hostPort ? 0 : given(pick.name);
-      return fits(pick, first) ? claimsOfPick(pick, first) : [];
-    },
-  );
+  return picksIn(annotations).flatMap((pick) => {
+    const first = given(pick.name);
+    return fits(pick, first) ? claimsOfPick(pick, first) : [];
+  });
 }
 
 function fits({ count }: PortPick, first: number): boolean {
@@ -98,9 +101,4 @@ export function orNothing<T>(read: () => T, told?: (error: StatusError) => void)
     told?.(error);
     return undefined;
   }
-}
-
-export function placeholderOf(annotations: JsonObject | null | undefined): string | undefined {
-  const placeholder = annotations?.[PLACEHOLDER_ANNOTATION];
-  return typeof placeholder === "string" ? placeholder.slice(0, 400) : undefined;
 }

@@ -2,6 +2,7 @@
 // them there is read, and where a port is unclear it is read as the wider claim.
 
 import * as z from "zod";
+import { spend } from "../../core/budget";
 import { objectsIn } from "../../core/json";
 import { LIMITS } from "../../core/limits";
 import { claimCount, impliedPorts } from "../../core/pod/demand";
@@ -83,13 +84,14 @@ export function controllerOf({ metadata }: ExistingPod): PodTemplate["controller
   return ownersSchema.safeParse(metadata.ownerReferences).data?.find((each) => each.controller);
 }
 
-/** Only the claims of its annotation have names. */
-export function claimsOfExisting({
-  metadata,
-  spec,
-}: Pick<ExistingPod, "spec"> & {
-  metadata: Pick<ExistingPod["metadata"], "annotations">;
-}): Annotated & Pick<Demand, "implied"> {
+/** Only the claims of its annotation have names. A static pod's is on the word of its host. */
+export function claimsOfExisting(
+  {
+    metadata,
+    spec,
+  }: Pick<ExistingPod, "spec"> & { metadata: Pick<ExistingPod["metadata"], "annotations"> },
+  isStatic = false,
+): Annotated & Pick<Demand, "implied"> {
   const sidecars = spec?.initContainers?.filter(({ restartPolicy }) => restartPolicy === "Always");
   const ports = [...(spec?.containers ?? []), ...(sidecars ?? [])].flatMap(
     (each) => each.ports ?? [],
@@ -109,11 +111,20 @@ export function claimsOfExisting({
     .slice(0, LIMITS.claimsPerPod);
   const distinct = new Map(declared.map((claim) => [keyOfClaim(claim), claim]));
   const own = { claims: withinLimit([...distinct.values()]), implied: impliedPorts(implied) };
+  const isDeclared = (claim: Claim): boolean =>
+    claim.count <= distinct.size &&
+    singlesOf(claim).every((each) => distinct.has(keyOfClaim(each)));
   const { claims, picks, warnings } = annotatedPorts(
     metadata.annotations ?? {},
-    spec?.hostNetwork === true,
+    (claim) => isStatic || spec?.hostNetwork === true || isDeclared(claim),
   );
-  const all = [...own.claims, ...claims.filter((claim) => !distinct.has(keyOfClaim(claim)))];
+  // A pick is in the spec too, and keeps its name.
+  const picked = portSet(claims.filter(({ dynamic }) => dynamic));
+  const fixed = own.claims.filter((claim) => claim.count > 1 || !picked.covers(claim, () => true));
+  const all = [
+    ...fixed,
+    ...claims.filter((claim) => claim.dynamic || !distinct.has(keyOfClaim(claim))),
+  ];
   if (claimCount({ claims: all, picks }) <= LIMITS.claimsPerPod)
     return { ...own, claims: all, picks, warnings };
   return {
@@ -141,6 +152,15 @@ export function withServedPicks({ metadata, spec }: ExistingPod, claims: Claim[]
     ...claims.filter((claim) => claim.name || taken.conflicting(claim, 1).length === 0),
     ...picked,
   ];
+}
+
+export function singlesOf(claim: Claim): Claim[] {
+  spend(claim.count);
+  return Array.from({ length: claim.count }, (_, offset) => ({
+    ...claim,
+    hostPort: claim.hostPort + offset,
+    count: 1,
+  }));
 }
 
 function keyOfClaim({ protocol, hostIP, hostPort, count }: Claim): string {

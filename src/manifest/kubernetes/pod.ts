@@ -183,9 +183,11 @@ export function toRequirement({
   return { key, operator, values: values ?? [] };
 }
 
-function schedulingOf(
-  spec: PodSpec,
-): Pick<Demand, "nodeName" | "nodeSelector" | "nodeTerms" | "tolerations"> {
+type SchedulingField = "nodeName" | "nodeSelector" | "tolerations";
+export type WrittenScheduling = Pick<PodSpec, SchedulingField | "affinity">;
+export type Scheduling = Pick<Demand, SchedulingField | "nodeTerms">;
+
+export function schedulingOf(spec: WrittenScheduling): Scheduling {
   const nodeSelector = requirementsOf(spec.nodeSelector ?? {});
   const terms =
     spec.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms;
