@@ -9,6 +9,7 @@ import type {
   Role,
 } from "../core/values";
 import type { Feed, LogQuery, WrittenPod } from "../protocol/agent";
+import type { BesideCluster, TicketAnswer, TicketOffer } from "../protocol/kubernetes";
 import { CONFIG_PATHS, type RouteName } from "../protocol/routes";
 import type {
   FleetPort,
@@ -64,6 +65,7 @@ export interface HostReport {
   ephemeralPorts?: string;
   address?: string;
   feeds?: boolean;
+  cluster?: object;
   warnings?: (string | { reason: string; message: string })[];
 }
 
@@ -415,9 +417,19 @@ export class Client {
   /** For a Kubernetes pod that is about to get the node in its `spec.nodeName`. */
   guard(
     pod: object,
-    options: Options<{ dryRun?: boolean; audit?: boolean; pick?: boolean }> = {},
+    options: Options<{ dryRun?: boolean; audit?: boolean; ifReported?: boolean }> = {},
   ): Promise<Decision> {
     return this.transport.send("POST /v1/kubernetes/grants", {}, options, pod);
+  }
+
+  /** For kube-sync: the nodes that have pools or taken ports which their cluster cannot know of. */
+  besideCluster(options: Options = {}): Promise<{ items: BesideCluster[] }> {
+    return this.transport.send("GET /v1/kubernetes/nodes", {}, options);
+  }
+
+  /** For kube-sync, whose replicas count each other's picks. */
+  offerTickets(offer: TicketOffer, options: Options = {}): Promise<TicketAnswer> {
+    return this.transport.send("POST /v1/kubernetes/tickets", {}, options, offer);
   }
 
   /** For a node that its cluster has deleted. */

@@ -50,6 +50,8 @@ const WRITES = {
   "POST /v1/kubernetes/extender/filter": always,
   "POST /v1/kubernetes/pending": always,
   "POST /v1/kubernetes/grants": always,
+  "GET /v1/kubernetes/nodes": always,
+  "POST /v1/kubernetes/tickets": always,
   "DELETE /v1/kubernetes/nodes/{node}": never,
   "POST /v1/invitations": always,
   "POST /v1/join": never,

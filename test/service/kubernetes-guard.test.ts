@@ -15,10 +15,13 @@ const kubePod = (name, ports, node, annotations) =>
   });
 const ask = async (object, mode = "validate") =>
   (await api("POST", `/v1/kubernetes/${mode}`, review(object))).body.response;
-const guard = async (object, query = "pick=true") =>
-  (await api("POST", `/v1/kubernetes/grants?${query}`, object)).body.results[0];
+const guard = async (object, query = "") =>
+  (await api("POST", `/v1/kubernetes/grants?${query}`, object)).body;
 const tell = async (node, pods, more) => (await node.report({ pods, ...more }, "kubernetes")).body;
-const running = (name, ports, annotations) => seen({ name, uid: name }, ports, {}, annotations);
+function running(name, ports, annotations) {
+  const { spec, ...rest } = seen({ name, uid: name }, ports, {}, annotations);
+  return { ...rest, spec: { ...spec, hostNetwork: Boolean(annotations) } };
+}
 const warnings = async (node) => (await node.events()).filter(({ type }) => type === "Warning");
 const metrics = async (node) =>
   (await api("GET", "/v1/metrics")).text.split("\n").filter((line) => line.includes(node.name));
@@ -72,7 +75,7 @@ describe("a refusal that Kubernetes could lift", () => {
   });
 });
 
-test("audit allows a clash with a warning and an event, and still picks", async () => {
+test("audit allows a clash with a warning and an event", async () => {
   const node = newNode();
   await node.admit(pod("ours", [80]));
   expect(await ask(kubePod("a", [80], node), "audit")).toEqual({
@@ -84,60 +87,110 @@ test("audit allows a clash with a warning and an event, and still picks", async 
     [{ reason: "HostPortConflict", message: expect.stringContaining("audit") }],
     ["80/TCP ours"],
   ]);
-  expect(await guard(kubePod("b", [80], node, PICK), "pick=true&audit=true")).toMatchObject({
-    admitted: false,
-    ports: [{ hostPort: 80 }, { hostPort: 7000 }],
-  });
 });
 
-describe("picks", () => {
-  test("are the same when asked again, all or nothing, and lapse with their lease", async () => {
-    const advance = stopClock();
+describe("a pick", () => {
+  const PICKED = { ...PICK, "portledger/port-http": "7000" };
+
+  test("that was never made keeps its pod from being granted", async () => {
     const node = newNode();
-    await node.admit(pod("ours", [80]));
-    expect((await guard(kubePod("dry", [], node, PICK), "pick=true&dryRun=true")).admitted).toBe(
-      true,
+    expect((await guard(kubePod("a", [80], node, PICK), "pick=true")).message).toMatch(
+      /http gets no picked port/,
     );
-    expect((await guard(kubePod("clash", [80], node, PICK))).reason).toBe("HostPortConflict");
-    for (const name of ["a", "a", "b"]) await guard(kubePod(name, [], node, PICK));
-    expect((await guard(kubePod("c", [], node, PICK))).reason).toBe("PortRangeExhausted");
-    await tell(node, [running("b", [], PICK)]);
-    await tell(node, [running("b", [], { ...PICK, "portledger/port-http": "22" })]);
-    expect(await node.holders()).toEqual(["80/TCP ours", "7000/TCP a", "7001/TCP b"]);
-    advance(41);
-    expect(await node.holders()).toEqual(["80/TCP ours", "7001/TCP b"]);
   });
 
   test.each([
-    ["its validation", (_, real) => ask(real)],
-    ["its first report", (node, real) => tell(node, [real])],
-  ])("pass from a stand-in to its pod at %s", async (_, arrive) => {
+    ["in the spec", false, [7000], [[7000, "http"]]],
+    ["in the spec, under hostNetwork", true, [7000], [[7000, "http"]]],
+    ["of an earlier release, in the annotation alone", true, [], [[7000, "http"]]],
+    ["that a tenant has made up", false, [80], [[80, undefined]]],
+  ])("%s", async (_, hostNetwork, ports, expected) => {
     const node = newNode();
-    await guard(kubePod("ticket", [], node, PICK));
-    await arrive(
-      node,
-      kubePod("real", [], node, {
-        ...PICK,
-        "portledger/ticket": "ticket",
-        "portledger/port-http": "7000",
-      }),
-    );
-    expect([await node.holders(), await warnings(node)]).toEqual([["7000/TCP real"], []]);
+    const listed = running("a", ports, PICKED);
+    await tell(node, [{ ...listed, spec: { ...listed.spec, hostNetwork } }]);
+    const { items } = (await node.call("GET", "/ports")).body;
+    expect(items.map(({ hostPort, name }) => [hostPort, name])).toEqual(expected);
   });
 
-  test("are not taken from a pod by naming it as a ticket", async () => {
+  test("is counted by every replica: an offer is taken only from one that has missed none", async () => {
+    const advance = stopClock();
+    const offer = async (after, id) =>
+      (await api("POST", "/v1/kubernetes/tickets", { after, tickets: [{ id, claims: [] }] })).body;
+    const first = await offer(undefined, "a");
+    const late = await offer(undefined, "b");
+    expect([first.missed, late]).toEqual([[], { ...first, missed: [{ id: "a", claims: [] }] }]);
+    expect((await offer(late.version, "b")).missed).toEqual([]);
+    expect((await offer(first.version, "c")).missed.map(({ id }) => id)).toEqual(["b"]);
+    advance(16);
+    expect((await offer("unknown", "d")).missed).toEqual([]);
+  });
+});
+
+describe("what the cluster says of a node", () => {
+  const cluster = {
+    address: "10.0.0.1",
+    portPools: { games: "7000-7009", own: "1-2" },
+    reservedPorts: [{ name: "ssh", ports: 22 }],
+  };
+
+  test("has to be heard after each start, before anything is granted there", async () => {
     const node = newNode();
-    await tell(node, [running("victim", [7000])]);
-    const thief = kubePod("thief", [], node, {
-      ...PICK,
-      "portledger/ticket": "victim",
-      "portledger/port-http": "7000",
+    const outcome = async (port) => {
+      const answer = await guard(kubePod(`p${port}`, [port], node), "ifReported=true");
+      return answer.details?.causes[0].reason ?? answer.results[0].reason ?? "granted";
+    };
+    expect(await outcome(80)).toBe("NodeUnreported");
+    await tell(node, []);
+    expect(await outcome(80)).toBe("NodeUnreported");
+    await tell(node, [], { cluster });
+    expect([await outcome(80), await outcome(22)]).toEqual(["granted", "HostPortConflict"]);
+    await node.restart();
+    expect(await outcome(81)).toBe("NodeUnreported");
+    await tell(node, [], { cluster: {} });
+    expect(await outcome(22)).toBe("granted");
+  });
+
+  test("stands beside what the Node states, which outlives its time in the cluster", async () => {
+    const node = newNode();
+    await tell(node, [running("a", [80])], { cluster });
+    await node.admit(pod("ours", [81]));
+    await node.call("PATCH", "", {
+      spec: { portPools: { own: "90-99" }, reservedPorts: [{ ports: 25, protocols: ["TCP"] }] },
     });
-    expect((await ask(thief)).allowed).toBe(false);
+    const pools = async () =>
+      (await node.call("GET", "")).body.status.pools.map(({ name, first }) => `${name} ${first}`);
+    expect(await pools()).toEqual(["default 20000", "games 7000", "own 90"]);
+    const { items } = (await api("GET", "/v1/kubernetes/nodes")).body;
+    expect(items.find(({ name }) => name === node.name)).toMatchObject({
+      pools: { own: { first: 90, last: 99 } },
+      reserved: [{ hostPort: 25 }],
+      held: [{ hostPort: 81, count: 1 }],
+    });
+    await node.call("DELETE", "/pods/default/ours");
+    await api("DELETE", `/v1/kubernetes/nodes/${node.name}`);
+    expect([await pools(), await node.holders()]).toEqual([
+      ["default 20000", "own 90"],
+      ["25/TCP 25"],
+    ]);
+    expect((await node.report({ cluster })).status).toBe(422);
   });
 });
 
 describe("annotations", () => {
+  test("claim nothing without hostNetwork, and cannot be edited", async () => {
+    const node = newNode();
+    const tenant = kubePod("tenant", [], node, RANGE);
+    tenant.spec.hostNetwork = false;
+    expect((await ask(tenant)).warnings).toEqual([expect.stringContaining("without hostNetwork")]);
+    await tell(node, [tenant]);
+    expect(await node.holders()).toEqual([]);
+    const edit = review(tenant);
+    Object.assign(edit.request, { operation: "UPDATE", oldObject: kubePod("tenant", [], node) });
+    expect(
+      (await api("POST", "/v1/kubernetes/validate", edit)).body.response.status.message,
+    ).toMatch(/cannot be changed/);
+  });
+
   test.each([
     [{ [PORTS]: "[{name: a, hostport: 80}]" }, "[0].hostport: is not a known key"],
     [{ [PORTS]: "[{name: a\u0007" }, "must be a list of port requests"],

@@ -67,6 +67,8 @@ const MATRIX = {
   "POST /v1/kubernetes/pending": "kubernetes",
   "POST /v1/kubernetes/audit": "kubernetes",
   "POST /v1/kubernetes/grants": "kubernetes",
+  "GET /v1/kubernetes/nodes": "kubernetes",
+  "POST /v1/kubernetes/tickets": "kubernetes",
   "DELETE /v1/kubernetes/nodes/:node": "kubernetes",
   "POST /v1/kubernetes/extender/filter": "extender",
   [`GET ${NODE}`]: READERS,

@@ -8,7 +8,15 @@ import { CLOCK } from "../env";
 import type { LedgerWrites } from "../ledger/writes";
 import { expose } from "../rpc/expose";
 import type { Header } from "../rpc/message";
-import { ALLOCATOR, CONFIGS, DIRECTORY, PENDING_PODS, TOKENS, WORKLOADS } from "../rpc/methods";
+import {
+  ALLOCATOR,
+  CONFIGS,
+  DIRECTORY,
+  PENDING_PODS,
+  TICKETS,
+  TOKENS,
+  WORKLOADS,
+} from "../rpc/methods";
 import { configsOf, fleetOf, workloadsOf, writesOf } from "../rpc/stubs";
 import { Alarm } from "../storage/alarm";
 import { markOfShard } from "../storage/data-folder";
@@ -18,12 +26,14 @@ import { opener, StoredObject, shardNumberOf } from "../stored-object";
 import { ConfigTable } from "./config-table";
 import { recoverShard } from "./recovery";
 import { DIRECTORY_MIGRATIONS, EntryTable, PendingTable } from "./tables";
+import { TicketLog } from "./ticket-log";
 import { TokenTable } from "./token-table";
 import { WorkloadTables } from "./workload-tables";
 
 interface Shard {
   directory: Directory;
   pending: PendingTable;
+  tickets: TicketLog;
   controller: Controller;
   workloads: Workloads;
   allocator: Allocator;
@@ -49,6 +59,7 @@ export class PodDirectory extends StoredObject {
       };
     expose(PodDirectory, DIRECTORY, part("directory"));
     expose(PodDirectory, PENDING_PODS, part("pending"));
+    expose(PodDirectory, TICKETS, part("tickets"));
     expose(PodDirectory, WORKLOADS, part("workloads"));
     expose(PodDirectory, ALLOCATOR, part("allocator"));
     expose(PodDirectory, CONFIGS, part("configs"));
@@ -106,6 +117,7 @@ export class PodDirectory extends StoredObject {
       allocate: (node, order) => ledger(node).allocate(order),
       makeUp: (workload, node) => workloads.replicasChanged(node, [workload]),
     });
-    return { directory, pending, controller, workloads, allocator, configs, nextDue };
+    const tickets = new TicketLog(CLOCK);
+    return { directory, pending, tickets, controller, workloads, allocator, configs, nextDue };
   }
 }

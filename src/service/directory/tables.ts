@@ -2,7 +2,7 @@ import type { DirectoryEntry } from "../../core/fleet/schema";
 import { LIMITS } from "../../core/limits";
 import { type Page, type PageQuery, takePage } from "../../core/page";
 import { keyOf, type PodName } from "../../core/pod/record";
-import type { Demand, PortPick } from "../../core/pod/schema";
+import type { Demand } from "../../core/pod/schema";
 import { TIMINGS } from "../../core/timings";
 import type { EntryStore } from "../../placement/binder";
 import { cursorOfEntry, type EntryCursor } from "../../placement/entry";
@@ -169,8 +169,6 @@ export interface PendingPod extends PodName, Pick<Demand, "claims" | "implied"> 
   uid: string;
   /** Its controller or name: refusals of one owner fold into one event. */
   owner: string;
-  /** Only on its way to a grant that may pick. */
-  picks?: PortPick[];
 }
 
 /** The claims of Kubernetes pods that wait for a node, since a Binding has no spec. */

@@ -7,8 +7,8 @@ import {
 } from "../../manifest/kubernetes/existing-pod";
 import type { PendingPod } from "../directory/tables";
 
-export function toPendingPod(pod: ExistingPod, fallbackUid: string, mayPick = false): PendingPod {
-  const { claims, implied, picks } = claimsOfExisting(pod);
+export function toPendingPod(pod: ExistingPod, fallbackUid: string): PendingPod {
+  const { claims, implied } = claimsOfExisting(pod);
   const { name, namespace, uid, generateName } = pod.metadata;
   const controller = controllerOf(pod);
   return {
@@ -18,14 +18,13 @@ export function toPendingPod(pod: ExistingPod, fallbackUid: string, mayPick = fa
     owner: ownerOf({ controller, kind: "Pod", name }, generateName).slice(0, 600),
     claims,
     implied,
-    picks: mayPick ? picks : undefined,
   };
 }
 
 const MANIFEST = '{"spec":{"containers":[]}}';
 
-export function asSubmission({ claims, implied, picks = [], ...pod }: PendingPod): Submission {
-  const demand = { claims, implied, picks, resources: {} };
+export function asSubmission({ claims, implied, ...pod }: PendingPod): Submission {
+  const demand = { claims, implied, picks: [], resources: {} };
   const content = {
     manifest: MANIFEST,
     bytes: MANIFEST.length,

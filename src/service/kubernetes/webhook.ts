@@ -5,14 +5,16 @@ import type { Location } from "../../core/location";
 import { KUBERNETES } from "../../core/pod/origin";
 import type { Result } from "../../core/values";
 import {
+  asAudit,
   type ReviewAnswer,
   refusalOf,
+  refusalOfEdit,
   reviewSchema,
   subjectOf,
   toAnswer,
   warningsOn,
 } from "../../manifest/kubernetes/admission-review";
-import { placeholderOf } from "../../manifest/kubernetes/annotated-ports";
+
 import { nodeName } from "../../manifest/kubernetes/node";
 import { inGroups, shardOfPod } from "../../placement/shards";
 import type { PendingPod } from "../directory/tables";
@@ -36,12 +38,9 @@ export async function review(
   const dryRun = request.dryRun === true;
   if (!node && !dryRun) await remember(env, created, false);
   const pods = binding ? await pendingOf(env, shardOfPod(binding)).recall(binding) : created;
-  const result = await guardOn(env, node, pods, {
-    dryRun,
-    audit,
-    placeholder: placeholderOf(written?.metadata.annotations),
-  });
-  return toAnswer(request, { refusal: refusalOf(result), warnings }, audit);
+  const result = await guardOn(env, node, pods, { dryRun, audit });
+  const refusal = refusalOfEdit(request) ?? refusalOf(result);
+  return toAnswer(request, audit ? asAudit({ refusal, warnings }) : { refusal, warnings });
 }
 
 /** Undefined if there is nothing to judge. */

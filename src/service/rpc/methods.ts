@@ -6,6 +6,7 @@ import type { Allocator } from "../../workloads/allocator";
 import type { Workloads } from "../../workloads/workloads";
 import type { ConfigCalls } from "../directory/config-table";
 import type { PendingTable } from "../directory/tables";
+import type { TicketLog } from "../directory/ticket-log";
 import type { TokenTable } from "../directory/token-table";
 import type { IndexShard } from "../index/index-shard";
 import type { LedgerReads } from "../ledger/reads";
@@ -95,6 +96,8 @@ export const PENDING_PODS: MethodTable<PendingCalls> = {
   recall: "read",
 };
 
+export const TICKETS: MethodTable<TicketLog> = { offerTickets: "idempotent" };
+
 export const WORKLOADS: MethodTable<Workloads> = {
   getWorkload: "read",
   listWorkloads: "read",
@@ -159,6 +162,7 @@ export interface DirectoryStub
   extends AnyStub,
     Exposed<DirectoryCalls>,
     Exposed<PendingCalls>,
+    Exposed<TicketLog>,
     Exposed<Workloads>,
     Exposed<Allocator>,
     Exposed<ConfigCalls>,

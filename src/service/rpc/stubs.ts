@@ -8,6 +8,7 @@ import { DURABLE_OBJECTS } from "../../protocol/bindings";
 import type { Allocator } from "../../workloads/allocator";
 import type { Workloads } from "../../workloads/workloads";
 import type { ConfigCalls } from "../directory/config-table";
+import type { TicketLog } from "../directory/ticket-log";
 import type { TokenTable } from "../directory/token-table";
 import { CLOCK, type Env, locationOf } from "../env";
 import type { IndexShard } from "../index/index-shard";
@@ -32,6 +33,7 @@ import {
   type LedgerStub,
   PENDING_PODS,
   type PendingCalls,
+  TICKETS,
   TOKENS,
   WORKLOADS,
 } from "./methods";
@@ -116,6 +118,10 @@ export function directoryOf(env: Env, shard: number, patience?: Patience): Remot
 
 export function pendingOf(env: Env, shard: number): Remote<PendingCalls> {
   return remote(PENDING_PODS, directoryShardOf(env, shard), {});
+}
+
+export function ticketsOf(env: Env): Remote<TicketLog> {
+  return remote(TICKETS, directoryShardOf(env, 0), {});
 }
 
 export function workloadsOf(env: Env, shard: number): Remote<Workloads> {

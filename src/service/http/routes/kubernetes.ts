@@ -7,14 +7,25 @@ import { toDecision } from "../../../core/pod/result";
 import { plural } from "../../../core/text";
 import { decisionSchema } from "../../../core/values";
 import { reviewSchema, verdictSchema } from "../../../manifest/kubernetes/admission-review";
-import { placeholderOf } from "../../../manifest/kubernetes/annotated-ports";
-import { type ExistingPod, existingPodSchema } from "../../../manifest/kubernetes/existing-pod";
+import { getsNone } from "../../../manifest/kubernetes/annotated-ports";
+import {
+  claimsOfExisting,
+  type ExistingPod,
+  existingPodSchema,
+} from "../../../manifest/kubernetes/existing-pod";
+import { readFleet } from "../../../placement/survey";
+import {
+  besideClusterListSchema,
+  ticketAnswerSchema,
+  ticketOfferSchema,
+} from "../../../protocol/kubernetes";
 import { success } from "../../../protocol/render";
 import { successSchema } from "../../../protocol/schemas";
 import type { PendingPod } from "../../directory/tables";
 import { filter, filteredSchema, filterSchema } from "../../kubernetes/extender";
 import { toPendingPod } from "../../kubernetes/pending-pod";
 import { guardOn, remember, review } from "../../kubernetes/webhook";
+import { fleetOf, ticketsOf } from "../../rpc/stubs";
 import { oneDocument } from "../body";
 import { ANY_OPTIONS, option } from "../options";
 import { unlistTokens } from "../revocations";
@@ -29,9 +40,9 @@ function asExtenderError({ reason, message }: StatusError, request: Request): Re
   return Response.json({ Error: `${reason}: ${message}` });
 }
 
-function identified(pod: ExistingPod, where: Location, mayPick = false): PendingPod {
+function identified(pod: ExistingPod, where: Location): PendingPod {
   if (!pod.metadata.uid) throw where.missing("metadata", "uid");
-  return toPendingPod(pod, pod.metadata.uid, mayPick);
+  return toPendingPod(pod, pod.metadata.uid);
 }
 
 function webhook(mode: "validate" | "audit", summary: string): Route {
@@ -55,17 +66,52 @@ export const kubernetesRoutes = [
   route("POST /v1/kubernetes/grants", {
     summary: "Lease the ports of a pod that is about to get its node, for the webhook of kube-sync",
     roles: ["kubernetes"],
-    query: z.strictObject({ dryRun: option.flag, audit: option.flag, pick: option.flag }),
+    query: z.looseObject({ dryRun: option.flag, audit: option.flag, ifReported: option.flag }),
     body: oneDocument(existingPodSchema),
     answers: { 200: ["The verdict, either way", decisionSchema] },
-    async handle({ env, query: { pick, ...terms }, body: { value, where } }) {
+    async handle({ env, query: { dryRun, audit, ifReported }, body: { value, where } }) {
       const written = where.parse(existingPodSchema, value);
-      const pod = identified(written, where, pick);
-      const placeholder = placeholderOf(written.metadata.annotations);
-      const pods = pod.claims.length > 0 || pod.picks?.length ? [pod] : [];
-      const result = await guardOn(env, written.spec?.nodeName, pods, { ...terms, placeholder });
+      const [unpicked] = claimsOfExisting(written).picks;
+      if (unpicked)
+        throw where.invalid(getsNone(unpicked, "kube-sync picks it when the pod is created"));
+      const pod = identified(written, where);
+      const pods = pod.claims.length > 0 ? [pod] : [];
+      const result = await guardOn(env, written.spec?.nodeName, pods, {
+        dryRun,
+        audit,
+        ifReported,
+      });
       return [200, toDecision(result ? [result] : [])];
     },
+  }),
+
+  route("GET /v1/kubernetes/nodes", {
+    summary: "List the pools and taken ports that a cluster cannot know of",
+    roles: ["kubernetes"],
+    answers: { 200: ["The nodes that have any", besideClusterListSchema] },
+    async handle({ env }) {
+      const { nodes, failure } = await readFleet(fleetOf(env));
+      if (failure) throw failure;
+      const items = nodes
+        .map(({ name, settings: { pools = {} }, runs, reserved = [], besideCluster }) => ({
+          ...{ name, reserved },
+          ...(besideCluster ?? { pools, held: runs }),
+        }))
+        .filter(({ pools, reserved, held }) => held[0] || reserved[0] || Object.keys(pools)[0]);
+      return [200, { kind: "NodePortsList", items }];
+    },
+  }),
+
+  route("POST /v1/kubernetes/tickets", {
+    summary:
+      "Tell the other replicas of kube-sync of picks, unless the caller has missed some of theirs",
+    roles: ["kubernetes"],
+    body: oneDocument(ticketOfferSchema),
+    answers: { 200: ["Those that it has missed", ticketAnswerSchema] },
+    handle: async ({ env, body: { value, where } }) => [
+      200,
+      await ticketsOf(env).offerTickets(where.parse(ticketOfferSchema, value)),
+    ],
   }),
 
   route("DELETE /v1/kubernetes/nodes/{node}", {
@@ -77,9 +123,7 @@ export const kubernetesRoutes = [
       if (gone) await unlistTokens(env, node);
       return [
         200,
-        success(
-          `node ${node} ${gone ? "is gone" : "stays, for its pods or reporters from elsewhere"}`,
-        ),
+        success(`node ${node} ${gone ? "is gone" : "stays, for what it has from elsewhere"}`),
       ];
     },
   }),
