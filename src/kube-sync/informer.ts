@@ -19,6 +19,7 @@ const FORBIDDEN_RETRY_MS = 60_000;
 export class Informer<Item extends KubeObject> {
   /** How far the subscriber has been told. Empty before the first list. */
   version = "";
+  isForbidden = false;
   private mustList = true;
   private watching = false;
   private lostAt = 0;
@@ -83,7 +84,8 @@ export class Informer<Item extends KubeObject> {
       } catch (error) {
         failed = true;
         if (!stopped.aborted) troubles.set([this.describe(error)]);
-        if (this.mayNotReadNodes(error)) waitMs = FORBIDDEN_RETRY_MS;
+        this.isForbidden = this.mayNotReadNodes(error);
+        if (this.isForbidden) waitMs = FORBIDDEN_RETRY_MS;
       }
       await sleep(waitMs, stopped);
     }
@@ -95,7 +97,7 @@ export class Informer<Item extends KubeObject> {
 
   describe(error: unknown): string {
     const loss = this.mayNotReadNodes(error)
-      ? "; deleted nodes stay until kube-sync may list and watch nodes"
+      ? "; deleted nodes stay, and picks ignore nodes' labels, until kube-sync may list and watch nodes"
       : "";
     return `the cluster, ${this.path}: ${reasonOf(error).slice(0, 300)}${loss}`;
   }

@@ -1,14 +1,16 @@
 // The few calls that kube-sync makes to an API server. The library gives only the credentials,
 // since its own calls can neither time out nor be aborted before their answer begins.
 
+import { readFileSync } from "node:fs";
 import { request as http, type IncomingMessage } from "node:http";
 import { request as https, type RequestOptions } from "node:https";
 import { createInterface } from "node:readline";
 import { json } from "node:stream/consumers";
+// Not the whole package, whose generated API is 50 MB.
 import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
 import { objectAt } from "../core/json";
 import { UsageError } from "../host/errors";
-// Not the whole package, whose generated API is 50 MB.
+import { tokenFileOf } from "./token-file";
 
 export interface KubeObject {
   metadata?: { name?: string; resourceVersion?: string };
@@ -31,19 +33,17 @@ export class KubeError extends Error {
 const ANSWER_MS = 10_000;
 /** Short, since only its end shows that a quiet watch is alive. */
 const WATCH_SECONDS = 30;
-/** Nodes are large, and only their names are wanted. */
-const AS_METADATA = (kind: string): string =>
-  `application/json;as=${kind};g=meta.k8s.io;v=v1, application/json`;
 
 interface Call {
   query?: Record<string, string | undefined>;
+  method?: string;
   body?: object;
-  accept?: string;
   signal?: AbortSignal;
 }
 
 export class KubeApi {
   private readonly config = new KubeConfig();
+  private readonly tokenFile: string | undefined;
 
   constructor(
     kubeconfig: string | undefined,
@@ -54,6 +54,10 @@ export class KubeApi {
     // The library's last resort is a guess at localhost.
     if (this.config.getCurrentContext() === "loaded-context" || !this.config.getCurrentCluster())
       throw new UsageError("no cluster found: pass --kubeconfig, or set KUBECONFIG");
+    this.tokenFile = tokenFileOf(
+      this.config.getContextObject(this.config.currentContext)?.user,
+      kubeconfig,
+    );
   }
 
   async list<Item>(
@@ -61,8 +65,11 @@ export class KubeApi {
     query: Call["query"],
     signal?: AbortSignal,
   ): Promise<KubeList<Item>> {
-    const accept = path === NODES ? AS_METADATA("PartialObjectMetadataList") : undefined;
-    return (await json(await this.send(path, { query, accept, signal }))) as KubeList<Item>;
+    return this.get(path, { query, signal });
+  }
+
+  async get<Item>(path: string, call: Call = {}): Promise<Item> {
+    return (await json(await this.send(path, call))) as Item;
   }
 
   /** As it is now. By a list, which needs no further permission. */
@@ -79,8 +86,21 @@ export class KubeApi {
     return items?.find(({ metadata }) => metadata?.name === name);
   }
 
-  async create(path: string, body: object): Promise<void> {
-    await json(await this.send(path, { body }));
+  async create<Item>(
+    path: string,
+    body: object,
+    query?: Call["query"],
+  ): Promise<{ object: Item; warnings?: string }> {
+    const response = await this.send(path, { method: "POST", body, query });
+    return { object: (await json(response)) as Item, warnings: response.headers.warning };
+  }
+
+  async patch(path: string, body: object): Promise<void> {
+    await json(await this.send(path, { method: "PATCH", body }));
+  }
+
+  async delete(path: string): Promise<void> {
+    await json(await this.send(path, { method: "DELETE", query: { gracePeriodSeconds: "0" } }));
   }
 
   /** Resolves once the server has answered. The events end when it ends the watch. */
@@ -95,8 +115,7 @@ export class KubeApi {
       allowWatchBookmarks: "true",
       timeoutSeconds: `${WATCH_SECONDS}`,
     };
-    const accept = path === NODES ? AS_METADATA("PartialObjectMetadata") : undefined;
-    const input = await this.send(path, { query, accept, signal });
+    const input = await this.send(path, { query, signal });
     input.setTimeout(WATCH_SECONDS * 1000 + ANSWER_MS);
     return (async function* () {
       try {
@@ -109,16 +128,20 @@ export class KubeApi {
 
   private async send(
     path: string,
-    { query = {}, body, accept = "application/json", signal }: Call,
+    { query = {}, method = "GET", body, signal }: Call,
   ): Promise<IncomingMessage> {
     const url = new URL(this.config.getCurrentCluster()?.server + path);
     for (const [key, value] of Object.entries(query)) if (value) url.searchParams.set(key, value);
+    const type = `application/${method === "PATCH" ? "strategic-merge-patch+json" : "json"}`;
     const options: RequestOptions = {
-      method: body ? "POST" : "GET",
-      headers: { Accept: accept, "Content-Type": "application/json" },
+      method,
+      headers: { Accept: "application/json", "Content-Type": type },
       timeout: ANSWER_MS,
     };
     await this.config.applyToHTTPSOptions(options);
+    // Each time, since it is renewed.
+    const token = this.tokenFile && readFileSync(this.tokenFile, "utf8").trim();
+    if (token) options.headers = { ...options.headers, Authorization: `Bearer ${token}` };
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
       let answer: IncomingMessage | undefined;
       const sent = (url.protocol === "http:" ? http : https)(

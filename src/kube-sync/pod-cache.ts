@@ -3,9 +3,10 @@
 import { plural } from "../core/text";
 import { log } from "../host/log";
 import { MIRROR_ANNOTATION } from "../manifest/kubernetes/existing-pod";
-import { PORTS_ANNOTATION } from "../manifest/kubernetes/pod-schema";
+
 import type { Subscriber } from "./informer";
-import { annotated, type KubePod, trim, trimAsCreated, wantsPorts } from "./pods";
+import { isOwnedBy, type KubePod, keyOfPod, numbersOf, ticketOf, trim, wantsPorts } from "./pods";
+import { Recent } from "./recent";
 
 /** Stands for the node of pods that have none yet. */
 export const UNBOUND = "";
@@ -16,7 +17,11 @@ export class PodCache implements Subscriber<KubePod> {
   private readonly byUid = new Map<string, KubePod>();
   private readonly byNode = new Map<string, Set<string>>();
   /** By uid: the nodes on which a pod may have a lease that no report has confirmed. */
-  private readonly leases = new Map<string, Set<string>>();
+  private readonly leases = new Recent<Set<string>>();
+  private readonly deleted = new Recent<true>();
+  private readonly tickets = new Recent<true>();
+  /** By the name of a StatefulSet's pod. */
+  private readonly numbers = new Recent<Map<string, number>>();
   /** By node: pods that will never run there. They are reported as ended, which frees their leases. */
   private readonly stillborn = new Map<string, Set<KubePod>>();
 
@@ -40,9 +45,16 @@ export class PodCache implements Subscriber<KubePod> {
     );
   }
 
+  hasSeenTicket(id: string): boolean {
+    return this.tickets.has(id);
+  }
+
+  formerNumbers(key: string): Map<string, number> | undefined {
+    return this.numbers.get(key);
+  }
+
   keep(listed: KubePod): KubePod | undefined {
-    const before = this.get(listed.metadata?.uid);
-    const pod = before ? asBefore(trim(listed), before) : trimAsCreated(listed);
+    const pod = trim(listed);
     return wantsPorts(pod) || nodeOf(pod) === UNBOUND ? pod : undefined;
   }
 
@@ -55,20 +67,21 @@ export class PodCache implements Subscriber<KubePod> {
 
   onEvent(type: string, written: KubePod): void {
     const before = this.get(written.metadata?.uid);
-    // Had it wanted ports when it was created, it would be known.
-    const pod =
-      before || type === "ADDED"
-        ? this.keep(written)
-        : this.keep(annotated(written, { [PORTS_ANNOTATION]: undefined }));
+    const pod = this.keep(written);
     if (pod) this.put(pod);
     const gone = type === "DELETED" || !pod ? (pod ?? before) : undefined;
     if (gone) this.remove(gone);
   }
 
-  /** The binding may yet fail, and the pod then go elsewhere. */
-  noteLease(uid: string, node: string): void {
-    if (this.byUid.has(uid))
-      this.leases.set(uid, (this.leases.get(uid) ?? new Set<string>()).add(node));
+  /** Its binding may yet fail, and the pod then go elsewhere. It may have gone while it was judged. */
+  noteLease(pod: KubePod): void {
+    if (!wantsPorts(pod)) return;
+    const uid = uidOf(pod);
+    this.leases.set(uid, (this.leases.get(uid) ?? new Set<string>()).add(nodeOf(pod)));
+    const known = this.byUid.get(uid);
+    if (this.deleted.has(uid)) this.endLeases(pod);
+    else if (known && ![UNBOUND, nodeOf(pod)].includes(nodeOf(known)))
+      this.endLeases(pod, nodeOf(known));
   }
 
   /** `send` says whether the service has taken it in. */
@@ -86,17 +99,23 @@ export class PodCache implements Subscriber<KubePod> {
     if (JSON.stringify(before) === JSON.stringify(pod)) return;
     if (before) this.unfile(before);
     this.byUid.set(uid, pod);
+    this.deleted.delete(uid);
     this.byNode.set(node, (this.byNode.get(node) ?? new Set<string>()).add(uid));
+    const { id } = ticketOf(pod);
+    if (id) this.tickets.set(id, true);
+    if (isOwnedBy("StatefulSet", pod) && wantsPorts(pod))
+      this.numbers.set(keyOfPod(pod), numbersOf(pod));
     if (node === UNBOUND) return;
     if (!before || nodeOf(before) === UNBOUND) {
       this.endLeases(pod, node);
       // A static pod runs on without its mirror.
-      if (!pod.metadata?.annotations?.[MIRROR_ANNOTATION]) this.noteLease(uid, node);
+      if (!pod.metadata?.annotations?.[MIRROR_ANNOTATION]) this.noteLease(pod);
     }
     this.onChange(node);
   }
 
   private remove(pod: KubePod): void {
+    if (wantsPorts(pod)) this.deleted.set(uidOf(pod), true);
     this.unfile(pod);
     this.endLeases(pod);
     if (nodeOf(pod) !== UNBOUND) this.onChange(nodeOf(pod));
@@ -123,14 +142,6 @@ export class PodCache implements Subscriber<KubePod> {
     if (uids?.delete(uidOf(pod)) && uids.size === 0) this.byNode.delete(nodeOf(pod));
     this.byUid.delete(uidOf(pod));
   }
-}
-
-/** A pod keeps the annotations that it was created with, and those that its binding brought. */
-function asBefore(pod: KubePod, before: KubePod): KubePod {
-  const earlier = before.metadata?.annotations;
-  if (nodeOf(before) === UNBOUND)
-    return annotated(pod, { [PORTS_ANNOTATION]: earlier?.[PORTS_ANNOTATION] });
-  return { ...pod, metadata: { ...pod.metadata, annotations: earlier } };
 }
 
 function nodeOf({ spec }: KubePod): string {

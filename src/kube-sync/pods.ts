@@ -1,8 +1,17 @@
-// A Kubernetes pod, cut down to what decides its ports.
+// A Kubernetes pod, cut down to what decides its ports and to what discovery needs.
 
-import { type JsonObject, objectAt } from "../core/json";
-import { PICKED_ANNOTATION, PLACEHOLDER_ANNOTATION } from "../manifest/kubernetes/annotated-ports";
-import { MIRROR_ANNOTATION } from "../manifest/kubernetes/existing-pod";
+import { decidesPorts } from "../manifest/kubernetes/admission-review";
+import {
+  type Annotated,
+  PICKED_ANNOTATION,
+  TICKET_ANNOTATION,
+} from "../manifest/kubernetes/annotated-ports";
+import {
+  claimsOfExisting,
+  existingPodSchema,
+  MIRROR_ANNOTATION,
+} from "../manifest/kubernetes/existing-pod";
+import type { WrittenScheduling } from "../manifest/kubernetes/pod";
 import { PORTS_ANNOTATION } from "../manifest/kubernetes/pod-schema";
 
 export interface KubePod {
@@ -13,29 +22,43 @@ export interface KubePod {
     uid?: string;
     resourceVersion?: string;
     creationTimestamp?: string;
+    deletionTimestamp?: string;
+    labels?: Record<string, string>;
     annotations?: Record<string, string>;
     ownerReferences?: { kind: string; name: string; controller?: boolean }[];
-    managedFields?: { time?: string; fieldsV1?: JsonObject }[];
   };
-  spec?: {
-    nodeName?: string;
+  spec?: WrittenScheduling & {
     hostNetwork?: boolean;
+    priority?: number;
     containers?: KubeContainer[];
     initContainers?: KubeContainer[];
   };
-  status?: { phase?: string; reason?: string };
+  status?: {
+    phase?: string;
+    reason?: string;
+    podIP?: string;
+    conditions?: { type: string; status: string }[];
+  };
 }
 
 export interface KubeContainer {
   name?: string;
   restartPolicy?: string;
-  ports?: { hostPort?: number; containerPort?: number }[];
+  ports?: KubePort[];
   env?: { name: string }[];
 }
 
+export interface KubePort {
+  name?: string;
+  protocol?: string;
+  hostIP?: string;
+  hostPort?: number;
+  containerPort?: number;
+}
+
 export function trim({ metadata = {}, spec = {}, status }: KubePod): KubePod {
-  const { name, generateName, namespace, uid } = metadata;
-  const { nodeName, hostNetwork } = spec;
+  const { name, generateName, namespace, uid, creationTimestamp, deletionTimestamp } = metadata;
+  const { nodeName, hostNetwork, priority, nodeSelector, tolerations } = spec;
   const [containers, initContainers] = [spec.containers, spec.initContainers].map((list) =>
     (list ?? [])
       .filter(({ ports }) => ports?.some(({ hostPort }) => hostPort || hostNetwork))
@@ -43,38 +66,31 @@ export function trim({ metadata = {}, spec = {}, status }: KubePod): KubePod {
   );
   const annotations = Object.fromEntries(
     Object.entries(metadata.annotations ?? {}).filter(
-      ([key]) => isOurs(key) || key === MIRROR_ANNOTATION,
+      ([key]) => decidesPorts(key) || key === TICKET_ANNOTATION || key === MIRROR_ANNOTATION,
     ),
   );
   const ownerReferences = metadata.ownerReferences
     ?.filter(({ controller }) => controller)
     .map(({ kind, name }) => ({ kind, name, controller: true }));
+  const ready = deletionTimestamp
+    ? "False"
+    : status?.conditions?.find(({ type }) => type === "Ready")?.status;
+  const affinity = { nodeAffinity: spec.affinity?.nodeAffinity };
   return {
-    metadata: { name, generateName, namespace, uid, annotations, ownerReferences },
-    spec: { nodeName, hostNetwork, containers, initContainers },
-    status: { phase: status?.phase, reason: status?.reason },
+    metadata: {
+      ...{ name, generateName, namespace, uid, creationTimestamp, deletionTimestamp },
+      ...{ labels: metadata.labels, annotations, ownerReferences },
+    },
+    spec: {
+      ...{ nodeName, hostNetwork, priority, containers, initContainers },
+      ...(!nodeName && { nodeSelector, tolerations, affinity }),
+    },
+    status: {
+      phase: status?.phase,
+      reason: status?.reason,
+      conditions: ready ? [{ type: "Ready", status: ready }] : undefined,
+    },
   };
-}
-
-/**
- * For a stored pod whose history was not watched. An annotation that was written after the pod's
- * creation is left blank, going by the API server's record of who wrote what and when.
- */
-export function trimAsCreated(pod: KubePod): KubePod {
-  const { managedFields = [], creationTimestamp = "" } = pod.metadata ?? {};
-  const later = managedFields.filter(
-    ({ time = "", fieldsV1 }) =>
-      !fieldsV1?.["f:spec"] || Date.parse(time) > Date.parse(creationTimestamp) + 1000,
-  );
-  const edited = later.flatMap(({ fieldsV1 }) =>
-    Object.keys(objectAt(fieldsV1, "f:metadata", "f:annotations")),
-  );
-  // A pod that has lost its annotation in this way is still reported, and so keeps what it was granted.
-  const blanks = edited
-    .map((key) => key.slice("f:".length))
-    .filter(isOurs)
-    .map((key) => [key, key === PORTS_ANNOTATION ? "[]" : ""]);
-  return annotated(trim(pod), Object.fromEntries(blanks));
 }
 
 /** Of a trimmed pod. */
@@ -82,8 +98,17 @@ export function wantsPorts({ metadata, spec }: KubePod): boolean {
   return Boolean(
     spec?.containers?.length ||
       spec?.initContainers?.length ||
-      metadata?.annotations?.[PORTS_ANNOTATION],
+      (spec?.hostNetwork && metadata?.annotations?.[PORTS_ANNOTATION]),
   );
+}
+
+const READ = new WeakMap<KubePod, Annotated>();
+
+export function portsOf(pod: KubePod): Annotated {
+  const named = { ...pod, metadata: { ...pod.metadata, name: "pod" } };
+  const ports = READ.get(pod) ?? claimsOfExisting(existingPodSchema.parse(named));
+  READ.set(pod, ports);
+  return ports;
 }
 
 /** Undefined removes one. */
@@ -95,8 +120,25 @@ export function annotated(pod: KubePod, changes: Record<string, string | undefin
   return { ...pod, metadata: { ...pod.metadata, annotations } };
 }
 
-function isOurs(key: string): boolean {
-  return (
-    key === PORTS_ANNOTATION || key === PLACEHOLDER_ANNOTATION || key.startsWith(PICKED_ANNOTATION)
+export function isOwnedBy(kind: string, { metadata }: KubePod): boolean {
+  return metadata?.ownerReferences?.some((each) => each.controller && each.kind === kind) ?? false;
+}
+
+export function keyOfPod({ metadata }: KubePod): string {
+  return `${metadata?.namespace}/${metadata?.name}`;
+}
+
+/** By pick, the first port that its annotations name. */
+export function numbersOf({ metadata }: KubePod): Map<string, number> {
+  return new Map(
+    Object.entries(metadata?.annotations ?? {})
+      .filter(([key]) => key.startsWith(PICKED_ANNOTATION))
+      .map(([key, value]) => [key.slice(PICKED_ANNOTATION.length), Number(value)]),
   );
+}
+
+/** `added` are the names of the container ports that came with it, and not from the pod's author. */
+export function ticketOf({ metadata }: KubePod): { id?: string; added: string[] } {
+  const [id, ...added] = metadata?.annotations?.[TICKET_ANNOTATION]?.split(" ") ?? [];
+  return { id, added };
 }

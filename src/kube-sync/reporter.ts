@@ -2,14 +2,18 @@
 
 import pMap from "p-map";
 import type { Client } from "../client/client";
+import { NoAnswerError } from "../client/errors";
 import { sleep } from "../client/time";
 import { KUBERNETES } from "../core/pod/origin";
 import { EXIT, reasonOf } from "../host/errors";
 import { log } from "../host/log";
+import { ClashEvents } from "./clash-events";
 import { Informer, isAhead } from "./informer";
-import { type KubeApi, type KubeObject, NODES, PODS } from "./kube-api";
+import { type KubeApi, NODES, PODS } from "./kube-api";
+import { type KubeNode, NodeCache } from "./node-cache";
 import { PodCache, UNBOUND } from "./pod-cache";
 import type { KubePod } from "./pods";
+import type { PortRules } from "./port-rules";
 import { isAboutOneNode, WorkQueue } from "./work-queue";
 
 /** A node is told again once it has not been for this long, which also heals lost data. */
@@ -19,14 +23,19 @@ const PENDING_MS = 5 * 60_000;
 const PENDING_PER_CALL = 500;
 /** No node has this name. It stands for a look at what the service has, from which the heartbeats follow. */
 const ROUND = "(all)";
+/** A view that is older may lack a pod, and so lets the service grant nothing. */
+const CURRENT_MS = 2_000;
+/** Longer than a restart of the service or of an API server takes. */
+const BROKEN_MS = 30_000;
 
 export class Reporter {
   readonly cache = new PodCache((node) => this.queue?.add(node));
   readonly pods: Informer<KubePod>;
-  private readonly nodes: Informer<KubeObject>;
+  readonly nodes: NodeCache;
+  readonly events: ClashEvents;
+  private readonly nodeInformer: Informer<KubeNode>;
   private queue: WorkQueue | undefined;
-  /** Undefined until they are listed, which may not be permitted. */
-  private nodeNames: Set<string> | undefined;
+  private readonly reported = new Set<string>();
   /** Their pods linger until Kubernetes collects them, and must not bring the node back. */
   private readonly deleted = new Set<string>();
   /** By node: a later version than ours that the service has heard of. */
@@ -39,6 +48,7 @@ export class Reporter {
   constructor(
     private readonly api: KubeApi,
     private readonly client: Client,
+    rules: PortRules,
     private readonly stopped: AbortSignal,
   ) {
     const { cache } = this;
@@ -50,29 +60,54 @@ export class Reporter {
         this.tellAll();
       },
     });
-    this.nodes = new Informer<KubeObject>(api, NODES, {
-      keep: ({ metadata }) => ({ metadata: { name: metadata?.name } }),
-      onEvent: (type, { metadata }) => this.noteNode(metadata?.name ?? "", type !== "DELETED"),
-      onList: (nodes) => {
-        const [before, now] = [
-          this.nodeNames ?? [],
-          new Set(nodes.map(({ metadata }) => metadata?.name ?? "")),
-        ];
-        this.nodeNames = now;
-        for (const name of before) this.noteNode(name, now.has(name));
-        for (const name of now) this.noteNode(name, true);
-        this.tellAll();
-      },
+    this.nodes = new NodeCache(rules, {
+      onList: () => this.tellAll(),
+      onChange: (name, exists) => this.noteNode(name, exists),
     });
+    this.nodeInformer = new Informer(api, NODES, this.nodes);
+    this.events = new ClashEvents(api);
   }
 
   get serviceAnswers(): boolean {
-    return !this.queue?.failing;
+    return !this.queue?.trouble;
+  }
+
+  /** Why it has no picture of the cluster. */
+  whyBlind(): string | undefined {
+    if (this.pods.currentAt === 0) return "the cluster's pods are not listed yet";
+    const doesWithout = this.nodeInformer.isForbidden && !this.nodes.hasRules;
+    return this.nodes.isListed || doesWithout
+      ? undefined
+      : "the cluster's nodes are not listed yet";
+  }
+
+  /** Why clashes would go unnoticed. */
+  whyBroken(): string | undefined {
+    const { error, since = 0 } = this.queue?.trouble ?? {};
+    if (error && (!(error instanceof NoAnswerError) || Date.now() - since > BROKEN_MS))
+      return `the service: ${reasonOf(error).slice(0, 300)}`;
+    return Date.now() - this.pods.currentAt > BROKEN_MS ? "the cluster is out of sight" : undefined;
+  }
+
+  requireView(): void {
+    const why = this.whyBlind();
+    if (why) throw new Error(why);
+  }
+
+  /** For a grant that waits for it. The scheduler may have heard of the node before this replica has. */
+  async reportNow(node: string, signal: AbortSignal): Promise<void> {
+    this.requireView();
+    if (this.nodes.hasRules && !this.nodes.all.has(node)) {
+      const found = await this.api.find<KubeNode>(NODES, node, signal);
+      if (found && !this.nodes.all.has(node)) this.nodes.onEvent("ADDED", found);
+    }
+    await this.cache.tell(node, (pods) => this.report(node, pods, signal));
   }
 
   async runOnce(): Promise<void> {
     await this.pods.list();
-    await this.nodes.list().catch((error) => log("warning", this.nodes.describe(error)));
+    const { nodeInformer } = this;
+    await nodeInformer.list().catch((error) => log("warning", nodeInformer.describe(error)));
     const tell = (node: string): Promise<void> =>
       this.send(node).catch((error) => {
         if (!isAboutOneNode(error)) throw error;
@@ -97,25 +132,23 @@ export class Reporter {
       for (; !stopped.aborted; await sleep(1_000, stopped))
         if (await this.findLostHistory().catch(() => false)) this.pods.listAgain();
     };
-    await Promise.all([this.pods.run(stopped), this.nodes.run(stopped), catchUp()]);
+    await Promise.all([this.pods.run(stopped), this.nodeInformer.run(stopped), catchUp()]);
     clearInterval(heartbeat);
   }
 
   private tellAll(): void {
     this.pendingAt = 0;
     this.allAreDue = true;
-    this.queue?.add(ROUND);
+    if (this.pods.currentAt > 0) this.queue?.add(ROUND);
     for (const node of this.cache.nodes()) this.queue?.add(node, "routine");
   }
 
   private noteNode(name: string, exists: boolean): void {
-    this.nodeNames?.[exists ? "add" : "delete"](name);
-    if (
-      exists
-        ? this.deleted.delete(name) && this.cache.podsOn(name).length > 0
-        : this.deleted.add(name)
-    )
-      this.queue?.add(name);
+    this.deleted[exists ? "delete" : "add"](name);
+    if (!exists) this.reported.delete(name);
+    const matters =
+      this.reported.has(name) || this.nodes.isRuled(name) || this.cache.podsOn(name)[0];
+    if (!exists || matters) this.queue?.add(name);
   }
 
   private async send(node: string): Promise<void> {
@@ -131,18 +164,22 @@ export class Reporter {
         await this.client.rememberPending(pods.slice(at, at + PENDING_PER_CALL), options);
       this.pendingAt = Date.now();
     } else {
-      await this.cache.tell(node, (pods) => this.report(node, pods));
+      await this.cache.tell(node, (pods) => this.report(node, pods, this.stopped));
+      this.events.raiseFor(node, this.cache.podsOn(node), this.nodes.settingsOf(node));
     }
   }
 
-  private async report(node: string, pods: KubePod[]): Promise<boolean> {
+  private async report(node: string, pods: KubePod[], signal: AbortSignal): Promise<boolean> {
     const { version, currentAt } = this.pods;
     const view = /^\d+$/.test(version)
       ? { resourceVersion: version, supersedes: this.superseded.get(node) }
       : {};
-    const said = { observedAt: new Date(currentAt).toISOString(), ...view, pods };
+    const isCurrent = !this.whyBlind() && (!this.queue || Date.now() - currentAt < CURRENT_MS);
+    const cluster = isCurrent ? this.nodes.settingsOf(node) : undefined;
+    const said = { observedAt: new Date(currentAt).toISOString(), ...view, pods, cluster };
+    this.reported.add(node);
     const { applied, resourceVersion } = await this.client.report(node, KUBERNETES, said, {
-      signal: this.stopped,
+      signal,
     });
     if (applied) this.superseded.delete(node);
     else if (resourceVersion && "resourceVersion" in view && resourceVersion !== view.supersedes)
@@ -154,6 +191,7 @@ export class Reporter {
   private async round(): Promise<string[]> {
     const due = new Set([
       ...this.cache.nodes(),
+      ...[...this.nodes.all.keys()].filter((name) => this.nodes.isRuled(name)),
       ...(Date.now() - this.pendingAt > PENDING_MS ? [UNBOUND] : []),
     ]);
     const { allAreDue } = this;
@@ -169,8 +207,8 @@ export class Reporter {
       const recent = !allAreDue && Date.now() - Date.parse(heard.observedAt) < HEARTBEAT_MS;
       due[recent ? "delete" : "add"](name);
       // It was deleted while nobody was watching. But a pod may name a node that is yet to join.
-      if (!recent && this.nodeNames?.has(name) === false && this.cache.podsOn(name).length === 0)
-        this.deleted.add(name);
+      const isGone = this.nodes.isListed && !this.nodes.all.has(name);
+      if (!recent && isGone && this.cache.podsOn(name).length === 0) this.deleted.add(name);
     }
     return [...due];
   }

@@ -15,7 +15,12 @@ export class WorkQueue {
   private readonly due = { urgent: new Set<string>(), routine: new Set<string>() };
   private readonly underWay = new Map<string, Promise<void>>();
   private readonly troubles = new Troubles("error");
-  failing = false;
+  private failing = false;
+  /** Since the last call that it took. Until the first, there is one. */
+  trouble: { error: unknown; since: number } | undefined = {
+    error: "it has not answered yet",
+    since: 0,
+  };
 
   constructor(
     private readonly send: (node: string) => Promise<void>,
@@ -48,6 +53,7 @@ export class WorkQueue {
   private async attempt(node: string): Promise<void> {
     try {
       await this.send(node);
+      this.trouble = undefined;
       if (!this.failing) return;
       log("info", "the service answers again");
       this.troubles.set([]);
@@ -62,6 +68,7 @@ export class WorkQueue {
       }
       this.troubles.set([`the service: ${reasonOf(error).slice(0, 300)}`]);
       this.failing = true;
+      this.trouble = { error, since: this.trouble?.since ?? Date.now() };
       await sleep(PROBE_MS, this.stopped);
       this.due.urgent.add(node);
     }
