@@ -1,36 +1,34 @@
-// The webhook inside the cluster. It calls the service only for a pod that wants host ports, and
-// only once that pod's node is known.
+// The webhook inside the cluster. It calls the service only for a pod that wants host ports.
 
 import type { Client } from "../client/client";
-import { digest } from "../core/digest";
+import { causeOf } from "../client/errors";
+import { sleep } from "../client/time";
+import { StatusError } from "../core/errors";
 import { objectAt } from "../core/json";
 import { Location } from "../core/location";
-import type { PortPick } from "../core/pod/schema";
-import { timestamp } from "../core/text";
 import type { Result } from "../core/values";
 import { reasonOf } from "../host/errors";
-import { log } from "../host/log";
 import {
+  asAudit,
   type Binding,
   type ReviewRequest,
   type Ruling,
   refusalOf,
+  refusalOfChange,
+  refusalOfEdit,
   reviewSchema,
   subjectOf,
   toAnswer,
   warningsOn,
 } from "../manifest/kubernetes/admission-review";
-import {
-  type Annotated,
-  getsNone,
-  PICKED_ANNOTATION,
-  PLACEHOLDER_ANNOTATION,
-} from "../manifest/kubernetes/annotated-ports";
-import { claimsOfExisting, existingPodSchema } from "../manifest/kubernetes/existing-pod";
+import { getsNone, picksIn } from "../manifest/kubernetes/annotated-ports";
 import { inNamespace, type KubeApi } from "./kube-api";
-import { type Operation, setAnnotations, setVariables } from "./patch";
-import type { PodCache } from "./pod-cache";
-import { annotated, type KubePod, trim, trimAsCreated, wantsPorts } from "./pods";
+import { mutate } from "./picking/mutation";
+import { type Operation, patchBetween, stillSteered } from "./picking/patch";
+import { Picker } from "./picking/picker";
+import { clash } from "./picking/sites";
+import { type KubePod, portsOf, trim } from "./pods";
+import type { Reporter } from "./reporter";
 
 export interface AdmissionFlags {
   audit?: boolean;
@@ -39,209 +37,175 @@ export interface AdmissionFlags {
 
 export type Outcome = "allowed" | "refused" | "unavailable";
 
-interface Mutation extends Ruling {
+interface Verdict extends Ruling {
   patch?: Operation[];
+  /** The refusal is about a pick, and so stands in an audit too. */
+  isFirm?: boolean;
+  isUnavailable?: boolean;
 }
 
 /** Both together stay within the webhook's 10 s, so that the caller is told why it waits. */
 const LOOKUP_MS = 3_000;
 const SERVICE_MS = 4_000;
+const WATCH_MS = 20;
+/** Only `system-cluster-critical` and `system-node-critical` have as much. */
+const CRITICAL_PRIORITY = 2_000_000_000;
 
 export class Admission {
+  private readonly picker: Picker;
+
   constructor(
-    private readonly cache: PodCache,
+    private readonly reporter: Reporter,
     private readonly api: KubeApi,
     private readonly client: Client,
     private readonly flags: AdmissionFlags,
-  ) {}
+  ) {
+    this.picker = new Picker(reporter.nodes, reporter.cache, client);
+  }
 
   async review(mutating: boolean, value: unknown): Promise<{ answer: object; outcome: Outcome }> {
     const where = Location.of(value);
     const { request } = where.parse(reviewSchema, value);
-    const { pod: created, binding } = subjectOf(request, where.at("request", "object"));
-    const warnings = warningsOn(request, true);
-    let ruling: Mutation = {};
-    let outcome: Outcome;
-    try {
-      if (binding) ruling = await this.onBinding(request, binding, mutating);
-      else if (created) ruling = await this.onCreation(request, created as KubePod, mutating);
-      outcome = ruling.refusal ? "refused" : "allowed";
-    } catch (error) {
-      const message = `Portledger cannot judge this pod's host ports now: ${reasonOf(error).slice(0, 300)}`;
-      const waits = {
-        code: 503,
-        reason: "ServiceUnavailable",
-        message: `${message}; pods that want host ports wait until it can`,
-      };
-      ruling = this.flags.failOpen
-        ? { warnings: [`${message}; it goes ahead unguarded, and gets no picked port`] }
-        : { refusal: waits };
-      outcome = "unavailable";
-    }
-    const answer = toAnswer(
-      request,
-      { ...ruling, warnings: [...warnings, ...(ruling.warnings ?? [])] },
-      this.flags.audit,
-    );
-    if (!answer.response.allowed || !ruling.patch?.length) return { answer, outcome };
-    const patch = Buffer.from(JSON.stringify(ruling.patch)).toString("base64");
-    return {
-      answer: { ...answer, response: { ...answer.response, patchType: "JSONPatch", patch } },
-      outcome,
+    const { pod, binding } = subjectOf(request, where.at("request", "object"));
+    let verdict: Verdict;
+    if (mutating) verdict = pod ? await this.onMutation(request) : onUpdate(request);
+    else if (binding) verdict = await this.onBinding(request, binding);
+    else if (pod) verdict = await this.onCreation(request, pod as KubePod);
+    else verdict = { refusal: refusalOfEdit(request), isFirm: true };
+
+    const { refusal, patch = [], isFirm, isUnavailable } = verdict;
+    const outcome = isUnavailable ? "unavailable" : refusal ? "refused" : "allowed";
+    const ruling = {
+      refusal,
+      warnings: [...warningsOn(request, true), ...(verdict.warnings ?? [])],
     };
+    const answer = toAnswer(request, this.flags.audit && !isFirm ? asAudit(ruling) : ruling);
+    if (patch.length === 0) return { answer, outcome };
+    const encoded = Buffer.from(JSON.stringify(patch)).toString("base64");
+    const response = { ...answer.response, patchType: "JSONPatch", patch: encoded };
+    return { answer: { ...answer, response }, outcome };
   }
 
-  private async onCreation(
-    request: ReviewRequest,
-    written: KubePod,
-    mutating: boolean,
-  ): Promise<Mutation> {
-    const pod = trim({
-      ...written,
-      metadata: { ...written.metadata, uid: written.metadata?.uid || request.uid },
+  private onMutation(request: ReviewRequest): Promise<Verdict> {
+    const { picker, reporter, flags } = this;
+    const written: KubePod = objectAt(request.object);
+    return mutate({ picker, reporter, audit: flags.audit }, request, written).catch((error) => {
+      if (!asksForPicks(written)) return {};
+      if (!(error instanceof StatusError)) return this.unavailable(error, written);
+      const { code, reason, message } = error.toStatus();
+      return { refusal: { code, reason, message }, isFirm: true };
     });
-    const node = pod.spec?.nodeName;
-    if (!mutating) return node ? this.validate(request, pod) : {};
-    // A copy of another pod comes with that pod's numbers.
-    const cleared = withoutNumbers(pod);
-    const { picks, claims } = portsOf(annotated(pod, cleared));
-    const object: KubePod = objectAt(request.object);
-    if (picks.length === 0) return {};
-    const variables = setVariables(object, picks, claims);
-    if (!node) return { patch: [...setAnnotations(object, cleared), ...variables] };
-
-    // Its name may be yet to come, and its uid is. The same pod gets the same placeholder again.
-    const { name = "", generateName = "" } = object.metadata ?? {};
-    const stem = (name ? `${name}-` : generateName).slice(0, 200);
-    const placeholder = `${stem}${digest(JSON.stringify([name || request.uid, claims, picks])).slice(0, 12)}`;
-    const standIn = annotated(
-      { ...pod, metadata: { ...pod.metadata, name: placeholder, uid: placeholder } },
-      cleared,
-    );
-    const { numbers, ...ruling } = await this.pick(request, standIn, picks);
-    return {
-      ...ruling,
-      patch: [
-        ...setAnnotations(object, {
-          ...cleared,
-          ...numbers,
-          [PLACEHOLDER_ANNOTATION]: placeholder,
-        }),
-        ...variables,
-      ],
-    };
   }
 
-  private async onBinding(
-    request: ReviewRequest,
-    binding: Binding,
-    mutating: boolean,
-  ): Promise<Mutation> {
-    const known = this.cache.get(binding.uid) ?? (await this.lookUp(binding));
-    // The API server refuses a binding of a pod that is missing, another, or bound already.
-    if (!known || known.spec?.nodeName || !wantsPorts(known)) return {};
-    const pod = { ...known, spec: { ...known.spec, nodeName: binding.node } };
-    const cleared = annotated(pod, withoutNumbers(pod));
-    const { picks } = portsOf(cleared);
-    if (mutating && picks.length === 0) return {};
-    if (!request.dryRun) this.cache.noteLease(pod.metadata?.uid ?? "", binding.node ?? "");
-    if (!mutating) {
-      const brought = Object.entries(binding.annotations ?? {}).filter(([key]) =>
-        key.startsWith(PICKED_ANNOTATION),
-      );
-      return this.validate(request, annotated(pod, Object.fromEntries(brought)));
+  private onCreation(request: ReviewRequest, written: KubePod): Promise<Verdict> {
+    const uid = written.metadata?.uid || request.uid;
+    return this.validate(request, trim({ ...written, metadata: { ...written.metadata, uid } }));
+  }
+
+  private async onBinding(request: ReviewRequest, binding: Binding): Promise<Verdict> {
+    const { cache } = this.reporter;
+    let known: KubePod | undefined;
+    try {
+      known = cache.get(binding.uid) ?? (await this.lookUp(binding));
+    } catch (error) {
+      return this.unavailable(error, {});
     }
-    const { numbers, ...ruling } = await this.pick(request, cleared, picks);
-    return { ...ruling, patch: setAnnotations(objectAt(request.object), numbers) };
+    // The API server refuses a binding of a pod that is missing, another, or bound already.
+    if (!known || known.spec?.nodeName) return {};
+    const { annotations = {} } = known.metadata ?? {};
+    const refusal = refusalOfChange(annotations, { ...annotations, ...binding.annotations });
+    if (refusal) return { refusal, isFirm: true };
+    const pod = trim({ ...known, spec: { ...known.spec, nodeName: binding.node } });
+    const verdict = await this.validate(request, pod);
+    if (!request.dryRun && (verdict.isUnavailable || !verdict.refusal)) cache.noteLease(pod);
+    return verdict;
   }
 
   /** The scheduler may have heard of the pod before this replica has. */
   private async lookUp({ namespace, name, uid }: Binding): Promise<KubePod | undefined> {
+    // Its watch is nearly always quicker than a call.
+    for (let waited = 0; uid && waited < WATCH_MS; waited++) {
+      await sleep(1);
+      const heard = this.reporter.cache.get(uid);
+      if (heard) return heard;
+    }
     const pod = await this.api.find<KubePod>(
       inNamespace(namespace, "pods"),
       name,
       AbortSignal.timeout(LOOKUP_MS),
     );
-    if (!pod || (uid && pod.metadata?.uid !== uid)) return undefined;
-    return this.cache.get(pod.metadata?.uid) ?? trimAsCreated(pod);
+    return pod && (!uid || pod.metadata?.uid === uid) ? trim(pod) : undefined;
   }
 
-  private async validate(request: ReviewRequest, pod: KubePod): Promise<Ruling> {
-    const { claims, picks } = portsOf(pod);
-    const warnings = picks
-      .slice(0, 5)
-      .map((pick) => getsNone(pick, "the mutating webhook has not picked one"));
-    return {
-      warnings,
-      refusal: claims.length > 0 ? refusalOf(await this.guard(request, pod, false)) : undefined,
-    };
-  }
-
-  private async pick(
-    request: ReviewRequest,
-    pod: KubePod,
-    picks: readonly PortPick[],
-  ): Promise<Ruling & { numbers: Record<string, string> }> {
-    const result = await this.guard(request, pod, true);
-    const names = new Set<string | undefined>(picks.map(({ name }) => name));
-    const given =
-      result?.ports.filter(({ name, hostPort }) => names.has(name) && hostPort > 0) ?? [];
-    return {
-      refusal: refusalOf(result),
-      numbers: Object.fromEntries(
-        given.map(({ name, hostPort }) => [PICKED_ANNOTATION + name, `${hostPort}`]),
-      ),
-    };
-  }
-
-  private async guard(
-    { dryRun }: ReviewRequest,
-    pod: KubePod,
-    pick: boolean,
-  ): Promise<Result | undefined> {
-    const { audit } = this.flags;
-    const signal = AbortSignal.timeout(SERVICE_MS);
+  private async validate(request: ReviewRequest, pod: KubePod): Promise<Verdict> {
     const {
-      results: [result],
-    } = await this.client
-      .guard(pod, { dryRun: dryRun || undefined, audit, pick, signal })
+      claims,
+      picks: [unpicked],
+    } = portsOf(pod);
+    if (unpicked) {
+      const message = getsNone(
+        unpicked,
+        "the mutating webhook did not pick one when the pod was created; create it again",
+      );
+      return { refusal: { code: 422, reason: "Invalid", message }, isFirm: true };
+    }
+    const picked = claims.filter(({ dynamic }) => dynamic);
+    const isExempt = (pod.spec?.priority ?? 0) >= CRITICAL_PRIORITY && picked.length === 0;
+    if (!pod.spec?.nodeName || claims.length === 0 || isExempt) return {};
+    let result: Result | undefined;
+    try {
+      result = await this.guard(pod, pod.spec.nodeName, request.dryRun === true);
+    } catch (error) {
+      return this.unavailable(error, pod);
+    }
+    const isFirm = clash(picked, result?.conflicts ?? []);
+    if (this.flags.audit && !isFirm && !request.dryRun && result && !result.admitted)
+      this.reporter.events.raise(
+        pod,
+        `${result.reason}`,
+        `audit: would have refused this pod: ${result.message}`,
+      );
+    return { refusal: refusalOf(result), isFirm };
+  }
+
+  private async guard(pod: KubePod, node: string, dryRun: boolean): Promise<Result | undefined> {
+    const { reporter, client, flags } = this;
+    const signal = AbortSignal.timeout(SERVICE_MS);
+    // A report would be a write, which a dry run causes only where one is due anyway.
+    const ifReported = !dryRun || reporter.nodes.isRuled(node);
+    const ask = async (): Promise<Result | undefined> =>
+      (await client.guard(pod, { dryRun, audit: flags.audit, ifReported, signal })).results[0];
+    return ask()
+      .catch(async (error) => {
+        if (causeOf(error) !== "NodeUnreported") throw error;
+        await reporter.reportNow(node, signal);
+        return ask();
+      })
       .catch((error) => {
         throw signal.aborted ? new Error("the service did not answer in time") : error;
       });
-    if (audit && !dryRun && result && !result.admitted) this.raiseEvent(pod, result);
-    return result;
   }
 
-  /** Nobody sees the warning that a scheduler or a controller gets. The ledger has the event too. */
-  private raiseEvent(
-    { metadata: { name, namespace = "", uid } = {} }: KubePod,
-    { reason, message }: Result,
-  ): void {
-    const now = timestamp(Date.now());
-    const event = {
-      metadata: { generateName: "portledger-" },
-      involvedObject: { apiVersion: "v1", kind: "Pod", namespace, name, uid },
-      source: { component: "portledger" },
-      ...{
-        type: "Warning",
-        reason,
-        message: `audit: would have refused this pod: ${message}`.slice(0, 1000),
-      },
-      ...{ count: 1, firstTimestamp: now, lastTimestamp: now },
+  private unavailable(error: unknown, pod: KubePod): Verdict {
+    const why = `Portledger cannot judge this pod's host ports now: ${reasonOf(error).slice(0, 300)}`;
+    const isFirm = asksForPicks(pod);
+    if (this.flags.failOpen && !isFirm)
+      return { warnings: [`${why}; it goes ahead unguarded`], isUnavailable: true };
+    const message = `${why}; pods that want host ports wait until it can`;
+    return {
+      refusal: { code: 503, reason: "ServiceUnavailable", message },
+      isFirm,
+      isUnavailable: true,
     };
-    this.api
-      .create(inNamespace(namespace, "events"), event)
-      .catch((error) => log("warning", `cannot raise an event: ${reasonOf(error).slice(0, 300)}`));
   }
 }
 
-function portsOf(pod: KubePod): Annotated {
-  return claimsOfExisting(existingPodSchema.parse(pod));
+function onUpdate({ operation, resource, object, oldObject }: ReviewRequest): Verdict {
+  if (operation !== "UPDATE" || resource.resource !== "pods") return {};
+  const after: KubePod = objectAt(object);
+  return { patch: patchBetween(after, stillSteered(objectAt(oldObject), after)) };
 }
 
-function withoutNumbers({ metadata }: KubePod): Record<string, undefined> {
-  const keys = Object.keys(metadata?.annotations ?? {}).filter((key) =>
-    key.startsWith(PICKED_ANNOTATION),
-  );
-  return Object.fromEntries(keys.map((key) => [key, undefined]));
+function asksForPicks({ metadata }: KubePod): boolean {
+  return picksIn(metadata?.annotations ?? {}).length > 0;
 }
