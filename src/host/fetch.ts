@@ -2,6 +2,7 @@
 // command's time to load, takes no authority but from a variable, and ends a log that is quiet.
 
 import type { Agent } from "node:http";
+import type { LookupFunction } from "node:net";
 import { Readable } from "node:stream";
 import { text } from "node:stream/consumers";
 import type { Fetch } from "../client/transport";
@@ -10,11 +11,14 @@ import type { Fetch } from "../client/transport";
 const IDLE_MS = 3_000;
 
 /** For one service. With `ca`, it trusts no other authority. */
-export function fetchTrusting(ca?: string | Buffer | (string | Buffer)[]): Fetch {
+export function fetchTrusting(
+  ca?: string | Buffer | (string | Buffer)[],
+  lookup?: LookupFunction,
+): Fetch {
   let agent: Agent | undefined;
   return async (url, { method, headers, body, signal }) => {
     const http = await (url.startsWith("https:") ? import("node:https") : import("node:http"));
-    agent ??= new http.Agent({ keepAlive: true, timeout: IDLE_MS, ca });
+    agent ??= new http.Agent({ keepAlive: true, timeout: IDLE_MS, ca, lookup });
     const options = {
       method,
       agent,

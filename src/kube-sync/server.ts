@@ -1,4 +1,4 @@
-// The HTTPS server of the webhook. An API server sends it no token, so it asks for none.
+// The HTTPS server of the webhook.
 
 import { once } from "node:events";
 import type { IncomingMessage } from "node:http";
@@ -15,6 +15,7 @@ import { log, Troubles } from "../host/log";
 import { checkTls, readPem, type TlsFiles } from "../host/tls";
 import { gauge, METRICS_TYPE, metricHeader, metricLine } from "../protocol/prometheus";
 import type { Admission } from "./admission";
+import type { Accepts } from "./callers";
 import type { Reporter } from "./reporter";
 
 const CERTIFICATE_POLL_MS = 1_000;
@@ -27,12 +28,17 @@ export class WebhookServer {
   constructor(
     private readonly admission: Admission,
     private readonly reporter: Reporter,
+    private readonly terms: { accepts: Accepts; trouble(): string | undefined },
   ) {}
 
   /** Resolves once it listens, and closes by itself when `stopped`. */
-  async listen({ host, port }: HostPort, tls: TlsFiles, stopped: AbortSignal): Promise<void> {
+  async listen(
+    { host, port }: HostPort,
+    { files, ...pem }: { files?: TlsFiles; cert?: string; key?: string },
+    stopped: AbortSignal,
+  ): Promise<void> {
     const server = createServer(
-      { ...readPem(tls), requestTimeout: TIMINGS.body },
+      { ...(files ? readPem(files) : pem), requestTimeout: TIMINGS.body },
       getRequestListener(this.routes(stopped).fetch, { overrideGlobalObjects: false }),
     );
     // Longer than an API server keeps an idle connection, so that it never reuses one that is closing.
@@ -44,7 +50,7 @@ export class WebhookServer {
     });
     const address = server.address() as AddressInfo;
     log("info", `the webhook listens at https://${authorityOf(address.address, address.port)}`);
-    followCertificate(server, tls);
+    if (files) followCertificate(server, files);
     stopped.addEventListener("abort", () => {
       server.close();
       setTimeout(() => server.closeAllConnections(), DRAIN_MS).unref();
@@ -52,32 +58,31 @@ export class WebhookServer {
   }
 
   private routes(stopped: AbortSignal): Hono<{ Bindings: HttpBindings }> {
-    const webhook = "/:webhook{(?:validate|mutate)}";
-    return (
-      new Hono<{ Bindings: HttpBindings }>()
-        .use(async (c, next) => {
-          await next();
-          if (stopped.aborted) c.header("Connection", "close");
-        })
-        // Ready without the service, since it still answers for the pods that want no host port.
-        .get("/healthz", (c) =>
-          this.reporter.pods.currentAt > 0
-            ? c.text("ok\n")
-            : c.text("the cluster's pods are not listed yet\n", 503),
-        )
-        .get("/metrics", (c) => c.body(this.metrics(), 200, { "Content-Type": METRICS_TYPE }))
-        .post(webhook, async (c) => {
-          const name = c.req.param("webhook");
-          const review = await readJson(c.env.incoming);
-          const { answer, outcome } = await this.admission.review(name === "mutate", review);
-          const labels = JSON.stringify({ webhook: name, outcome });
-          this.reviews.set(labels, (this.reviews.get(labels) ?? 0) + 1);
-          return c.json(answer);
-        })
-        .all(webhook, (c) => c.text(`${c.req.path} takes POST\n`, 405))
-        .notFound((c) => c.text("the paths are /validate, /mutate, /healthz and /metrics\n", 404))
-        .onError(asResponse)
-    );
+    const webhooks = ["", "/:secret"].map((prefix) => `${prefix}/:webhook{(?:validate|mutate)}`);
+    return new Hono<{ Bindings: HttpBindings }>()
+      .use(async (c, next) => {
+        await next();
+        if (stopped.aborted) c.header("Connection", "close");
+      })
+      .get("/healthz", (c) => {
+        const trouble = this.terms.trouble();
+        return trouble ? c.text(`${trouble}\n`, 503) : c.text("ok\n");
+      })
+      .get("/metrics", (c) => c.body(this.metrics(), 200, { "Content-Type": METRICS_TYPE }))
+      .on("POST", webhooks, async (c) => {
+        const bearer = /^Bearer +(.+)$/i.exec(c.req.header("Authorization") ?? "")?.[1];
+        if (!this.terms.accepts(c.req.param("secret") ?? bearer ?? ""))
+          throw new StatusError("Unauthorized", "this webhook answers the API server alone");
+        const name = c.req.param("webhook");
+        const review = await readJson(c.env.incoming);
+        const { answer, outcome } = await this.admission.review(name === "mutate", review);
+        const labels = JSON.stringify({ webhook: name, outcome });
+        this.reviews.set(labels, (this.reviews.get(labels) ?? 0) + 1);
+        return c.json(answer);
+      })
+      .on("ALL", webhooks, (c) => c.text("a webhook takes POST\n", 405))
+      .notFound((c) => c.text("the paths are /validate, /mutate, /healthz and /metrics\n", 404))
+      .onError(asResponse);
   }
 
   private metrics(): string {

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { setTimeout as pause } from "node:timers/promises";
 import { connect as connectTls } from "node:tls";
 import { afterEach, beforeAll, expect, onTestFinished, test } from "vitest";
-import { pod, review } from "../support/pods";
+import { pod, review, times } from "../support/pods";
 import { all, certificate, cli, eventually, folder, serve, startCli } from "../support/processes";
 import {
   addNodes,
@@ -56,6 +56,7 @@ async function replica({
   server,
   tls = [cert, key],
   args = [],
+  as = token,
   config = kubeconfig(`sync-${crypto.randomUUID()}`, account, server),
 } = {}) {
   const flags = [
@@ -70,11 +71,15 @@ async function replica({
     ...args,
   ];
   const running = startCli(["kube-sync", ...flags], {
-    env: { ...service.env, PORTLEDGER_TOKEN: token },
+    env: { ...service.env, PORTLEDGER_TOKEN: as },
   });
   onTestFinished(() => void running.child.kill("SIGKILL"));
   await eventually(() => expect(running.stderr).toContain("listed"));
   const [url] = /https:\S+/.exec(running.stderr);
+  if (as === token)
+    await eventually(async () =>
+      expect((await https(`${url}/healthz`, "", "GET")).status).toBe(200),
+    );
   const ask = async (path, asked) => (await https(url + path, "", "POST", asked)).body.response;
   return Object.assign(running, { url, ask });
 }
@@ -148,71 +153,132 @@ test("a replica that lags overrules nothing, and looks up a pod that it has yet 
   ]);
 });
 
-test("a repeated binding gets the same port, and one that fails gives it back", async () => {
+const numberIn = (answer) =>
+  patchOf(answer).find(({ path }) => path === "/metadata/annotations").value[
+    "portledger/port-http"
+  ];
+const picking = (name, spec) => review(pod(name, [], { metadata: { annotations: PICK }, spec }));
+
+test("a binding that fails gives its port back, and so does a pod that is deleted while it is judged", async () => {
   await addNodes(["first", "second"]);
   const { ask } = await replica();
-  const worker = await create("worker", [], undefined, { ...PICK, "portledger/port-http": "22" });
-  const picked = [
-    { op: "add", path: "/metadata/annotations", value: { "portledger/port-http": "7000" } },
-  ];
+  const worker = await create("worker", [80]);
   for (const node of ["first", "first", "second"])
-    expect(patchOf(await ask("/mutate", binding(worker, node)))).toEqual(picked);
+    expect((await ask("/validate", binding(worker, node))).allowed).toBe(true);
   await kube("POST", `${PODS}/worker/binding`, {
-    metadata: { name: "worker", annotations: picked[0].value },
+    metadata: { name: "worker" },
     target: { name: "second" },
   });
   await holds("first", []);
-  expect([
-    (await ask("/mutate", binding(worker, "first"))).patch,
-    await holders("first"),
-    await holders("second"),
-  ]).toEqual([undefined, [], ["7000 worker"]]);
-  await service.client.deleteNode("second", { force: true });
-  await replica();
-  await holds("second", ["7000 worker"]);
+  await holds("second", ["80 worker"]);
+  const next = await create("next", [80]);
+  // It waits for the holder's end, by when it is gone itself.
+  const judged = ask("/validate", binding(next, "second"));
+  await pause(200);
+  await remove("next");
+  await pause(100);
+  await remove("worker");
+  expect((await judged).allowed).toBe(true);
+  await holds("second", [], 5_000);
 });
 
-test("a pod that names its node gets the same port when it is mutated twice, and the variable once", async () => {
+test("two replicas count each other's picks, and a second call for one pod changes nothing", async () => {
+  await addNodes(["twice"]);
+  const replicas = [await replica(), await replica()];
+  const on = { nodeSelector: { name: "twice" } };
+  const asked = times(10, (i) => picking(`p${i}`, on));
+  const answers = await Promise.all(asked.map((each, i) => replicas[i % 2].ask("/mutate", each)));
+  expect(answers.map(numberIn).sort()).toEqual(times(10, (i) => `${7000 + i}`));
+  const { metadata, spec } = asked[0].request.object;
+  [metadata.annotations, spec.containers[0].ports, spec.containers[0].env] = patchOf(
+    answers[0],
+  ).map(({ value }) => value);
+  expect(await replicas[1].ask("/mutate", asked[0])).toEqual({
+    uid: expect.any(String),
+    allowed: true,
+  });
+});
+
+test("a pod is steered past what the service alone knows of", async () => {
+  await addNodes(["kept", "open"], { pair: "yes" });
   const { ask } = await replica();
-  const written = pod("pinned", [], {
-    metadata: { annotations: PICK },
-    spec: { nodeName: "twice", hostNetwork: true },
-    container: { env: [{ name: "A", value: "1" }] },
-  });
-  const first = patchOf(await ask("/mutate", review(written)));
-  [written.metadata.annotations, written.spec.containers[0].env] = first.map(({ value }) => value);
-  expect(patchOf(await ask("/mutate", review(written)))).toEqual([first[1]]);
-  expect([first[1].value.map(({ name }) => name), (await holders("twice")).length]).toEqual([
-    ["PORTLEDGER_PORT_HTTP", "A"],
-    1,
-  ]);
+  await service.client.putNode("kept", { spec: { reservedPorts: [{ ports: "8000" }] } });
+  const answer = await ask(
+    "/mutate",
+    review(pod("a", [8000], { spec: { nodeSelector: { pair: "yes" } } })),
+  );
+  expect(JSON.stringify(patchOf(answer))).toContain('"operator":"NotIn","values":["kept"]');
 });
 
-test("an edited annotation takes no port, whether or not kube-sync saw the edit", async () => {
-  await addNodes(["edit"]);
-  const range = (first, count) => ({
-    "portledger/ports": `[{name: a, hostPort: ${first}, count: ${count}}]`,
+test("a service that starts on an empty folder grants nothing that the cluster holds, and says whom it refused", async () => {
+  await addNodes(["amnesia"]);
+  const { ask } = await replica();
+  await create("a", [], "amnesia", { ...PICK, "portledger/port-http": "7000" });
+  await holds("amnesia", ["7000 a"]);
+  service.child.kill();
+  await service.exited;
+  service = await serve({ port: new URL(service.url).port });
+  const on = { nodeName: "amnesia" };
+  expect((await ask("/validate", review(pod("b", [7000], { spec: on })))).status.message).toContain(
+    "default/a",
+  );
+  expect(numberIn(await ask("/mutate", picking("c", on)))).not.toBe("7000");
+  await eventually(async () =>
+    expect((await cli(["describe", "pod", "b"], { env: service.env })).stdout).toMatch(
+      /Refused.*HostPortConflict.*default\/a/s,
+    ),
+  );
+});
+
+test("a pending pod that is applied again has its ports, and one without its pick is not bound", async () => {
+  const range = { "portledger/ports": "[{name: a, hostPort: 9000, count: 10}]" };
+  const [ranged, unpicked] = [
+    await create("ranged", [], undefined, range),
+    await create("unpicked", [], undefined, PICK),
+  ];
+  await kube("PATCH", `${PODS}/ranged`, { metadata: { labels: { again: "yes" } } });
+  const { ask } = await replica({ args: ["--audit"] });
+  await ask("/validate", binding(ranged, "again-applied"));
+  expect(await holders("again-applied")).toEqual(["9000 ranged"]);
+  expect((await ask("/validate", binding(unpicked, "again-applied"))).status.message).toContain(
+    "gets no picked port",
+  );
+});
+
+test("an audit whose token is refused is not healthy, and the clashes raise events once it is mended", async () => {
+  await addNodes(["clash"]);
+  for (const name of ["one", "two", "three"]) await create(name, [80], "clash");
+  const broken = await replica({ args: ["--audit"], as: "expired" });
+  await eventually(async () =>
+    expect(await https(`${broken.url}/healthz`, "", "GET")).toMatchObject({
+      status: 503,
+      body: expect.stringContaining("token"),
+    }),
+  );
+  await Promise.all([replica({ args: ["--audit"] }), replica({ args: ["--audit"] })]);
+  const events = "/api/v1/events?fieldSelector=source=portledger";
+  await eventually(async () => expect((await kube("GET", events)).body.items).toHaveLength(2));
+});
+
+test("with a secret it answers nobody else, and a kubeconfig's tokenFile is read", async () => {
+  const secret = "0123456789abcdef".repeat(2);
+  const written = JSON.parse(readFileSync(kubeconfig("by-file", "none"), "utf8"));
+  written.users[0].user = { tokenFile: "token" };
+  const files = folder({ secret: `${secret}\r\n`, token: `${account}\n`, config: written });
+  const { url } = await replica({
+    config: join(files, "config"),
+    args: ["--webhook-secret-file", join(files, "secret")],
   });
-  const annotate = (name) =>
-    kubectl(
-      "annotate",
-      "--overwrite",
-      "pod",
-      name,
-      `portledger/ports=${range(1, 50000)["portledger/ports"]}`,
-    );
-  for (const name of ["seen", "unseen"]) await create(name, [], "edit");
-  await create("adopted", [], "edit", range(9000, 10));
-  annotate("unseen");
-  const first = await replica();
-  annotate("seen");
-  annotate("adopted");
-  await create("marker", [80], "edit");
-  await holds("edit", ["80 marker", "9000 adopted"]);
-  first.child.kill("SIGKILL");
-  await remove("marker");
-  await replica();
-  await holds("edit", ["9000 adopted"]);
+  const status = async ([path, bearer = ""]) =>
+    (await https(url + path, bearer, "POST", review(pod("a")))).status;
+  const calls = [
+    ["/validate"],
+    ["/x/mutate"],
+    ["/validate", "x"],
+    [`/${secret}/mutate`],
+    ["/validate", secret],
+  ];
+  expect(await Promise.all(calls.map(status))).toEqual([401, 401, 401, 200, 200]);
 });
 
 test("a deleted Node goes, unless it has more, also if nobody was watching", async () => {
@@ -279,10 +345,15 @@ test("while the service hangs, each mode answers as it should, and is counted", 
     { allowed: true, warnings: [why] },
     { allowed: true, warnings: [why] },
   ]);
+  const picked = await create("picked", [7000], undefined, {
+    ...PICK,
+    "portledger/port-http": "7000",
+  });
+  expect((await verdicts(picked)).map(({ allowed }) => allowed)).toEqual([false, false, false]);
   const get = (path) => https(replicas[0].url + path, "", "GET");
   expect([(await get("/healthz")).status, (await get("/metrics")).body]).toEqual([
     200,
-    expect.stringContaining('{webhook="validate",outcome="unavailable"} 1'),
+    expect.stringContaining('{webhook="validate",outcome="unavailable"} 2'),
   ]);
   expect((await https(`${replicas[0].url}/validate`, "", "POST", { kind: "Pod" })).status).toBe(
     422,

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { createServer } from "node:net";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { all, cli, eventually, folder, serve, startCli } from "../support/processes";
+import { all, certificate, cli, eventually, folder, serve, startCli } from "../support/processes";
 
 test.each([
   ["--webhook :8443", "needs --tls-cert"],
@@ -11,6 +11,24 @@ test.each([
   ["--audit", "need --webhook"],
 ])("kube-sync %s is refused", async (args, why) => {
   expect(await cli(["kube-sync", ...args.split(" ")])).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining(why),
+  });
+});
+
+test.each([
+  [":8443", {}, [], "beyond loopback needs --webhook-secret-file"],
+  ["0.0.0.0:8443", {}, [], "beyond loopback"],
+  [":8443", { secret: "short\n" }, ["--webhook-secret-file", "secret"], "32 to 253"],
+  [
+    "127.0.0.1:0",
+    { ports: "pools:\r\n  - {name: a, ports: 9-1}\r\n" },
+    ["--ports", "ports"],
+    "ports:2: pools[0].ports",
+  ],
+])("a webhook at %s with %j does not start", async (at, files, args, why) => {
+  const line = ["kube-sync", "--webhook", at, ...certificate().flags, ...args];
+  expect(await cli(line, { cwd: folder(files) })).toMatchObject({
     code: 2,
     stderr: expect.stringContaining(why),
   });

@@ -102,20 +102,37 @@ export function addServiceCommands(program: Subcommand): void {
       "by default KUBECONFIG, ~/.kube/config or the pod's service account",
     )
     .option("--once", "list and report once, and exit")
+    .option("--ports <file>", "pools and reservations, each with a node selector")
     .option(
       "--webhook <host:port>",
       "serve /validate, /mutate, /healthz and /metrics here",
       hostPort,
     )
+    .option(
+      "--webhook-secret-file <file>",
+      "a secret that callers put before those paths; needed beyond loopback",
+    )
+    .addOption(new Option("--chart <namespace/name>").hideHelp())
     .option("--tls-cert <file>", "the webhook's PEM certificate chain; a renewed one is picked up")
     .option("--tls-key <file>", "and its key")
-    .option("--audit", "allow every pod, and only tell what would have been refused")
-    .option("--fail-open", "while the service is away, allow pods that want host ports")
+    .option("--audit", "allow clashes of fixed ports, and only tell of them")
+    .option("--fail-open", "while the service is away, allow pods that want fixed host ports")
     .examples(
       "portledger kube-sync",
-      "portledger kube-sync --webhook 0.0.0.0:8443 --tls-cert tls.crt --tls-key tls.key --audit",
+      "portledger kube-sync --webhook 0.0.0.0:8443 --webhook-secret-file secret --tls-cert tls.crt --tls-key tls.key",
     )
     .loads(async () => (await import("../../kube-sync/kube-sync")).kubeSync);
+
+  program
+    .command("kube-test")
+    .description("prove that a Kubernetes cluster picks host ports and guards them")
+    .option(
+      "--kubeconfig <file>",
+      "by default KUBECONFIG, ~/.kube/config or the pod's service account",
+    )
+    .option("-n, --namespace <name>", "a guarded namespace that allows host ports", "default")
+    .examples("portledger kube-test -n games")
+    .loads(async () => (await import("../../kube-sync/kube-test")).kubeTest);
 
   const token = program.command("token").description("make, list and revoke role tokens");
 
