@@ -19,64 +19,78 @@ namespace: {{ .Release.Namespace | quote }}
 labels: {{- include "portledger.labels" . | nindent 2 }}
 {{- end -}}
 
-{{/* Leaves it in .Values, so that every template of one rendering has the same one. */}}
-{{- define "portledger.makeCertificate" -}}
-{{- if not (or .Values.certificate.existingSecret .Values.certificate.made) -}}
-{{- $name := include "portledger.name" . -}}
-{{- $data := (lookup "v1" "Secret" .Release.Namespace (printf "%s-tls" $name)).data -}}
-{{- if not $data -}}
-{{- $host := printf "%s.%s.svc" $name .Release.Namespace -}}
-{{- $ca := genCA $name 3650 -}}
-{{- $cert := genSignedCert $name nil (list $host) 3650 $ca -}}
-{{- $data = dict "ca.crt" (b64enc $ca.Cert) "tls.crt" (b64enc $cert.Cert) "tls.key" (b64enc $cert.Key) -}}
+{{- define "portledger.ports" -}}
+{{- range concat (.Values.pools | default list) (.Values.reservations | default list) -}}
+{{- $ends := splitList "-" (toString .ports) -}}
+{{- if or (lt (int (first $ends)) 1) (gt (int (first $ends)) (int (last $ends))) (gt (int (last $ends)) 65535) -}}
+{{- fail (printf "ports: %v must run upwards, within 1 to 65535" .ports) -}}
 {{- end -}}
-{{- $_ := set .Values.certificate "made" $data -}}
 {{- end -}}
+{{ dict "pools" (.Values.pools | default list) "reservations" (.Values.reservations | default list) | toJson }}
 {{- end -}}
 
-{{/* What all webhooks share. Takes the root context and a path. */}}
+{{/* What all containers share. */}}
+{{- define "portledger.container" -}}
+image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: { drop: [ALL] }
+{{- end -}}
+
+{{- define "portledger.configuration" -}}
+name: {{ include "portledger.name" . }}
+labels: {{- include "portledger.labels" . | nindent 2 }}
+# Or AKS writes to the namespaceSelector, which the next upgrade then conflicts with.
+annotations: {{ merge (dict "admissions.enforcer/disabled" "true") (.Values.certificate.annotations | default dict) | toJson }}
+{{- end -}}
+
+{{/* What all webhooks share. kube-sync adds the secret path, and its own authority. */}}
 {{- define "portledger.webhook" -}}
-{{- $root := index . 0 -}}
-{{- $values := $root.Values -}}
+{{- $values := .Values -}}
 clientConfig:
   service:
-    name: {{ include "portledger.name" $root }}
-    namespace: {{ $root.Release.Namespace | quote }}
-    path: {{ index . 1 }}
-  {{- with ternary (b64enc $values.certificate.ca) (get ($values.certificate.made | default dict) "ca.crt") (not $values.certificate.made) }}
-  caBundle: {{ . }}
+    name: {{ include "portledger.name" . }}
+    namespace: {{ .Release.Namespace | quote }}
+  {{- if and $values.certificate.existingSecret $values.certificate.ca }}
+  caBundle: {{ b64enc $values.certificate.ca }}
   {{- end }}
 admissionReviewVersions: [v1]
 sideEffects: NoneOnDryRun
 namespaceSelector:
   matchExpressions:
     {{- /* In `default`, where users have pods too, the webhook's own are told by their name. */}}
-    {{- $exempt := without (list "kube-system" $root.Release.Namespace) "default" }}
+    {{- $exempt := without (list "kube-system" .Release.Namespace) "default" }}
+    {{- /* The webhook's pods need their network, and a binding shows no priority class. */}}
+    {{- $network := "calico-apiserver calico-system tigera-operator cilium kube-flannel kube-ovn kube-router antrea-system weave ovn-kubernetes openshift-multus openshift-network-operator openshift-ovn-kubernetes openshift-sdn openshift-dns" }}
     - key: kubernetes.io/metadata.name
       operator: NotIn
-      values: {{ concat $exempt $values.namespaces.exclude | uniq | toJson }}
+      values: {{ concat $exempt (splitList " " $network) (toStrings $values.namespaces.exclude) | uniq | toJson }}
     {{- with $values.namespaces.include }}
     - key: kubernetes.io/metadata.name
       operator: In
-      values: {{ toJson . }}
+      values: {{ toStrings . | toJson }}
     {{- end }}
     {{- with $values.namespaces.matchExpressions }}
     {{- toYaml . | nindent 4 }}
     {{- end }}
 {{- end -}}
 
-{{/* What the two webhooks that decide share. Takes the root context. */}}
-{{- define "portledger.guard" -}}
-failurePolicy: {{ ternary "Ignore" .Values.failurePolicy .Values.audit }}
-timeoutSeconds: 10
-rules:
-  - apiGroups: [""]
-    apiVersions: [v1]
-    operations: [CREATE]
-    resources: [pods, pods/binding, bindings]
-matchConditions:
-  - name: not-its-own-pod
-    expression: >-
-      request.namespace != '{{ .Release.Namespace }}' ||
-      !(has(object.metadata.name) ? object.metadata.name : object.metadata.generateName).startsWith('{{ include "portledger.name" . }}-')
+{{/* The conditions of the webhooks that judge ports. A binding has no spec to go by. */}}
+{{- define "portledger.mayClaimPorts" -}}
+- name: may-claim-ports
+  expression: >-
+    request.kind.kind != 'Pod' ||
+    object.metadata.?annotations['portledger/ports'].hasValue() ||
+    (object.spec.containers + (has(object.spec.initContainers) ? object.spec.initContainers : []))
+    .exists(c, has(c.ports) && c.ports.exists(p, has(p.hostPort)))
+- name: not-critical
+  expression: >-
+    !(object.?spec.priorityClassName.orValue('') in ['system-cluster-critical', 'system-node-critical'])
+- name: not-its-own-pod
+  expression: >-
+    request.namespace != '{{ .Release.Namespace }}' ||
+    !(has(object.metadata.name) ? object.metadata.name : object.metadata.generateName)
+    .matches('^{{ include "portledger.name" . }}-(test$|service-|[bcdfghjklmnpqrstvwxz2-9]{4,10}-)')
 {{- end -}}

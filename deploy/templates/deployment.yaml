@@ -1,7 +1,6 @@
-{{- include "portledger.makeCertificate" . -}}
 {{- $name := include "portledger.name" . -}}
-{{- if and (not .Values.audit) (not (and .Values.url (or .Values.token .Values.existingSecret))) (lookup "v1" "Namespace" "" "kube-system") }}
-{{- fail "set url, and token or existingSecret: without them the webhook cannot start, and no pod would be bound" }}
+{{- if and .Values.url (not (or .Values.token .Values.existingSecret)) (lookup "v1" "Namespace" "" "kube-system") }}
+{{- fail "url needs existingSecret, the name of a Secret that has a token of the role kubernetes under the key token" }}
 {{- end -}}
 apiVersion: apps/v1
 kind: Deployment
@@ -17,7 +16,7 @@ spec:
     metadata:
       labels: {{- include "portledger.labels" . | nindent 8 }}
       annotations:
-        checksum/secrets: {{ list .Values.token .Values.ca .Values.certificate.made | toJson | sha256sum }}
+        checksum/settings: {{ list .Values.token .Values.ca (include "portledger.ports" .) | toJson | sha256sum }}
         {{- with .Values.podAnnotations }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
@@ -46,18 +45,22 @@ spec:
         seccompProfile: { type: RuntimeDefault }
       containers:
         - name: kube-sync
-          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          {{- include "portledger.container" . | nindent 10 }}
           args:
             - kube-sync
             - --webhook=:{{ .Values.port }}
+            - --chart={{ .Release.Namespace }}/{{ $name }}
+            - --ports=/ports/ports.json
+            {{- if .Values.certificate.existingSecret }}
             - --tls-cert=/tls/tls.crt
             - --tls-key=/tls/tls.key
+            {{- end }}
             {{- if .Values.audit }}
             - --audit
             {{- else if eq .Values.failurePolicy "Ignore" }}
             - --fail-open
             {{- end }}
+          {{- if .Values.url }}
           env:
             - { name: PORTLEDGER_URL, value: {{ quote .Values.url }} }
             - name: PORTLEDGER_TOKEN
@@ -66,6 +69,7 @@ spec:
             {{- if .Values.ca }}
             - { name: NODE_EXTRA_CA_CERTS, value: /service/ca.crt }
             {{- end }}
+          {{- end }}
           ports:
             - { name: https, containerPort: {{ .Values.port }} }
           readinessProbe:
@@ -80,17 +84,28 @@ spec:
             preStop:
               sleep: { seconds: 5 }
           resources: {{ toJson .Values.resources }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: { drop: [ALL] }
           volumeMounts:
+            - { name: ports, mountPath: /ports, readOnly: true }
+            {{- if .Values.certificate.existingSecret }}
             - { name: tls, mountPath: /tls, readOnly: true }
+            {{- end }}
+            {{- if and .Values.url .Values.ca }}
             - { name: service, mountPath: /service, readOnly: true }
+            {{- end }}
       volumes:
-        - name: tls
-          secret: { secretName: {{ .Values.certificate.existingSecret | default (printf "%s-tls" $name) | quote }} }
+        - { name: ports, configMap: { name: {{ $name }} } }
+        {{- with .Values.certificate.existingSecret }}
+        - { name: tls, secret: { secretName: {{ quote . }} } }
+        {{- end }}
+        {{- if and .Values.url .Values.ca }}
         - name: service
           secret:
             secretName: {{ $name }}
             items: [{ key: ca.crt, path: ca.crt }]
+        {{- end }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {{- include "portledger.metadata" . | nindent 2 }}
+data:
+  ports.json: {{ include "portledger.ports" . | quote }}

@@ -9,9 +9,11 @@ metadata:
   labels: {{- include "portledger.labels" . | nindent 4 }}
 rules:
   - { apiGroups: [""], resources: [pods, nodes], verbs: [list, watch] }
-  {{- if .Values.audit }}
   - { apiGroups: [""], resources: [events], verbs: [create] }
-  {{- end }}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [{{ include "portledger.name" . }}]
+    verbs: [get, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

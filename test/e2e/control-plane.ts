@@ -36,11 +36,11 @@ execFileSync("openssl", [
   signingKey,
 ]);
 
-export function https(url, token, method, body) {
+export function https(url, token, method, body, tls = { ca: readFileSync(cert) }) {
   const type = method === "PATCH" ? "merge-patch+json" : "json";
   const headers = { Authorization: `Bearer ${token}`, "Content-Type": `application/${type}` };
   return new Promise((resolve, reject) => {
-    const sent = request(url, { method, headers, ca: readFileSync(cert) }, async (response) => {
+    const sent = request(url, { method, headers, ...tls }, async (response) => {
       const answer = await text(response);
       resolve({
         status: response.statusCode,
