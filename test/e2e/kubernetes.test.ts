@@ -184,7 +184,7 @@ test("pods with one range in their annotation are steered to different nodes", a
     await kube(
       "POST",
       PODS,
-      pod(name, [], { metadata, spec: { affinity, schedulerName: "first" } }),
+      pod(name, [], { metadata, spec: { affinity, hostNetwork: true, schedulerName: "first" } }),
     );
   await eventually(async () => expect(new Set(await boundTo()).size).toBe(3));
 });
