@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { createServer } from "node:net";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
+import { pod } from "../support/pods";
 import { all, certificate, cli, eventually, folder, serve, startCli } from "../support/processes";
 
 test.each([
@@ -61,4 +62,17 @@ test("an API server that never answers is logged, reported as nothing, and no re
   running.child.kill();
   expect([await running.exited, (await all(client.pods("n"))).length]).toEqual([0, 1]);
   expect((await cli(["get", "nodes"], { env })).stdout).toContain("Stale(kubernetes)");
+});
+
+test.each([
+  ["default", "{name: a}", undefined],
+  ["default", `{name: ${"a".repeat(59)}}`, "over 58 characters"],
+  ["default", "{name: a, count: 2000}", "need hostNetwork"],
+  ["kube-system", "{name: a}", "leaves kube-system alone"],
+])("check, in %s, of the pick %s", async (namespace, request, why) => {
+  const metadata = { namespace, annotations: { "portledger/ports": `[${request}]` } };
+  const input = JSON.stringify(pod("a", [], { metadata }));
+  const { code, stdout, stderr } = await cli(["check", "-"], { input });
+  const [warning] = /would not pick its ports.*/.exec(stdout + stderr) ?? [];
+  expect([code, warning]).toEqual([0, why && expect.stringContaining(why)]);
 });
