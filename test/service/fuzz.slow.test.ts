@@ -217,7 +217,7 @@ test.each(routes)("%s gives no 5xx, and an error changes nothing", async (route)
         typeof body === "string" ? JSON.stringify(body) : body,
       );
       // A log needs its host's agent.
-      if (answer.body?.details?.causes[0]?.reason === "NoAgent" && method === "GET") return;
+      if (answer.body?.details?.causes[0]?.reason === "NoAgent" && pattern.endsWith("/log")) return;
       expect(
         [answer.status < 500, /^(InternalError|ServiceUnavailable)/.test(answer.body?.Error)],
         answer.text,
