@@ -1,5 +1,5 @@
 import { dirname, relative } from "node:path";
-import { check } from "../check/check";
+import { check } from "../check/together";
 import { StatusError } from "../core/errors";
 import { plural, printable } from "../core/text";
 import { EXIT, UsageError } from "../host/errors";

@@ -1,6 +1,6 @@
 // A decision, tied back to the files and lines that it is about.
 
-import type { Checked, CheckedPod } from "../check/check";
+import type { Checked, CheckedPod } from "../check/together";
 import type { FileLine } from "../core/errors";
 import { holderName } from "../core/pod/holder";
 import { type Claimant, describeTemplate } from "../core/pod/template";
