@@ -1,7 +1,7 @@
 // `apply --keep`: hands workloads to the service, which keeps them up.
 
 import { type Client, collect } from "../client/client";
-import { unlessMissing } from "../client/errors";
+import { ApiError, unlessMissing } from "../client/errors";
 import { groupBy, zip } from "../core/collections";
 import { sourceOf } from "../core/config/bundle";
 import { referencesIn } from "../core/config/references";
@@ -35,6 +35,17 @@ export function keptIn({ templates, documents }: Manifests): [PodTemplate, JsonO
   for (const [first, second] of groupBy(templates, keyOf).values())
     if (first && second) throw repeatedName(second, keyOf(second), first);
   return kept;
+}
+
+/** The service gets each document alone, and as JSON, so the place that it names is not the user's. */
+function located(error: unknown, { where }: PodTemplate): unknown {
+  if (!(error instanceof ApiError)) return error;
+  const field = error.status.details?.causes[0]?.field ?? "";
+  const path = field.split(/[.[\]]+/).map((key) => (/^\d+$/.test(key) ? Number(key) : key));
+  const message = error.message.replace(/^document 1(, line \d+)?( \(.*?\))?(?=: )/, () =>
+    where.at(...path).describe(),
+  );
+  return new ApiError({ ...error.status, message }, error.afterRetry);
 }
 
 /** Where data was lost, the count that `scale` had set went with it, and the hosts still show it. */
@@ -84,7 +95,11 @@ export async function keep(
     );
     const whole = last && !stated && spec.template ? restartedAt(body, last) : body;
     const assumeConfig = (dryRun && hasConfigs) || undefined;
-    const stored = await client.putWorkload(workload, whole, { dryRun, assumeConfig });
+    const stored = await client
+      .putWorkload(workload, whole, { dryRun, assumeConfig })
+      .catch((error) => {
+        throw located(error, workload);
+      });
     const same = stored.metadata.resourceVersion === current?.metadata.resourceVersion;
     return [stored, current ? (same ? "unchanged" : "configured") : "created"];
   };
