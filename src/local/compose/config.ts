@@ -1,7 +1,9 @@
 // What Compose prints of a project and of its containers, as far as it matters here.
 
 import * as z from "zod";
+import { at } from "../../core/json";
 import type { Claim } from "../../core/values";
+import { defaultBinding } from "../../manifest/compose/networks";
 import { protocol } from "../../manifest/fields";
 
 const portSchema = z.looseObject({
@@ -14,11 +16,11 @@ const valuesSchema = z.record(z.string(), z.string().nullable()).optional().catc
 const resourcesSchema = z
   .record(
     z.string(),
-    z.object({ name: z.string().optional(), external: z.unknown().optional() }).catch({}),
+    z.looseObject({ name: z.string().optional(), external: z.unknown().optional() }).catch({}),
   )
   .default({});
 
-export const configSchema = z.object({
+const writtenSchema = z.object({
   name: z.string(),
   services: z
     .record(
@@ -28,6 +30,8 @@ export const configSchema = z.object({
         network_mode: z.string().optional(),
         scale: z.number().optional(),
         deploy: z.object({ replicas: z.number().optional() }).nullish(),
+        /** Not Compose's: the address of its ports that name none. */
+        binding: z.string().optional(),
         container_name: z.string().optional(),
         networks: z.record(z.string(), z.unknown()).nullish(),
         environment: valuesSchema,
@@ -37,6 +41,15 @@ export const configSchema = z.object({
     .default({}),
   networks: resourcesSchema,
   volumes: resourcesSchema,
+});
+
+export const configSchema = writtenSchema.transform((config) => {
+  for (const service of Object.values(config.services))
+    if (!service.network_mode)
+      service.binding = defaultBinding([service.networks ?? {}], (...path) =>
+        at(config.networks, ...path),
+      );
+  return config;
 });
 
 const listedSchema = z.object({

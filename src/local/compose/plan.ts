@@ -65,7 +65,8 @@ export function toService(
   const mappings = ports.flatMap((entry) => {
     const mapping = readPort(entry, Location.of(entry, `service ${name}`), (text) => text);
     const published = onHost ? mapping.target : mapping.published;
-    const lane = { protocol: mapping.protocol, hostIP: onHost ? ANY_ADDRESS : mapping.hostIP };
+    const address = (mapping.unaddressed && written.binding) || mapping.hostIP;
+    const lane = { protocol: mapping.protocol, hostIP: onHost ? ANY_ADDRESS : address };
     return published ? { entry, published, lane } : [];
   });
   mappings.sort((a, b) => a.published.first - b.published.first);
