@@ -87,4 +87,7 @@ export const LIMITS = {
 
   offlineBytes: 256 * MiB,
   offlinePods: 500_000,
+  /** For Kustomize or Helm, and one unit. */
+  renderedBytes: 64 * MiB,
+  renderSeconds: 30,
 } as const;

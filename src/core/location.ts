@@ -14,6 +14,8 @@ export interface Document {
   /** Too large to list all its faults. */
   large?: boolean;
   lineOf: (path: Path) => number | undefined;
+  /** If a tool has made it: where the user wrote what is at `path`. */
+  originOf?: (path: Path) => FileLine;
   /** Of a key that a later `<<` repeats. */
   shadowedLine?: () => number | undefined;
   /** Whether the value of a key starts with `!`, `&` or `#` and has lost its first word to YAML. */
@@ -74,13 +76,14 @@ export class Location {
   }
 
   get fileLine(): FileLine {
-    return { file: this.document.file, line: this.document.lineOf(this.path) };
+    const { file, originOf } = this.document;
+    return originOf?.(this.path) ?? { file, line: this.document.lineOf(this.path) };
   }
 
   /** Finding the line takes a second parse, so text that may never be shown goes without. */
   describe(withLine = true): string {
-    const { file, number } = this.document;
-    const line = withLine ? this.fileLine.line : undefined;
+    const { number } = this.document;
+    const { file, line }: FileLine = withLine ? this.fileLine : { file: this.document.file };
     const where = file
       ? `${file}${line ? `:${line}` : ""}`
       : `document ${number}${line ? `, line ${line}` : ""}`;

@@ -61,6 +61,7 @@ export const resultSchema = z.object({
   ports: z.array(claimSchema),
   conflicts: z.array(conflictSchema),
   ...fileLine,
+  unit: z.string().optional().describe("In a check: what it was judged with, if not with the rest"),
   warnings: z.array(z.string()),
 });
 

@@ -60,3 +60,23 @@ export function projectsIn({
 }
 
 const TOP_LEVEL = /^(version|name|networks|volumes|configs|secrets|models|x-.*)$/;
+
+/** A variable where no shell script has one. */
+const FOR_ENVSUBST =
+  /\b(name|namespace|replicas|(host|container|node)Port|hostIP|nodeName|cpu|memory)"?: *["']?[\w.-]{0,63}\$\{?[A-Za-z_]/;
+
+/** Go, Jinja, ERB and envsubst templates, but not Compose's variables. */
+export function hasTemplate(text: string): boolean {
+  return /(?<!\$)\{[{%]|<%/.test(text) || (text.includes("apiVersion") && FOR_ENVSUBST.test(text));
+}
+
+/** For a file that does not parse. Folders also hold JSON with comments, and YAML of other dialects. */
+export function looksLikeManifest(text: string): boolean {
+  const kind =
+    /^[\s"'{-]{0,40}kind["']?\s*:\s*["']?(Pod|Node|List|PortClaim|Deployment|\w+Set|\w*Job|ReplicationController|Rollout)\b|^\s{0,40}hostPort:/im;
+  return (
+    (kind.test(text) && /\b(spec|metadata|items|hostPort)["']?\s*:/.test(text)) ||
+    /^containers:/m.test(text) ||
+    (/^services:/m.test(text) && /^ +(image|build|ports):/m.test(text))
+  );
+}

@@ -19,23 +19,24 @@ import { type ComposeOptions, readCompose } from "./compose/compose";
 import type { Layer } from "./compose/layers";
 import { layersOf } from "./compose/project";
 import { readContainerVm, readWrapper } from "./container-vm";
-import type { ReadContext } from "./context";
+import { type ReadContext, type Remark, warningsIn } from "./context";
 import { isNearMiss } from "./fields";
 import { isCompose, isStray, projectsIn } from "./formats";
+import { isGameServer, readGameServer } from "./kubernetes/agones";
 import { readConfig } from "./kubernetes/config";
 import { readCustomResource } from "./kubernetes/custom-resource";
 import { readNode } from "./kubernetes/node";
 import { readPod } from "./kubernetes/pod";
+import { withKeepWarning } from "./kubernetes/policy";
 import { readPortClaim } from "./kubernetes/port-claim";
+import { noteRelease } from "./kubernetes/releases";
 import { readNodePorts } from "./kubernetes/service";
 import { readWorkload } from "./kubernetes/workloads";
-import { withDistinctNames } from "./names";
+import { requireDistinct, withKindsApart } from "./names";
 
 export interface Source {
   documents: readonly Document[];
   compose?: ComposeOptions;
-  /** For its documents that name none. */
-  namespace?: string;
   /** Found in a folder, where YAML that is no manifest is to be expected. */
   discovered?: boolean;
 }
@@ -49,8 +50,6 @@ export interface ReadOptions {
   /** ConfigMaps and Secrets are read. */
   configs?: boolean;
   allowEmpty?: boolean;
-  /** Files that belong to the input, and could not be made sources. */
-  unread?: readonly { file: string; message: string }[];
 }
 
 export interface Manifests {
@@ -62,13 +61,15 @@ export interface Manifests {
   configs: [ConfigSpec, JsonObject][];
   /** The documents that have a kind which is not read. */
   skipped: { kind: string; where: Location }[];
+  /** Their kinds, fit for a message. */
+  skippedKinds: string[];
   /** Only in a check. */
   services: NodePorts[];
-  /** Whether some ports may have gone unchecked. A warning says which. */
-  partial: boolean;
+  remarks: Remark[];
+  /** Those remarks that are no notes, as text. */
   warnings: string[];
-  /** What each of those warnings is about. */
-  warningLocations: Map<string, Location>;
+  /** The Compose profiles that any service has. */
+  profiles: string[];
   /** The workloads to send on, whole: the service reads them as they were read here. */
   documents: JsonObject[];
 }
@@ -87,49 +88,51 @@ const GROUPS: Record<string, readonly string[] | undefined> = {
   PortClaim: undefined,
 };
 
-const MOST_WARNINGS = 200;
-
 export function readManifests(sources: readonly Source[], options: ReadOptions = {}): Manifests {
   const reader = new Reader(options);
-  for (const { file, message } of options.unread ?? [])
-    reader.warn(Location.of(null, file), message, "unread");
   for (const source of sources) reader.readSource(source);
-  const { templates, nodes, services, configs, partial, warnings, warningLocations } = reader;
-  if (templates.length + nodes.size + services.length + configs.size === 0 && !options.allowEmpty) {
-    const skipped = reader.skippedKinds;
-    const seen =
-      skipped.size > 0
-        ? `only ${abridge([...skipped], 20)}`
-        : partial
-          ? "none that can be read"
-          : "it is empty";
-    const message = abridge(
-      [
-        `the input has no workload${options.facts ? " or node" : ""}: ${seen}`,
-        ...(partial ? warnings : []),
-      ],
-      4,
-      "; ",
-    );
-    throw new StatusError("Invalid", message, [
-      { reason: "FieldValueNotSupported", field: "kind", message },
-    ]);
-  }
-  const more = warnings.splice(MOST_WARNINGS).length;
-  if (more > 0) warnings.push(`and ${more} more warnings`);
-  const named = withDistinctNames(templates, reader.facts);
+  const { templates, nodes, services, configs, remarks } = reader;
+  if (templates.length + nodes.size + services.length + configs.size === 0 && !options.allowEmpty)
+    throw noWorkload([...reader.skippedKinds], remarks, reader.facts);
+  requireDistinct(templates, reader.facts);
   return {
-    templates: named,
+    templates: withKindsApart(templates, reader.facts),
     nodes: [...nodes.values()],
     nodeDocuments: reader.nodeDocuments,
     configs: [...configs.values()],
     skipped: reader.skipped,
+    skippedKinds: [...reader.skippedKinds],
     services,
-    partial,
-    warnings,
-    warningLocations,
+    remarks,
+    warnings: warningsIn(remarks),
+    profiles: [...reader.profiles],
     documents: reader.documents,
   };
+}
+
+export function noWorkload(
+  skippedKinds: readonly string[],
+  remarks: readonly Remark[],
+  facts: boolean,
+): StatusError {
+  const partial = remarks.some(({ unread }) => unread);
+  const seen =
+    skippedKinds.length > 0
+      ? `only ${abridge(skippedKinds, 20)}`
+      : partial
+        ? "none that can be read"
+        : "it is empty";
+  const message = abridge(
+    [
+      `the input has no workload${facts ? " or node" : ""}: ${seen}`,
+      ...(partial ? warningsIn(remarks) : []),
+    ],
+    4,
+    "; ",
+  );
+  return new StatusError("Invalid", message, [
+    { reason: "FieldValueNotSupported", field: "kind", message },
+  ]);
 }
 
 class Reader implements ReadContext {
@@ -139,28 +142,23 @@ class Reader implements ReadContext {
   readonly configs = new Map<string, [ConfigSpec, JsonObject]>();
   readonly skipped: Manifests["skipped"] = [];
   readonly skippedKinds = new Set<string>();
-  readonly warnings: string[] = [];
-  readonly warningLocations = new Map<string, Location>();
+  readonly remarks: Remark[] = [];
+  readonly profiles = new Set<string>();
   readonly documents: JsonObject[] = [];
   readonly services: NodePorts[] = [];
-  private readonly projects = new Map<string, Location>();
-  partial = false;
-  namespace = "default";
+  readonly namespace: string;
   readonly facts: boolean;
 
   constructor(private readonly options: ReadOptions) {
+    this.namespace = options.namespace ?? "default";
     this.facts = options.facts ?? false;
   }
 
-  warn(where: Location, message: string, kind?: "unread"): void {
-    this.partial ||= kind === "unread";
-    const warning = `${where.describe(false)}: ${message}`;
-    this.warnings.push(warning);
-    this.warningLocations.set(warning, where);
+  warn(where: Location, message: string, more?: Partial<Remark>): void {
+    this.remarks.push({ ...more, where, message });
   }
 
   readSource(source: Source): void {
-    this.namespace = source.namespace ?? this.options.namespace ?? "default";
     const projects = projectsIn(source);
     const layers = new Set([...projects.values()].flat());
     for (const document of source.documents) {
@@ -179,21 +177,9 @@ class Reader implements ReadContext {
   }
 
   private addProject(layers: Layer[], { compose = {} }: Source): void {
-    const { services, resolved } = readCompose(layers, compose, this);
-    const [{ namespace: written, where } = { namespace: "", where: undefined }] = services;
-    let namespace = written;
-    const earlier = this.projects.get(written);
-    // Two checkouts of one stack. Elsewhere the name must stay, and the services then repeat each other.
-    if (earlier && where && this.facts && compose.files) {
-      for (let count = 2; this.projects.has(namespace); count++)
-        namespace = `${written.slice(0, 56)}-${count}`;
-      this.warn(
-        where,
-        `the project ${written} is also at ${earlier.document.file}, so this one is checked as ${namespace}; Compose takes both for one unless -p or COMPOSE_PROJECT_NAME names them apart`,
-      );
-    }
-    if (where) this.projects.set(namespace, where);
-    for (const service of services) this.templates.push({ ...service, namespace });
+    const { services, resolved, profiles } = readCompose(layers, compose, this);
+    for (const service of services) this.templates.push(service);
+    for (const profile of profiles) this.profiles.add(profile);
     this.documents.push(resolved);
   }
 
@@ -258,7 +244,7 @@ class Reader implements ReadContext {
       this.addNode(value, where);
     } else {
       const template = readByKind(kind, value, where, this);
-      this.templates.push(template);
+      this.templates.push(this.facts ? withKeepWarning(template, value.spec) : template);
       // A pod's status counts only once it has ended, and may be larger than the pod.
       const ignored = kind === "Pod" && !isFinished(template.phase);
       this.documents.push({ ...value, kind, ...(ignored && { status: undefined }) });
@@ -273,7 +259,12 @@ class Reader implements ReadContext {
   ): void {
     const service = kind === "Service" && !group && this.facts && readNodePorts(value, where, this);
     if (service) this.services.push(service);
-    const template = readCustomResource(kind, value, where, this);
+    if (this.facts && noteRelease(kind, group, value, where, this)) {
+      this.skip(kind, where);
+      return;
+    }
+    const read = this.facts && isGameServer(kind, group) ? readGameServer : readCustomResource;
+    const template = read(kind, value, where, this);
     if (template) {
       this.templates.push(template);
       this.documents.push({ ...value, kind, status: undefined });

@@ -29,6 +29,8 @@ export interface PodTemplate extends PodName {
   selector?: Requirement[];
   /** Set if an update starts new pods before it stops any old one. */
   surgesFirst?: boolean;
+  /** Helm runs it for a moment, before or after the release. */
+  isHook?: boolean;
   warnings: string[];
 
   /** A Pod without its name, namespace, status and whatever else the ledger fills in. */

@@ -26,6 +26,15 @@ export function reservationName(service: NodePorts): string {
   return `a nodePort of ${describeTemplate(service)}`;
 }
 
+/** A later version of a Service takes the place of the cluster's, and of an earlier one in its file. */
+function latestOf(services: readonly NodePorts[]): NodePorts[] {
+  const written = new Set(services.flatMap((each) => (each.given ? [] : keyOf(each))));
+  const versions = services
+    .filter((each) => !each.given || !written.has(keyOf(each)))
+    .map((each) => [`${keyOf(each)} ${each.given || each.where.document.file}`, each] as const);
+  return [...new Map(versions).values()];
+}
+
 /** `running` are the pods that hold their ports already. */
 export function judgeNodePorts(
   services: readonly NodePorts[],
@@ -33,8 +42,7 @@ export function judgeNodePorts(
 ): JudgedServices {
   const judged: JudgedServices = { reservations: [], refused: [] };
   if (services.length === 0) return judged;
-  // A later version of a Service takes the place of an earlier one.
-  const latest = [...new Map(services.map((each) => [keyOf(each), each])).values()];
+  const latest = latestOf(services);
   const pods = running.reduce(
     (index, pod, serial) => index.with(serial, pod.demand.claims, pod),
     new PortIndex<PodTemplate>(),

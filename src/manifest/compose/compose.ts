@@ -4,32 +4,20 @@ import { StatusError } from "../../core/errors";
 import type { JsonObject } from "../../core/json";
 import { LIMITS } from "../../core/limits";
 import type { Location } from "../../core/location";
-import { impliedPorts } from "../../core/pod/demand";
 import type { PodTemplate } from "../../core/pod/template";
-import { ANY_ADDRESS, describeRange, widthOf } from "../../core/ports/claim";
 import { quote } from "../../core/text";
 import type { ReadContext } from "../context";
 import { mapping, text } from "../fields";
-import { readTemplate } from "../kubernetes/pod";
-import {
-  type ContainerPort,
-  KIND_ANNOTATION,
-  type Metadata,
-  PORTS_ANNOTATION,
-} from "../kubernetes/pod-schema";
 import { replicaCount } from "../kubernetes/workloads";
-import { interpolate, type Variables } from "./interpolate";
+import { interpolate, UNSET, type Variables } from "./interpolate";
 import { descend, itemsOf, type Layer } from "./layers";
+import { boundBy, hostNetworkWarning, type MappedPod, toPod } from "./mapped-pod";
 import { asComposeNames, namespaceOf, podNameOf } from "./names";
-import {
-  isPick,
-  type PortMapping,
-  readPort,
-  requireApart,
-  toLongSyntax,
-  withoutRepeats,
-} from "./ports";
+import { defaultBinding } from "./networks";
+import { type PortMapping, readPort, toLongSyntax } from "./ports";
+import { type ProfiledService, tellOfProfiles } from "./profiles";
 import { Project, type ProjectFiles } from "./project";
+import { swarmPods } from "./swarm";
 
 export interface ComposeOptions {
   /** The project's name where its files give none. */
@@ -39,6 +27,8 @@ export interface ComposeOptions {
   files?: ProjectFiles;
   variables?: Variables;
   profiles?: readonly string[];
+  /** It is deployed with `docker stack deploy`. */
+  swarm?: boolean;
 }
 
 const serviceKeys = mapping(
@@ -77,60 +67,130 @@ class Fields {
   }
 }
 
-/** `resolved` is the project as one file without variables or profiles, as far as it is read. */
+/** A project with its name, which its files also see as `COMPOSE_PROJECT_NAME`. */
+export function openProject(
+  documents: readonly Layer[],
+  options: ComposeOptions,
+  warn: ReadContext["warn"],
+): [Project, name: string] {
+  const top = new Fields();
+  const written = options.forcedName ? undefined : descend(documents, "name").at(-1);
+  const named =
+    options.forcedName || top.value(written && { ...written, variables: options.variables }, text);
+  for (const warning of top.warnings) if (written) warn(written.where, warning);
+  const name = asComposeNames(named ?? "") || options.project || "";
+  const variables: Variables = (variable) =>
+    (variable === "COMPOSE_PROJECT_NAME" && name) || options.variables?.(variable);
+  const project = new Project(documents, { ...options, variables }, (where, message) =>
+    warn(where, message, { unread: "included file" }),
+  );
+  return [project, name];
+}
+
+export interface ComposeProject {
+  services: PodTemplate[];
+  /** As one file without variables or profiles, as far as it is read. */
+  resolved: JsonObject;
+  /** All that its services have. */
+  profiles: string[];
+}
+
 export function readCompose(
   documents: readonly Layer[],
   options: ComposeOptions,
   context: ReadContext,
-): { services: PodTemplate[]; resolved: JsonObject } {
-  const top = new Fields();
-  const name = options.forcedName ? undefined : descend(documents, "name").at(-1);
-  const named =
-    options.forcedName || top.value(name && { ...name, variables: options.variables }, text);
-  for (const warning of top.warnings) if (name) context.warn(name.where, warning);
-  const project = namespaceOf(asComposeNames(named ?? "") || options.project || "");
-  const namespace = project || context.namespace;
-  const { services } = new Project(documents, options, (where, message) =>
-    context.warn(where, message, "unread"),
-  );
-
+): ComposeProject {
+  const [project, written] = openProject(documents, options, (...all) => context.warn(...all));
+  const name = namespaceOf(written);
+  const namespace = name || context.namespace;
   const podNames = new Set<string>();
   const resolved: [string, JsonObject][] = [];
-  const templates = Array.from(services).flatMap(([name, service]) => {
+  const read: ProfiledService[] = [];
+  const services = Array.from(project.services).flatMap(([name, layers]) => {
     // Not that of a base, which other services may share.
-    const own = service.find(({ where }) => where.path.at(-1) === name) ?? service[0];
-    if (!own) return [];
-    const podName = podNameOf(name, podNames);
-    const [workload, written] = readService(service, own.where, podName, options, context);
-    resolved.push([name, written]);
-    return { ...workload, kind: "Service", namespace, name: podName, podName };
+    const { where } = layers.find(({ where }) => where.path.at(-1) === name) ?? layers[0] ?? {};
+    if (!where) return [];
+    const fields = new Fields();
+    const service = { name, layers, where, ...readProfiles(layers, fields, options) };
+    const stem = podNameOf(name, podNames);
+    const [pods, asRead] = readService(service, stem, fields, project, options, context);
+    read.push(service);
+    resolved.push([name, asRead]);
+    return pods.map((pod, index) => {
+      const podName = index === 0 ? stem : podNameOf(`${name}-mesh`, podNames);
+      const warnings = index === 0 ? fields.warnings : [];
+      return { ...pod, warnings, kind: "Service", namespace, name: podName, podName };
+    });
   });
+  if (context.facts) tellOfProfiles(read, context);
   return {
-    services: templates,
-    resolved: { name: project, services: Object.fromEntries(resolved) },
+    services,
+    resolved: { name, services: Object.fromEntries(resolved) },
+    profiles: read.flatMap(({ profiles }) => profiles),
   };
 }
 
-function readService(
-  service: readonly Layer[],
-  where: Location,
-  podName: string,
+function readProfiles(
+  layers: readonly Layer[],
+  fields: Fields,
   options: ComposeOptions,
-  context: ReadContext,
-): [ReturnType<typeof readTemplate>, resolved: JsonObject] {
-  spend(50 * service.length);
-  for (const layer of service) layer.where.parse(serviceKeys, layer.value);
-  const fields = new Fields();
-  const profiles = itemsOf(descend(service, "profiles")).map((profile) =>
-    fields.value(profile, text),
+): Pick<ProfiledService, "profiles" | "active"> {
+  spend(50 * layers.length);
+  for (const layer of layers) layer.where.parse(serviceKeys, layer.value);
+  const profiles = itemsOf(descend(layers, "profiles")).map(
+    (profile) => fields.value(profile, text) ?? "",
   );
   // With none chosen, Compose takes the one with the empty name.
   const chosen = options.profiles?.length ? options.profiles : [""];
   const active =
     profiles.length === 0 || chosen.some((each) => each === "*" || profiles.includes(each));
-  const network = active ? descend(service, "network_mode").at(-1) : undefined;
+  return { profiles, active };
+}
+
+function readService(
+  { layers, where, active }: ProfiledService,
+  podName: string,
+  fields: Fields,
+  project: Project,
+  options: ComposeOptions,
+  context: ReadContext,
+): [MappedPod[], resolved: JsonObject] {
+  const live = active ? layers : [];
+  const hostNetwork = isOnHostNetwork(live, fields);
+  const written = readPorts(live, where, fields, project);
+  if (hostNetwork) fields.warnings.push(hostNetworkWarning(where.at("network_mode"), written));
+  const image = descend(layers, "image").at(-1)?.value;
+  const container = { name: podName, image: typeof image === "string" && image ? image : podName };
+  const deploy = descend(live, "deploy");
+  for (const layer of deploy) layer.where.parse(deployKeys, layer.value);
+  const isGlobal = fields.value(descend(deploy, "mode").at(-1), z.string()) === "global";
+  const replicas = active ? (isGlobal ? 1 : readReplicas(layers, fields)) : 0;
+  const placement = descend(deploy, "placement");
+  if (options.swarm && active) {
+    const constraints = itemsOf(descend(placement, "constraints")).map(
+      (each) => fields.value(each, text) ?? "",
+    );
+    const service = { container, hostNetwork, replicas, isGlobal, constraints, where };
+    return [swarmPods({ ...service, mappings: written }), {}];
+  }
+  for (const { where } of placement.slice(-1)) {
+    const message =
+      "Swarm placement is not judged, and all services are taken to share one host; name the file to portledger check, which judges it";
+    context.warn(where, where.remark(message), { unread: "Swarm placement" });
+  }
+  const mappings = boundBy(written, hostNetwork);
+  const resolved = {
+    image: container.image,
+    scale: replicas,
+    network_mode: hostNetwork ? "host" : undefined,
+    ports: mappings.map(toLongSyntax),
+  };
+  return [[{ ...toPod(container, mappings, hostNetwork, where), replicas }], resolved];
+}
+
+function isOnHostNetwork(service: readonly Layer[], fields: Fields): boolean {
+  const network = descend(service, "network_mode").at(-1);
   const mode = fields.value(network, z.string()) ?? "";
-  const hostNetwork = mode === "host";
   if (
     network &&
     /^(service|container):/.test(mode) &&
@@ -139,95 +199,50 @@ function readService(
     throw network.where.invalid(
       `shares the network of ${quote(mode)}, so Docker refuses its ports; publish them there`,
     );
-  const mappings = active ? readPorts(service, where, fields, hostNetwork) : [];
-  for (const placement of active
-    ? descend(descend(service, "deploy"), "placement").slice(-1)
-    : []) {
-    const message =
-      "Swarm placement is not judged, and all services are taken to share one host; check each node's services on their own";
-    context.warn(placement.where, placement.where.remark(message), "unread");
-  }
-  const image = descend(service, "image").at(-1)?.value;
-  const { ports, requests } = toPodPorts(mappings);
-  const metadata: Metadata = {
-    annotations: {
-      [KIND_ANNOTATION]: "ComposeService",
-      [PORTS_ANNOTATION]: requests.length > 0 ? requests : undefined,
-    },
-  };
-  const container = {
-    name: podName,
-    image: typeof image === "string" && image ? image : podName,
-    ports,
-  };
-  const template = readTemplate(
-    { metadata, spec: { containers: [container] } },
-    { pod: where, spec: where, metadata: where },
-    [],
-  );
-  const claimLocations = mappings.flatMap(({ protocol, hostIP, published, where }) =>
-    published
-      ? { claim: { protocol, hostIP, hostPort: published.first, count: widthOf(published) }, where }
-      : [],
-  );
-  if (hostNetwork) template.demand.implied = impliedPorts(template.demand.claims);
-  const replicas = active ? readReplicas(service, fields) : 0;
-  const { warnings } = fields;
-  const resolved = {
-    image: container.image,
-    scale: replicas,
-    network_mode: hostNetwork ? "host" : undefined,
-    ports: mappings.map(toLongSyntax),
-  };
-  return [{ ...template, replication: "compose", replicas, warnings, claimLocations }, resolved];
+  return mode === "host";
 }
 
 function readPorts(
   service: readonly Layer[],
   where: Location,
   fields: Fields,
-  hostNetwork: boolean,
+  { networks }: Project,
 ): PortMapping[] {
   const entries = itemsOf(descend(service, "ports"));
+  if (entries.length === 0) return [];
   if (entries.length > LIMITS.claimsPerPod) {
     throw where
       .at("ports")
       .invalid(`makes ${entries.length} claims; the limit is ${LIMITS.claimsPerPod}`);
   }
-  const mappings = entries.map((entry) => {
+  const joined = descend(service, "networks").map(({ value }) => value);
+  const binding =
+    descend(service, "network_mode").length > 0
+      ? undefined
+      : defaultBinding(joined, (...path) => {
+          spend(networks.length);
+          return fields.value(path.reduce(descend, networks).at(-1), z.unknown());
+        });
+  return entries.map((entry) => {
     const { value, where: at } = entry;
     let port: PortMapping;
     try {
       port = readPort(value, at, fields.filler(entry));
     } catch (error) {
-      if (error instanceof StatusError && fields.unset.length > 0)
-        error.message += ` (variable ${quote(fields.unset[0])} is not set)`;
+      if (error instanceof StatusError && fields.unset.length > 0) {
+        const message = `variable ${quote(fields.unset[0])} is not set`;
+        error.message += ` (${message})`;
+        error.causes.push({ reason: UNSET, field: at.field, message });
+      }
       throw error;
     }
     fields.warnOfUnset(at, port.published ? "" : ", so Compose would pick a random host port");
-    // On the host's network nothing is mapped: the process binds its own port.
-    return hostNetwork ? { ...port, hostIP: ANY_ADDRESS, published: port.target } : port;
+    return binding && port.unaddressed ? { ...port, hostIP: binding, unaddressed: false } : port;
   });
-  if (hostNetwork) {
-    const claimed =
-      mappings.length > 0
-        ? "only the container side of its ports is claimed"
-        : "no port is declared";
-    fields.warnings.push(
-      where
-        .at("network_mode")
-        .remark(`on the host network ${claimed}, so whatever else it binds is not guarded`),
-    );
-  }
-  const kept = withoutRepeats(mappings);
-  if (!hostNetwork) requireApart(kept);
-  return kept;
 }
 
 function readReplicas(service: readonly Layer[], fields: Fields): number {
   const deploy = descend(service, "deploy");
-  for (const layer of deploy) layer.where.parse(deployKeys, layer.value);
-  if (fields.value(descend(deploy, "mode").at(-1), z.string()) === "global") return 1;
   const scaleLayer = descend(service, "scale").at(-1);
   const [scale, replicas] = [scaleLayer, descend(deploy, "replicas").at(-1)].map((layer) =>
     fields.value(layer, replicaCount),
@@ -236,33 +251,4 @@ function readReplicas(service: readonly Layer[], fields: Fields): number {
     throw scaleLayer.where.invalid(`is ${scale}, but deploy.replicas is ${replicas}`);
   }
   return replicas ?? scale ?? 1;
-}
-
-/** Single ports become container ports; ranges and picks become port requests. */
-function toPodPorts(mappings: readonly PortMapping[]): {
-  ports: ContainerPort[];
-  requests: JsonObject[];
-} {
-  const ports: ContainerPort[] = [];
-  const requests: JsonObject[] = [];
-  const names = new Set<string>();
-  for (const entry of mappings) {
-    const { protocol, published, target } = entry;
-    if (!published) continue;
-    const hostIP = entry.hostIP === ANY_ADDRESS ? undefined : entry.hostIP;
-    if (widthOf(published) === 1) {
-      ports.push({ containerPort: target.first, hostPort: published.first, protocol, hostIP });
-      continue;
-    }
-    // Named for the container port, so that a pick keeps its number when other entries change.
-    const stem = `${protocol.toLowerCase()}-${target.first}`;
-    const name = names.has(stem) ? `${stem}-${names.size}` : stem;
-    names.add(name);
-    const numbers = isPick(entry)
-      ? { pool: describeRange(published) }
-      : { hostPort: published.first, count: widthOf(published) };
-    requests.push({ name, protocols: [protocol], hostIP, ...numbers });
-    if (isPick(entry)) ports.push({ name, containerPort: target.first, protocol });
-  }
-  return { ports, requests };
 }

@@ -2,6 +2,9 @@ import type { Location } from "../../core/location";
 
 export type Variables = (name: string) => string | undefined;
 
+/** The reason of a fault that setting a variable may mend. */
+export const UNSET = "VariableUnset";
+
 const MOST_LEVELS = 20;
 
 /** Compose's `$V`, `${V}`, `${V:-default}`, `${V:?error}`, `${V:+other}` and `$$`, nested too. */
@@ -44,6 +47,7 @@ export function interpolate(
     if (used && wantsWord && operator.endsWith("?")) {
       throw where.invalid(
         `needs the variable ${name.slice(0, 80)}${word && `: ${JSON.stringify(word.slice(0, 200))}`}`,
+        UNSET,
       );
     }
     if (wantsWord) return word;

@@ -24,6 +24,8 @@ export interface PortMapping {
   /** Absent where the runtime picks any port. Wider than `target`: one port out of this range. */
   published?: PortRange;
   target: PortRange;
+  /** In a Swarm: `host`, or else through the routing mesh. */
+  mode?: unknown;
   where: Location;
 }
 
@@ -68,7 +70,7 @@ export function readPort(
     host_ip: read("host_ip"),
     protocol: read("protocol"),
   };
-  return toMapping(parts, at, at("published"));
+  return { ...toMapping(parts, at, at("published")), mode: long.mode };
 }
 
 type Parts = Record<"target" | "published" | "host_ip" | "protocol", string>;

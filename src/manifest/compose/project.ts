@@ -37,6 +37,7 @@ const LONGEST_TRAIL = 100;
 export class Project {
   /** By name, in the order in which they first appear. */
   readonly services = new Map<string, Layer[]>();
+  readonly networks: Layer[] = [];
   private references = 0;
 
   constructor(
@@ -53,6 +54,7 @@ export class Project {
       const included = new Map<string, Layer[]>();
       for (const entry of itemsOf(descend([document], "include")))
         this.include(included, entry, scope);
+      this.networks.push(...descend([document], "networks"));
       if (at(value, "services") instanceof Override) services.clear();
       const own = descend([document], "services");
       for (const name of new Set([...included.keys(), ...keysOf(own)])) {

@@ -13,6 +13,7 @@ const POLICIES =
   /^(CustomResourceDefinition|PodSecurityPolicy|SecurityContextConstraints|(Cluster)?Policy|ValidatingAdmissionPolicy|ConstraintTemplate)$/;
 const USES_HOST =
   /hostport|hostnetwork\w*\\?"?: ?\\?"?(true|yes|on)|"(network(mode|type)?|provider)":"host(network)?"/i;
+const UNREAD = { unread: "custom resource" };
 const FIXES_NODE_PORT = /"nodePort":"?[1-9]/;
 
 /** A workload, if it has a pod template that can be read. Else a warning, if it may use the host's ports. */
@@ -54,7 +55,7 @@ export function readCustomResource(
     context.warn(
       where,
       `sets a nodePort, but ${why}, so that is not checked; check the Services that it makes (kubectl get services -o yaml)`,
-      "unread",
+      UNREAD,
     );
   if (!USES_HOST.test(text)) return undefined;
   const advice =
@@ -62,7 +63,7 @@ export function readCustomResource(
   context.warn(
     where,
     `mentions hostPort or hostNetwork, but ${why}, so its ports are not checked; ${advice}`,
-    "unread",
+    UNREAD,
   );
   return undefined;
 }

@@ -43,7 +43,11 @@ export function readPod(value: unknown, where: Location, context: ReadContext): 
 }
 
 type Identity = Preconditions &
-  Pick<PodTemplate, "namespace" | "name" | "podName" | "generateName" | "createdAt" | "controller">;
+  Pick<
+    PodTemplate,
+    "namespace" | "name" | "podName" | "generateName" | "createdAt" | "controller"
+  > &
+  Pick<PodTemplate, "isHook">;
 
 export function readIdentity(metadata: Metadata, where: Location, context: ReadContext): Identity {
   const name = metadata.name || metadata.generateName;
@@ -59,6 +63,7 @@ export function readIdentity(metadata: Metadata, where: Location, context: ReadC
     generateName: !metadata.name,
     createdAt: metadata.creationTimestamp ? Date.parse(metadata.creationTimestamp) : undefined,
     controller: controller && { kind: controller.kind, name: controller.name },
+    ...(metadata.annotations?.["helm.sh/hook"] != null && { isHook: true }),
     ...preconditionsOf(metadata),
   };
 }

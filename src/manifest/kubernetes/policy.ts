@@ -2,12 +2,14 @@
 
 import * as z from "zod";
 import type { Policy } from "../../core/fleet/schema";
-import { at, objectsIn } from "../../core/json";
+import { at, objectAt, objectsIn } from "../../core/json";
 import { LIMITS } from "../../core/limits";
 import { KEPT_KINDS, type PodTemplate } from "../../core/pod/template";
 import { matchesLabels } from "../../core/selectors";
 import { TIMINGS } from "../../core/timings";
 import { flag, mapping } from "../fields";
+import { kubeletObjection, respelled } from "../kubelet/objection";
+import { orNothing } from "./annotated-ports";
 import { countOrPercent, replicaCount } from "./workloads";
 
 function strategy(
@@ -113,6 +115,29 @@ export function requireKeepable(template: PodTemplate, written: unknown): void {
     if (typeof amount === "string" && Number.parseInt(amount, 10) > 100)
       throw where.at(key, "rollingUpdate", field).invalid("must not be over 100%");
   }
+}
+
+/** The workload, with a warning if neither Kubernetes nor `apply --keep` would take it. */
+export function withKeepWarning(template: PodTemplate, written: unknown): PodTemplate {
+  const { kind, manifest, where, replicas } = template;
+  if (!KEPT_KINDS.includes(kind) || written == null) return template;
+  let fault: string | undefined;
+  orNothing(
+    () => {
+      // Kubernetes has no limit on replicas.
+      readPolicy({ ...template, replicas: Math.min(replicas, 1) }, written);
+      requireKeepable(template, written);
+      const objection = kubeletObjection({ ...manifest, spec: objectAt(respelled(manifest.spec)) });
+      if (objection && !objection.includes("static pod"))
+        fault = `${where.at("spec", "template").field}.${objection}`;
+    },
+    ({ causes: [cause] }) => {
+      fault = `${cause?.field}: ${cause?.message}`;
+    },
+  );
+  if (!fault) return template;
+  const warning = `would be refused by Kubernetes and by apply --keep: ${fault}`;
+  return { ...template, warnings: [...template.warnings, warning] };
 }
 
 /** In milliseconds. Undefined if the pod tolerates a silent node for ever. */

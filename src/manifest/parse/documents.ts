@@ -16,6 +16,7 @@ export function parseDocuments(
   text: string,
   file?: string,
   mostBytes: number = LIMITS.bodyBytes,
+  lastKeyWins = false,
 ): Document[] {
   const lineAt = once(() => lineFinder(text));
   const size = { bytes: 0, keys: 0, values: 0, mostBytes };
@@ -61,7 +62,8 @@ export function parseDocuments(
     if (size.keys < each.keys) refuseRepeatedKey(text, each, file, mostBytes);
   }
   if (json) return documents;
-  for (const stretch of yamlStretches(text)) add(loadYaml(text, stretch, file, mostBytes), stretch);
+  for (const stretch of yamlStretches(text))
+    add(loadYaml(text, stretch, file, mostBytes, lastKeyWins), stretch);
   return documents.filter(({ value }) => value != null && value !== "");
 }
 
@@ -115,6 +117,7 @@ function loadYaml(
   { start, end }: Stretch,
   file: string | undefined,
   mostBytes: number,
+  lastKeyWins = false,
 ): Root[] {
   const text = whole.slice(start, end);
   if (text.length > mostValues(mostBytes))
@@ -131,7 +134,7 @@ function loadYaml(
         throw Object.assign(new YAMLException("a key is a mapping"), { mark: { position } });
       if (depth === 1 && event === "open") offsets.push(position);
     });
-    return loadAll(text, null, options).map((value, index) => ({
+    return loadAll(text, null, { ...options, json: lastKeyWins }).map((value, index) => ({
       value,
       offset: offsets[index] ?? 0,
     }));
