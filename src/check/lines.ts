@@ -18,7 +18,14 @@ export interface Traced {
 
 /** Gives each result, conflict and holder its file and line. */
 export function trace(pods: readonly Traced[], services: readonly NodePorts[]): void {
-  const holders = new Map<string, Claimant>(services.map((each) => [reservationName(each), each]));
+  const holders = new Map<string, NodePorts>();
+  // Of Services with one name in two files, the first has the port.
+  for (const each of services)
+    for (const { claim } of each.claimLocations) {
+      const key = `${claim.hostPort} ${reservationName(each)}`;
+      const { given, where } = holders.get(key) ?? each;
+      if (given || where.document.file === each.where.document.file) holders.set(key, each);
+    }
   for (const { template, result } of pods) {
     if (result.admitted && result.state !== "Ended")
       holders.set(`${result.node} ${keyOf(result)}`, template).set(keyOf(result), template);
@@ -29,7 +36,8 @@ export function trace(pods: readonly Traced[], services: readonly NodePorts[]): 
     result.conflicts = result.conflicts.map((each) => ({ ...each }));
     pod.holders = result.conflicts.map((conflict) => {
       const key = conflict.holder.kind === "Listener" ? "" : holderName(conflict.holder);
-      const holder = holders.get(`${result.node} ${key}`) ?? holders.get(key);
+      const scope = conflict.holder.kind === "Reservation" ? conflict.hostPort : result.node;
+      const holder = holders.get(`${scope} ${key}`) ?? holders.get(key);
       Object.assign(conflict, lineOf(template, conflict));
       conflict.holder = { ...conflict.holder, ...(holder && lineOf(holder, conflict)) };
       return holder;
@@ -39,7 +47,7 @@ export function trace(pods: readonly Traced[], services: readonly NodePorts[]): 
   }
 }
 
-function lineOf({ claimLocations, where }: Claimant, conflict: Claim): FileLine {
+export function lineOf({ claimLocations, where }: Claimant, conflict: Claim): FileLine {
   spend(claimLocations.length / 4);
   const { hostPort, protocol } = conflict;
   const exact = claimLocations.find(({ claim }) => overlap(claim, conflict));

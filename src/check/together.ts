@@ -49,7 +49,7 @@ export interface Checked {
 }
 
 /** Judges manifests against each other, with the ledger's own rules and nothing stored. */
-export function check(input: CheckInput, options: CheckOptions): Checked {
+export function checkTogether(input: CheckInput, options: CheckOptions): Checked {
   let templates = withoutSuperseded(input.templates);
   const warnings = [...input.warnings];
   const { nodes, templates: written } = input;
