@@ -21,6 +21,8 @@ export interface Container {
   compose?: { project: string; service: string; number: number; folder?: string };
   /** The Podman pod that it belongs to, whose containers all list its ports. */
   pod?: string;
+  /** The systemd service that Podman runs it under. */
+  unit?: string;
 }
 
 /** `docker update` changes a restart policy without a sign in the list. */
@@ -172,6 +174,7 @@ function describe(
       Names?.map((name) => name.replace(/^\//, "")).find((name) => !name.includes("/")) ??
       Id.slice(0, 12),
     state: State,
+    unit: Labels?.PODMAN_SYSTEMD_UNIT,
     ports: bound.length > 0 ? bound : toClaims(HostConfig.PortBindings),
     // An image that Compose has built passes the first two labels on to any container.
     compose:

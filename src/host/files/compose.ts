@@ -4,11 +4,11 @@ import { basename, delimiter, dirname, isAbsolute, join, normalize, resolve } fr
 import { own } from "../../core/json";
 import type { Document } from "../../core/location";
 import { quote } from "../../core/text";
-import type { ComposeOptions } from "../../manifest/compose/compose";
+import { type ComposeOptions, openProject } from "../../manifest/compose/compose";
 import { readEnvFile } from "../../manifest/compose/env-file";
 import type { Variables } from "../../manifest/compose/interpolate";
 import { asComposeNames } from "../../manifest/compose/names";
-import { layersOf, Project, type ProjectFiles } from "../../manifest/compose/project";
+import { layersOf, type ProjectFiles } from "../../manifest/compose/project";
 import { readText } from "../../manifest/parse/text";
 import type { Source } from "../../manifest/read";
 import { ifPossible } from "../errors";
@@ -103,7 +103,7 @@ export class ComposeFiles {
   referredBy({ documents, compose = {} }: Source, folder: string): string[] {
     const used: string[] = [];
     const files = this.seenFrom(folder, (path) => used.push(identityOf(path)));
-    ifPossible(() => new Project(layersOf(documents), { ...compose, files }, () => {}));
+    ifPossible(() => openProject(layersOf(documents), { ...compose, files }, () => {}));
     return used;
   }
 

@@ -5,10 +5,10 @@ import { isObject } from "../../core/json";
 import type { Document } from "../../core/location";
 import { abridge } from "../../core/text";
 import { namespaceOf } from "../../manifest/compose/names";
-import { isCompose } from "../../manifest/formats";
+import { isCompose, looksLikeManifest } from "../../manifest/formats";
 import { decodeText } from "../../manifest/parse/text";
-import { readManifests, type Source } from "../../manifest/read";
-import { ifPossible, reasonOf, UsageError } from "../errors";
+import type { Source } from "../../manifest/read";
+import { ifPossible, UsageError } from "../errors";
 import {
   ComposeFiles,
   environment,
@@ -26,44 +26,46 @@ import {
   STANDARD_INPUT,
   withHelmSource,
 } from "./read";
-import { hasTemplate, looksLikeManifest, RENDER_IT, type Unread } from "./strays";
-import { type Found, type FoundProject, Walk, type WalkFlags } from "./walk";
+import { type Found, type FoundProject, MANIFEST_FILE, Walk, type WalkFlags } from "./walk";
 
 export interface SourceFlags extends WalkFlags {
   merge?: boolean;
 }
 
+export interface FileSource extends Source {
+  /** What it was read from. */
+  files: string[];
+  named: boolean;
+  /** Of a Compose project: where Compose would run it. */
+  folder?: string;
+  /** Why it has no documents. */
+  fault?: unknown;
+}
+
 export interface Sources {
-  /** A Compose project has the `folder` that Compose would run it in. */
-  sources: (Source & { folder?: string })[];
-  unread: Unread[];
+  sources: FileSource[];
   /** Compose files that no project uses. */
   leftOut: string[];
 }
 
-/** `files` are what it was read from. */
-type Candidate = Source & {
-  folder?: string;
-  files: string[];
-  named: boolean;
-  kustomized?: boolean;
-  fault?: unknown;
-};
-
 const COMPOSE_NAME = /(^|[._-])compose([._-].*)?\.ya?ml$/;
 
-export function readSources(paths: readonly string[], flags: SourceFlags): Promise<Sources> {
+/** All of them or none, since `apply` must not leave a pod out. */
+export async function readSources(paths: readonly string[], flags: SourceFlags): Promise<Sources> {
   const reader = new SourceReader(flags);
-  return flags.merge ? reader.merge(paths) : reader.find(paths);
+  const read = await (flags.merge ? reader.merge(paths) : reader.read(new Walk(paths, flags).all));
+  const broken = read.sources.find(({ fault }) => fault);
+  if (broken) throw broken.fault;
+  return read;
 }
 
 export function noteOn(leftOut: readonly string[]): string {
   return `left out, since Compose would not use them: ${abridge(leftOut, 20)}; to use some, name them with --merge`;
 }
 
-class SourceReader {
+export class SourceReader {
   private readonly files = new ComposeFiles();
-  private readonly read: Sources = { sources: [], unread: [], leftOut: [] };
+  private readonly leftOut: string[] = [];
 
   constructor(private readonly flags: SourceFlags) {}
 
@@ -76,18 +78,14 @@ class SourceReader {
       documents.push(...own);
     }
     const folder = dirname(paths.find(isFile) ?? "-");
+    const compose = this.files.optionsFor(folder, this.flags, environment);
     return {
-      ...this.read,
-      sources: [
-        { documents, folder, compose: this.files.optionsFor(folder, this.flags, environment) },
-      ],
+      sources: [{ documents, folder, compose, files: [...paths], named: true }],
+      leftOut: [],
     };
   }
 
-  async find(paths: readonly string[]): Promise<Sources> {
-    const walk = new Walk(paths, this.flags);
-    this.read.unread.push(...walk.unread);
-    const found = walk.all;
+  async read(found: readonly (Found | FoundProject)[]): Promise<Sources> {
     const layers = new Set(
       found
         .flatMap((each) =>
@@ -95,10 +93,12 @@ class SourceReader {
         )
         .map(identityOf),
     );
-    const candidates: Candidate[] = [];
+    const candidates: FileSource[] = [];
     for (const each of found) {
       if ("files" in each) candidates.push(this.project(each));
-      else if (!layers.has(identityOf(each.path))) candidates.push(...(await this.file(each)));
+      else if (each.fault) candidates.push({ ...each, files: [each.path], documents: [] });
+      else if ((each.named || MANIFEST_FILE.test(each.path)) && !layers.has(identityOf(each.path)))
+        candidates.push(...(await this.file(each)));
     }
     const referred = new Set(
       candidates.flatMap((each) =>
@@ -111,16 +111,18 @@ class SourceReader {
     );
     const isOwn = (path = ""): boolean => !referred.has(identityOf(path));
     // Files that only include each other are read, so that this is told.
-    const kept = candidates.some(({ files }) => isOwn(files[0]))
+    const sources = candidates.some(({ files }) => isOwn(files[0]))
       ? candidates.filter(({ files }) => isOwn(files[0]))
       : candidates;
-    const sources = kept.filter((each) => this.isReadable(each));
-    this.name(sources.filter(({ compose }) => compose));
-    return { ...this.read, sources, leftOut: this.read.leftOut.filter(isOwn) };
+    this.name(sources.filter(({ folder }) => folder !== undefined));
+    return { sources, leftOut: this.leftOut.filter(isOwn) };
   }
 
   /** A fault is put off, since it may not be one where another project includes this one. */
-  private project({ folder: home, files, named }: FoundProject, documents?: Document[]): Candidate {
+  private project(
+    { folder: home, files, named }: FoundProject,
+    documents?: Document[],
+  ): FileSource {
     const folder = dirname(files[0] ?? home);
     try {
       const flags = { ...this.flags, projectName: undefined };
@@ -137,23 +139,17 @@ class SourceReader {
       if (documents && !isFile(first) && documents.length > 1) compose.files = undefined;
       return { documents: all, compose, folder, files, named };
     } catch (fault) {
-      return { documents: [], files, named, fault };
+      return { documents: [], folder, files, named, fault };
     }
   }
 
-  private async file({
-    path,
-    named,
-    inProject,
-    kustomized,
-    namespace,
-  }: Found): Promise<Candidate[]> {
-    const found = { files: [path], named, namespace, discovered: !named };
+  private async file({ path, named, inProject }: Found): Promise<FileSource[]> {
+    const found = { files: [path], named, discovered: !named };
     let documents: Document[];
     try {
       documents = await documentsAt(path);
     } catch (fault) {
-      if (named) throw fault;
+      if (named) return [{ ...found, documents: [], fault }];
       const text = ifPossible(() => decodeText(readBytes(path)));
       if (inProject && (COMPOSE_NAME.test(basename(path)) || /^services:/m.test(text ?? "")))
         return this.leaveOut(path);
@@ -164,39 +160,17 @@ class SourceReader {
     if (
       !documents.some(({ value }) => isCompose(value, !named && !COMPOSE_NAME.test(basename(path))))
     )
-      return [{ ...found, documents, kustomized }];
+      return [{ ...found, documents }];
     if (inProject && !named) return this.leaveOut(path);
     return [this.project({ folder: dirname(path), files: withOverride(path), named }, documents)];
   }
 
   private leaveOut(path: string): [] {
-    this.read.leftOut.push(path);
+    this.leftOut.push(path);
     return [];
   }
 
-  /** A template or a patch that was only found is told of. Any other fault is the user's to mend. */
-  private isReadable(source: Candidate): boolean {
-    const [file = ""] = source.files;
-    const mayBeStray = this.flags.lenient && !source.named;
-    const text = mayBeStray ? ifPossible(() => decodeText(readBytes(file))) : "";
-    const excuse =
-      text === undefined
-        ? "cannot be read"
-        : hasTemplate(text)
-          ? RENDER_IT
-          : source.kustomized && "may be a patch; check the output of kustomize build";
-    try {
-      if (source.fault) throw source.fault;
-      if (excuse) readManifests([source], { facts: true, allowEmpty: true });
-      return true;
-    } catch (error) {
-      if (!excuse) throw error;
-      this.read.unread.push({ file, message: `${excuse} (${reasonOf(error)})` });
-      return false;
-    }
-  }
-
-  private name(projects: readonly Candidate[]): void {
+  private name(projects: readonly FileSource[]): void {
     const { projectName } = this.flags;
     const [meant, another] = projects.length > 1 ? projects.filter(({ named }) => named) : projects;
     if (projectName && (!meant || another))

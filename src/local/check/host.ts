@@ -6,6 +6,7 @@ import type { Container } from "../../host/engine";
 import type { Sources } from "../../host/files/sources";
 import { isElsewhere, localListeners, readEngines } from "../../host/listeners";
 import { asComposeNames, namespaceOf, podNameOf } from "../../manifest/compose/names";
+import { UNIT_LABEL } from "../../manifest/quadlet/quadlet";
 
 interface OnHost {
   /** A service that runs on its port already counts as the oldest, and so keeps it. */
@@ -35,14 +36,21 @@ export async function onThisHost(
       return named && !isElsewhere(compose.folder, folder);
     });
   const { containers, warnings } = await readEngines();
-  const own = containers.filter((each) => each.keepsPorts && isOwn(each));
-  const runs = ({ name, namespace, demand }: PodTemplate): boolean =>
+  const units = new Set(templates.flatMap(({ labels }) => labels[UNIT_LABEL] ?? []));
+  const ofQuadlets = containers.filter(({ unit }) => unit !== undefined && units.has(unit));
+  // All containers of a Podman pod list its ports.
+  const pods = new Set(ofQuadlets.flatMap(({ pod }) => pod ?? []));
+  const own = containers.filter(
+    (each) =>
+      each.keepsPorts && (isOwn(each) || ofQuadlets.includes(each) || pods.has(each.pod ?? "")),
+  );
+  const runs = ({ name, namespace, demand, labels }: PodTemplate): boolean =>
     own.some(
-      ({ compose, ports }) =>
-        compose &&
-        podNameOf(compose.service, new Set()) === name &&
-        namespaceOf(compose.project) === namespace &&
-        meetsAny(ports, demand.claims),
+      ({ compose, unit, ports }) =>
+        (compose
+          ? podNameOf(compose.service, new Set()) === name &&
+            namespaceOf(compose.project) === namespace
+          : unit !== undefined && unit === labels[UNIT_LABEL]) && meetsAny(ports, demand.claims),
     );
   const listeners = await localListeners(containers);
   return {
