@@ -1,26 +1,25 @@
 import { dirname, relative } from "node:path";
-import { check } from "../check/together";
+import { check } from "../check/check";
 import { StatusError } from "../core/errors";
-import { plural, printable } from "../core/text";
+import { printable } from "../core/text";
 import { EXIT, UsageError } from "../host/errors";
-import { STANDARD_INPUT } from "../host/files/read";
-import { noteOn, readSources, type SourceFlags } from "../host/files/sources";
-import { paint, print, printJson, tell } from "../host/terminal";
+import { noteOn } from "../host/files/sources";
+import { complain, paint, print, printJson, shellQuote, tell } from "../host/terminal";
 import { readDump } from "../local/check/cluster-dump";
 import { onThisHost } from "../local/check/host";
+import { type RepositoryFlags, readRepository } from "../local/check/repository";
+import { warningsIn } from "../manifest/context";
 import { dnsLabel } from "../manifest/fields";
-import { readManifests } from "../manifest/read";
-import { describeLocation, type Finding, findingsOf } from "./findings";
+import { annotate, countsOf, folded, formatFinding, summaryOf } from "./check-report";
+import { findingsOf, withoutRepeats } from "./findings";
 
-interface CheckFlags extends SourceFlags {
-  cluster?: string[];
+interface CheckFlags extends RepositoryFlags {
   portsOnly?: boolean;
   host?: boolean;
   output: "text" | "json" | "github";
   strict?: boolean;
+  verbose?: boolean;
   nodes?: number;
-  allowEmpty?: boolean;
-  namespace?: string;
 }
 
 export async function checkFiles(paths: string[], flags: CheckFlags): Promise<number> {
@@ -34,89 +33,81 @@ export async function checkFiles(paths: string[], flags: CheckFlags): Promise<nu
   } catch (error) {
     if (!(error instanceof StatusError)) throw error;
     if (flags.output === "json") printJson(error.toStatus());
-    if (flags.output === "github")
-      annotate({ ...error.location, level: "error", title: error.message });
-    const { file } = error.location;
-    if (file && liesDeepIn(paths, file))
-      error.message += `; to check the rest, add --exclude ${file}`;
-    throw error;
+    tellOfFaults([error], paths, flags);
+    return EXIT.failed;
   }
-}
-
-function liesDeepIn(folders: readonly string[], file: string): boolean {
-  return folders.some((folder) => /^(?!\.\.)./.test(relative(folder, dirname(file))));
 }
 
 async function judgeFiles(paths: string[], flags: CheckFlags): Promise<number> {
-  const { sources, unread, leftOut } = await readSources(paths, { ...flags, lenient: true });
-  if (leftOut.length > 0)
-    (flags.output === "json" ? tell : print)(printable(`note: ${noteOn(leftOut)}`));
-  const manifests = readManifests(sources, {
-    namespace: flags.namespace,
-    allowEmpty: flags.allowEmpty,
-    facts: true,
-    unread,
-  });
+  const repository = await readRepository(paths, flags);
+  const { together, apart, sources, leftOut, tally } = repository;
+  const say = flags.output === "json" ? tell : print;
+  if (leftOut.length > 0) say(printable(`note: ${noteOn(leftOut)}`));
+  const faults = [...new Map(tally.faults.map((each) => [each.message, each])).values()];
+  const remarks = withoutRepeats(tally.remarks);
+  if (faults[0] && tally.judged.length + remarks.length === 0) {
+    if (flags.output === "json") printJson(faults[0].toStatus());
+    tellOfFaults(faults, paths, flags);
+    return EXIT.failed;
+  }
+
   const dump = await readDump(flags.cluster ?? []);
-  const host = flags.host ? await onThisHost(manifests.templates, sources) : undefined;
-  const described = new Set(manifests.nodes.map(({ name }) => name));
+  const host = flags.host ? await onThisHost(together.templates, sources) : undefined;
+  const described = new Set(together.nodes.map(({ name }) => name));
   const input = {
-    templates: [...dump.templates, ...(host ?? manifests).templates],
+    templates: [...dump.templates, ...(host ?? together).templates],
     nodes: [...new Map(dump.nodes.map((node) => [node.name, node])).values()]
       .filter(({ name }) => !described.has(name))
-      .concat(manifests.nodes),
-    services: [...dump.services, ...manifests.services],
-    warnings: [...manifests.warnings, ...(host?.warnings ?? [])],
+      .concat(together.nodes),
+    services: [...dump.services, ...together.services],
+    warnings: host?.warnings ?? [],
   };
-  const checked = check(input, {
-    now: Date.now(),
-    blankNodes: flags.nodes,
-    offline: true,
-    portsOnly: flags.portsOnly,
-    listeners: host?.listeners,
-  });
-  const { admitted, results, warnings } = checked.decision;
-  const warned = warnings.length > 0 || results.some((result) => result.warnings.length > 0);
-  const failed = !admitted || (flags.strict && warned);
+  const options = { now: Date.now(), blankNodes: flags.nodes, offline: true };
+  const checked = check(
+    input,
+    { ...options, portsOnly: flags.portsOnly, listeners: host?.listeners },
+    apart,
+  );
+  const findings = findingsOf(checked, remarks);
+  const { admitted, results } = checked.decision;
+  const warnings = findings.filter(({ level }) => level === "warning").length;
+  const verdict = flags.strict && warnings > 0 ? EXIT.refused : EXIT.fine;
+  const code = !admitted ? EXIT.refused : faults.length > 0 ? EXIT.failed : verdict;
+
+  const told = findings.filter(({ level }) => flags.output !== "json" || level === "note");
+  if (flags.output === "github") for (const finding of told) annotate(finding);
+  else
+    for (const finding of flags.verbose ? told : folded(told))
+      for (const line of formatFinding(finding, flags.output === "text")) say(line);
+  tellOfFaults(faults, paths, flags);
+  const counts = countsOf(tally.judged, remarks, leftOut.length, faults.length);
+  for (const line of counts.lines) say(line);
   if (flags.output === "json") {
-    printJson(checked.decision);
+    const broken = faults.map(({ message }) => message);
+    printJson({
+      ...checked.decision,
+      admitted: admitted && faults.length === 0,
+      warnings: [...broken, ...warningsIn(remarks), ...checked.decision.warnings],
+    });
   } else {
-    const findings = findingsOf(checked, manifests);
-    for (const finding of findings) (flags.output === "github" ? annotate : printFinding)(finding);
-    const refused = results.filter((result) => !result.admitted).length;
-    const count = findings.filter(({ level }) => level === "warning").length;
-    const fine =
-      manifests.partial || host?.warnings.length ? "no clash in what was read" : "all fit";
-    const summary = `${plural(results.length, "pod")} checked: ${refused > 0 ? `${refused} refused` : fine}`;
-    print(
-      paint(failed ? "red" : "green", summary + (count > 0 ? `, ${plural(count, "warning")}` : "")),
+    const isWhole = counts.isWhole && !host?.warnings.length;
+    print(paint(code === EXIT.fine ? "green" : "red", summaryOf(results, isWhole, warnings)));
+  }
+  return code;
+}
+
+function tellOfFaults(
+  faults: readonly StatusError[],
+  folders: readonly string[],
+  { output }: CheckFlags,
+): void {
+  for (const { message, location } of faults) {
+    if (output === "github") annotate({ ...location, level: "error", title: message });
+    const { file } = location;
+    const isDeep = file && folders.some((each) => /^(?!\.\.)./.test(relative(each, dirname(file))));
+    complain(
+      "error",
+      isDeep ? `${message}; to leave it out, add --exclude ${shellQuote(file)}` : message,
     );
   }
-  return failed ? EXIT.refused : EXIT.fine;
-}
-
-function detailsOf({ details = [], repeats = 0 }: Finding): string[] {
-  return repeats > 0 ? [...details, `the same goes for ${plural(repeats, "more pod")}`] : details;
-}
-
-function printFinding(finding: Finding): void {
-  const { file, level, title } = finding;
-  const where =
-    file && !finding.located ? `${paint("bold", printable(describeLocation(finding)))}: ` : "";
-  print(`${where}${paint(level === "error" ? "red" : "yellow", `${level}:`)} ${printable(title)}`);
-  for (const detail of detailsOf(finding)) print(`    ${printable(detail)}`);
-}
-
-/** A GitHub Actions workflow command. */
-function annotate(finding: Finding): void {
-  const encode = (text: string, special: RegExp): string =>
-    printable(text).replace(special, encodeURIComponent);
-  const { file, line, level, title } = finding;
-  const properties =
-    file && file !== STANDARD_INPUT
-      ? ` file=${encode(file, /[%:,]/g)}${line ? `,line=${line}` : ""}`
-      : "";
-  print(
-    `::${level}${properties}::${[title, ...detailsOf(finding)].map((text) => encode(text, /%/g)).join("%0A")}`,
-  );
 }

@@ -3,10 +3,11 @@ import { repeatable, type Subcommand, wholeNumber } from "../arguments";
 export function addCheckCommand(program: Subcommand): void {
   program
     .command("check")
-    .description("find clashes in manifests and Compose files, offline")
+    .description("find clashes in manifests, charts, overlays, Compose files and quadlets, offline")
     .argument("[paths...]", "files or folders; - or nothing for standard input")
     .prints("text", "json", "github")
     .option("--strict", "fail on warnings too")
+    .option("-v, --verbose", "list each warning, and all that was left out")
     .option(
       "--nodes <count>",
       "judge replicas against this many blank nodes",
@@ -23,6 +24,7 @@ export function addCheckCommand(program: Subcommand): void {
     .option("-n, --namespace <name>", "for documents that name none")
     .readsCompose()
     .examples(
+      "portledger check .",
       "portledger check deploy/ compose.yaml",
       "portledger check . --host",
       "kubectl get nodes,pods,services -A -o yaml > cluster.yaml",
