@@ -2,19 +2,10 @@
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { createServer } from "node:net";
-import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
+import { casesOf, check, compose, decide, expectCase } from "../support/check";
 import { list, node, pod, running, workload } from "../support/pods";
-import { cli, folder, ROOT } from "../support/processes";
 
-const CASES = readFileSync(join(ROOT, "test/fixtures/check-cases.jsonl"), "utf8")
-  .trim()
-  .split("\n")
-  .map((line) => JSON.parse(line));
-const compose = (port, more = "") =>
-  `${more}services:\n  app:\n    image: app\n    ports: ["${port}:80"]\n`;
-const check = (files, args, options) =>
-  cli(["check", ...args.split(" ")], { cwd: folder(files), ...options });
 const service = (name, nodePort, protocol) => ({
   apiVersion: "v1",
   kind: "Service",
@@ -22,35 +13,13 @@ const service = (name, nodePort, protocol) => ({
   spec: { type: "NodePort", ports: [{ port: 80, nodePort, protocol }] },
 });
 
-async function decide(files, args, options) {
-  const { code, stdout, stderr } = await check(files, `-o json ${args}`, options);
-  const { results = [], warnings = [] } = JSON.parse(stdout || "{}");
-  const claims = results.flatMap(({ namespace, ports }) =>
-    ports.map(({ hostPort }) => `${namespace} ${hostPort}`),
-  );
-  return {
-    code,
-    stderr,
-    results,
-    claims,
-    warnings: [...warnings, ...results.flatMap((each) => each.warnings)],
-  };
-}
+const needsTool = ({ files }) =>
+  Object.keys(files).some((path) => path.endsWith("kustomization.yaml"));
 
-test.each(CASES)("$kind", async ({ files, args, env, claims, namespaces, exit, told }) => {
-  const { code, stderr, results, warnings } = await decide(files, args.join(" "), { env });
-  if (exit !== undefined) expect(code, stderr).toBe(exit);
-  if (claims)
-    expect(
-      results
-        .flatMap(({ ports }) =>
-          ports.map((port) => `${port.protocol} ${port.hostIP} ${port.hostPort}`),
-        )
-        .sort(),
-    ).toEqual(claims);
-  if (namespaces) expect(results.map(({ namespace }) => namespace)).toEqual(namespaces);
-  if (told) expect([stderr, ...warnings].join("")).toMatch(told === true ? /./ : told);
-});
+test.each([
+  ...casesOf("check-cases"),
+  ...casesOf("gitops-cases").filter((each) => !needsTool(each)),
+])("$kind", (each) => expectCase(each));
 
 test("a repository has the projects that Compose would run, and its strays stop nothing", async () => {
   const files = {
@@ -89,12 +58,33 @@ test.each([
   [{ "a.json": pod("a", [], { metadata: { namespace: "$STAGE" } }) }, "is a template"],
   [{ "roles/a/templates/compose.yml.j2": compose("{{ port }}") }, "is a template"],
   [{ "c.json": { ...service("s", 30080), apiVersion: "a.io/v1", kind: "Search" } }, "nodePort"],
-  [{ "web.container": "[Container]\nPublishPort=80:80" }, "quadlet"],
+  [{ "web.container": "[Container]\nPublishPort=${PORT}:80" }, "only systemd knows"],
+  [{ "web.container.j2": "[Container]\nPublishPort={{ port }}:80" }, "is a template"],
+  [{ "a.kube": "[Kube]\nYaml=/etc/nowhere/a.yaml" }, "is not here"],
+  [{ "helmfile.yaml": "releases: []" }, "helmfile -f helmfile.yaml template"],
+  [{ "app/compose.yaml": compose("${PORT:?}") }, "lacks a variable"],
+  [{ "app/compose.yaml": compose("1:${PORT}").replace(":80", "") }, "lacks a variable"],
+  [{ "compose.yaml": `${compose(1)}  b: {image: b, profiles: [x]}` }, "--profile x"],
+  [{ "compose.yaml": compose(1), "compose.ci.yaml": compose(1) }, "1 unused Compose file"],
+  [{ "pods/web": JSON.stringify(pod("web", [80]), null, 2) }, "another extension"],
+  [
+    { "a.json": { apiVersion: "argoproj.io/v1alpha1", kind: "Application", metadata: {} } },
+    "1 Argo Application",
+  ],
+  [
+    {
+      "ks.json": {
+        apiVersion: "kustomize.toolkit.fluxcd.io/v1",
+        kind: "Kustomization",
+        spec: { path: "./in/another/repository" },
+      },
+    },
+    "1 Flux Kustomization",
+  ],
   [
     { "o/kustomization.yaml": "resources: [../b]", "o/a.json": pod("ok", [80]) },
     "kustomize build o",
   ],
-  [{ "s.yaml": "services: {a: {image: a, deploy: {placement: {constraints: [x]}}}}" }, "Swarm"],
   [{ "compose.yaml": "include: [oci://example/a]" }, "remote"],
   [
     { "c.json": { apiVersion: "a.io/v1", kind: "Prometheus", spec: { hostNetwork: true } } },

@@ -2,7 +2,7 @@
 
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { check } from "../../src/check/together";
+import { check } from "../../src/check/check";
 import { finishes, withBudget } from "../../src/core/budget";
 import { admit } from "../../src/core/ledger/admit";
 import { Draft } from "../../src/core/ledger/draft";

@@ -292,3 +292,19 @@ test.each([
     false,
   ]);
 });
+
+test("apply --keep names the line of what the service refuses, and check warns of it", async () => {
+  const document = (name, more = "") =>
+    `kind: Deployment\nmetadata: {name: ${name}}\nspec:\n  template:\n    metadata: {labels: {app: ${name}}}\n    spec:\n      containers: [{name: a, image: a}]\n${more}`;
+  const documents = ["a", "b", "c", "d"].map((name) => document(name));
+  const cwd = folder({
+    "all.yaml": [...documents, document("e", "      restartPolicy: Never\n")].join("---\n"),
+  });
+  expect(await run("apply --keep -f all.yaml", { cwd })).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining(
+      'all.yaml:40 (Deployment "e"): spec.template.spec.restartPolicy',
+    ),
+  });
+  expect((await run("check all.yaml", { cwd })).stdout).toMatch(/default\/e: .*must be Always/);
+});

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs Chromium, Prometheus, lsof, git, systemd's tools and Podman, and under $LAB_HOME Kubernetes 1.34, Helm, MinIO, a registry, Docker, Compose, etcd and a container runtime.
+# Installs Chromium, Prometheus, lsof, git, systemd's tools and Podman, and under $LAB_HOME Kubernetes 1.34, Helm 3 and 4, Kustomize, the quadlet generator, MinIO, a registry, Docker, Compose, etcd and a container runtime.
 set -euo pipefail
 export LAB_HOME=${LAB_HOME:-$HOME/.cache/portledger-lab}
 command -v chromium >/dev/null || { apt-get update -qq; apt-get install -y -qq chromium; }
@@ -12,6 +12,8 @@ if [ ! -e "$LAB_HOME/registry/usr/bin/docker-registry" ]; then (
   apt-get update -qq; apt-get download -qq docker-registry; dpkg -x docker-registry_*.deb .
 ); fi
 [ -e "$LAB_HOME/helm/bin/helm" ] || micromamba create -y -q -p "$LAB_HOME/helm" -c conda-forge kubernetes-helm
+[ -e "$LAB_HOME/gitops/bin/kustomize" ] || micromamba create -y -q -p "$LAB_HOME/gitops" -c conda-forge kustomize 'kubernetes-helm<4'
+[ -e "$LAB_HOME/quadlet/libexec/podman/quadlet" ] || micromamba create -y -q -p "$LAB_HOME/quadlet" -c conda-forge --no-deps 'podman>=5'
 [ -e "$LAB_HOME/minio/bin/minio" ] || micromamba create -y -q -p "$LAB_HOME/minio" -c conda-forge minio-server
 if [ ! -e "$LAB_HOME/engines/installed" ]; then (
   mkdir -p "$LAB_HOME/engines/debs"; cd "$LAB_HOME/engines/debs"
