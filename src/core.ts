@@ -1,6 +1,6 @@
 // The package export `portledger/core`.
 
-import { check as judge } from "./check/together";
+import { check as judge } from "./check/check";
 import { own } from "./core/json";
 import { LIMITS } from "./core/limits";
 import type { Decision } from "./core/values";

@@ -34,7 +34,7 @@ export function isKustomization(path: string): boolean {
   return NAMES.includes(basename(path));
 }
 
-export function kustomizationIn(folder: string): string | undefined {
+function kustomizationIn(folder: string): string | undefined {
   return NAMES.map((name) => join(folder, name)).find(isFile);
 }
 

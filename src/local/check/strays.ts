@@ -37,7 +37,7 @@ export function strayRemark(path: string): Remark | undefined {
   return { where, message, unread: "manifest with another extension" };
 }
 
-export function headOf(path: string): string {
+function headOf(path: string): string {
   const file = ifPossible(() => openSync(path, "r"));
   if (file === undefined) return "";
   const head = Buffer.allocUnsafe(HEAD_BYTES);

@@ -1,5 +1,5 @@
 import { z } from "@hono/zod-openapi";
-import { check } from "../../../check/together";
+import { check } from "../../../check/check";
 import { decisionSchema } from "../../../core/values";
 import { readBody } from "../admission";
 import { FLEET_READERS } from "../auth";
