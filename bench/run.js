@@ -4,7 +4,7 @@ import { cpus, totalmem } from "node:os";
 import { crowded, throughput, waking } from "./admission.js";
 import { agent } from "./agent.js";
 import { allocation } from "./allocation.js";
-import { check } from "./check.js";
+import { check, repository } from "./check.js";
 import { cluster } from "./cluster.js";
 import { handover } from "./handover.js";
 import { local } from "./local.js";
@@ -22,6 +22,7 @@ const BENCHMARKS = {
   isolate,
   churn,
   check,
+  repository,
   ports,
   agent,
   local,
