@@ -23,6 +23,8 @@ export function startChild(command: readonly string[], env: NodeJS.ProcessEnv): 
   const mark = `PORTLEDGER_RUN=${randomUUID()}`;
   const marked = ["/bin/sh", "-c", 'export "$1"; shift; exec "$@"', "portledger", mark, ...command];
   const hasTerminal = ifPossible(() => closeSync(openSync("/dev/tty", "r")) ?? true);
+  // The command may be seen running before its handlers are in place. A signal then waits for them.
+  for (const name of [...FORWARDED, ...TYPED]) process.on(name, () => {});
   const { child, signal, exited } = hasTerminal
     ? onTerminal(marked, env, mark)
     : inOwnGroup(marked, env);
