@@ -56,6 +56,7 @@ describe("a quadlet", () => {
     const cwd = folder({ "a@.container": "[Container]\nPublishPort=8%i:80" });
     for (const name of ["a@1", "a@2"]) symlinkSync("a@.container", join(cwd, `${name}.container`));
     expect((await decide(cwd, ".")).sockets).toEqual(any(81, 82));
+    expect((await check(cwd, ".")).stdout).toContain("all fit");
   });
 
   test.each([
@@ -97,8 +98,9 @@ describe("a Swarm stack", () => {
       check({ "compose.yaml": file }, "."),
       check({}, "-", { input: JSON.stringify(overlay) }),
       check({ "compose.yaml": overlay }, "."),
+      check({ "swarm/web.yml": stack(meshed({ replicas: 3 })) }, "."),
     ];
-    expect((await Promise.all(runs)).map(({ code }) => code)).toEqual([1, 1, 0]);
+    expect((await Promise.all(runs)).map(({ code }) => code)).toEqual([1, 1, 0, 0]);
   });
 });
 

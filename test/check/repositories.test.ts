@@ -61,6 +61,17 @@ test.each([
   [{ "web.container": "[Container]\nPublishPort=${PORT}:80" }, "only systemd knows"],
   [{ "web.container.j2": "[Container]\nPublishPort={{ port }}:80" }, "is a template"],
   [{ "a.kube": "[Kube]\nYaml=/etc/nowhere/a.yaml" }, "is not here"],
+  [{ "talos.yaml": "cluster: {inlineManifests: [{contents: 'hostPort: 80'}]}" }, "has a hostPort"],
+  [
+    {
+      "ks.json": {
+        apiVersion: "kustomize.toolkit.fluxcd.io/v1",
+        kind: "Kustomization",
+        spec: { patches: [{ patch: "- {op: add, path: /spec/ports/0/nodePort, value: 30080}" }] },
+      },
+    },
+    "flux build",
+  ],
   [{ "helmfile.yaml": "releases: []" }, "helmfile -f helmfile.yaml template"],
   [{ "app/compose.yaml": compose("${PORT:?}") }, "lacks a variable"],
   [{ "app/compose.yaml": compose("1:${PORT}").replace(":80", "") }, "lacks a variable"],

@@ -60,6 +60,18 @@ describe.each([
     expect(stdout).toMatch(/p-aa at base\/all.yaml:30\n.*p-a at prod\/p.yaml:14\n/);
   });
 
+  test("of two patches with one number, each object's own is named", async () => {
+    const { stdout } = await run({
+      "kustomization.yaml":
+        "resources: [all.yaml]\npatches: [{path: a.yaml}, {path: json.yaml, target: {name: b}}]",
+      "all.yaml": `${daemonSet("a", 80)}---\n${daemonSet("b", 81)}`,
+      "a.yaml": daemonSet("a", 90),
+      "json.yaml":
+        "- op: add\n  path: /spec/template/spec/containers/0/ports/0/hostPort\n  value: 90",
+    });
+    expect(stdout).toMatch(/\/b at json.yaml:3\n.*\/a at a.yaml:14\n/);
+  });
+
   test("a finding in a chart is at its template's line", async () => {
     const { code, stdout } = await run({
       ...chart(

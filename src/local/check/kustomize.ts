@@ -102,7 +102,13 @@ export class Kustomize {
       const files = [...all.flatMap((each) => [each.file, ...each.others]), file];
       const hasKey = (line: string): boolean => hasWord(line, leaf.key);
       const hasValue = (line: string): boolean => hasWord(line, leaf.value);
-      const speaking = files.filter((each) => this.lines.of(each).some(hasKey));
+      // A patch that is written as an object is about the one that it names.
+      const isOfOthers = (each: string): boolean =>
+        this.documentsOf(each).some(({ value }) => at(value, "spec")) &&
+        !this.sourceOf(built, each);
+      const speaking = files.filter(
+        (each) => this.lines.of(each).some(hasKey) && !isOfOthers(each),
+      );
       const name = `${at(source?.value, "metadata", "name")}`;
       const naming = speaking.filter((each) => this.lines.of(each).some((l) => hasWord(l, name)));
       const tests = [
@@ -114,12 +120,16 @@ export class Kustomize {
     return { file, originOf };
   }
 
-  /** Its name may have gained a prefix and a suffix. */
-  private sourceOf({ value }: Document, file: string): Document | undefined {
+  private documentsOf(file: string): Document[] {
     const documents = this.parsed.get(file) ?? ifPossible(() => parseFile(readBytes(file), file));
     this.parsed.set(file, documents ?? []);
+    return documents ?? [];
+  }
+
+  /** Its name may have gained a prefix and a suffix. */
+  private sourceOf({ value }: Document, file: string): Document | undefined {
     const nameOf = (each: unknown): string => `${at(each, "metadata", "name")}`;
-    const [best] = (documents ?? [])
+    const [best] = this.documentsOf(file)
       .filter((each) => at(each.value, "kind") === at(value, "kind"))
       .filter((each) => nameOf(value).includes(nameOf(each.value)))
       .sort((a, b) => nameOf(b.value).length - nameOf(a.value).length);

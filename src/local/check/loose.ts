@@ -1,8 +1,9 @@
 // Reads what meets on one host: Compose projects, manifests and quadlets, each by itself.
 
-import { basename, dirname, resolve } from "node:path";
+import { dirname, resolve, sep } from "node:path";
 import { StatusError } from "../../core/errors";
-import { Location } from "../../core/location";
+import { at } from "../../core/json";
+import { type Document, Location } from "../../core/location";
 import type { PodTemplate } from "../../core/pod/template";
 import { abridge, quote } from "../../core/text";
 import { ifPossible } from "../../host/errors";
@@ -25,6 +26,11 @@ import { asFault, type Tally } from "./tally";
 import type { Units } from "./units";
 import type { Part } from "./variants";
 
+/** As a chart's values do, or a machine's settings with manifests inside. */
+function hidesHostPort({ value }: Document): boolean {
+  return !at(value, "kind") && /hostPort\\?"?: ?\\?"?[1-9]/.test(JSON.stringify(value));
+}
+
 export class LooseReader {
   readonly parts: Part[] = [];
   /** The files that quadlets play, which are no manifests of their own. */
@@ -43,7 +49,8 @@ export class LooseReader {
     this.named = new Set(paths.map((path) => resolve(path)));
   }
 
-  addQuadlet(found: Found): void {
+  /** `hasInstances` says of a template that some file beside it is an instance of it. */
+  addQuadlet(found: Found, hasInstances: boolean): void {
     const { path: file, named } = found;
     try {
       const quadlet = openQuadlet(found);
@@ -56,7 +63,8 @@ export class LooseReader {
       const instances = settingsOf(quadlet.settings, "Install", "DefaultInstance");
       if (quadlet.stem.endsWith("@") && instances.length === 0) {
         const message = "runs only as an instance; link NAME@INSTANCE to it to check one";
-        this.tally.warnOfFile(file, message, { unread: "quadlet template", isNote: true });
+        if (!hasInstances)
+          this.tally.warnOfFile(file, message, { unread: "quadlet template", isNote: true });
         return;
       }
       const templates = readQuadlet({ ...quadlet, readYaml }, this.tally);
@@ -75,7 +83,7 @@ export class LooseReader {
     const swarm =
       folder !== undefined &&
       isFile(file) &&
-      isSwarmStack(documents, basename(file), isDefaultFile(file));
+      isSwarmStack(documents, resolve(file).split(sep).slice(-2).join("/"), isDefaultFile(file));
     let manifests: Manifests;
     try {
       if (source.fault) throw source.fault;
@@ -103,6 +111,10 @@ export class LooseReader {
     this.tally.keep(manifests);
     for (const each of manifests.profiles) this.profiles.known.add(each);
     for (const each of source.compose?.profiles ?? []) this.profiles.chosen.add(each);
+    if (!counts && !named && documents.some(hidesHostPort)) {
+      const message = "has a hostPort, and is no manifest; check what is made of it";
+      this.tally.warnOfFile(file, message, { unread: "file with a hostPort", isNote: true });
+    }
     if (!counts) return;
     const own = source.compose?.files ? this.withOwnName(templates) : templates;
     this.parts.push({ file, templates: own, services, nodes, isApplied, isProject });

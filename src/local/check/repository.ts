@@ -37,7 +37,9 @@ export async function readRepository(
   const tally = new Tally(flags.namespace);
   const units = findUnits(flags.merge ? [] : paths, flags);
   const loose = new LooseReader(paths, units, tally);
-  for (const quadlet of units.quadlets) loose.addQuadlet(quadlet);
+  const instantiated = new Set(units.quadlets.map(({ path }) => path.replace(/@[^./]+\./, "@.*")));
+  for (const quadlet of units.quadlets)
+    loose.addQuadlet(quadlet, instantiated.has(quadlet.path.replace("@.", "@.*")));
   const reader = new SourceReader(flags);
   const unplayed = units.loose.filter(
     (each) =>
@@ -64,6 +66,10 @@ export async function readRepository(
   if (isEmpty && !isExplained && !flags.allowEmpty)
     throw noWorkload([...tally.skippedKinds], tally.remarks, true);
   const [together, variants] = sortVariants(loose.parts);
+  for (const { name = "" } of variants) {
+    const message = "has a name and a port that an earlier file has too, so it is judged by itself";
+    tally.warnOfFile(name, message, { isNote: true, topic: "variant" });
+  }
   return { together: merged(together), apart: [...variants, ...built], sources, leftOut, tally };
 }
 
@@ -79,7 +85,13 @@ function warnOfFlux(paths: readonly string[], tally: Tally): void {
     const { value, file = "" } = where.document;
     const isFlux = /^kustomize\.toolkit\.fluxcd\.io\//.test(`${at(value, "apiVersion")}`);
     if (kind !== "Kustomization" || !isFlux) continue;
-    const { path = "." } = objectAt(value, "spec");
+    const { path = ".", patches, components } = objectAt(value, "spec");
+    if (components || /nodePort/.test(JSON.stringify(patches ?? ""))) {
+      const message =
+        "has patches or components that are not applied; check what flux build prints";
+      tally.warn(where, message, { unread: "Flux Kustomization", topic: "Flux patches" });
+      continue;
+    }
     const roots = upwardsFrom(dirname(resolve(file)));
     if (!roots.some((root) => isChecked(resolve(join(root, `${path}`)))))
       tally.warn(where, "builds a path that is not among those checked", {

@@ -14,7 +14,7 @@ const ROLLOUT_KEYS = ["update_config", "rollback_config", "endpoint_mode", "mode
 /** Under one of Compose's own names, it takes what only a Swarm has: an overlay network, or placement. */
 export function isSwarmStack(
   documents: readonly Document[],
-  fileName: string,
+  folderAndFile: string,
   isDefaultName: boolean,
 ): boolean {
   const all = (key: string): unknown[] =>
@@ -22,7 +22,7 @@ export function isSwarmStack(
   const deploys = all("services").flatMap((each) => Object.keys(objectAt(each, "deploy")));
   if (deploys.includes("placement")) return true;
   if (all("networks").some((each) => at(each, "driver") === "overlay")) return true;
-  const isNamedSo = deploys.length > 0 && /(^|[._-])(stack|swarm)[._-]/i.test(fileName);
+  const isNamedSo = deploys.length > 0 && /(^|[/._-])(stacks?|swarm)[/._-]/i.test(folderAndFile);
   return !isDefaultName && (isNamedSo || deploys.some((key) => ROLLOUT_KEYS.includes(key)));
 }
 
