@@ -1,5 +1,6 @@
 // A host from its invitation to its leaving, with a real kubelet, containerd and registry.
 import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { networkInterfaces } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { loadAll } from "js-yaml";
@@ -31,6 +32,8 @@ const startService = () =>
 async function boot() {
   host = start(HOST, [run], lab);
   await soon(() => expect(existsSync(join(run, "up")), host.stderr).toBe(true));
+  // The kernel takes up to a second to show a new link as running.
+  await soon(() => expect(networkInterfaces()).toHaveProperty("host0"));
 }
 
 async function stop(running) {
