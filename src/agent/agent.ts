@@ -1,7 +1,7 @@
 import { realpathSync, statSync } from "node:fs";
 import { resolve } from "node:path";
 import { type Client, collect, type StoredPod } from "../client";
-import { NoAnswerError, unlessMissing } from "../client/errors";
+import { NoAnswerError, retryAfterMs, unlessMissing } from "../client/errors";
 import { sleep } from "../client/time";
 import { LIMITS } from "../core/limits";
 import { connect } from "../host/connect";
@@ -90,6 +90,7 @@ export async function agent(flags: AgentFlags): Promise<number> {
       // A service that does not listen is not troubled by tries, and waits for this host when it is back.
       const isDown = error instanceof NoAnswerError && error.code === "ECONNREFUSED";
       waitMs = backoffMs(isDown ? 0 : Math.min(failures, MOST_DOUBLINGS), intervalMs);
+      waitMs = Math.max(waitMs, retryAfterMs(error));
       if (!isDown || failures === 1)
         log(
           "error",

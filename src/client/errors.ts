@@ -31,7 +31,18 @@ export function isGone(error: unknown): error is ApiError {
 
 /** Whether another try may do better. */
 export function isPassing(error: unknown): boolean {
-  return error instanceof NoAnswerError || (error instanceof ApiError && error.status.code === 503);
+  const isAway = error instanceof ApiError && error.status.code === 503;
+  return error instanceof NoAnswerError || isAway || isShed(error);
+}
+
+/** The service was overloaded, and has changed nothing. */
+export function isShed(error: unknown): error is ApiError {
+  return causeOf(error) === "Shed";
+}
+
+/** How long the service has asked to be left alone. */
+export function retryAfterMs(error: unknown): number {
+  return error instanceof ApiError ? 1000 * (error.status.details?.retryAfterSeconds ?? 0) : 0;
 }
 
 /** The first cause of an error that the service has answered with. */

@@ -1,7 +1,15 @@
 import type { Status } from "../core/values";
-import { isRepeatable, type PartsOf, type RouteName, type Sent } from "../protocol/routes";
+import { isRepeatable, isWatch, type PartsOf, type RouteName, type Sent } from "../protocol/routes";
 import type { List } from "../protocol/schemas";
-import { ApiError, causeOf, type FetchFailure, isPassing, NoAnswerError } from "./errors";
+import {
+  ApiError,
+  causeOf,
+  type FetchFailure,
+  isPassing,
+  isShed,
+  NoAnswerError,
+  retryAfterMs,
+} from "./errors";
 import { sleep } from "./time";
 
 export interface ClientOptions {
@@ -9,7 +17,7 @@ export interface ClientOptions {
   token: string;
   /** For each attempt. Default 10 s. */
   timeoutMs?: number;
-  /** Further attempts, where one is safe. By default 3, or as many as it takes to wait out a takeover in a cluster. */
+  /** Further attempts, where one is safe. By default 3, or as many as it takes to wait out an overload, or a takeover in a cluster. */
   retries?: number;
   fetch?: Fetch;
 }
@@ -106,23 +114,28 @@ export class Transport {
     const repeatable = isRepeatable(route, { ...query, generatesNames });
     const { retries = 3 } = this.options;
     const patientUntil = this.options.retries === undefined ? Date.now() + TAKEOVER_MS : 0;
-    for (let attempt = 0, failures = 0; ; attempt++) {
+    for (let mayHaveArrived = false, failures = 0; ; ) {
       let waitMs = FIRST_DELAY_MS * 2 ** failures;
       try {
         const response = await unlessStranded(this.attempt(route, url, text, signal));
         waitMs = Math.max(waitMs, Number(response.headers.get("Retry-After")) * 1000 || 0);
-        return await this.read<T>(response, attempt > 0);
+        return await this.read<T>(response, mayHaveArrived);
       } catch (error) {
         signal?.throwIfAborted();
         const failure =
           error instanceof ApiError || error instanceof NoAnswerError
             ? error
             : this.noAnswer(error);
-        const endsByItself = ["Takeover", "VersionSkew"].includes(`${causeOf(failure)}`);
+        const cause = `${causeOf(failure)}`;
+        const endsByItself = ["Takeover", "VersionSkew", "Shed"].includes(cause);
         failures = endsByItself && Date.now() < patientUntil ? 0 : failures + 1;
-        if (!isPassing(failure) || !repeatable || failures > retries) throw failure;
+        // Cloudflare has tried an overloaded object five times already.
+        const mayRepeat = repeatable ? cause !== "Overloaded" : isShed(failure) && !isWatch(route);
+        if (!isPassing(failure) || !mayRepeat || failures > retries) throw failure;
+        mayHaveArrived ||= !isShed(failure);
+        waitMs = Math.max(Math.min(waitMs, LONGEST_DELAY_MS), retryAfterMs(failure));
       }
-      await sleep(Math.min(waitMs, LONGEST_DELAY_MS) * (1 + Math.random() / 2), signal);
+      await sleep(waitMs * (1 + Math.random() / 2), signal);
     }
   }
 
@@ -182,7 +195,8 @@ export class Transport {
     const timeout = AbortSignal.timeout(timeoutMs);
     return send(url, {
       method: route.split(" ")[0],
-      headers: this.headers,
+      // So that the service begins no work for a call that has timed out in its queue.
+      headers: { ...this.headers, Prefer: `wait=${Math.floor(timeoutMs / 1000)}` },
       body,
       // A redirect would turn a POST into a GET, whose answer would be misread.
       redirect: "manual",

@@ -25,6 +25,8 @@ export interface FileLine {
 
 /** A request that cannot be carried out. A refused pod is no error: it is a `Decision`. */
 export class StatusError extends Error {
+  retryAfterSeconds?: number;
+
   constructor(
     readonly reason: StatusReason,
     message: string,
@@ -36,6 +38,7 @@ export class StatusError extends Error {
   }
 
   toStatus(): Status {
+    const { causes, retryAfterSeconds } = this;
     return {
       kind: "Status",
       apiVersion: "v1",
@@ -43,7 +46,7 @@ export class StatusError extends Error {
       status: "Failure",
       message: this.message,
       reason: this.reason,
-      ...(this.causes.length > 0 && { details: { causes: this.causes } }),
+      ...(causes.length > 0 && { details: { causes, retryAfterSeconds } }),
       code: CODES[this.reason],
     };
   }
@@ -97,6 +100,8 @@ type KnownCause =
   | "VersionSkew"
   | "LedgerLost"
   | "ObjectFailed"
+  | "Overloaded"
+  | "Shed"
   | "Takeover";
 
 export function withCause(reason: StatusReason, cause: KnownCause, message: string): StatusError {

@@ -137,7 +137,9 @@ export const statusSchema = z
     status: z.literal("Failure"),
     message: z.string(),
     reason: z.string(),
-    details: z.object({ causes: z.array(causeSchema) }).optional(),
+    details: z
+      .object({ causes: z.array(causeSchema), retryAfterSeconds: z.int().optional() })
+      .optional(),
     code: z.int(),
   })
   .meta({ id: "Status" });

@@ -77,8 +77,12 @@ export type PartsOf<Path> = Path extends `${string}{${infer Part}}${infer Rest}`
   ? Part | PartsOf<Rest>
   : never;
 
+/** A watch has a loop of its own, which must not wait for the client's. */
+export function isWatch(route: RouteName): boolean {
+  return route.endsWith("/watch");
+}
+
 export function isRepeatable(route: RouteName, sent: Sent): boolean {
-  // A watch has its own loop, which must not wait for this one.
-  if (route.startsWith("GET ")) return !route.endsWith("/watch");
+  if (route.startsWith("GET ")) return !isWatch(route);
   return WRITES[route as keyof typeof WRITES](sent);
 }

@@ -37,7 +37,7 @@ export type Options = { dryRun?: boolean; assumeConfig?: boolean; source?: strin
 
 /** The pods of a request. Those of a role that may not run code on any host are marked with it. */
 export async function submittedBy(
-  { identity, env }: { identity: Identity; env: Env },
+  { identity, env, weigh }: { identity: Identity; env: Env; weigh(pods: number): Promise<void> },
   templates: readonly PodTemplate[],
   { dryRun, assumeConfig, source = DEFAULT_SOURCE }: Options,
 ): Promise<Submission[]> {
@@ -51,6 +51,7 @@ export async function submittedBy(
       );
   }
   const pods = toSubmissions(templates);
+  await weigh(pods.length);
   if (role !== "node" && role !== "ports")
     return (dryRun && assumeConfig) || !originOf(source).served ? pods : withConfig(env, pods);
   // Or any host could have itself sent any Secret.

@@ -14,6 +14,9 @@ export function onError(
       ? thrown
       : new StatusError("InternalError", "something broke; the service's log has the details");
   const { code, reason } = error.toStatus();
+  // Shed requests are counted, and a node may be polled for long before it has a pod.
+  const isRoutine = hasCause(error, "Shed") || (code === 404 && POLLS.test(c.req.path));
+  if (isRoutine) return reword?.(error, c.req.raw) ?? respond(error);
   // A kubelet meets this at each poll, and after every start.
   log(code >= 500 && !hasCause(error, "HeldBack") ? "error" : "warning", "error", {
     method: c.req.method,
@@ -26,6 +29,8 @@ export function onError(
   });
   return reword?.(error, c.req.raw) ?? respond(error);
 }
+
+const POLLS = /\/nodes\/[^/]+\/(manifest|feed)$/;
 
 const KNOWN_KEY = new RegExp(
   `^(?:${[
@@ -59,7 +64,8 @@ export function onNotFound(app: Hono<{ Bindings: Env }>, c: Context): Response {
 
 export function respond(error: StatusError, headers: Record<string, string> = {}): Response {
   const status = error.toStatus();
-  if (status.code === 503 || status.code === 429) headers["Retry-After"] = "1";
+  if (status.code === 503 || status.code === 429)
+    headers["Retry-After"] = `${error.retryAfterSeconds ?? 1}`;
   if (error.reason === "Unauthorized") headers["WWW-Authenticate"] = "Bearer";
   return Response.json(status, { status: status.code, headers });
 }

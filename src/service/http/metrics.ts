@@ -1,6 +1,9 @@
 import type { Page } from "../../core/page";
 import { gauge, metricHeader, metricLine } from "../../protocol/prometheus";
 import type { ListedNode } from "../index/index-shard";
+import { SHED } from "../load/shed";
+
+const SHED_TOTAL = "shed_requests_total";
 
 type Sample = [labels: Record<string, string>, value: number];
 type Family = [name: string, help: string, samples: (node: ListedNode) => Sample[]];
@@ -66,6 +69,8 @@ export async function renderMetrics(
   return [
     ...COUNTS.map(([name, help], index) => gauge(name, help, counts[index])),
     gauge("view_lag_seconds", "How far the fleet view is behind.", lag),
+    metricHeader(SHED_TOTAL, "Requests that this instance has answered with 429, by their class."),
+    ...Object.entries(SHED).map(([lane, count]) => metricLine(SHED_TOTAL, { class: lane }, count)),
     ...families.flat(),
   ].join("");
 }

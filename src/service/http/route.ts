@@ -12,6 +12,7 @@ import type { PartsOf, RouteName } from "../../protocol/routes";
 import type { Env } from "../env";
 import type { LedgerReads } from "../ledger/reads";
 import type { LedgerWrites } from "../ledger/writes";
+import { Passage, priorityOf } from "../load/lanes";
 import { readsOf, writesOf } from "../rpc/stubs";
 import { diskFull, isDiskFull } from "../storage/disk";
 import { type Access, authorize } from "./auth";
@@ -19,6 +20,7 @@ import { type BodyReader, NO_BODY } from "./body";
 import { requireOwnNamespace } from "./confinement";
 import { onError } from "./errors";
 import { PATH_PARTS } from "./options";
+import { receive } from "./receive";
 import type { Identity } from "./tokens";
 
 export type App = OpenAPIHono<{ Bindings: Env }>;
@@ -53,6 +55,8 @@ export interface Call<Params = unknown, Query = unknown, Body = unknown> {
   identity: Identity;
   request: Request;
   setHeader: (name: string, value: string) => void;
+  /** Waits for room for so many pods. Call it before anything is changed. */
+  weigh: (pods: number) => Promise<void>;
   /** A node's ledger, called on behalf of whoever sent the request. */
   reads: (node: string) => Remote<LedgerReads>;
   writes: (node: string) => Remote<LedgerWrites>;
@@ -67,11 +71,13 @@ export function route<Name extends RouteName, Query, Body, const A extends Answe
   name: Name,
   definition: Definition<Record<PartsOf<Name>, string>, Query, Body, A>,
 ): Route {
-  const { uses, body: reader, rewordError, handle } = definition;
+  const { uses, rewordError, handle } = definition;
   const [method = "", path = ""] = name.split(" ");
   const pattern = path.replace(/\{(\w+)\}/g, ":$1");
   const parts = Object.entries(PATH_PARTS).filter(([part]) => path.includes(`{${part}}`));
   const pathSchema = z.object(Object.fromEntries(parts));
+  const reader = definition.body ?? (method === "DELETE" ? NO_BODY : undefined);
+  const priority = priorityOf(name);
   const serve = async (c: Context<{ Bindings: Env }>): Promise<Response> => {
     const { env } = c;
     const identity = await authorize(c, `${method} ${pattern}`, definition);
@@ -84,17 +90,28 @@ export function route<Name extends RouteName, Query, Body, const A extends Answe
     ]);
     const query = readOptions(definition.query, Object.fromEntries(given));
     if (uses) requireMayUse(identity.role, ...uses(params, query));
-    const body = (await (reader ?? (method === "DELETE" ? NO_BODY : undefined))?.read(c)) as Body;
-    const isDryRun = /^(true|All)$/.test(c.req.query("dryRun") ?? "");
-    if (definition.grows && !isDryRun && (await isDiskFull(env.PORTLEDGER_DATA))) throw diskFull();
-    const call: Call<typeof params, Query, Body> = {
-      ...{ params, query, body, env, identity, request: c.req.raw },
-      setHeader: (name, value) => c.header(name, value),
-      reads: (node) => readsOf(env, { ...identity, node }),
-      writes: (node) => writesOf(env, { ...identity, node }),
-    };
-    const reply = await withBudget(() => handle(call));
-    return reply instanceof Response ? reply : c.json(reply[1] as object, reply[0] as 200);
+    const request = c.req.raw;
+    const passage = new Passage(priority, `${identity.tokenId} ${c.req.param("node")}`, request);
+    try {
+      const bytes = reader && (await receive(request, reader.most, passage));
+      // A health check does no work.
+      if (definition.roles !== "anyone" || bytes) await passage.start(bytes?.length);
+      const body = (bytes && reader?.read(bytes)) as Body;
+      const isDryRun = /^(true|All)$/.test(c.req.query("dryRun") ?? "");
+      if (definition.grows && !isDryRun && (await isDiskFull(env.PORTLEDGER_DATA)))
+        throw diskFull();
+      const call: Call<typeof params, Query, Body> = {
+        ...{ params, query, body, env, identity, request },
+        setHeader: (name, value) => c.header(name, value),
+        weigh: (pods) => passage.weigh(pods),
+        reads: (node) => readsOf(env, { ...identity, node }),
+        writes: (node) => writesOf(env, { ...identity, node }),
+      };
+      const reply = await withBudget(() => handle(call));
+      return reply instanceof Response ? reply : c.json(reply[1] as object, reply[0] as 200);
+    } finally {
+      passage.end();
+    }
   };
   return (app) => {
     app.openAPIRegistry.registerPath(describe(method, path, pathSchema, definition));

@@ -115,11 +115,21 @@ export async function readInvitation(env: Env, token: string): Promise<Invited> 
   return { id: jti, node: sub, labels };
 }
 
+/** A signature that held will hold again under the same secrets. Revocation is looked at each time. */
+const verified = new Map<string, Identity>();
+const MOST_VERIFIED = 10_000;
+
 export async function identify(secrets: readonly string[], token: string): Promise<Identity> {
   if (secrets.some((secret) => sameSecret(token, secret))) return { role: "admin" };
+  const key = `${secrets.join("\n")}\n${token}`;
+  const known = verified.get(key);
+  if (known && Date.now() < (known.expiresAt ?? Number.POSITIVE_INFINITY)) return known;
   const { role, jti, sub, ns, epoch, exp } = await verify(secrets, token, ISSUER, "token");
   const tokenId = jti ?? sharedIdOf(role);
-  return { role, tokenId, node: sub, namespace: ns, epoch, expiresAt: exp && exp * 1000 };
+  const identity = { role, tokenId, node: sub, namespace: ns, epoch, expiresAt: exp && exp * 1000 };
+  if (verified.size >= MOST_VERIFIED) verified.clear();
+  verified.set(key, identity);
+  return identity;
 }
 
 /** Its holder may watch one node, as if with that node's token. */

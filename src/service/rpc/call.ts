@@ -1,6 +1,6 @@
 // The caller's side of a call.
 
-import { StatusError, unavailable, withCause } from "../../core/errors";
+import { StatusError, withCause } from "../../core/errors";
 import type { Remote } from "../../placement/fleet";
 import { logFault } from "../log";
 import { diskFull } from "../storage/disk";
@@ -92,7 +92,8 @@ async function explain(fault: Fault, callee: Callee<unknown>, effect: Effect): P
   // Taken for damage, it would get advice that deletes a healthy node.
   if (fault.message.includes("does not implement")) return versionSkew(what);
   const outcome = effect === "read" ? "" : "; the request may or may not have taken effect";
-  if (fault.overloaded) return unavailable(`${what} is overloaded${outcome}`);
+  if (fault.overloaded)
+    return withCause("ServiceUnavailable", "Overloaded", `${what} is overloaded${outcome}`);
   if (callee.inCluster && (fault.retryable || fault instanceof Silence)) {
     noteFailure(what);
     return takeover(what, outcome);
