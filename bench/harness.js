@@ -1,12 +1,14 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { mkdtempSync, readdirSync, readFileSync, rmSync, statSync } from "node:fs";
 import { Agent, request } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 
-export const CLI = fileURLToPath(new URL("../dist/cli.js", import.meta.url));
+/** `BENCH_CLI` measures another build. */
+export const CLI =
+  process.env.BENCH_CLI ?? fileURLToPath(new URL("../dist/cli.js", import.meta.url));
 export const TOKEN = "bench-token-of-ample-length";
 
 export const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
@@ -64,7 +66,10 @@ export async function withService(work, args = [], variables = {}) {
     const [welcome] = await Promise.race([once(child.stdout, "data"), exited]);
     const [, url] = /ready at (\S+)/.exec(`${welcome}`);
     child.stdout.resume();
-    return await work({ call: caller(url, TOKEN), url, data, pid: child.pid });
+    const call = caller(url, TOKEN);
+    const tokenFor = async (role, node) =>
+      JSON.parse(await call("POST", "/v1/tokens", { role, node })).token;
+    return await work({ call, tokenFor, url, data, pid: child.pid });
   } finally {
     child.kill();
     await exited;
@@ -78,6 +83,29 @@ export function memoryOf(pid, field = "VmRSS") {
     readFileSync(`/proc/${pid}/status`, "utf8"),
   );
   return (kib * 1024) / 1e6;
+}
+
+const childrenOf = (pid) =>
+  readFileSync(`/proc/${pid}/task/${pid}/children`, "utf8").trim().split(" ").filter(Boolean);
+
+/** `serve` and the workerd under it. */
+export function memoryOfService(pid, field) {
+  return [pid, ...childrenOf(pid)].reduce((sum, each) => sum + memoryOf(each, field), 0);
+}
+
+/** In milliseconds, with its children. */
+export function cpuOf(pid) {
+  const fields = readFileSync(`/proc/${pid}/stat`, "utf8").split(") ")[1].split(" ");
+  const own = 10 * (Number(fields[11]) + Number(fields[12]));
+  return childrenOf(pid).reduce((sum, each) => sum + cpuOf(each), own);
+}
+
+/** In MB. */
+export function diskOf(folder) {
+  const sizes = readdirSync(folder, { recursive: true }).map(
+    (name) => statSync(join(folder, name), { throwIfNoEntry: false })?.size ?? 0,
+  );
+  return sizes.reduce((a, b) => a + b) / 1e6;
 }
 
 export function quantile(values, share) {

@@ -8,8 +8,10 @@ import { check, repository } from "./check.js";
 import { cluster } from "./cluster.js";
 import { handover } from "./handover.js";
 import { local } from "./local.js";
+import { bulk, overload } from "./overload.js";
 import { picks, placement } from "./placement.js";
 import { ports } from "./ports.js";
+import { rollout } from "./rollout.js";
 import { churn, fleet, isolate } from "./scale.js";
 import { start } from "./start.js";
 import { worst } from "./worst.js";
@@ -27,6 +29,9 @@ const BENCHMARKS = {
   agent,
   local,
   worst,
+  overload,
+  bulk,
+  rollout,
   handover,
   placement,
   picks,

@@ -1,33 +1,19 @@
-import { readdirSync, readFileSync, statSync } from "node:fs";
-import { join } from "node:path";
 import { setTimeout as pause } from "node:timers/promises";
 import {
   atMost,
   claim,
   costRatio,
+  diskOf,
   interleaved,
   list,
   load,
-  memoryOf,
+  memoryOfService,
   pod,
   timed,
   times,
   withService,
 } from "./harness.js";
 import { withWorkerd } from "./workerd.js";
-
-/** `serve` and the workerd under it. */
-function memoryOfService(pid, field) {
-  const children = readFileSync(`/proc/${pid}/task/${pid}/children`, "utf8").trim().split(" ");
-  return [pid, ...children].reduce((sum, each) => sum + memoryOf(each, field), 0);
-}
-
-function diskOf(folder) {
-  const sizes = readdirSync(folder, { recursive: true }).map(
-    (name) => statSync(join(folder, name), { throwIfNoEntry: false })?.size ?? 0,
-  );
-  return sizes.reduce((a, b) => a + b) / 1e6;
-}
 
 export function fleet() {
   return withService((small) =>
