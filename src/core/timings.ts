@@ -32,8 +32,10 @@ export const TIMINGS = {
 
   /** How long an isolate places on the summaries that it has, before it asks for changes. */
   view: 1 * SECOND,
-  /** How long it goes by a node's last answer, or the lack of one, before it asks again. */
+  /** How long it goes by a node's failure before it asks again, and in a cluster by its answer too. */
   reached: 3 * SECOND,
+  /** How long it goes by an answer elsewhere. */
+  trusted: 5 * MINUTE,
   /** A pick that nobody has confirmed, since its caller has died. */
   assumption: 30 * SECOND,
   /** A pod that placement found no node for. */
@@ -72,6 +74,10 @@ export const TIMINGS = {
   pong: 5 * SECOND,
   /** The same for a call that its caller can do without. */
   optionalCall: 2 * SECOND,
+  /** For a call that no request waits for, wherever it runs. */
+  backgroundCall: 10 * SECOND,
+  /** How long a directory shard's alarm waits for its work, before it lets the next one ring. */
+  slowAlarm: 2 * SECOND,
   /** For a request's body to arrive. */
   body: 30 * SECOND,
   /** How long an isolate goes by its copy of the revoked tokens, and how long if it can get no other. */

@@ -13,6 +13,7 @@ import { toResult } from "../core/pod/result";
 import type { Rejection, Submission } from "../core/pod/schema";
 import { withNames } from "../core/pod/submission";
 import { hasSpec } from "../core/pod/uid";
+import { TIMINGS } from "../core/timings";
 import type { Result } from "../core/values";
 import { type Choice, choose, type NodesByReason, type Option, whyNoNode } from "./choose";
 import type { DirectoryCalls, Tried } from "./directory";
@@ -258,8 +259,12 @@ class Placement {
       0,
       contested.length && Math.min(MOST_QUESTIONS / contested.length, 500),
     );
+    // In a cluster, any node may have gone with its instance a moment ago.
+    const trustMs = fleet.isAway ? TIMINGS.reached : TIMINGS.trusted;
     const questions = [
-      ...chosen.filter(({ queued, node }) => queued.metNamesake || !fleet.view.answers(node.name)),
+      ...chosen.filter(
+        ({ queued, node }) => queued.metNamesake || !fleet.view.answers(node.name, trustMs),
+      ),
       ...others.flatMap((node) => contested.map((queued) => ({ queued, node }))),
     ];
     await inGroups(
@@ -310,11 +315,15 @@ class Placement {
             : { refusal: step.objections[0] }),
         }));
         this.calls++;
-        for (const [step, tried] of zip(
-          group,
-          await fleet.directory(shard).place(asked, ttlSeconds),
-        ))
-          this.noteResult(step, tried);
+        const answers = await fleet
+          .directory(shard)
+          .place(asked, ttlSeconds)
+          .catch((error) => {
+            for (const step of group)
+              if ("node" in step) fleet.view.noteReached(step.node.name, undefined);
+            throw error;
+          });
+        for (const [step, tried] of zip(group, answers)) this.noteResult(step, tried);
       },
     );
   }

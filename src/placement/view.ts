@@ -101,6 +101,7 @@ export class FleetView {
     const nodes = shard?.nodes;
     if (shard) shard.behind = shard.behind.filter((node) => node.name !== name);
     if (summary?.behind) shard?.behind.push(summary);
+    if (summary) this.noteReached(name, true);
     if (summary) nodes?.set(name, summary);
     else for (const each of [nodes, this.assumed, this.reached]) each?.delete(name);
   }
@@ -130,14 +131,16 @@ export class FleetView {
     this.assumed.get(node)?.delete(key);
   }
 
-  noteReached(node: string, answered: boolean): void {
-    this.reached.set(node, { answered, at: this.now() });
+  /** Undefined for a call that may have failed elsewhere. */
+  noteReached(node: string, answered: boolean | undefined): void {
+    if (answered === undefined) this.reached.delete(node);
+    else this.reached.set(node, { answered, at: this.now() });
   }
 
-  /** Whether the node has lately answered a call. Undefined if it has not lately had one. */
-  answers(node: string): boolean | undefined {
-    const last = this.reached.get(node);
-    return last && this.isWithin(last.at, TIMINGS.reached) ? last.answered : undefined;
+  /** Whether the node has lately been heard, or has failed. Undefined if neither. */
+  answers(node: string, trustMs: number = TIMINGS.reached): boolean | undefined {
+    const { answered, at = 0 } = this.reached.get(node) ?? {};
+    return this.isWithin(at, answered ? trustMs : TIMINGS.reached) ? answered : undefined;
   }
 
   /** A clock may go back. */

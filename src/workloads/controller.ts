@@ -1,8 +1,10 @@
-// Carries out the plans of one directory shard, one round at a time.
+// Carries out the plans of one directory shard.
 
+import pMap from "p-map";
 import { withBudget } from "../core/budget";
 import { groupBy } from "../core/collections";
 import { type Reference, referencesIn } from "../core/config/references";
+import { isSilent } from "../core/fleet/outage";
 import type { WorkloadRecord } from "../core/fleet/schema";
 import { AttemptNumbers } from "../core/ledger/fence";
 import type { NodeReply, ReplicaOrder } from "../core/ledger/replicas";
@@ -32,13 +34,18 @@ export interface ControllerWorld
 type FleetSnapshot = Pick<PlanInput, "nodes" | "strays" | "outage"> & { partial: boolean };
 
 const NODES_PER_ROUND = 500;
+const CALLS_AT_ONCE = 16;
 const CALLS_PER_ALARM = 3_000;
+
+function inSlices<Item>(items: Item[], call: (item: Item) => Promise<void>): Promise<unknown> {
+  return pMap(items, call, { concurrency: CALLS_AT_ONCE });
+}
 
 export class Controller {
   private readonly numbers = new AttemptNumbers();
   private calls = 0;
-  /** What has come in during the round that is under way. */
-  private readonly dirty = new Set<string>();
+  /** By workload: what has come in during its round. */
+  private readonly underWay = new Map<string, Set<Topic | "own">>();
 
   constructor(
     private readonly store: WorkloadStore,
@@ -47,31 +54,34 @@ export class Controller {
 
   /** The workload, or one of its nodes, has changed. */
   enqueue(name: PodName): void {
-    this.dirty.add(keyOf(name));
+    this.underWay.get(keyOf(name))?.add("own");
     this.store.wakeBy(name, this.world.now());
   }
 
   /** The fleet has changed. */
   wake(topic: Topic): void {
     const now = this.world.now();
-    this.dirty.add(topic);
+    for (const dirty of this.underWay.values()) dirty.add(topic);
     // Once this isolate's view is sure to have them.
     if (topic === "strays") this.store.wakeAllBy(now + TIMINGS.view);
     for (const { stuckSince = now, ...name } of this.store.awaiting(topic))
       this.store.wakeBy(name, now + (topic === "room" ? recheckDelay(stuckSince, now) : 0));
   }
 
-  /** For the alarm, which never runs twice at once. */
+  /** One round after another. While one is slow, a further run takes over the other workloads. */
   async run(): Promise<void> {
-    const start = this.world.now();
-    this.calls = 0;
-    for (
-      let name = this.store.due(start);
-      name && this.calls < CALLS_PER_ALARM;
-      name = this.store.due(start)
-    ) {
+    const { store, world, underWay } = this;
+    const [start, most] = [world.now(), this.calls + CALLS_PER_ALARM];
+    for (let name = store.due(start); name && this.calls < most; name = store.due(start)) {
+      const key = keyOf(name);
+      if (underWay.get(key)?.add("own")) {
+        store.setProgress(name, store.progress(name), Math.max(start, world.now()) + TIMINGS.retry);
+        continue;
+      }
+      const dirty = new Set<Topic | "own">();
       this.calls += ALL_SHARDS.length;
-      await this.round(name);
+      underWay.set(key, dirty);
+      await this.round(name, dirty).finally(() => underWay.delete(key));
     }
   }
 
@@ -86,9 +96,8 @@ export class Controller {
    * raises its fence, which cancels an order that is still on its way. Neither a crash nor a lost
    * message then takes a workload past its surge or below its minimum.
    */
-  private async round(name: PodName): Promise<void> {
-    const { store, world, dirty } = this;
-    dirty.clear();
+  private async round(name: PodName, dirty: ReadonlySet<Topic | "own">): Promise<void> {
+    const { store, world } = this;
     let progress = store.progress(name);
     if (progress.resyncAt <= world.now()) {
       for (const onNode of store.nodeReplicas(name))
@@ -110,12 +119,10 @@ export class Controller {
     const ranked = unread
       .map((onNode) => ({ onNode, rank: rank(onNode) }))
       .sort((a, b) => a.rank - b.rank);
-    await Promise.all(
-      ranked.slice(0, NODES_PER_ROUND).map(({ onNode }) => this.callNode(name, onNode)),
-    );
+    await inSlices(ranked.slice(0, NODES_PER_ROUND), ({ onNode }) => this.callNode(name, onNode));
     if (ranked[NODES_PER_ROUND]?.rank === 0) return soon();
 
-    let survey = await this.survey(name, false);
+    let survey = await this.survey(name, store.get(name)?.kind === "DaemonSet");
     let decided = this.decide(name, survey);
     if (decided?.needsNodes) {
       survey = await this.survey(name, true);
@@ -124,24 +131,20 @@ export class Controller {
     if (!decided) return;
 
     const orders = this.record(decided);
-    const nodeReplicas = store.nodeReplicas(name);
     if (
       decided.workload.deleted &&
-      nodeReplicas.every(
-        (onNode) => onNode.replicas.length === 0 && !onNode.stale && !isUnsure(onNode),
-      )
+      store
+        .nodeReplicas(name)
+        .every((onNode) => onNode.replicas.length === 0 && !onNode.stale && !isUnsure(onNode))
     )
       return store.remove(name);
     const now = world.now();
     const isUnsettled = orders.length > 0 || survey.partial || decided.progress.config?.stale;
     const retryAt = isUnsettled ? now + TIMINGS.retry : decided.wakeAt;
     store.setProgress(name, decided.progress, Math.min(decided.wakeAt, retryAt));
-    await Promise.all(orders.map(([onNode, order]) => this.callNode(name, onNode, order)));
-    if (
-      orders.length > 0 ||
-      [keyOf(name), "strays", ...decided.progress.awaits].some((each) => dirty.has(each))
-    )
-      soon();
+    await inSlices(orders, ([onNode, order]) => this.callNode(name, onNode, order));
+    const topics = ["own", "strays", ...decided.progress.awaits] as const;
+    if (orders.length > 0 || topics.some((each) => dirty.has(each))) soon();
   }
 
   /** Only when something has changed or is missing, so an undo keeps the values that it went back to. */
@@ -195,7 +198,9 @@ export class Controller {
   private async survey(name: PodName, toPlace: boolean): Promise<FleetSnapshot> {
     const { world } = this;
     const { nodes, failure } = await readFleet(world, toPlace ? shardOfPod(name) : undefined);
-    const anySilent = this.store.nodeReplicas(name).some(({ silent }) => silent);
+    const anySilent =
+      (failure || nodes.some(isSilent)) &&
+      this.store.nodeReplicas(name).some(({ silent }) => silent);
     // Without the whole fleet, an outage cannot be ruled out.
     const outage = anySilent && (failure ? { since: world.now() } : await findOutage(world, nodes));
     return {

@@ -76,3 +76,21 @@ test("a name cannot address another resource, and a bad token is not repeated", 
     /^the token is empty, or is not plain ASCII on one line$/,
   );
 });
+
+test.each([
+  ["Shed", 429, 2],
+  ["Overloaded", 503, 1],
+])("the cause %s makes %i, and %i calls", async (reason, code, count) => {
+  const calls = [];
+  const details = { causes: [{ reason, field: "", message: "" }], retryAfterSeconds: 1 };
+  const failingOnce = async (url, init) =>
+    calls.push(performance.now()) > 1
+      ? fetch(url, init)
+      : Response.json({ kind: "Status", code, reason, message: "", details }, { status: code });
+  const client = new Client({ url: service.url, token: TOKEN, fetch: failingOnce });
+  // What was shed has changed nothing, so even a made-up name is sent again.
+  const manifest = pod(code === 429 ? undefined : "a", [], { metadata: { generateName: "job-" } });
+  await client.admit("busy", manifest).catch(() => {});
+  expect(calls).toHaveLength(count);
+  expect(calls.at(-1) - calls[0]).toBeGreaterThanOrEqual(990 * (count - 1));
+});

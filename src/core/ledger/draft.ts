@@ -75,6 +75,8 @@ export class Draft {
   freed: Claim[] = [];
   /** The node as it was when no waiter fitted: at the start, or when the queue was last served. */
   servedAt: Occupancy;
+  /** The workload whose controller gets this command's answer, and needs no message too. */
+  answered: string | undefined;
   private released: PortRelease[] = [];
   private notedAt: number;
 

@@ -90,6 +90,8 @@ export function applyReplicaOrder(
       ))
         withdraw(draft, pod, { because: "gave way to the replicas that run" });
   }
+  // The message of a stop also hurries the summary that shows its room.
+  if (stop.length === 0) draft.answered = keyOf(workload);
   const allocations = podsOf(draft.ledger, workload).flatMap((pod) =>
     pod.allocation && isWanted(pod) ? { name: pod.name, key: pod.allocation.key } : [],
   );
@@ -183,7 +185,7 @@ export function isReadyByGrant({ meta, stated }: Ledger, pod: PodRecord): boolea
 }
 
 /** One message for each workload whose replicas the command may have changed. */
-export function replicaChangesOf({ base, ledger, changes }: Draft): Release[] {
+export function replicaChangesOf({ base, ledger, changes, answered }: Draft): Release[] {
   const ofNode = (each: Ledger): string =>
     `${each.meta.silent} ${each.stated.draining} ${kubeletOf(each)} ${isHeld(each)} ${!each.node}`;
   const ofPod = (pod: PodRecord | undefined): string =>
@@ -213,5 +215,5 @@ export function replicaChangesOf({ base, ledger, changes }: Draft): Release[] {
     const attempt = { shard: pod.workload.shard, number: ledger.revision };
     replicas.set(keyOf(name), { ...name, uid: keyOf(name), attempt, replicas: { wanted } });
   }
-  return [...replicas.values()];
+  return [...replicas.values()].filter(({ uid }) => uid !== answered);
 }

@@ -1,3 +1,4 @@
+import { TIMINGS } from "../../core/timings";
 import { Directory } from "../../placement/directory";
 import type { Remote } from "../../placement/fleet";
 import { place } from "../../placement/placement";
@@ -6,7 +7,9 @@ import { Controller } from "../../workloads/controller";
 import { Workloads } from "../../workloads/workloads";
 import { CLOCK } from "../env";
 import type { LedgerWrites } from "../ledger/writes";
+import { inBackground } from "../load/lanes";
 import { expose } from "../rpc/expose";
+import { settlesWithin } from "../rpc/liveness";
 import type { Header } from "../rpc/message";
 import {
   ALLOCATOR,
@@ -17,7 +20,7 @@ import {
   TOKENS,
   WORKLOADS,
 } from "../rpc/methods";
-import { configsOf, fleetOf, workloadsOf, writesOf } from "../rpc/stubs";
+import { configsOf, fleetOf, IN_BACKGROUND, workloadsOf, writesOf } from "../rpc/stubs";
 import { Alarm } from "../storage/alarm";
 import { markOfShard } from "../storage/data-folder";
 import { IdempotencyStore } from "../storage/idempotency";
@@ -74,9 +77,12 @@ export class PodDirectory extends StoredObject {
     // The alarm is set once, at the end. If this one dies, the runtime runs it again.
     this.#alarm.at = Date.now();
     try {
-      // What fails here is due again shortly.
-      await place(fleetOf(this.env), await directory.heal()).catch(() => {});
-      await Promise.all([controller.run(), configs.announceDue()]);
+      // What fails here is due again shortly, and what is slow goes on beside the next alarm.
+      const healed = directory
+        .heal()
+        .then((pods) => place(fleetOf(this.env), pods).catch(() => {}));
+      const work = Promise.all([healed, controller.run(), configs.announceDue()]);
+      await settlesWithin(TIMINGS.slowAlarm, work);
     } finally {
       this.#alarm.rang();
       this.#alarm.ringBy(Math.min(nextDue(), pending.expire()));
@@ -102,7 +108,10 @@ export class PodDirectory extends StoredObject {
     const ledger = (node: string): Remote<LedgerWrites> => writesOf(env, { node, role: "admin" });
     const controller = new Controller(tables, {
       ...fleetOf(env),
-      applyReplicaOrder: (node, order) => ledger(node).applyReplicaOrder(order),
+      applyReplicaOrder: (node, order) =>
+        inBackground(`${number}`, () =>
+          writesOf(env, { node, role: "admin" }, IN_BACKGROUND).applyReplicaOrder(order),
+        ),
       resolveConfig: (namespace, references) =>
         configsOf(env, namespace).resolveConfig(namespace, references),
     });

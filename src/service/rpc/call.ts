@@ -1,12 +1,13 @@
 // The caller's side of a call.
 
 import { StatusError, withCause } from "../../core/errors";
+import { TIMINGS } from "../../core/timings";
 import type { Remote } from "../../placement/fleet";
 import { logFault } from "../log";
 import { diskFull } from "../storage/disk";
 import { newIdempotencyKey } from "../storage/idempotency";
 import { versionSkew } from "./expose";
-import { hasLatelyFailed, noteFailure, Silence, whileAlive } from "./liveness";
+import { hasLatelyFailed, noteFailure, Silence, whileAlive, within } from "./liveness";
 import {
   type Answer,
   type Effect,
@@ -31,6 +32,8 @@ export interface Callee<Stub> {
   keepsEveryAnswer?: boolean;
   /** Its caller can do without the answer, and would rather not wait for a takeover. */
   optional?: boolean;
+  /** No request waits for it, and so nothing else would end a call that hangs. */
+  inBackground?: boolean;
 }
 
 /** An error as the platform throws it. */
@@ -60,7 +63,7 @@ export async function call<T, Stub>(
   effect: Effect,
   send: (stub: Stub, header: Header) => PromiseLike<Answer<T>>,
 ): Promise<T> {
-  const { what, inCluster, optional } = callee;
+  const { what, inCluster, optional, inBackground } = callee;
   if (optional && hasLatelyFailed(what)) throw takeover(what, "");
   const needsKey = effect === "once" || (effect !== "read" && callee.keepsEveryAnswer);
   const idempotencyKey = inCluster && needsKey ? newIdempotencyKey() : undefined;
@@ -69,9 +72,10 @@ export async function call<T, Stub>(
     try {
       const tryId = inCluster ? crypto.randomUUID() : undefined;
       const sent = send(callee.stub(), { version: RPC_VERSION, tryId, idempotencyKey });
-      answer = await (tryId
+      const answered = tryId
         ? whileAlive(sent, optional ? undefined : () => callee.stub().ping(tryId))
-        : sent);
+        : sent;
+      answer = await (inBackground ? within(TIMINGS.backgroundCall, answered) : answered);
     } catch (error) {
       const fault = error as Fault;
       const delayMs = RETRY_DELAYS_MS[attempt];

@@ -37,8 +37,13 @@ export async function whileAlive<T>(
   return answer;
 }
 
+export async function within<T>(ms: number, call: PromiseLike<T>): Promise<T> {
+  if (await settlesWithin(ms, Promise.resolve(call))) return call;
+  throw new Silence("no answer in time");
+}
+
 /** Rejects if `work` does. */
-function settlesWithin(ms: number, work: Promise<unknown>): Promise<boolean> {
+export function settlesWithin(ms: number, work: Promise<unknown>): Promise<boolean> {
   return new Promise((resolve, reject) => {
     const timer = setTimeout(() => resolve(false), ms);
     work.then(() => resolve(true), reject).finally(() => clearTimeout(timer));

@@ -38,7 +38,8 @@ import {
   WORKLOADS,
 } from "./methods";
 
-type Patience = Pick<Callee<unknown>, "optional">;
+type Patience = Pick<Callee<unknown>, "optional" | "inBackground">;
+export const IN_BACKGROUND: Patience = { inBackground: true };
 export const OPTIONAL: Patience = { optional: true };
 
 /** `remedy` is for a damaged file. */
@@ -82,8 +83,8 @@ export function readsOf(env: Env, caller: Caller, patience?: Patience): Remote<L
   return remote(LEDGER_READS, { ...ledgerOf(env, caller.node), ...patience }, { caller });
 }
 
-export function writesOf(env: Env, caller: Caller): Remote<LedgerWrites> {
-  return remote(LEDGER_WRITES, ledgerOf(env, caller.node), { caller });
+export function writesOf(env: Env, caller: Caller, patience?: Patience): Remote<LedgerWrites> {
+  return remote(LEDGER_WRITES, { ...ledgerOf(env, caller.node), ...patience }, { caller });
 }
 
 /** RPC cannot carry a WebSocket, so the arguments go in a URL. Without `upgrade`, it only says why one would fail. */
@@ -124,8 +125,8 @@ export function ticketsOf(env: Env): Remote<TicketLog> {
   return remote(TICKETS, directoryShardOf(env, 0), {});
 }
 
-export function workloadsOf(env: Env, shard: number): Remote<Workloads> {
-  return remote(WORKLOADS, directoryShardOf(env, shard), {});
+export function workloadsOf(env: Env, shard: number, patience?: Patience): Remote<Workloads> {
+  return remote(WORKLOADS, { ...directoryShardOf(env, shard), ...patience }, {});
 }
 
 export function allocatorOf(env: Env, shard: number): Remote<Allocator> {
