@@ -45,7 +45,7 @@ export interface LogQuery {
 
 /** Over the agent's WebSocket. It sends a log's next piece only when it is asked for `more`. */
 export type ToAgent =
-  | { type: "changed" | "imported" }
+  | { type: "changed" | "report" }
   | { type: "log"; id: string; uid: string; query: LogQuery }
   | { type: "more" | "cancel"; id: string };
 

@@ -66,6 +66,7 @@ const WRITES = {
   "POST /v1/backup/workloads": always,
   "POST /v1/backup/configs": always,
   "POST /v1/backup/tokens": always,
+  "POST /v1/backup/tombstones": always,
 } satisfies Record<string, (sent: Sent) => boolean>;
 
 export const CONFIG_PATHS = { ConfigMap: "/v1/configmaps", Secret: "/v1/secrets" } as const;

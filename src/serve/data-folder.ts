@@ -1,6 +1,7 @@
-import { appendFileSync, mkdirSync, readdirSync, readFileSync } from "node:fs";
+import { appendFileSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync } from "node:fs";
 import { resolve } from "node:path";
 import { ifPossible, reasonOf, UsageError } from "../host/errors";
+import { storageKeyOf } from "../protocol/bindings";
 
 /** The layout of `wrangler dev --persist-to`, so that either can open the other's data. */
 export const OBJECTS_FOLDER = "v3/do";
@@ -25,6 +26,24 @@ export function enterFolder(folder: string, inCluster: boolean): string {
     return folder;
   } catch (error) {
     throw new UsageError(`cannot use ${folder} as the data folder: ${reasonOf(error)}`);
+  }
+}
+
+const PAGE_BYTES = 4096;
+const PAGE_COUNT_AT = 28;
+
+/** A deleted node leaves a database of one page, which has no table. Only while workerd is stopped is it safe to remove. */
+export function removeEmptyLedgers(): void {
+  const folder = resolve(OBJECTS_FOLDER, storageKeyOf("NodeLedger"));
+  const names = new Set(ifPossible(() => readdirSync(folder)));
+  for (const name of names) {
+    if (!/^[\da-f]{64}\.sqlite$/.test(name) || names.has(`${name}-wal`)) continue;
+    const file = resolve(folder, name);
+    ifPossible(() => {
+      const isEmpty =
+        statSync(file).size === PAGE_BYTES && readFileSync(file).readUInt32BE(PAGE_COUNT_AT) === 1;
+      if (isEmpty) rmSync(file);
+    });
   }
 }
 

@@ -13,7 +13,13 @@ import { print } from "../host/terminal";
 import { exitCodeOf } from "../host/tied-process";
 import { checkTls, type TlsFiles } from "../host/tls";
 import { type ClusterFlags, type ClusterSettings, checkCluster } from "./cluster";
-import { COPIES_FOLDER, enterFolder, hideFromGit, OBJECTS_FOLDER } from "./data-folder";
+import {
+  COPIES_FOLDER,
+  enterFolder,
+  hideFromGit,
+  OBJECTS_FOLDER,
+  removeEmptyLedgers,
+} from "./data-folder";
 import { type ForwardedLog, forwardLog } from "./forward-log";
 import { endWhenIdle } from "./idle";
 import { lockWorkingDirectory } from "./lock";
@@ -118,6 +124,7 @@ interface Run extends Pick<ServeOptions, "host" | "port"> {
 async function runAlone({ host, port, log, stopping, start, onReady }: Run): Promise<void> {
   keepReserve(OBJECTS_FOLDER, log);
   checkAlarmFiles(OBJECTS_FOLDER);
+  removeEmptyLedgers();
   const listener = await listen(host, port);
   const address = listener.address() as AddressInfo;
   const workerd = start(listener);

@@ -6,6 +6,7 @@ import { LIMITS } from "../core/limits";
 import type { Cursor, Page, PageQuery } from "../core/page";
 import { ALL_SHARDS, inGroups, mergedPage, shardOf } from "../placement/shards";
 import type { Env } from "./env";
+import type { Remembered } from "./index/node-table";
 import type { NodeView } from "./ledger/reads";
 import type { Caller } from "./ledger/stored-ledger";
 import { indexOf, indexShardOf, ledgerOf, writesOf } from "./rpc/stubs";
@@ -34,11 +35,16 @@ async function allNames(env: Env): Promise<string[]> {
   return names;
 }
 
+async function recordOf(env: Env, node: string): Promise<Remembered["record"] | undefined> {
+  const known = await indexOf(env, shardOf(node)).lookUp(node);
+  return known && "record" in known ? known.record : undefined;
+}
+
 /** One of the nodes whose ledgers are in these files, unless they have all been deleted. */
 export async function nodeOfFiles(env: Env, files: readonly string[]): Promise<string | undefined> {
   for (const name of files.length > 0 ? await allNames(env) : []) {
     if (!files.includes(fileOf("NodeLedger", env.NODE_LEDGER.idFromName(name)))) continue;
-    if (await indexOf(env, shardOf(name)).lookUp(name)) return name;
+    if (await recordOf(env, name)) return name;
   }
   return undefined;
 }
@@ -103,8 +109,7 @@ export async function deleteNodeByForce(
     async (error: unknown): Promise<NodeView> => {
       if (!hasCause(error, "ObjectFailed")) throw error;
       // If it is the index that has failed, this throws too, and the ledger is left alone.
-      const known = await indexOf(env, shardOf(node)).lookUp(node);
-      requirePreconditions(`node ${node}`, expected, known?.record);
+      requirePreconditions(`node ${node}`, expected, await recordOf(env, node));
       await remedy();
       return attempt();
     };

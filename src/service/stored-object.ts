@@ -20,9 +20,15 @@ export class StoredObject extends DurableObject<Env> {
  * A blank object is new or lost, and answers nothing before `open` has found out which.
  * Calls and alarms wait for the same try, and a try that fails is not remembered.
  */
-export function opener<T>(open: () => Promise<T>): () => Promise<T> {
+export function opener<T>(
+  open: () => Promise<T>,
+  validMs = Number.POSITIVE_INFINITY,
+): () => Promise<T> {
   let opened: Promise<T> | undefined;
+  let since = 0;
   return () => {
+    if (!opened || Math.abs(Date.now() - since) >= validMs)
+      [opened, since] = [undefined, Date.now()];
     opened ??= open().catch((error) => {
       opened = undefined;
       throw error;

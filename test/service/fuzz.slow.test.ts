@@ -128,6 +128,9 @@ const BODIES = {
   "PUT /v1/secrets/:namespace/:name": () => [
     secret("x", { a: "b" }, { type: "Opaque", data: { c: "eA==" } }),
   ],
+  "POST /v1/backup/tombstones": () => [
+    { tombstones: [{ name: "gone", revision: 3, tokenEpoch: 1 }] },
+  ],
   "POST /v1/backup/configs": () => [{ configs: backup.configs }],
   "POST /v1/backup/workloads": () => [{ workloads: backup.workloads }],
   "POST /v1/nodes/:node/tickets": () => [{}],

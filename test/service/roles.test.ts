@@ -52,6 +52,8 @@ const MATRIX = {
   "DELETE /v1/tokens": "",
   "DELETE /v1/tokens/:id": "",
   "POST /v1/backup/tokens": "",
+  "GET /v1/backup/tombstones": "",
+  "POST /v1/backup/tombstones": "",
   "GET /v1/nodes": "scheduler ports viewer kubernetes",
   "GET /v1/ports": "scheduler ports viewer",
   "GET /v1/refusals": "scheduler ports viewer",

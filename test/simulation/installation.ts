@@ -104,7 +104,7 @@ export class Installation {
         this.observer.onCommit(commit);
       },
     });
-    const outbox = new Publisher(stored, { ...this.world, ringBy() {} });
+    const outbox = new Publisher(stored, { ...this.world, ringBy() {}, memo: {} });
     return this.#ledgers.set(name, { stored, outbox }).get(name);
   }
 }

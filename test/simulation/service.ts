@@ -46,7 +46,7 @@ class Node {
         for (const { reason } of commit.events) net.count(reason);
       },
     });
-    this.outbox = new Publisher(this.stored, { ...this.fleet, ringBy() {} });
+    this.outbox = new Publisher(this.stored, { ...this.fleet, ringBy() {}, memo: {} });
     if (this.store.load()) this.run(() => {});
   }
 

@@ -10,6 +10,7 @@ import { type Preconditions, requirePreconditions } from "./pod-commands";
 import { forgetReporter } from "./report";
 import { serveQueue } from "./serve-queue";
 import { livePods } from "./state";
+import { revokesNothing } from "./tombstone";
 
 export interface NodeSubmission extends Preconditions {
   settings: NodeSettings;
@@ -43,14 +44,18 @@ export function deleteNode(draft: Draft, expected: Preconditions, force: boolean
     const pods = `${plural(holders.length, "pod")} (${abridge(holders, 3)})`;
     throw conflict(`${what} still has ${pods}; delete them, or pass force=true (--force)`);
   }
+  const { meta } = draft.ledger;
+  const hadHost = meta.tokenIssued || meta.podReporters?.length || meta.awaitsReport;
   revokeTokens(draft);
   draft.removeNode();
+  if (!hadHost && revokesNothing(meta)) draft.setMeta({ tokenless: true });
 }
 
 /** By the clock, so that even a ledger that was lost and begun again can revoke what came before. */
 export function revokeTokens(draft: Draft): void {
   draft.setMeta({
     tokenEpoch: Math.max(draft.now, (draft.ledger.meta.tokenEpoch ?? 0) + 1),
+    tokenless: undefined,
   });
 }
 

@@ -14,6 +14,7 @@ import {
 } from "../ports/claim";
 import { toQuantity } from "../quantity";
 import { timestamp } from "../text";
+import { TIMINGS } from "../timings";
 import { straysOf, warningsOfHold } from "./behind";
 import { poolUse } from "./held-ports";
 import type { Host } from "./host";
@@ -23,7 +24,7 @@ import type { Ledger } from "./state";
 /** The parts of a Node's status that are the ledger's to say. */
 export interface NodeStatus {
   warnings?: string[];
-  reporters?: { name: string; observedAt: string; stale?: true }[];
+  reporters?: { name: string; observedAt: string; stale?: true; pings?: true }[];
   silent?: true;
   kubelet?: Hosting["kubelet"];
   behind?: string[];
@@ -36,12 +37,13 @@ export interface NodeStatus {
 
 export function nodeStatusOf(ledger: Ledger): NodeStatus {
   const warnings = nodeWarnings(ledger);
-  const reporters = Object.entries(ledger.meta.heard ?? {}).map(([name, observedAt]) => ({
-    name,
-    observedAt: timestamp(observedAt),
-  }));
+  const { silent, quarantine, heard = {}, heardAt = 0 } = ledger.meta;
+  const reporters = Object.entries(heard).map(([name, at]) =>
+    !silent && ledger.host.some(({ reporter, feeds }) => reporter === name && feeds)
+      ? { name, observedAt: timestamp(Math.max(at, heardAt)), pings: true as const }
+      : { name, observedAt: timestamp(at) },
+  );
   const amounts = Object.entries(ledger.occupancy.node.allocatable ?? {});
-  const { silent, quarantine } = ledger.meta;
   const waiting = ledger.queue.byResources.reduce((sum, group) => sum + group.size, 0);
   const strays = straysOf(ledger).slice(0, LIMITS.summaryStrays);
   return {
@@ -59,6 +61,14 @@ export function nodeStatusOf(ledger: Ledger): NodeStatus {
         ? Object.fromEntries(amounts.map(([name, amount]) => [name, toQuantity(name, amount)]))
         : undefined,
   };
+}
+
+/** The pings of an idle host do not reach the fleet view, but their end does. */
+export function reportersAt(now: number, { reporters }: NodeStatus): NodeStatus["reporters"] {
+  return reporters?.map(({ name, observedAt, pings }) => {
+    const at = Math.max(Date.parse(observedAt), pings ? now - TIMINGS.silence : 0);
+    return { name, observedAt: timestamp(at), stale: now - at > TIMINGS.stale || undefined };
+  });
 }
 
 const MOST_WARNINGS = 20;

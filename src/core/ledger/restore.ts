@@ -22,6 +22,7 @@ import { withdraw } from "./life";
 import { resumed } from "./resume";
 import type { LedgerMeta, NodeRecord } from "./schema";
 import { buildLedger, file, type Ledger, livePods, versionsOf } from "./state";
+import { lastingMeta } from "./tombstone";
 
 /** A node is carried in parts. Each has all but the pods and events, of which it has some. */
 export interface NodePart {
@@ -52,7 +53,7 @@ export function restore(draft: Draft, part: NodePart, overwrite: boolean): Resto
   const lasting = lastingMeta(before.meta, part.marks);
   if (!part.node) {
     draft.setMeta(lasting);
-    // With its revision, the deleted node is listed for the next backup too.
+    // With its revision, it gets a tombstone, and so is in the next backup too.
     if (!current && before.revision < part.revision) {
       draft.ledger = { ...draft.ledger, revision: part.revision - 1 };
       draft.removeNode();
@@ -193,13 +194,6 @@ function sameSettings(...nodes: [NodeRecord, NodeRecord]): boolean {
     return canonicalJson({ ...rest, spec: { unschedulable: false, ...spec } });
   });
   return ours === theirs;
-}
-
-function lastingMeta(own: LedgerMeta, theirs: LedgerMeta): LedgerMeta {
-  const fences = { ...own.fences };
-  for (const [shard, fence] of Object.entries(theirs.fences ?? {}))
-    fences[Number(shard)] = Math.max(fence, fences[Number(shard)] ?? 0);
-  return { fences, tokenEpoch: Math.max(own.tokenEpoch ?? 0, theirs.tokenEpoch ?? 0) };
 }
 
 /** Whether the pod is to be written. What is here already is left as it is. */

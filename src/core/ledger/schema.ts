@@ -19,6 +19,8 @@ export const ledgerMetaSchema = z.object({
   tokenEpoch: time.optional(),
   /** Whether a token was ever made for the node. */
   tokenIssued: z.boolean().optional(),
+  /** The epoch is from a deletion that found no sign of a token, so a backup does without it. */
+  tokenless: z.boolean().optional(),
   /** Its host came by an invitation, and may leave by itself. */
   joined: z.boolean().optional(),
   /** The data may be older than what the host runs, and the host has yet to say. */

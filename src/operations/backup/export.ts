@@ -93,6 +93,11 @@ class Exporter {
     for (const some of inParts(workloads)) yield { kind: "Workloads", workloads: some };
     const tokens = await collect(this.client.tokens()).catch(this.leaveOut("the list of tokens"));
     for (const some of inParts(tokens)) yield { kind: "Tokens", tokens: some };
+    const buried = await this.pages<object>("/v1/backup/tombstones").catch(
+      this.leaveOut("the revocations of deleted nodes"),
+    );
+    for (const some of inParts(buried.flatMap(({ items }) => items)))
+      yield { kind: "Tombstones", tombstones: some };
   }
 
   async directory<Item>(list: string, what: string): Promise<Item[]> {

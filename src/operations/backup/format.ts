@@ -10,7 +10,7 @@ import { ifPossible, reasonOf, UsageError } from "../../host/errors";
 import { toJson } from "../../host/terminal";
 import type { TokenRecord } from "../../protocol/schemas";
 
-/** Version 2 added the workloads, and 3 the tokens, ConfigMaps and Secrets. */
+/** Version 2 added the workloads, and 3 the tokens, tombstones, ConfigMaps and Secrets. */
 const HEADER = { kind: "PortledgerBackup", version: 3 };
 
 const headerSchema = z.object({
@@ -31,6 +31,7 @@ const lineSchema = z.discriminatedUnion("kind", [
   z.object({ kind: z.literal("Workloads"), workloads: objects() }),
   z.object({ kind: z.literal("Configs"), configs: objects() }),
   z.object({ kind: z.literal("Tokens"), tokens: objects() }),
+  z.object({ kind: z.literal("Tombstones"), tombstones: objects() }),
   z.object({ kind: z.literal("End") }),
 ]);
 
@@ -39,6 +40,7 @@ export type Part =
   | { kind: "Entries"; entries: DirectoryEntry[] }
   | { kind: "Workloads"; workloads: object[] }
   | { kind: "Configs"; configs: object[] }
+  | { kind: "Tombstones"; tombstones: object[] }
   | { kind: "Tokens"; tokens: TokenRecord[] };
 
 type NodePart = {

@@ -27,6 +27,7 @@ const PATHS = {
   Workloads: "workloads",
   Configs: "configs",
   Tokens: "tokens",
+  Tombstones: "tombstones",
 } as const;
 
 export async function importAll(given: string | undefined, flags: ImportFlags): Promise<number> {

@@ -14,7 +14,7 @@ export class PlacedPods {
 
   /** Give it every part before `reconcile`. */
   note(part: Part): void {
-    if (part.kind === "Workloads" || part.kind === "Tokens" || part.kind === "Configs") return;
+    if (part.kind !== "Node" && part.kind !== "Entries") return;
     if (part.kind === "Entries") {
       for (const { node, attempt, placed, ...name } of part.entries)
         this.entries.set(keyOf(name), { node, attempt, placed });
@@ -54,7 +54,7 @@ export class PlacedPods {
   async *reconcile(parts: AsyncIterable<Part>): AsyncGenerator<Part> {
     const lacking = new Map<string, DirectoryEntry>();
     for await (const part of parts) {
-      if (part.kind === "Workloads" || part.kind === "Tokens" || part.kind === "Configs") {
+      if (part.kind !== "Node" && part.kind !== "Entries") {
         yield part;
         continue;
       }

@@ -70,6 +70,7 @@ export const DIRECTORY_MIGRATIONS: Migrations = [
      namespace TEXT NOT NULL, name TEXT NOT NULL, id TEXT NOT NULL, bundle TEXT NOT NULL,
      PRIMARY KEY (namespace, name, id)
    );`,
+  "CREATE TABLE tombstones (name TEXT PRIMARY KEY, tombstone TEXT NOT NULL) WITHOUT ROWID",
 ];
 
 export const BY_NAME = "namespace = ? AND name = ?";

@@ -1,4 +1,5 @@
 import { StatusError } from "../../core/errors";
+import { merged, revokesNothing, type Tombstone } from "../../core/ledger/tombstone";
 import { LIMITS } from "../../core/limits";
 import { type Page, type PageQuery, takePage } from "../../core/page";
 import { timestamp } from "../../core/text";
@@ -57,6 +58,25 @@ export class TokenTable {
   /** The node's ledger has revoked these, so they only leave the list. */
   forgetNode(node: string): void {
     this.sql.exec("DELETE FROM tokens WHERE NOT revoked AND token ->> 'node' = ?", node);
+    this.sql.exec("DELETE FROM token_watches WHERE node = ?", node);
+  }
+
+  /** Only those that keep a token revoked. */
+  keepTombstones(tombstones: readonly Tombstone[]): void {
+    const query = "SELECT tombstone FROM tombstones WHERE name = ?";
+    for (const each of tombstones.filter((each) => !revokesNothing(each))) {
+      const [known] = parseAll<Tombstone>(this.sql.exec(query, each.name));
+      const { name, revision, tokenEpoch } = merged(known, each);
+      const text = JSON.stringify({ name, revision, tokenEpoch });
+      this.sql.exec("INSERT OR REPLACE INTO tombstones VALUES (?, ?)", name, text);
+    }
+  }
+
+  listTombstones({ after: [after] = [""], limit }: PageQuery<[string]>): Page<Tombstone, [string]> {
+    const query = "SELECT tombstone FROM tombstones WHERE name > ? ORDER BY name";
+    const rows = this.sql.exec<{ tombstone: string }>(query, after);
+    const all = sized(rows, ({ tombstone }): Tombstone => JSON.parse(tombstone));
+    return takePage(all, ({ name }) => [name], limit, LIMITS.shardPageBytes);
   }
 
   /** A watch makes no further requests, so a revocation has to find it. False if it is too late. */

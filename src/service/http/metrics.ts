@@ -1,3 +1,4 @@
+import { reportersAt } from "../../core/ledger/node-status";
 import type { Page } from "../../core/page";
 import { gauge, metricHeader, metricLine } from "../../protocol/prometheus";
 import type { ListedNode } from "../index/index-shard";
@@ -21,7 +22,7 @@ const BY_NODE: Family[] = [
     "reporter_age_seconds",
     "How long ago a reporter last observed the node.",
     ({ status }) =>
-      status.reporters?.map(({ name, observedAt }) => [
+      reportersAt(Date.now(), status)?.map(({ name, observedAt }) => [
         { reporter: name },
         Math.max(0, Math.floor((Date.now() - Date.parse(observedAt)) / 1000)),
       ]) ?? [],

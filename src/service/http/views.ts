@@ -2,8 +2,8 @@
 // which Kubernetes adds later, or which a user makes up, is hidden until someone decides otherwise.
 
 import type { Details } from "../../core/fleet/summary";
+import { reportersAt } from "../../core/ledger/node-status";
 import { type Fields, fields, only } from "../../core/pick-fields";
-import { TIMINGS } from "../../core/timings";
 import { renderNode } from "../../protocol/render";
 import type {
   StoredNode,
@@ -93,10 +93,6 @@ export function showNode(
   call: Call,
   { name, record, status }: { name: string } & Omit<Details, "decisions">,
 ): StoredNode {
-  const reporters = status.reporters?.map((each) =>
-    Date.now() - Date.parse(each.observedAt) > TIMINGS.stale
-      ? { ...each, stale: true as const }
-      : each,
-  );
+  const reporters = reportersAt(Date.now(), status);
   return visible(call, renderNode(name, record, { ...status, reporters }), NODE);
 }

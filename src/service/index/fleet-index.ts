@@ -7,12 +7,13 @@ import type { LedgerReads } from "../ledger/reads";
 import { log } from "../log";
 import { expose } from "../rpc/expose";
 import { INDEX } from "../rpc/methods";
-import { readsOf, workloadsOf } from "../rpc/stubs";
+import { IN_BACKGROUND, readsOf, workloadsOf } from "../rpc/stubs";
 import { Alarm } from "../storage/alarm";
 import { findLedgers } from "../storage/data-folder";
 import { schemaVersion } from "../storage/migrations";
 import { deliver } from "../storage/outbox";
 import { opener, StoredObject, shardNumberOf } from "../stored-object";
+import { copiesFor } from "../tombstones";
 import { IndexShard } from "./index-shard";
 import { INDEX_MIGRATIONS, NodeTable } from "./node-table";
 import { Subscriptions } from "./subscriptions";
@@ -36,7 +37,10 @@ export class FleetIndex extends StoredObject {
     await deliver(
       this.#subscriptions,
       ({ shard }) => shard,
-      (shard, due) => Promise.all(due.map(({ topic }) => workloadsOf(this.env, shard).wake(topic))),
+      (shard, due) =>
+        Promise.all(
+          due.map(({ topic }) => workloadsOf(this.env, shard, IN_BACKGROUND).wake(topic)),
+        ),
     ).catch(() => this.#alarm.ringBy(Date.now() + TIMINGS.retry));
   }
 
@@ -54,9 +58,13 @@ export class FleetIndex extends StoredObject {
           .getSummary()
           .catch(() => undefined),
       );
+    // Only a data folder can lose a shard. A list of tokens that is damaged too must not keep the fleet down.
+    const mayBeLost = isBlank && this.env.PORTLEDGER_DATA;
+    const tombstones = mayBeLost ? await copiesFor(this.env, number).catch(() => []) : [];
     const shard = new IndexShard(new NodeTable(storage), this.#subscriptions, ledgerOf);
     for (const summary of summaries)
       if (summary) shard.publish({ ...summary, changedAt: Date.now(), sentAt: Date.now() });
+    shard.bury(tombstones);
     const object = `shard ${number} of the fleet index`;
     if (summaries.length > 0) log("error", "recovered", { object, nodes: summaries.length });
     return shard;

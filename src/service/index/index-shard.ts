@@ -4,6 +4,7 @@ import type { RefusalQuery } from "../../core/fleet/refusals";
 import type { Details, Publication, Summary } from "../../core/fleet/summary";
 import { own } from "../../core/json";
 import { isHeldBy, isUnseen, type PlacedPort } from "../../core/ledger/held-ports";
+import type { Tombstone } from "../../core/ledger/tombstone";
 import { LIMITS } from "../../core/limits";
 import { mapPage, type Page, type PageQuery, takePage } from "../../core/page";
 import { originOf } from "../../core/pod/origin";
@@ -91,7 +92,12 @@ export class IndexShard {
     return this.table.names(query);
   }
 
-  lookUp(name: string): Remembered | undefined {
+  /** Returns those whose nodes are there. */
+  bury(tombstones: readonly Tombstone[]): Tombstone[] {
+    return tombstones.filter((each) => !this.table.bury(each));
+  }
+
+  lookUp(name: string): Remembered | Tombstone | undefined {
     return this.table.lookUp(name);
   }
 

@@ -1,5 +1,6 @@
 import type { Details, Publication, Summary } from "../../core/fleet/summary";
 import type { NodeRecord } from "../../core/ledger/schema";
+import { merged, type Tombstone } from "../../core/ledger/tombstone";
 import { LIMITS } from "../../core/limits";
 import { type Page, type PageQuery, takePage } from "../../core/page";
 import type { HeldPort } from "../../core/values";
@@ -7,6 +8,7 @@ import { type Migrations, openTables } from "../storage/migrations";
 import { parseAll, sized } from "../storage/rows";
 
 // A deleted node keeps a row without a summary, so that a late message cannot bring it back.
+// The row has a tombstone once the node's ledger is no longer needed.
 export const INDEX_MIGRATIONS: Migrations = [
   `CREATE TABLE nodes (
      name TEXT PRIMARY KEY,
@@ -25,6 +27,7 @@ export const INDEX_MIGRATIONS: Migrations = [
    WHERE details ->> '$.record.manifest' != '{}';
    UPDATE nodes SET summary = json_set(summary, '$.kubelet', 'unwatched')
    WHERE details ->> '$.record.manifest' ->> '$.metadata.annotations."portledger/unwatched"' IN ('true', 1);`,
+  "ALTER TABLE nodes ADD COLUMN tombstone TEXT",
 ];
 
 /** What the fleet index remembers of a node. */
@@ -45,16 +48,27 @@ export class NodeTable {
     const texts = [content?.summary, content?.details, content?.held].map(
       (part) => JSON.stringify(part) ?? null,
     );
-    const upsert = `INSERT INTO nodes VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT (name) DO UPDATE
-      SET revision = ?2, sent_at = ?3, summary = ?4, details = ?5, held = ?6
+    const upsert = `INSERT INTO nodes VALUES (?1, ?2, ?3, ?4, ?5, ?6, NULL) ON CONFLICT (name) DO UPDATE
+      SET revision = ?2, sent_at = ?3, summary = ?4, details = ?5, held = ?6, tombstone = iif(?4 IS NULL, tombstone, NULL)
       WHERE ?2 > revision OR (?2 < revision AND ?3 > sent_at) OR (?2 = revision AND (?7 OR (?3 >= sent_at AND (summary, details) IS NOT (?4, ?5))))`;
     return this.sql.exec(upsert, name, revision, sentAt, ...texts, Number(rewrite)).rowsWritten > 0;
   }
 
-  /** Deleted nodes too. */
+  /** False if the node is there. */
+  bury(tombstone: Tombstone): boolean {
+    const known = this.lookUp(tombstone.name);
+    if (known && "record" in known) return false;
+    const kept = merged(known, tombstone);
+    const upsert = `INSERT INTO nodes (name, revision, sent_at, tombstone) VALUES (?1, ?2, 0, ?3)
+      ON CONFLICT (name) DO UPDATE SET revision = max(revision, ?2), tombstone = ?3`;
+    this.sql.exec(upsert, kept.name, kept.revision, JSON.stringify(kept));
+    return true;
+  }
+
+  /** Of all that have a ledger. */
   names({ after: [after] = [""], limit }: PageQuery<[string]>): Page<string, [string]> {
     const rows = this.sql.exec<{ name: string }>(
-      "SELECT name FROM nodes WHERE name > ? ORDER BY name",
+      "SELECT name FROM nodes WHERE name > ? AND tombstone IS NULL ORDER BY name",
       after,
     );
     return takePage(
@@ -65,11 +79,11 @@ export class NodeTable {
     );
   }
 
-  /** Undefined for a node that is unknown or deleted. */
-  lookUp(name: string): Remembered | undefined {
-    const query = "SELECT revision, details FROM nodes WHERE name = ? AND details IS NOT NULL";
-    const [row] = this.sql.exec<{ revision: number; details: string }>(query, name);
-    if (!row) return undefined;
+  lookUp(name: string): Remembered | Tombstone | undefined {
+    const query = "SELECT revision, details, tombstone FROM nodes WHERE name = ?";
+    type Row = { revision: number; details: string | null; tombstone: string | null };
+    const [row] = this.sql.exec<Row>(query, name);
+    if (!row?.details) return row?.tombstone ? JSON.parse(row.tombstone) : undefined;
     const { record }: Details = JSON.parse(row.details);
     return { revision: row.revision, record };
   }

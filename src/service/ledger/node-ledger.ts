@@ -14,11 +14,22 @@ import type { Remembered } from "../index/node-table";
 import { answer, expose } from "../rpc/expose";
 import type { Answer, Header } from "../rpc/message";
 import { LEDGER_READS, LEDGER_WRITES, type LedgerHeader, type LedgerStub } from "../rpc/methods";
-import { configsOf, fleetOf, indexOf, OPTIONAL, workloadsOf } from "../rpc/stubs";
+import {
+  configsOf,
+  directoryOf,
+  fleetOf,
+  IN_BACKGROUND,
+  indexOf,
+  OPTIONAL,
+  workloadsOf,
+} from "../rpc/stubs";
 import { Alarm } from "../storage/alarm";
+import { noteErased } from "../storage/data-folder";
 import { IdempotencyStore } from "../storage/idempotency";
 import { opener, StoredObject } from "../stored-object";
+import { bury } from "../tombstones";
 import { BundleFetcher } from "./bundle-fetcher";
+import { Burial } from "./burial";
 import { CommitWaiter } from "./commit-waiter";
 import { LogRelay } from "./log-relay";
 import { Publisher } from "./publisher";
@@ -42,11 +53,15 @@ export class NodeLedger extends StoredObject implements Pick<LedgerStub, Written
   readonly #stored = new StoredLedger(this.#store, {
     ...CLOCK,
     run: runOf(this.env),
+    vouchedAt: () => this.#watchers.vouchedAt(),
     onLoad: (ledger) => {
       // It was set with the commit that made it necessary.
       this.#alarm.at = ledger.meta.backlog ? 0 : nextTimer(ledger);
+      this.#burial.note(ledger);
     },
     onCommit: (commit) => {
+      if (!commit.before.node) noteErased(this.ctx.id, false);
+      this.#burial.note(commit.after);
       this.#ringFor(commit.after);
       for (const each of [this.#publisher, this.#watchers, this.#commits, this.#bundles])
         each.noteCommit(commit);
@@ -56,7 +71,9 @@ export class NodeLedger extends StoredObject implements Pick<LedgerStub, Written
   readonly #publisher: Publisher = new Publisher(this.#stored, {
     ...fleetOf(this.env),
     index: (shard) => indexOf(this.env, shard),
-    workloads: (shard) => workloadsOf(this.env, shard),
+    directory: (shard) => directoryOf(this.env, shard, IN_BACKGROUND),
+    workloads: (shard) => workloadsOf(this.env, shard, IN_BACKGROUND),
+    memo: this.#watchers,
     ringBy: (time) => this.#alarm.ringBy(time),
   });
   readonly #bundles: BundleFetcher = new BundleFetcher(this.#stored, {
@@ -65,10 +82,22 @@ export class NodeLedger extends StoredObject implements Pick<LedgerStub, Written
       configsOf(this.env, namespace, OPTIONAL).resolveConfig(namespace, references),
     ringBy: (time) => this.#alarm.ringBy(time),
   });
+  readonly #burial: Burial = new Burial(this.#stored, {
+    ...CLOCK,
+    bury: (tombstone) => bury(this.env, [tombstone]),
+    isErased: () => this.#store.isBlank,
+    owesAnswers: () => this.#answers.hasRecent(),
+    erase: () => {
+      noteErased(this.ctx.id, true);
+      return this.#store.erase();
+    },
+    ringBy: (time) => this.#alarm.ringBy(time),
+  });
+  /** An import may bring a tombstone, so the answer holds no longer than a copy of the revoked tokens. */
   readonly #requireNew = opener(async () => {
     const { name = "" } = this.#stored.ledger.stated;
     if (await this.#findIfLost(name)) throw lostLedger(name);
-  });
+  }, TIMINGS.revocations);
 
   static {
     expose(NodeLedger, LEDGER_READS, async (ledger, run, header: LedgerHeader) => {
@@ -122,6 +151,7 @@ export class NodeLedger extends StoredObject implements Pick<LedgerStub, Written
   /** It is the way back for a lost ledger. */
   restore(header: LedgerHeader, ...args: Parameters<LedgerWrites["restore"]>): Reply<"restore"> {
     return answer(header, async () => {
+      await this.#findIfLost(header.caller.node).catch(() => {});
       const restored = await this.#write(header, (writes) => writes.restore(...args));
       await this.#publisher.publish().catch(() => {});
       return restored;
@@ -175,6 +205,7 @@ export class NodeLedger extends StoredObject implements Pick<LedgerStub, Written
 
   override webSocketError(socket: WebSocket): void {
     this.#logs.endWhere(({ agent }) => agent === socket);
+    if (this.#watchers.vouchedAt([socket]) > 0) this.#stored.keepPings();
   }
 
   override async alarm(): Promise<void> {
@@ -182,19 +213,27 @@ export class NodeLedger extends StoredObject implements Pick<LedgerStub, Written
     this.#alarm.rang();
     this.#ringFor(ledger);
     await Promise.all([this.#publisher.flush(), this.#bundles.fetch()]);
+    await this.#burial.run();
   }
 
   /** The name comes with the call, since repair opens a ledger by its file, and so without one. */
   async #open({ caller }: LedgerHeader): Promise<void> {
-    if (this.#stored.open(caller.node).revision === 0) await this.#requireNew();
+    if (this.#isBlank(caller.node)) await this.#requireNew();
   }
 
-  /** Only the index can tell a lost ledger from a new one. */
+  #isBlank(node: string): boolean {
+    return this.#stored.open(node).revision === 0 || this.#store.isBlank;
+  }
+
+  /** Only the index can tell a lost ledger from a new one, and from one whose node was deleted. */
   async #findIfLost(node: string): Promise<Remembered | undefined> {
-    if (this.#stored.open(node).revision > 0) return undefined;
+    if (!this.#isBlank(node)) return undefined;
     const known = await indexOf(this.env, shardOf(node)).lookUp(node);
     // Another request may have written meanwhile, and so be what the index knows of.
-    return this.#stored.ledger.revision === 0 ? known : undefined;
+    if (!known || !this.#isBlank(node)) return undefined;
+    if ("record" in known) return known;
+    this.#stored.inherit(known);
+    return undefined;
   }
 
   async #write<T>(header: LedgerHeader, run: (writes: LedgerWrites) => T): Promise<T> {

@@ -17,11 +17,12 @@ export interface PublisherWorld extends Pick<PlacingFleet, "now" | "random" | "d
   index(shard: number): { publish(publication: Publication): Promise<void> };
   workloads(shard: number): Pick<Remote<Workloads>, "replicasChanged">;
   ringBy(time: number): void;
+  /** Keeps the revision that the index has. It may forget it. */
+  memo: { published: number | undefined };
 }
 
 /** Tells the other objects of a ledger's changes from its alarm, after the answer has gone. */
 export class Publisher {
-  private published: number | undefined;
   private changedAt: number | undefined;
   private commits = 0;
   private busy = false;
@@ -35,7 +36,7 @@ export class Publisher {
     // A backup comes in parts, all under one revision. A report that changes nothing takes none.
     const heard = after.meta.heard !== before.meta.heard;
     const restored = changes.some(({ kind }) => kind === "history");
-    if (restored || heard) this.published = undefined;
+    if (restored || heard) this.world.memo.published = undefined;
     // A host's own reports need no alarm: the one that watches for its silence tells of them.
     const due = restored || (heard && after.meta.heardAt === before.meta.heardAt);
     if (after.revision === before.revision && !due) return;
@@ -70,14 +71,14 @@ export class Publisher {
   async publish(): Promise<void> {
     const ledger = this.stored.open();
     const { revision } = ledger;
-    if (revision === 0 || revision === this.published) return;
+    if (revision === 0 || revision === this.world.memo.published) return;
     const sentAt = this.world.now();
     const { heard } = ledger.meta;
     const publication = { ...summarize(ledger), changedAt: this.changedAt ?? sentAt, sentAt };
     this.busy = this.commits >= BUSY_COMMITS;
     this.commits = 0;
     await this.world.index(shardOf(publication.name)).publish(publication);
-    this.published = this.stored.ledger.meta.heard === heard ? revision : undefined;
+    this.world.memo.published = this.stored.ledger.meta.heard === heard ? revision : undefined;
     this.changedAt = this.stored.ledger.revision > revision ? sentAt : undefined;
   }
 

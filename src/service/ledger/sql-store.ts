@@ -101,7 +101,7 @@ export class SqlStore implements LedgerStore {
   }
 
   commit(before: Ledger, after: Ledger, changes: readonly Change[]): LedgerEvent[] {
-    const counters = copyOf(this.counters ?? noHistory(0));
+    const counters = copyOf(this.counters ?? noHistory(before.revision));
     const events = this.storage.transactionSync(() => {
       if (!this.counters) migrate(this.storage.sql, LEDGER_MIGRATIONS, 0);
       for (const change of changes) this.apply(change, after, counters);
@@ -124,6 +124,15 @@ export class SqlStore implements LedgerStore {
     return events;
   }
 
+  get isBlank(): boolean {
+    return !this.counters;
+  }
+
+  erase(): Promise<void> {
+    this.counters = undefined;
+    return this.storage.deleteAll();
+  }
+
   bundle(id: string): string | undefined {
     const query = "SELECT bundle FROM bundles WHERE id = ?";
     return this.storage.sql.exec<{ bundle: string }>(query, id).toArray()[0]?.bundle;
@@ -133,8 +142,10 @@ export class SqlStore implements LedgerStore {
     return this.counters?.horizon ?? 0;
   }
 
-  pending(most: number): Release[] {
-    return this.releases("LIMIT ?", most);
+  pending(most: number, butForShards: readonly number[] = []): Release[] {
+    if (butForShards.length === 0) return this.releases("LIMIT ?", most);
+    const others = "release ->> '$.attempt.shard' NOT IN (SELECT value FROM json_each(?))";
+    return this.releases(`WHERE ${others} LIMIT ?`, JSON.stringify(butForShards), most);
   }
 
   pendingRelease({ uid, attempt }: BindingRef): Release | undefined {

@@ -6,9 +6,11 @@ import { afterAbsence, type Run } from "../../core/ledger/resume";
 import type { NodeRecord } from "../../core/ledger/schema";
 import { buildLedger, type Ledger, type LedgerState } from "../../core/ledger/state";
 import { nextTimer, runTimers } from "../../core/ledger/timers";
+import { inherit, type Tombstone } from "../../core/ledger/tombstone";
 import type { Page, PageQuery } from "../../core/page";
 import type { PodRecord } from "../../core/pod/schema";
 import type { Releases } from "../../core/ports/releases";
+import { TIMINGS } from "../../core/timings";
 import type { LedgerEvent, Role } from "../../core/values";
 import type { Clock } from "../../placement/fleet";
 import type { Outbox } from "../storage/outbox";
@@ -84,6 +86,8 @@ export interface Committed<T> {
 
 export interface LedgerWorld extends Clock {
   run?: Run;
+  /** When its agent last said that nothing has changed, which it does without waking the ledger. */
+  vouchedAt?(): number;
   onLoad(ledger: Ledger): void;
   onCommit(commit: Commit): void;
 }
@@ -111,8 +115,9 @@ export class StoredLedger {
     if (!this.loaded || (name && !this.loaded.stated.name)) {
       const { state = { stated: { name } }, releases, pods } = this.store.load(name) ?? {};
       this.loaded = buildLedger({ ...state, poll: { at: now } }, releases, pods);
+      this.hearPings();
       this.world.onLoad(this.loaded);
-    }
+    } else if (now - (this.loaded.meta.heardAt ?? now) > TIMINGS.clockJitter) this.hearPings();
     const resumed = afterAbsence(this.loaded, this.world.run, now);
     if (resumed) {
       this.loaded = { ...this.loaded, meta: { ...this.loaded.meta, ...resumed } };
@@ -122,6 +127,20 @@ export class StoredLedger {
     return this.loaded;
   }
 
+  /** The time of a ping goes with its connection. */
+  keepPings(): void {
+    if (this.open().occupancy.node.fed) this.run((draft) => draft.setMeta({}));
+  }
+
+  /** In memory only: the runtime keeps the time for as long as the connection lasts. */
+  private hearPings(): void {
+    const { ledger } = this;
+    const { heardAt, silent } = ledger.meta;
+    if (heardAt === undefined || silent || !ledger.occupancy.node.fed) return;
+    const at = this.world.vouchedAt?.() ?? 0;
+    if (at > heardAt) this.loaded = { ...ledger, meta: { ...ledger.meta, heardAt: at } };
+  }
+
   /** One turn at what is due. A backlog gets no other, so that it does not slow every request. */
   takeTurn(): Ledger {
     const { meta } = this.loaded ?? {};
@@ -129,6 +148,11 @@ export class StoredLedger {
     // Or each alarm of a ledger that sleeps in between would find the service just back.
     if (this.open().node && this.hasUnsaved) this.run((draft) => draft.setMeta({}));
     return this.ledger;
+  }
+
+  /** It is stored with the next commit. */
+  inherit(tombstone: Tombstone): void {
+    this.loaded = inherit(this.ledger, tombstone);
   }
 
   openFor({ node, epoch }: Caller): Ledger {
@@ -157,7 +181,7 @@ export class StoredLedger {
       past: (name) => store.pods.past(name),
       pastOfSource: (source) => store.pods.pastOfSource(source),
       stored: (pod) => store.pods.row(pod),
-      releasedUids: () => (before.revision > 0 ? store.events.releasedUids() : new Set()),
+      releasedUids: () => (before.node ? store.events.releasedUids() : new Set()),
     };
     const { answer, ledger: after, changes } = decide(before, context, command);
     const changed = after.revision > before.revision;

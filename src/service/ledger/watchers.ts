@@ -22,7 +22,7 @@ export type Stream =
   | { kind: "log"; target: Target; query: LogQuery };
 
 /** An agent is sent no events, and only told when to call. */
-type Watcher = Caller & { openedAt?: number; isAgent?: boolean };
+type Watcher = Caller & { openedAt?: number; isAgent?: boolean; published?: number };
 
 /**
  * Hibernating WebSockets: an idle watch keeps no object awake. A watcher that cannot be sent a
@@ -32,6 +32,8 @@ export class Watchers {
   /** With the last revision that each was sent, and when. In the order of their turns. */
   private readonly behind = new Map<WebSocket, { after: number; at: number }>();
   private feeding = false;
+  private lastPing = 0;
+  private memo: Pick<Watcher, "published"> | undefined;
 
   constructor(
     private readonly state: DurableObjectState,
@@ -83,10 +85,30 @@ export class Watchers {
 
   /** The newest, since an older one may be dead. */
   agent(): WebSocket | undefined {
-    const agents = this.open()
-      .map((socket) => ({ socket, ...(socket.deserializeAttachment() as Watcher) }))
-      .filter(({ isAgent }) => isAgent);
-    return agents.sort((a, b) => (b.openedAt ?? 0) - (a.openedAt ?? 0))[0]?.socket;
+    return agentsAmong(this.open()).sort((a, b) => (b.openedAt ?? 0) - (a.openedAt ?? 0))[0]
+      ?.socket;
+  }
+
+  /** An agent sends "ping" only while its last report still holds. */
+  vouchedAt(sockets = this.open()): number {
+    const times = agentsAmong(sockets).map(({ socket, expiresAt = Number.POSITIVE_INFINITY }) =>
+      Math.min(Number(this.state.getWebSocketAutoResponseTimestamp(socket)), expiresAt),
+    );
+    this.lastPing = Math.max(this.lastPing, ...times);
+    return this.lastPing;
+  }
+
+  /** An agent's socket keeps it for free while the ledger sleeps, so an idle alarm sends no summary. */
+  get published(): number | undefined {
+    this.memo ??= { published: agentsAmong(this.open())[0]?.published };
+    return this.memo.published;
+  }
+
+  set published(published: number | undefined) {
+    if (this.memo && this.memo.published === published) return;
+    this.memo = { published };
+    for (const { socket, ...watcher } of agentsAmong(this.open()))
+      socket.serializeAttachment({ ...watcher, published });
   }
 
   closeFor(tokenId: string): void {
@@ -156,9 +178,17 @@ export class Watchers {
   }
 }
 
+function agentsAmong(sockets: readonly WebSocket[]): (Watcher & { socket: WebSocket })[] {
+  return sockets
+    .map((socket) => ({ socket, ...(socket.deserializeAttachment() as Watcher) }))
+    .filter(({ isAgent }) => isAgent);
+}
+
 function nudge(agent: WebSocket, commit: Commit): void {
-  if (commit.events.some(({ reason }) => reason === "Imported"))
-    tellAgent(agent, { type: "imported" });
+  const { before, after, events } = commit;
+  const isForgotten = after.host.length < before.host.length;
+  if (isForgotten || events.some(({ reason }) => reason === "Imported" || reason === "Silent"))
+    tellAgent(agent, { type: "report" });
   else if (changesFeed(commit.changes)) tellAgent(agent, { type: "changed" });
 }
 

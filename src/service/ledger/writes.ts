@@ -149,6 +149,7 @@ export class LedgerWrites {
     const record = lost ? { ...lost.record, settings: {} } : this.stored.requireNode();
     this.stored.run((draft) => {
       if (lost) draft.ledger = { ...draft.ledger, revision: lost.revision, node: record };
+      if (lost) draft.setMeta({ tokenIssued: true });
       deleteNode(draft, expected, force);
     });
     return { name: this.caller.node, record, status: {} };

@@ -7,7 +7,7 @@ import type { Cause } from "../../core/values";
  * After a deploy an object may run the older code for some minutes, and would drop an argument or a
  * field that it does not know. So raise this whenever a method takes or returns anything new.
  */
-export const RPC_VERSION = 4;
+export const RPC_VERSION = 5;
 
 /** The first argument of every method. */
 export interface Header {

@@ -69,6 +69,7 @@ export const INDEX: MethodTable<IndexShard> = {
   changes: "read",
   listNames: "read",
   lookUp: "read",
+  bury: "idempotent",
   listNodes: "read",
   listPorts: "read",
   countPorts: "read",
@@ -135,6 +136,8 @@ export const TOKENS: MethodTable<TokenTable> = {
   isUnspent: "read",
   spend: "once",
   forgetNode: "idempotent",
+  keepTombstones: "idempotent",
+  listTombstones: "read",
   noteWatch: "idempotent",
   restoreTokens: "idempotent",
 };

@@ -42,6 +42,16 @@ export function markOfShard(
   return { exists, set };
 }
 
+/** The ids of the ledgers that have erased themselves. Their files are removed when `serve` next starts. */
+const erased = new Set<string>();
+const MOST_ERASED = 100_000;
+
+export function noteErased(id: DurableObjectId, isErased: boolean): void {
+  if (!isErased) erased.delete(`${id}`);
+  else if (erased.size < MOST_ERASED) erased.add(`${id}`);
+  recent.delete(`${id}`);
+}
+
 /** All shards that were lost ask at once, and an answer stays true for long enough. */
 const recent = new Map<string, { label: LedgerLabel; at: number }>();
 const RECENT_MS = 60_000;
@@ -58,7 +68,7 @@ export async function findLedgers(
   );
   const ids = files
     .flatMap(({ name }) => /^([\da-f]{64})\.sqlite$/.exec(name)?.[1] ?? [])
-    .filter((id) => !skipped.has(id));
+    .filter((id) => !skipped.has(id) && !erased.has(id));
   const [found, unreadable]: [LedgerLabel[], string[]] = [[], []];
   const ask = async (id: string): Promise<void> => {
     const earlier = recent.get(id);

@@ -36,6 +36,10 @@ export class IdempotencyStore {
     ) as T;
   }
 
+  hasRecent(): boolean {
+    return [...this.storage.kv.list({ start: `${Date.now() - KEPT_MS}`, limit: 1 })].length > 0;
+  }
+
   private keep<T>(id: string, value: T): T {
     const { kv } = this.storage;
     for (const [old] of [...kv.list({ end: `${Date.now() - KEPT_MS}`, limit: 4 })]) kv.delete(old);

@@ -5,6 +5,7 @@ import { groupBy } from "../../../core/collections";
 import { CONFIG_KINDS, type ConfigRecord } from "../../../core/config/schema";
 import { requireWithin, StatusError } from "../../../core/errors";
 import { type DirectoryEntry, directoryEntrySchema } from "../../../core/fleet/schema";
+import { tombstoneSchema } from "../../../core/ledger/tombstone";
 import { LIMITS } from "../../../core/limits";
 import type { Page, PageQuery } from "../../../core/page";
 import type { PodName } from "../../../core/pod/record";
@@ -21,6 +22,7 @@ import { toList } from "../../../protocol/render";
 import { type List, tokenRecordSchema } from "../../../protocol/schemas";
 import { completeIndex, namePage } from "../../repair";
 import { configShardOf, directoryOf, tokensOf, workloadsOf } from "../../rpc/stubs";
+import { bury } from "../../tombstones";
 import { parsed } from "../body";
 import { option, paged, podQuery } from "../options";
 import { revoke } from "../revocations";
@@ -74,7 +76,7 @@ async function directoryList<Item>(
 
 export const backupRoutes = [
   route(`GET ${NODES}`, {
-    summary: "List every name that was ever registered",
+    summary: "List the names that have a ledger",
     roles: [],
     query: paged(z.tuple([z.string()]), {}),
     answers: {
@@ -143,6 +145,31 @@ export const backupRoutes = [
       for (const [shard, entries] of groupBy(body.entries, shardOfPod))
         pods += await directoryOf(env, shard).restore(entries, overwrite, dryRun);
       return [200, { kind: "Imported", pods }];
+    },
+  }),
+
+  route("GET /v1/backup/tombstones", {
+    summary: "Export what keeps the tokens of deleted nodes revoked",
+    roles: [],
+    query: paged(z.tuple([z.string()]), {}),
+    answers: { 200: ["A page of tombstones", anyList] },
+    handle: async ({ query, env }) => [
+      200,
+      toList("TombstoneList", await tokensOf(env).listTombstones(query)),
+    ],
+  }),
+
+  route("POST /v1/backup/tombstones", {
+    ...IMPORT,
+    summary: "Import tombstones",
+    body: parsed(z.object({ tombstones: z.array(tombstoneSchema) }), LIMITS.reviewBytes),
+    async handle({ query, body, env, writes }) {
+      const nothing = { host: [], releases: [], horizon: 0, pods: [], events: [] };
+      for (const { name, revision, tokenEpoch } of query.dryRun
+        ? []
+        : await bury(env, body.tombstones))
+        await writes(name).restore({ ...nothing, revision, marks: { tokenEpoch } }, {});
+      return [200, { kind: "Imported", pods: 0 }];
     },
   }),
 
