@@ -28,6 +28,8 @@ interface AgentFlags extends ObserverFlags, KubeletFlags {
 
 /** How often an unchanged host is reported. The service takes 90 s without a report for silence. */
 const HEARTBEAT_MS = 20_000;
+/** The same while its pings say that nothing has changed. */
+const VOUCHED_MS = 30 * 60_000;
 /** While the kubelet lacks a pod, each report helps to find out whether it will ever take it. */
 const EXPECTANT_MS = 4_000;
 /** A longer wait would turn a minute without a network into silence. */
@@ -68,7 +70,12 @@ export async function agent(flags: AgentFlags): Promise<number> {
   let woken = new AbortController();
   stopped.addEventListener("abort", () => woken.abort());
   const events = {
-    onChange: () => feeder?.syncSoon(),
+    mayVouch: () => rounds.mayVouch(),
+    onVouched: () => rounds.noteVouched(),
+    onChange(): void {
+      rounds.noteChanged();
+      feeder?.syncSoon();
+    },
     onDoubt(): void {
       rounds.reportSoon();
       feeder?.forget();
@@ -122,6 +129,11 @@ class Rounds {
   private ledger: { revision: number; pods: StoredPod[] } | undefined;
   private sent = { text: "", at: 0, revision: 0, warnings: [] as string[] };
   private gated: Gated = { faults: [], refusals: [] };
+  /** When the whole host was last seen to be as it was reported, and when a ping last said so. */
+  private confirmedAt = Number.NEGATIVE_INFINITY;
+  private vouchedAt = Number.NEGATIVE_INFINITY;
+  /** The ledger has changed since the last report, whose receipt is how the agent learns of it. */
+  private isBehind = false;
 
   constructor(
     private readonly client: Client,
@@ -135,6 +147,19 @@ class Rounds {
 
   reportSoon(): void {
     this.sent = { ...this.sent, text: "" };
+  }
+
+  mayVouch(): boolean {
+    const isFresh = performance.now() - this.confirmedAt < HEARTBEAT_MS;
+    return isFresh && this.feeder !== undefined && this.sent.text !== "" && !this.isBehind;
+  }
+
+  noteVouched(): void {
+    this.vouchedAt = performance.now();
+  }
+
+  noteChanged(): void {
+    this.isBehind = true;
   }
 
   /** Facts first, so that the folder is judged against what the host really has. */
@@ -183,10 +208,10 @@ class Rounds {
         (status.served && status.state === "Granted") ||
         (status.state === "Terminating" && !status.reporters),
     );
-    if (
-      text !== this.sent.text ||
-      performance.now() - this.sent.at > (expectant ? EXPECTANT_MS : HEARTBEAT_MS)
-    ) {
+    const isVouchedFor = this.mayVouch() && performance.now() - this.vouchedAt < HEARTBEAT_MS;
+    const everyMs = expectant ? EXPECTANT_MS : isVouchedFor ? VOUCHED_MS : HEARTBEAT_MS;
+    if (text !== this.sent.text || performance.now() - this.sent.at > everyMs) {
+      this.isBehind = false;
       const receipt = await this.client.report(node, reporter, { ...seen, warnings, observedAt });
       if (!receipt.applied)
         throw new Error(
@@ -200,7 +225,9 @@ class Rounds {
       const all = [...warnings.map(({ message }) => message), ...receipt.warnings];
       this.sent = { text, at: performance.now(), revision: receipt.revision, warnings: all };
     }
-    return !warnings.some(({ reason }) => /Unreadable|Unwritten/.test(reason));
+    const isWhole = !warnings.some(({ reason }) => /Unreadable|Unwritten/.test(reason));
+    this.confirmedAt = isWhole ? performance.now() : Number.NEGATIVE_INFINITY;
+    return isWhole;
   }
 
   private async livePods(): Promise<StoredPod[]> {

@@ -13,6 +13,9 @@ export interface ConnectionEvents {
   /** The service may have forgotten the host, or the host may have missed a change. */
   onDoubt(): void;
   onChange(): void;
+  /** Whether the last report still holds. A ping in text then says so, which wakes no ledger. */
+  mayVouch(): boolean;
+  onVouched(): void;
 }
 
 const RETRY_MS = 1_000;
@@ -44,7 +47,7 @@ export async function stayConnected(
 function serve(
   socket: WebSocket,
   kubelet: Kubelet | undefined,
-  { onDoubt, onChange }: ConnectionEvents,
+  { onDoubt, onChange, mayVouch, onVouched }: ConnectionEvents,
   signal: AbortSignal,
 ): Promise<boolean> {
   const logs = new LogSender(kubelet, (message: FromAgent) => socket.send(JSON.stringify(message)));
@@ -53,19 +56,24 @@ function serve(
   const pings = setInterval(() => {
     if (isAwaited) return end();
     isAwaited = true;
-    socket.send("ping");
+    if (mayVouch()) socket.send("ping");
+    else socket.ping();
   }, PING_MS);
   signal.addEventListener("abort", end);
   socket.on("error", end).on("open", () => {
     [wasOpen, isAwaited] = [true, false];
     onDoubt();
   });
+  socket.on("pong", () => {
+    isAwaited = false;
+  });
   socket.on("message", (data) => {
     isAwaited = false;
     const message: ToAgent | undefined = `${data}` === "pong" ? undefined : JSON.parse(`${data}`);
-    if (message?.type === "changed") onChange();
-    else if (message?.type === "imported") onDoubt();
-    else if (message && "id" in message) logs.hear(message);
+    if (!message) onVouched();
+    else if (message.type === "changed") onChange();
+    else if (message.type === "report") onDoubt();
+    else if ("id" in message) logs.hear(message);
   });
   return new Promise((resolve) =>
     socket.on("close", () => {

@@ -57,6 +57,62 @@ test("an idle hour: 180 reports and 180 polls of the manifest", async () => {
   expect(await read()).toEqual({ rows: 268, backgroundRequests: 88 });
 });
 
+/** The runtime's time of the last ping follows the real clock, so it is stood in for. */
+async function joinedHost() {
+  const node = newNode();
+  const { pass, read } = await meter(node);
+  const { token } = (await api("POST", "/v1/tokens", { role: "node", node: node.name })).body;
+  const headers = { Upgrade: "websocket" };
+  const { webSocket } = await api("GET", `${node.base}/agent`, undefined, { token, headers });
+  const heard = [];
+  webSocket.addEventListener("message", ({ data }) => void heard.push(JSON.parse(data).type));
+  webSocket.accept();
+  let pingedAt = null;
+  await node.inside((_, state) => {
+    vi.spyOn(state, "getWebSocketAutoResponseTimestamp").mockImplementation(() => pingedAt);
+  });
+  const ping = () => {
+    pingedAt = new Date();
+  };
+  const listed = async () =>
+    (await api("GET", "/v1/nodes")).body.items.find(({ metadata }) => metadata.name === node.name)
+      .status;
+  return { node, pass, read, ping, heard, listed, report: () => node.report({ feeds: true }) };
+}
+
+test("a joined host's idle hour: 360 pings and 2 reports", async () => {
+  const { pass, read, ping, report, listed } = await joinedHost();
+  for (let i = 0; i < 360; i++) {
+    if (i % 180 === 0) await report();
+    ping();
+    await pass(10);
+  }
+  const { silent, reporters } = await listed();
+  expect([silent, reporters]).toEqual([
+    undefined,
+    [{ name: "agent", observedAt: expect.any(String) }],
+  ]);
+  expect(await read()).toEqual({ rows: 52, backgroundRequests: 47 });
+});
+
+test("it is silent 90 seconds after its last ping, and only a report ends that", async () => {
+  const { node, pass, ping, report, heard } = await joinedHost();
+  const isSilent = async () => (await node.call("GET", "")).body.status.silent === true;
+  await report();
+  await pass(80);
+  ping();
+  await pass(89);
+  expect(await isSilent()).toBe(false);
+  await pass(1);
+  expect(await isSilent()).toBe(true);
+  await vi.waitFor(() => expect(heard).toEqual(["report"]));
+  ping();
+  await pass(10);
+  expect(await isSilent()).toBe(true);
+  await report();
+  expect(await isSilent()).toBe(false);
+});
+
 test("a pod's life: admitted, running, deleted, gone", async () => {
   const node = newNode();
   const { pass, read } = await meter(node);
