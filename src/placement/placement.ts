@@ -164,14 +164,18 @@ class Placement {
     });
     let nodes: Summary[] = [];
     let failure: unknown;
-    for (const group of [shards.slice(0, FIRST_SHARDS), shards.slice(FIRST_SHARDS)]) {
+    const enough = thorough ? Number.POSITIVE_INFINITY : NODES_ENOUGH * pods;
+    for (let read = 0; read < shards.length && nodes.length < enough; ) {
+      // Those that were read show how many more it takes.
+      const until = read === 0 ? FIRST_SHARDS : Math.ceil((read * enough) / nodes.length);
+      const group = shards.slice(read, until);
+      read = until;
       for (const answer of await Promise.allSettled(
         group.map((shard) => fleet.view.read(shard, index(shard), thorough)),
       )) {
         if (answer.status === "fulfilled") nodes = nodes.concat(answer.value);
         else failure = answer.reason;
       }
-      if (!thorough && nodes.length >= NODES_ENOUGH * pods) break;
     }
     const replaced = new Set(changed.map(({ name }) => name));
     return {

@@ -39,8 +39,8 @@ export function nodeStatusOf(ledger: Ledger): NodeStatus {
   const warnings = nodeWarnings(ledger);
   const { silent, quarantine, heard = {}, heardAt = 0 } = ledger.meta;
   const reporters = Object.entries(heard).map(([name, at]) =>
-    !silent && ledger.host.some(({ reporter, feeds }) => reporter === name && feeds)
-      ? { name, observedAt: timestamp(Math.max(at, heardAt)), pings: true as const }
+    ledger.host.some(({ reporter, feeds }) => reporter === name && feeds)
+      ? { name, observedAt: timestamp(Math.max(at, heardAt)), pings: !silent || undefined }
       : { name, observedAt: timestamp(at) },
   );
   const amounts = Object.entries(ledger.occupancy.node.allocatable ?? {});

@@ -77,11 +77,14 @@ export const BY_NAME = "namespace = ? AND name = ?";
 const UPSERT = `INSERT INTO entries VALUES (?1, ?2, ?3, ?4, ?5)
   ON CONFLICT DO UPDATE SET due_at = ?3, entry = ?4, manifest = ?5`;
 const DUE_PER_ROUND = 500;
+const RECENT = { entries: 256, characters: 2_000 };
 
 type Row = { entry: string; manifest: string };
 
 export class EntryTable implements EntryStore {
   private readonly unwritten = new Map<string, DirectoryEntry>();
+  /** As they are stored, or are not. One placement looks its entry up three times. */
+  private readonly recent = new Map<string, DirectoryEntry | undefined>();
 
   constructor(
     private readonly storage: DurableObjectStorage,
@@ -89,9 +92,12 @@ export class EntryTable implements EntryStore {
   ) {}
 
   get({ namespace, name }: PodName): DirectoryEntry | undefined {
-    return (
-      this.unwritten.get(keyOf({ namespace, name })) ?? this.select(BY_NAME, namespace, name)[0]
-    );
+    const key = keyOf({ namespace, name });
+    const known = this.unwritten.get(key) ?? this.recent.get(key);
+    if (known || this.recent.has(key)) return known;
+    const [entry] = this.select(BY_NAME, namespace, name);
+    if (!entry) this.remember(key, undefined);
+    return entry;
   }
 
   due(now: number): DirectoryEntry[] {
@@ -148,8 +154,17 @@ export class EntryTable implements EntryStore {
       for (const { namespace, name } of removals)
         sql.exec(`DELETE FROM entries WHERE ${BY_NAME}`, namespace, name);
     });
+    for (const key of this.unwritten.keys()) this.recent.delete(key);
+    for (const entry of puts) this.remember(keyOf(entry), entry);
+    for (const name of removals) this.recent.delete(keyOf(name));
     this.unwritten.clear();
     for (const { dueAt } of puts) if (dueAt !== undefined) this.alarm.ringBy(dueAt);
+  }
+
+  private remember(key: string, entry: DirectoryEntry | undefined): void {
+    if (this.recent.size >= RECENT.entries) this.recent.clear();
+    if ((entry?.manifest.length ?? 0) < RECENT.characters) this.recent.set(key, entry);
+    else this.recent.delete(key);
   }
 
   private select(where: string, ...values: unknown[]): DirectoryEntry[] {

@@ -20,7 +20,7 @@ const BYTES_PER_POD = BULK.bytes / BULK.pods;
 const SEATS_PER_LIST = 8;
 
 class Lane {
-  readonly seats = new Gate(SEATS, 1_000);
+  readonly seats: Gate;
   readonly bodies = new Gate(BODY_BYTES, TIMINGS.body + 1_000);
 
   /** `queue` has how long a request may wait, for each length of the queue that it finds. */
@@ -28,7 +28,10 @@ class Lane {
     readonly name: LaneName,
     readonly bytesPerSeat: number,
     private readonly queue: readonly (readonly [under: number, patienceMs: number])[],
-  ) {}
+    tenureMs = 1_000,
+  ) {
+    this.seats = new Gate(SEATS, tenureMs);
+  }
 
   get waiting(): number {
     return this.seats.waiting + this.bodies.waiting;
@@ -47,7 +50,7 @@ const LANES = {
     [500, 3_000],
     [4_000, 1_000],
   ]),
-  bulk: new Lane("bulk", 16 * KiB, [[12, 20_000]]),
+  bulk: new Lane("bulk", 16 * KiB, [[12, 20_000]], 4_000),
 };
 
 const controller = new Gate(32, 1_000);
