@@ -5,6 +5,7 @@ import { Agent, request } from "node:https";
 import { createServer } from "node:net";
 import { homedir, tmpdir } from "node:os";
 import { join, resolve } from "node:path";
+import { createInterface } from "node:readline";
 import { setTimeout as pause } from "node:timers/promises";
 import { caller, TOKEN } from "./harness.js";
 
@@ -17,6 +18,35 @@ export async function freePort() {
   const { port } = server.address();
   await once(server.close(), "close");
   return port;
+}
+
+/** With its rate limit lifted. */
+export function startScheduler({ cwd, start }) {
+  const clientConnection = { kubeconfig: "kubeconfig", qps: 100_000, burst: 100_000 };
+  const config = {
+    apiVersion: "kubescheduler.config.k8s.io/v1",
+    kind: "KubeSchedulerConfiguration",
+    clientConnection,
+  };
+  writeFileSync(join(cwd, "scheduler"), JSON.stringify(config));
+  start("kube-scheduler --config=scheduler --leader-elect=false --secure-port=0");
+}
+
+export const PODS = "/api/v1/namespaces/default/pods";
+
+/** The API server ends a watch that falls behind, so it is taken up again where it stopped. */
+export async function watchBoundPods(cluster, onLine, from = 0) {
+  const input = await cluster.stream(
+    `${PODS}?watch=true&resourceVersion=${from}&fieldSelector=spec.nodeName!=`,
+  );
+  let last = from;
+  input.on("end", () => void watchBoundPods(cluster, onLine, last));
+  createInterface({ input })
+    .on("error", () => {})
+    .on("line", (line) => {
+      last = /"resourceVersion":"(\d+)"/.exec(line)?.[1] ?? last;
+      onLine(line);
+    });
 }
 
 /** kube-apiserver on etcd, if `npm run test:e2e` has installed them; else `work` gets nothing. */

@@ -141,7 +141,8 @@ export function bulk() {
       const sockets = times(300, () =>
         connect(new URL(url).port, "127.0.0.1").on("error", () => {}),
       );
-      for (const socket of sockets) socket.resume().write(head + body.slice(0, -1));
+      const allButOne = Buffer.from(head + body.slice(0, -1));
+      for (const socket of sockets) socket.resume().write(allButOne);
       await pause(8000);
       for (const socket of sockets) socket.destroy();
     };

@@ -1,51 +1,35 @@
 // Placement beside an API server, etcd and a scheduler whose rate limit is lifted. A pod counts once it is bound.
 
-import { writeFileSync } from "node:fs";
-import { join } from "node:path";
-import { createInterface } from "node:readline";
 import { setTimeout as pause } from "node:timers/promises";
-import { withApiServer } from "./api-server.js";
-import { atLeast, interleaved, list, load, pod, timed, times, withService } from "./harness.js";
+import { PODS, startScheduler, watchBoundPods, withApiServer } from "./api-server.js";
+import {
+  atLeast,
+  caller,
+  interleaved,
+  list,
+  load,
+  pod,
+  timed,
+  times,
+  withService,
+} from "./harness.js";
 
 const NODES = 200;
 const ROUNDS = 4;
-const PODS = "/api/v1/namespaces/default/pods";
 const allocatable = { cpu: "64", memory: "256Gi", pods: "1000" };
 
 let serial = 0;
 /** Each port is wanted on a quarter of the nodes. */
 const nextPod = () => pod(`p${++serial}`, 1000 + Math.floor(serial / (NODES / 4)));
 
-async function startKubernetes({ call, cwd, start, stream }) {
-  const clientConnection = { kubeconfig: "kubeconfig", qps: 100_000, burst: 100_000 };
-  const config = {
-    apiVersion: "kubescheduler.config.k8s.io/v1",
-    kind: "KubeSchedulerConfiguration",
-    clientConnection,
-  };
-  writeFileSync(join(cwd, "scheduler"), JSON.stringify(config));
-  start("kube-scheduler --config=scheduler --leader-elect=false --secure-port=0");
+async function startKubernetes(cluster) {
+  const { call } = cluster;
+  startScheduler(cluster);
   await load(NODES, 8, (i) =>
     call("POST", "/api/v1/nodes", { metadata: { name: `n${i}` }, status: { allocatable } }),
   );
   const waiting = new Map();
-  // The API server ends a watch that falls behind, so it is taken up again where it stopped.
-  const watch = async (from) => {
-    const input = await stream(
-      `${PODS}?watch=true&resourceVersion=${from}&fieldSelector=spec.nodeName!=`,
-    );
-    let last = from;
-    input.on("end", () => {
-      watch(last);
-    });
-    createInterface({ input })
-      .on("error", () => {})
-      .on("line", (line) => {
-        last = /"resourceVersion":"(\d+)"/.exec(line)?.[1] ?? last;
-        waiting.get(/"name":"(p\d+)"/.exec(line)?.[1])?.();
-      });
-  };
-  await watch(0);
+  await watchBoundPods(cluster, (line) => waiting.get(/"name":"(p\d+)"/.exec(line)?.[1])?.());
   /** Returns once the pod is created, with a promise that it is bound. */
   return async () => {
     const created = nextPod();
@@ -57,10 +41,11 @@ async function startKubernetes({ call, cwd, start, stream }) {
 
 export function placement() {
   return withApiServer((cluster) =>
-    withService(async ({ call }) => {
+    withService(async ({ call: asAdmin, url, tokenFor }) => {
+      const call = caller(url, await tokenFor("scheduler"));
       if (!cluster) throw new Error("this needs Kubernetes, which npm run test:e2e installs");
       const create = await startKubernetes(cluster);
-      await load(NODES, 8, (i) => call("PUT", `/v1/nodes/n${i}`, { status: { allocatable } }));
+      await load(NODES, 8, (i) => asAdmin("PUT", `/v1/nodes/n${i}`, { status: { allocatable } }));
       await (await create()).bound;
       const oneByOne = (count, callers) => [
         () => load(count, callers, async () => (await create()).bound),
@@ -77,9 +62,9 @@ export function placement() {
       // Long enough to take in the summaries that the nodes send meanwhile.
       const results = [];
       for (const [what, count, sides, target] of [
-        ["placements from 16 callers", 1600, oneByOne(1600, 16), 1.5],
-        ["placements from one caller", 600, oneByOne(600, 1), 2],
-        ["500 pods in one request", 500, atOnce, 4],
+        ["placements from 16 callers", 1600, oneByOne(1600, 16), 2],
+        ["placements from one caller", 600, oneByOne(600, 1), 3],
+        ["500 pods in one request", 500, atOnce, 6],
       ]) {
         // The pause lets each side finish what it does after its answers.
         const measure = (side) => () => timed(side).finally(() => pause(2500));

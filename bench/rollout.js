@@ -1,8 +1,19 @@
 // Workloads that are created and then rolled, on stand-in hosts.
 
 import { setTimeout as pause } from "node:timers/promises";
-import { atMost, caller, claim, cpuOf, load, timed, times, withService } from "./harness.js";
-import { withHosts } from "./hosts.js";
+import { PODS, startScheduler, watchBoundPods, withApiServer } from "./api-server.js";
+import {
+  atMost,
+  caller,
+  claim,
+  cpuOf,
+  interleaved,
+  load,
+  timed,
+  times,
+  withService,
+} from "./harness.js";
+import { READY, withHosts } from "./hosts.js";
 import { peakOf } from "./overload.js";
 
 const HOSTS = Number(process.env.HOSTS ?? 1000);
@@ -11,7 +22,7 @@ const REPLICAS = HOSTS / 10;
 const PLACEMENTS = 2000;
 const LONGEST_MS = 30 * 60_000;
 
-export function workload(kind, name, image, spec) {
+function workload(kind, name, image, spec) {
   const labels = { app: name };
   const template = { metadata: { labels }, spec: { containers: [{ name: "app", image }] } };
   return {
@@ -20,7 +31,7 @@ export function workload(kind, name, image, spec) {
   };
 }
 
-export async function until(isDone, everyMs) {
+async function until(isDone, everyMs) {
   const end = performance.now() + LONGEST_MS;
   while (!(await isDone())) {
     if (performance.now() > end) throw new Error("a rollout did not end in 30 minutes");
@@ -28,7 +39,7 @@ export async function until(isDone, everyMs) {
   }
 }
 
-export const isRolledOut =
+const isRolledOut =
   (count) =>
   ({ metadata, status = {} }) =>
     status.observedGeneration === metadata.generation &&
@@ -84,5 +95,58 @@ export function rollout() {
         peakOf(pid),
       ];
     }),
+  );
+}
+
+/** One stand-in does for all kubelets what each would: a bound pod is ready at once, and a deleted one is gone. */
+async function startKubernetes(cluster, nodes) {
+  const { call, start } = cluster;
+  startScheduler(cluster);
+  start(`kube-controller-manager --kubeconfig=kubeconfig --leader-elect=false --secure-port=0
+    --controllers=deployment,replicaset --kube-api-qps=100000 --kube-api-burst=100000`);
+  const status = { allocatable: { pods: "1000" } };
+  await load(nodes, 8, (i) =>
+    call("POST", "/api/v1/nodes", { metadata: { name: `h${i}` }, status }),
+  );
+  await watchBoundPods(cluster, (line) => {
+    const { type, object: pod } = JSON.parse(line);
+    const path = `${PODS}/${pod.metadata.name}`;
+    // A conflict means a later version, of which the watch will tell.
+    const send = (...args) => call(...args).catch(() => {});
+    if (type === "DELETED" || type === "ERROR") return;
+    if (pod.metadata.deletionTimestamp) send("DELETE", `${path}?gracePeriodSeconds=0`);
+    else if (pod.status.phase !== "Running")
+      send("PUT", `${path}/status`, { ...pod, status: READY });
+  });
+}
+
+export function controllers() {
+  const [nodes, replicas] = [50, 500];
+  const web = (round) => workload("Deployment", "web", `app:${round}`, { replicas });
+  const rolling = (call, path) => async (round) => {
+    await pause(3000);
+    return timed(async () => {
+      await call("PUT", path, web(round));
+      await until(async () => isRolledOut(replicas)(JSON.parse(await call("GET", path))), 50);
+    });
+  };
+  return withApiServer((cluster) =>
+    withService((service) =>
+      withHosts(service, nodes, async () => {
+        if (!cluster) throw new Error("this needs Kubernetes, which npm run test:e2e installs");
+        await startKubernetes(cluster, nodes);
+        const deployments = "/apis/apps/v1/namespaces/default/deployments";
+        await cluster.call("POST", deployments, web(0));
+        const own = caller(service.url, await service.tokenFor("scheduler"));
+        // The first round, which is not counted, creates it.
+        const [theirs, ours] = await interleaved(4, [
+          rolling(cluster.call, `${deployments}/web`),
+          rolling(own, "/v1/workloads/default/web"),
+        ]);
+        const what = `the time to roll ${replicas} replicas on ${nodes} hosts, against Kubernetes`;
+        const detail = `${(ours / 1000).toFixed(1)} s against ${(theirs / 1000).toFixed(1)} s`;
+        return [{ what, value: ours / theirs, detail }];
+      }),
+    ),
   );
 }

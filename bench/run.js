@@ -11,8 +11,8 @@ import { local } from "./local.js";
 import { bulk, overload } from "./overload.js";
 import { picks, placement } from "./placement.js";
 import { ports } from "./ports.js";
-import { rollout } from "./rollout.js";
-import { churn, fleet, isolate } from "./scale.js";
+import { controllers, rollout } from "./rollout.js";
+import { churn, deleted, fleet, isolate } from "./scale.js";
 import { start } from "./start.js";
 import { worst } from "./worst.js";
 
@@ -32,6 +32,8 @@ const BENCHMARKS = {
   overload,
   bulk,
   rollout,
+  controllers,
+  deleted,
   handover,
   placement,
   picks,

@@ -1,6 +1,10 @@
+import { execFile } from "node:child_process";
+import { join } from "node:path";
 import { setTimeout as pause } from "node:timers/promises";
+import { promisify } from "node:util";
 import {
   atMost,
+  CLI,
   claim,
   costRatio,
   diskOf,
@@ -9,6 +13,7 @@ import {
   load,
   memoryOfService,
   pod,
+  TOKEN,
   timed,
   times,
   withService,
@@ -179,4 +184,43 @@ export function churn() {
       );
     });
   });
+}
+
+/** Two installations of 20 nodes, of which one has had 3,000 more, each with a token. */
+export function deleted() {
+  const [live, gone] = [20, 3000];
+  const fill = ({ call }) =>
+    load(live, 4, (i) =>
+      call("POST", `/v1/nodes/n${i}/pods`, list(times(10, (j) => pod(`p${j}`, 1 + j)))),
+    );
+  const exporting = ({ url, data }) => {
+    const env = { PORTLEDGER_URL: url, PORTLEDGER_TOKEN: TOKEN };
+    const args = [CLI, "export", join(data, "backup")];
+    return () => timed(() => promisify(execFile)(process.execPath, args, { env }));
+  };
+  return withService((clean) =>
+    withService(async (used) => {
+      await Promise.all([clean, used].map(fill));
+      await load(gone, 8, async (i) => {
+        await used.call("POST", `/v1/nodes/d${i}/pods`, pod("p", 80));
+        await used.tokenFor("node", `d${i}`);
+        await used.call("DELETE", `/v1/nodes/d${i}?force=true`);
+      });
+      // Until the runtime has closed their files.
+      await pause(20_000);
+      const more = diskOf(used.data) - diskOf(clean.data);
+      return [
+        costRatio(
+          "export after 3,000 nodes were deleted",
+          await interleaved(10, [clean, used].map(exporting)),
+          1.2,
+        ),
+        {
+          what: "what each leaves on disk, in KB",
+          value: (1000 * more) / gone,
+          detail: `${more.toFixed(0)} MB`,
+        },
+      ];
+    }),
+  );
 }
