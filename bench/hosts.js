@@ -4,8 +4,8 @@ import { Agent, request } from "node:http";
 import { WebSocket } from "ws";
 import { caller, load } from "./harness.js";
 
-/** What the agent gives a call, and how often it reports a host on which something goes on. */
-const [TIMEOUT_MS, HEARTBEAT_MS] = [10_000, 20_000];
+/** What the agent gives a call, and how often it pings. */
+const [TIMEOUT_MS, PING_MS] = [10_000, 10_000];
 const RETRY_MS = 2_000;
 
 export const READY = { phase: "Running", conditions: [{ type: "Ready", status: "True" }] };
@@ -21,8 +21,11 @@ class Host {
     this.send = caller(url, token, { request, agent });
     this.socket = new WebSocket(`${url.replace("http", "ws")}${this.path}/agent`, {
       headers: { Authorization: `Bearer ${token}` },
-    }).on("message", () => this.sync());
-    this.timer = setTimeout(() => this.beat(), HEARTBEAT_MS * Math.random());
+    }).on("message", (data) => `${data}` === "pong" || this.sync());
+    this.timer = setInterval(
+      () => this.socket.readyState === WebSocket.OPEN && this.socket.send("ping"),
+      PING_MS,
+    );
   }
 
   async call(method, path, body) {
@@ -40,11 +43,6 @@ class Host {
     const pods = Array.from(this.pods.values(), ({ pod }) => ({ ...pod, status: READY }));
     const said = { observedAt: new Date().toISOString(), pods, feeds: true };
     return this.call("PUT", "/reports/agent", said);
-  }
-
-  beat() {
-    this.timer = setTimeout(() => this.beat(), HEARTBEAT_MS);
-    if (!this.isBusy) this.report();
   }
 
   async sync() {
@@ -71,7 +69,7 @@ class Host {
   }
 
   stop() {
-    clearTimeout(this.timer);
+    clearInterval(this.timer);
     this.timer = undefined;
     this.socket.terminate();
   }

@@ -1,7 +1,8 @@
 import { digest } from "../digest";
 import { canonicalJson } from "../json";
 import type { Occupancy } from "../occupancy";
-import { healthOf } from "../pod/health";
+import { crashLoopOf } from "../pod/crash-loop";
+import { healthOf, isTrouble } from "../pod/health";
 import { type SourcedName, scopedName } from "../pod/origin";
 import { claimsOf, holdsPorts, type PodName } from "../pod/record";
 import type { Attempt, PodRecord, Rejection } from "../pod/schema";
@@ -270,11 +271,15 @@ function aboutHealth(
   { status }: PodBody,
   now: number,
 ): Pick<PodRecord, "health"> {
-  if (!pod.workload || status === undefined) return {};
+  if (status === undefined) return {};
   if (status === null) return { health: undefined };
-  const { ready, restarts, waiting } = healthOf(JSON.parse(status));
+  const told = JSON.parse(status);
+  const { ready, restarts, waiting } = healthOf(told);
+  const crashLoop = crashLoopOf(told, pod.health?.crashLoop, now);
+  if (!pod.workload && !crashLoop && !isTrouble(waiting)) return { health: undefined };
   const since = restarts === pod.health?.restarts ? pod.health.readySince : undefined;
-  return { health: { restarts, waiting, readySince: ready ? (since ?? now) : undefined } };
+  const readySince = ready ? (since ?? now) : undefined;
+  return { health: { restarts, waiting, readySince, crashLoop } };
 }
 
 export interface PodRow {
