@@ -4,6 +4,7 @@
 import type { Client } from "../client/client";
 import { groupBy } from "../core/collections";
 import { digest } from "../core/digest";
+import { CRASH_LOOP } from "../core/pod/crash-loop";
 import { CONTAINER_ENGINE } from "../core/pod/origin";
 import { describeClaim } from "../core/ports/claim";
 import { compareText } from "../core/text";
@@ -80,6 +81,7 @@ function asPod(
   played: StaticPod | undefined,
 ): object {
   const all = [first, ...rest];
+  const restarted = all.flatMap(statusIfRestarted);
   const { compose, pod, id } = first;
   const identity = compose
     ? {
@@ -103,12 +105,33 @@ function asPod(
   return {
     metadata: played ? { ...ledgerNameOf(played), uid: played.metadata.uid } : identity,
     spec: { containers: [{ name: first.name, ports }] },
-    status: all.some(({ state }) => state === "running")
-      ? { phase: "Running" }
-      : {
-          phase: "Pending",
-          reason: "Stopped",
-          message: "the container is not running, and keeps its ports for when it is",
-        },
+    status: { ...phaseOf(all), containerStatuses: restarted.length > 0 ? restarted : undefined },
   };
+}
+
+function phaseOf(containers: readonly Container[]): object {
+  const states = containers.map(({ state }) => state);
+  if (states.includes("running")) return { phase: "Running" };
+  if (states.includes("restarting")) return { phase: "Pending" };
+  const message = "the container is not running, and keeps its ports for when it is";
+  return { phase: "Pending", reason: "Stopped", message };
+}
+
+/** As a kubelet would tell of it. An engine forgets the exit code as soon as the container runs again. */
+function statusIfRestarted({ name, state, restarts }: Container): object | [] {
+  if (!restarts && state !== "restarting") return [];
+  const { count = 0, startedAt, finishedAt, exitCode, isOutOfMemory } = restarts ?? {};
+  const terminated = {
+    exitCode,
+    reason: isOutOfMemory ? "OOMKilled" : undefined,
+    startedAt,
+    finishedAt,
+  };
+  const now =
+    state === "running"
+      ? { ready: true, state: { running: { startedAt } } }
+      : state === "restarting"
+        ? { state: { waiting: { reason: CRASH_LOOP } }, lastState: { terminated } }
+        : { state: { terminated } };
+  return { name, restartCount: count, ...now };
 }

@@ -6,6 +6,7 @@ import * as z from "zod";
 import { zip } from "../core/collections";
 import { at, isObject, type JsonObject, jsonOrNothing, objectAt, objectsIn } from "../core/json";
 import { fields, only } from "../core/pick-fields";
+import { CONTAINER_STATUSES } from "../core/pod/health";
 import { ALLOCATION_ANNOTATION } from "../core/pod/observed";
 import { FILE_SOURCE, URL_SOURCE } from "../core/pod/origin";
 import { portVariable } from "../core/ports/claim";
@@ -133,12 +134,6 @@ function defaultContainer({ metadata, spec, status }: JsonObject): unknown {
 
 const SOURCE_ANNOTATION = "kubernetes.io/config.source";
 const container = fields("name image ports resources restartPolicy");
-const state = fields("reason exitCode startedAt finishedAt");
-
-const containerStatus = fields("name ready restartCount", {
-  state: { waiting: state, running: state, terminated: state },
-  lastState: { terminated: state },
-});
 /** Only what the ledger needs: environments and commands stay on the host. */
 const KEPT = {
   metadata: fields("name namespace uid creationTimestamp labels", {
@@ -152,8 +147,7 @@ const KEPT = {
   }),
   status: fields("phase reason message podIP startTime", {
     conditions: fields("type status reason"),
-    containerStatuses: containerStatus,
-    initContainerStatuses: containerStatus,
+    ...CONTAINER_STATUSES,
   }),
 };
 

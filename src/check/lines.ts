@@ -1,10 +1,11 @@
 // Ties the results of a check back to the input.
 
 import { spend } from "../core/budget";
+import { zip } from "../core/collections";
 import type { FileLine } from "../core/errors";
 import { holderName } from "../core/pod/holder";
 import { keyOf } from "../core/pod/record";
-import type { Claimant } from "../core/pod/template";
+import type { Claimant, PodTemplate } from "../core/pod/template";
 import { overlap } from "../core/ports/claim";
 import { type NodePorts, reservationName } from "../core/ports/node-ports";
 import type { Claim, Result } from "../core/values";
@@ -45,6 +46,18 @@ export function trace(pods: readonly Traced[], services: readonly NodePorts[]): 
     const { file, line } = result.conflicts[0] ?? template.where.fileLine;
     Object.assign(result, { file, line });
   }
+}
+
+/** The results are in the order of the templates' replicas. A sync also has some of pods that it drops. */
+export function traceDryRun(templates: readonly PodTemplate[], results: readonly Result[]): void {
+  const each = templates.flatMap((template) =>
+    Array<PodTemplate>(template.replicas).fill(template),
+  );
+  if (each.length !== results.length) return;
+  trace(
+    zip(each, results).map(([template, result]) => ({ template, result })),
+    [],
+  );
 }
 
 export function lineOf({ claimLocations, where }: Claimant, conflict: Claim): FileLine {

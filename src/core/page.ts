@@ -8,6 +8,8 @@ export type Cursor = readonly (string | number)[];
 export interface PageQuery<After> {
   after?: After;
   limit: number;
+  /** Of a list over shards: go on past one that fails. */
+  partial?: boolean;
 }
 
 export interface Page<Item, After = Cursor> {
@@ -17,6 +19,8 @@ export interface Page<Item, After = Cursor> {
   revision?: number;
   lagSeconds?: number;
   total?: number;
+  /** The errors of the shards that a partial list lacks. */
+  unanswered?: string[];
 }
 
 /** Reads no further in `sorted`, whose items come with their sizes, than it has to. */

@@ -52,6 +52,10 @@ export const TIMINGS = {
   /** Before a failed replica is replaced. */
   firstBackOff: 1 * SECOND,
   longestBackOff: 5 * MINUTE,
+  /** A container that stays up this long is out of its crash loop. */
+  crashLoop: 5 * MINUTE,
+  /** How long it is a problem that load was shed. */
+  shedding: 1 * MINUTE,
   /** A replica that lasts this long was no failure, and a back-off that old is forgotten. */
   provenAfter: 10 * MINUTE,
   /** A workload asks all its nodes this often, in case one of them has lost its data. */

@@ -71,6 +71,7 @@ export const decisionSchema = z
     admitted: z.boolean(),
     warnings: z.array(z.string()),
     results: z.array(resultSchema),
+    unjudged: z.array(z.string()).optional().describe("In a check or a dry run: what was skipped"),
   })
   .meta({ id: "Decision" });
 
@@ -98,10 +99,12 @@ export const refusalSchema = z.object({
   node: z.string().optional().describe("Absent if placement found none"),
   state: z.enum(["Refused", "Waiting"]),
   time: z.string().describe("When it was last refused, or began to wait"),
-  count: z.int(),
+  count: z.int().describe("How often"),
+  pods: z.int().describe("How many replicas it stands for"),
   reason: z.string(),
   message: z.string().describe("As it was at that time"),
   ports: z.array(claimSchema),
+  conflicts: z.array(conflictSchema).optional().describe("Who holds those ports now"),
 });
 
 export const endpointSchema = z.object({

@@ -19,6 +19,14 @@ export interface Container {
   keepsPorts: boolean;
   ports: Claim[];
   compose?: { project: string; service: string; number: number; folder?: string };
+  /** If its restart policy has started it again since somebody last did. */
+  restarts?: {
+    count: number;
+    startedAt?: string;
+    finishedAt?: string;
+    exitCode?: number;
+    isOutOfMemory?: boolean;
+  };
   /** The Podman pod that it belongs to, whose containers all list its ports. */
   pod?: string;
   /** The systemd service that Podman runs it under. */
@@ -49,6 +57,16 @@ const detailsSchema = z.object({
     RestartPolicy: z.object({ Name: z.string().nullish() }).nullish(),
   }),
   NetworkSettings: z.object({ Ports: bindingsSchema }).nullish(),
+  RestartCount: z.number().optional(),
+  State: z
+    .object({
+      StartedAt: z.string(),
+      FinishedAt: z.string(),
+      ExitCode: z.number(),
+      OOMKilled: z.boolean(),
+    })
+    .partial()
+    .nullish(),
 });
 const podsSchema = z.array(
   z.object({ Name: z.string(), Containers: z.array(z.object({ Id: z.string() })).nullish() }),
@@ -162,7 +180,7 @@ function keepsPorts(state: string, { HostConfig }: Details, podman: string | und
 
 function describe(
   { Id, State, Names, Labels }: Listed,
-  { HostConfig, NetworkSettings }: Details,
+  { HostConfig, NetworkSettings, RestartCount: count, State: run }: Details,
 ): Omit<Container, "engine" | "keepsPorts"> {
   const label = (key: string): string | undefined => Labels?.[`com.docker.compose.${key}`];
   const [project, service] = [label("project"), label("service")];
@@ -174,6 +192,12 @@ function describe(
       Names?.map((name) => name.replace(/^\//, "")).find((name) => !name.includes("/")) ??
       Id.slice(0, 12),
     state: State,
+    restarts: count
+      ? {
+          ...{ count, startedAt: run?.StartedAt, finishedAt: run?.FinishedAt },
+          ...{ exitCode: run?.ExitCode, isOutOfMemory: run?.OOMKilled },
+        }
+      : undefined,
     unit: Labels?.PODMAN_SYSTEMD_UNIT,
     ports: bound.length > 0 ? bound : toClaims(HostConfig.PortBindings),
     // An image that Compose has built passes the first two labels on to any container.

@@ -1,5 +1,7 @@
 // A Kubernetes pod, cut down to what decides its ports and to what discovery needs.
 
+import { only } from "../core/pick-fields";
+import { CONTAINER_STATUSES, healthOf, isTrouble } from "../core/pod/health";
 import { decidesPorts } from "../manifest/kubernetes/admission-review";
 import {
   type Annotated,
@@ -38,6 +40,8 @@ export interface KubePod {
     reason?: string;
     podIP?: string;
     conditions?: { type: string; status: string }[];
+    containerStatuses?: unknown;
+    initContainerStatuses?: unknown;
   };
 }
 
@@ -75,6 +79,9 @@ export function trim({ metadata = {}, spec = {}, status }: KubePod): KubePod {
   const ready = deletionTimestamp
     ? "False"
     : status?.conditions?.find(({ type }) => type === "Ready")?.status;
+  // Each change of what is kept costs a report.
+  const { restarts, waiting } = healthOf({ ...status });
+  const troubled = restarts > 0 || isTrouble(waiting);
   const affinity = { nodeAffinity: spec.affinity?.nodeAffinity };
   return {
     metadata: {
@@ -89,6 +96,7 @@ export function trim({ metadata = {}, spec = {}, status }: KubePod): KubePod {
       phase: status?.phase,
       reason: status?.reason,
       conditions: ready ? [{ type: "Ready", status: ready }] : undefined,
+      ...(troubled && (only(status, CONTAINER_STATUSES) as object)),
     },
   };
 }

@@ -345,6 +345,14 @@ function hasKey(value: unknown, pattern: RegExp): boolean {
 }
 
 /** A workload with no replicas has no result to carry its warnings. */
+/** What a verdict does not cover. */
+export function unjudgedIn({ remarks }: Manifests): string[] | undefined {
+  const all = remarks.flatMap(({ unread, label }) =>
+    unread ? `${unread}${label ? `: ${label}` : ""}` : [],
+  );
+  return all.length > 0 ? all.slice(0, 1_000) : undefined;
+}
+
 export function warningsOf({ warnings, templates }: Manifests): string[] {
   const idle = templates.filter(({ replicas }) => replicas === 0);
   return [

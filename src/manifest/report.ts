@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { requireWithin } from "../core/errors";
-import { at, isObject } from "../core/json";
+import { at, isObject, objectsIn } from "../core/json";
 import type { Report } from "../core/ledger/report";
 import { LIMITS } from "../core/limits";
 import { type Document, Location } from "../core/location";
@@ -156,6 +156,7 @@ function readObservedPod(pod: z.output<typeof existingPodSchema>, where: Locatio
   requireWithin(`${where.field}: bytes in one pod`, byteLength(manifest), LIMITS.podBytes);
   const resources = orNothing(() => readResources(spec ?? {}, where));
   const isStatic = origin === FILE_SOURCE || origin === URL_SOURCE;
+  const container = objectsIn(spec?.containers)[0]?.name;
   const { claims, implied } = claimsOfExisting(pod, isStatic);
   const demand = {
     claims: isStatic ? withServedPicks(pod, claims) : claims,
@@ -174,7 +175,7 @@ function readObservedPod(pod: z.output<typeof existingPodSchema>, where: Locatio
     uid,
     spec: {
       origin: isStatic ? origin : undefined,
-
+      container: typeof container === "string" ? container.slice(0, 253) : undefined,
       allocation: /^[\da-f]{24}$/.exec(`${metadata.annotations?.[ALLOCATION_ANNOTATION]}`)?.[0],
       createdAt: Date.parse(metadata.creationTimestamp ?? "") || undefined,
       demand,

@@ -8,6 +8,8 @@ import type { Refusal } from "../values";
 export interface RefusalQuery extends PortSearch {
   /** Part of its `namespace/name`. */
   pod?: string;
+  /** Part of its reason. */
+  reason?: string;
   namespace?: string;
   state?: Refusal["state"];
   /** No refusal before this. A waiter counts however long it has waited. */
@@ -19,18 +21,19 @@ const LONGEST_MESSAGE = 2_000;
 const MOST_PORTS = 20;
 
 /** Takes from `candidates`, which are newest first, and reads no further than it has to. */
-export function newestMatching(
-  candidates: Iterable<Refusal>,
-  { pod, namespace, state, since, limit, ...search }: RefusalQuery,
-): Refusal[] {
+export function newestMatching<Item extends Refusal>(
+  candidates: Iterable<Item>,
+  { pod, reason = "", namespace, state, since, limit, ...search }: RefusalQuery,
+): Item[] {
   const sought = claimsOfSearch(search);
-  const found: Refusal[] = [];
+  const found: Item[] = [];
   for (const each of candidates) {
     if (found.length >= limit || each.state !== (state ?? each.state)) break;
     if (each.state === "Refused" && Date.parse(each.time) < since) break;
     if (
       each.namespace === (namespace ?? each.namespace) &&
       isHeldBy(each, pod) &&
+      each.reason.toLowerCase().includes(reason.toLowerCase()) &&
       meetsAny(each.ports, sought)
     )
       found.push({
@@ -42,6 +45,6 @@ export function newestMatching(
   return found;
 }
 
-export function newestFirst(refusals: readonly Refusal[]): Refusal[] {
+export function newestFirst<Item extends Refusal>(refusals: readonly Item[]): Item[] {
   return refusals.toSorted((a, b) => compareText(b.time, a.time));
 }

@@ -4,6 +4,7 @@ import { issuedBy, straysOf } from "../ledger/behind";
 import type { Absence } from "../ledger/health";
 import { heldPorts } from "../ledger/held-ports";
 import { type Hosting, hostingOf } from "../ledger/hosting";
+import { problemsOn } from "../ledger/node-problems";
 import { type NodeStatus, nodeStatusOf } from "../ledger/node-status";
 import type { NodeRecord } from "../ledger/schema";
 import type { Ledger } from "../ledger/state";
@@ -18,6 +19,8 @@ import type { Amounts } from "../quantity";
 import { byteLength } from "../text";
 import { TIMINGS } from "../timings";
 import type { Claim, HeldPort } from "../values";
+import { type NamedPod, namedPods } from "./pod-search";
+import type { Finding } from "./problems";
 
 /** All that placement needs, and all that the index keeps in memory. */
 export interface Summary extends Hosting {
@@ -52,6 +55,8 @@ export interface Details {
   record: Omit<NodeRecord, "settings">;
   status: NodeStatus;
   decisions: Record<string, number>;
+  /** Absent from what an earlier release has sent. */
+  problems?: Finding[];
 }
 
 export interface Publication {
@@ -60,7 +65,7 @@ export interface Publication {
   /** When the oldest change in it was made, and when it was sent. */
   changedAt: number;
   sentAt: number;
-  /** Absent once the node is deleted. `held` is absent if there is too much: ask the node. */
+  /** Absent once the node is deleted. `held` and `pods` are absent if there is too much: ask the node. */
   content?: Content;
 }
 
@@ -68,6 +73,7 @@ interface Content {
   summary: Summary;
   details: Details;
   held?: HeldPort[];
+  pods?: NamedPod[];
 }
 
 export function summarize(ledger: Ledger): Omit<Publication, "changedAt" | "sentAt"> {
@@ -111,9 +117,11 @@ function contentOf(ledger: Ledger, { settings: _stated, ...record }: NodeRecord)
     strays: strays.length > 0 ? strays : undefined,
     skipped: quarantine?.until ? "NodeQuarantined" : silent ? "NodeSilent" : undefined,
   };
+  const status = nodeStatusOf(ledger);
   return {
     summary,
-    details: { record, status: nodeStatusOf(ledger), decisions },
+    details: { record, status, decisions, problems: problemsOn(ledger, status) },
+    pods: footprint.pods <= limit ? namedPods(ledger) : undefined,
     held: claims.length <= limit ? heldPorts(ledger, { limit }).items : undefined,
   };
 }
@@ -138,8 +146,8 @@ function besideCluster({
 /** The index keeps a node in one row. What does not fit is left to the node, the least needed first. */
 function withinRow(content: Content): Content {
   const { summary, details } = content;
-  const [own = 0, more = 0, held = 0] = [summary, details, content.held ?? []].map((part) =>
-    byteLength(JSON.stringify(part)),
+  const [own = 0, more = 0, held = 0] = [summary, details, [content.held, content.pods]].map(
+    (part) => byteLength(JSON.stringify(part)),
   );
   if (own + more + held <= LIMITS.rowBytes) return content;
   if (own + more <= LIMITS.rowBytes) return { summary, details };

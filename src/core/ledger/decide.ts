@@ -6,6 +6,7 @@ import { type Change, type CommandContext, Draft } from "./draft";
 import { replicaChangesOf } from "./replicas";
 import { serveQueue } from "./serve-queue";
 import type { Ledger } from "./state";
+import { watchCrashLoops } from "./timers";
 
 export interface Decided<Answer> {
   answer: Answer;
@@ -32,6 +33,12 @@ export function decide<Answer>(
   const serves = (change: Change): boolean => change.kind === "pod" && isServed(change.after);
   if (!draft.ledger.meta.hasServed && draft.changes.some(serves))
     draft.setMeta({ hasServed: true });
+  watchCrashLoops(
+    draft,
+    draft.changes.flatMap((change) =>
+      change.kind === "pod" && change.after.health ? change.after : [],
+    ),
+  );
   const removed = draft.changes.some(({ kind }) => kind === "nodeRemoved");
   if (!removed && !draft.ledger.node && draft.ledger.revision > ledger.revision) createNode(draft);
   return { answer, ledger: draft.ledger, changes: draft.changes };

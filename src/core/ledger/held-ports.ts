@@ -67,6 +67,14 @@ export function isHeldBy(
   return !part || `${namespace}/${name}`.toLowerCase().includes(part.toLowerCase());
 }
 
+export function firstHolder(
+  { occupancy: { held } }: Ledger,
+  claims: readonly Claim[],
+): HeldPort | undefined {
+  const counts = (owner: Owner): boolean => !isPodsOwnSocket(held, owner);
+  return claims.flatMap((claim) => held.conflicting(claim, 1, counts)).map(toHeldPort)[0];
+}
+
 /** A Kubernetes scheduler compares the ports that its own pods declare, and no others. */
 export function isUnseen(asked: Claim, { name, holder }: HeldPort): boolean {
   return Boolean(asked.name || name) || !originOf(holder.source ?? "").ownNames;
@@ -126,18 +134,20 @@ function* withSizes<Item extends { owner: Owner }>(
 
 const MOST_POOLS = 64;
 
-/** A number counts as used if it is taken on any protocol or address. */
+/** Of the protocol that has the most numbers taken, on any address. */
 export function poolUse({ occupancy }: Ledger): (PortRange & { name: string; used: number })[] {
-  const block = { protocols: PROTOCOLS, hostIP: ANY_ADDRESS, count: 1 };
   const pools = poolsOf(occupancy.node).slice(0, MOST_POOLS);
   // One search for all, since pools may overlap.
   const first = Math.min(...pools.map(([, range]) => range.first));
   const last = Math.max(...pools.map(([, range]) => range.last));
-  const free = [...freeRuns([occupancy.held], block, { first, last })];
+  const free = PROTOCOLS.map((protocol) => {
+    const block = { protocols: [protocol], hostIP: ANY_ADDRESS, count: 1 };
+    return [...freeRuns([occupancy.held], block, { first, last })];
+  });
   return pools.map(([name, range]) => {
-    let used = widthOf(range);
-    for (const run of free)
-      used -= Math.max(0, Math.min(run.last, range.last) - Math.max(run.first, range.first) + 1);
-    return { name, ...range, used };
+    const within = (run: PortRange): number =>
+      Math.max(0, Math.min(run.last, range.last) - Math.max(run.first, range.first) + 1);
+    const left = free.map((runs) => runs.reduce((sum, run) => sum + within(run), 0));
+    return { name, ...range, used: widthOf(range) - Math.min(...left) };
   });
 }

@@ -16,7 +16,7 @@ import { canonicalJson } from "../json";
 import { LIMITS } from "../limits";
 import { isPod, type Owner } from "../pod/holder";
 import type { ObservedPod } from "../pod/observed";
-import { DEFAULT_SOURCE, originOf, scopedName, URL_SOURCE } from "../pod/origin";
+import { CONTAINER_ENGINE, DEFAULT_SOURCE, originOf, scopedName, URL_SOURCE } from "../pod/origin";
 import { claimsOf, holdsPorts, isFinished, isReporter, keyOf, STATUS_WRITER } from "../pod/record";
 import type { PodRecord, StatusUpdate } from "../pod/schema";
 import { describeClaim, describeClaims, overlap } from "../ports/claim";
@@ -65,7 +65,7 @@ export function observe(draft: Draft, observation: Observation): void {
       if (!known || !mayChange(known)) continue;
       noteEnd(draft, known, reporter, seen.status);
     } else if (known && holdsPorts(known)) {
-      const pod = confirm(draft, refresh(draft, known, seen, reporter), reporter, seen.status);
+      const pod = confirm(draft, refresh(draft, known, seen, reporter), reporter, seen);
       followAllocation(draft, pod, seen);
     } else {
       const earlier = known ?? findPast(draft, seen);
@@ -117,14 +117,21 @@ function asAdmitted(ledger: Ledger, containers: readonly ObservedPod[]): Observe
   });
 }
 
+function containerOf({ spec }: ObservedPod, reporter: string): string | undefined {
+  return reporter === CONTAINER_ENGINE ? spec?.container : undefined;
+}
+
 /** The reporter has the pod. Changes nothing if that is known. */
-function confirm(draft: Draft, pod: PodRecord, reporter: string, status: StatusUpdate): PodRecord {
+function confirm(draft: Draft, pod: PodRecord, reporter: string, seen: ObservedPod): PodRecord {
+  const { status } = seen;
+  const container = containerOf(seen, reporter) ?? pod.container;
   const known = pod.presentIn ?? [];
   // Two reporters word one status differently; if both were heard, every report would be a change.
   const speaks = reporter === STATUS_WRITER || (known.find(isReporter) ?? reporter) === reporter;
   const changed = speaks && digest(status.json) !== pod.statusDigest;
-  if (known.includes(reporter) && !changed) return pod;
+  if (known.includes(reporter) && !changed && container === pod.container) return pod;
   const fields: Partial<PodRecord> = {
+    container,
     state: pod.state === "Terminating" ? pod.state : "Running",
     presentIn: known.includes(reporter) ? known : [...known, reporter],
     ending: pod.ending?.reporter === reporter ? undefined : pod.ending,
@@ -258,7 +265,8 @@ function arrive(
   const { now } = draft;
   const { demand, manifest, origin = reporter, createdAt = now } = spec;
 
-  const present = { state: "Running" as const, since: now, presentIn: [reporter] };
+  const container = containerOf(seen, reporter);
+  const present = { state: "Running" as const, since: now, presentIn: [reporter], container };
   const pod = known
     ? draft.update(
         known,

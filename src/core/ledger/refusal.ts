@@ -15,6 +15,9 @@ import { versionsOf } from "./state";
 /** It starts the event of a pod that was queued. */
 export const WAITING = "waiting: ";
 
+/** It starts the fold key of an event whose pods are listed as refused, for as long as they are. */
+export const LISTED = "listed ";
+
 /** Queues a pod that does not fit, or lists it as refused; either way with a Warning event. */
 export function refuse(
   draft: Draft,
@@ -42,14 +45,26 @@ export function refuse(
         : { phase: "Failed", reason, message };
     const terms = waits
       ? ({ state: "Waiting" } as const)
-      : ({ state: "Refused", unassigned, refusal } as const);
+      : ({
+          state: "Refused",
+          unassigned,
+          refusal,
+          foldKey: LISTED + foldKeyOf(pod, reason),
+        } as const);
     record = draft.add(
       { ...newRecord(draft, pod, options), ...terms },
       { manifest: pod.manifest, status: JSON.stringify(status) },
     );
   }
   const told = waits ? WAITING + message : message;
-  noteRefusal(draft, { ...pod, uid: record?.uid ?? pod.uid }, reason, told);
+  noteRefusal(
+    draft,
+    { ...pod, uid: record?.uid ?? pod.uid },
+    reason,
+    told,
+    reason,
+    record?.foldKey,
+  );
   return { record, objections };
 }
 
@@ -65,13 +80,21 @@ export function noteRefusal(
   reason: string,
   message: string,
   countAs = reason,
+  foldKey = foldKeyOf(pod, countAs),
 ): void {
-  const ports = askedPorts(pod.demand);
-  const numbers = ports.map((port) => [port.protocol, port.hostIP, port.hostPort, port.count]);
-  const foldKey = digest(JSON.stringify([countAs, numbers, pod.namespace, pod.owner]));
-  draft.note(pod, { type: "Warning", reason, message, ports, foldKey });
+  draft.note(pod, { type: "Warning", reason, message, ports: askedPorts(pod.demand), foldKey });
   draft.count(countAs);
   draft.setMeta({ refusedAt: draft.now });
+}
+
+function foldKeyOf({ demand, namespace, owner }: Submission, reason: string): string {
+  const numbers = askedPorts(demand).map((port) => [
+    port.protocol,
+    port.hostIP,
+    port.hostPort,
+    port.count,
+  ]);
+  return digest(JSON.stringify([reason, numbers, namespace, owner]));
 }
 
 /** Not of the message, whose figures and suggestions move while the cause stays. */

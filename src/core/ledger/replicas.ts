@@ -1,5 +1,6 @@
 // A node's side of a workload: it carries out its controller's orders, and says what it has.
 
+import { CRASH_LOOP } from "../pod/crash-loop";
 import { isTrouble } from "../pod/health";
 import { DEFAULT_SOURCE, originOf } from "../pod/origin";
 import { isWanted, keyOf, type PodName } from "../pod/record";
@@ -25,6 +26,8 @@ export interface Replica {
   since: number;
   readySince?: number;
   waiting?: string;
+  /** How it last crashed. */
+  exit?: string;
   /** Its host reports, and does not list it. */
   missing?: true;
   /** Nothing reports its host's pods. */
@@ -90,8 +93,8 @@ export function applyReplicaOrder(
       ))
         withdraw(draft, pod, { because: "gave way to the replicas that run" });
   }
-  // The message of a stop also hurries the summary that shows its room.
-  if (stop.length === 0) draft.answered = keyOf(workload);
+  // Where a stop frees ports at once, its message also hurries the summary that shows them.
+  if (draft.freed.length === 0) draft.answered = keyOf(workload);
   const allocations = podsOf(draft.ledger, workload).flatMap((pod) =>
     pod.allocation && isWanted(pod) ? { name: pod.name, key: pod.allocation.key } : [],
   );
@@ -144,6 +147,11 @@ function podsOf(ledger: Ledger, { namespace, name }: PodName): PodRecord[] {
   );
 }
 
+function troubleOf({ health }: PodRecord): string | undefined {
+  if (isTrouble(health?.waiting) && !health?.crashLoop) return health?.waiting;
+  return health?.crashLoop && CRASH_LOOP;
+}
+
 function reportReplicas(ledger: Ledger, workload: PodName): ReplicaReport {
   const [replicas, stopping]: [Replica[], ReplicaReport["stopping"]] = [[], {}];
   let reasons = 0;
@@ -153,13 +161,13 @@ function reportReplicas(ledger: Ledger, workload: PodName): ReplicaReport {
       stopping[version] = (stopping[version] ?? 0) + 1;
       continue;
     }
-    const waiting = pod.unservable || hasVoided(pod) ? "Unservable" : health?.waiting;
+    const waiting = pod.unservable || hasVoided(pod) ? "Unservable" : troubleOf(pod);
     const readySince = isReadyByGrant(ledger, pod)
       ? since
       : pod.ending
         ? undefined
         : health?.readySince;
-    const tells = isTrouble(waiting) && reasons++ < MOST_REASONS;
+    const tells = waiting && reasons++ < MOST_REASONS;
     const absent = pod.state === "Granted" || undefined;
     const presence = kubeletOf(ledger) === "reported" ? { missing: absent } : { unseen: absent };
     replicas.push({
@@ -168,6 +176,7 @@ function reportReplicas(ledger: Ledger, workload: PodName): ReplicaReport {
       since,
       readySince,
       waiting: tells ? waiting : undefined,
+      exit: tells ? health?.crashLoop?.exit : undefined,
       ...presence,
     });
   }
@@ -193,7 +202,7 @@ export function replicaChangesOf({ base, ledger, changes, answered }: Draft): Re
       pod && [
         pod.state,
         pod.health?.readySince,
-        isTrouble(pod.health?.waiting) && pod.health?.waiting,
+        troubleOf(pod),
         hasVoided(pod),
         !pod.ending,
         !pod.allocation,

@@ -50,6 +50,8 @@ export const ledgerMetaSchema = z.object({
   decisions: z.record(z.string().regex(/^[\w-]+$/), count).optional(),
   /** When a pod was last refused or queued. */
   refusedAt: time.optional(),
+  /** No pod's crash loop ends before this. */
+  calmAt: time.optional(),
   /** Whether the fleet index is known to have the node's name. */
   registered: z.boolean().optional(),
   /** Some parts of a backup are in, and others are to come. */

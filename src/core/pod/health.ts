@@ -1,4 +1,17 @@
 import { at, type JsonObject, objectsIn } from "../json";
+import { fields } from "../pick-fields";
+
+const state = fields("reason exitCode startedAt finishedAt");
+const containerStatus = fields("name ready restartCount", {
+  state: { waiting: state, running: state, terminated: state },
+  lastState: { terminated: state },
+});
+
+/** Without their messages, which may have a piece of a log. */
+export const CONTAINER_STATUSES = {
+  containerStatuses: containerStatus,
+  initContainerStatuses: containerStatus,
+};
 
 /** How a pod fares, by the status that its host gave it. */
 export interface Health {
@@ -8,13 +21,14 @@ export interface Health {
   waiting?: string;
 }
 
+export function containersIn(status: JsonObject): JsonObject[] {
+  return [status.initContainerStatuses, status.containerStatuses].flatMap(objectsIn);
+}
+
 /** A reporter that gives no Ready condition is taken at its phase. */
 export function healthOf(status: JsonObject): Health {
   const condition = objectsIn(status.conditions).find(({ type }) => type === "Ready");
-  const containers = [
-    ...objectsIn(status.initContainerStatuses),
-    ...objectsIn(status.containerStatuses),
-  ];
+  const containers = containersIn(status);
   const reasons = containers
     .map(({ state }) => at(state, "waiting", "reason"))
     .filter((reason) => typeof reason === "string");

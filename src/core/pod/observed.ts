@@ -13,7 +13,8 @@ export interface ObservedPod extends PodName {
     /** `file` or `http`, for a kubelet's static pod. */
     origin?: string;
     createdAt?: number;
-
+    /** The name of its first container. */
+    container?: string;
     allocation?: string;
     demand: Demand;
     manifest: string;

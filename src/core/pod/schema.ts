@@ -127,6 +127,15 @@ const podConfigSchema = z.object({
 });
 export type PodConfig = z.output<typeof podConfigSchema>;
 
+const crashLoopSchema = z.object({
+  since: time,
+  /** When it is over, unless more is heard. Absent while the container waits for its next start. */
+  until: time.optional(),
+  /** How the container last ended. */
+  exit: z.string().optional(),
+});
+export type CrashLoop = z.output<typeof crashLoopSchema>;
+
 /** What a pod is admitted on. They are stored with it, so that a waiter is granted on them too. */
 const termsSchema = z.object({
   source: z.string(),
@@ -215,10 +224,17 @@ export const podRecordSchema = z.object({
   withheld: z.object({ until: time.optional() }).optional(),
   /** How often it was found to void the manifest. */
   voidings: count.optional(),
-  /** Only of a replica, whose controller must not have to read its status. */
+  /** Of a replica, and of a pod that is in trouble, so that nobody has to read its status. */
   health: z
-    .object({ restarts: z.number(), waiting: z.string().optional(), readySince: time.optional() })
+    .object({
+      restarts: z.number(),
+      waiting: z.string().optional(),
+      readySince: time.optional(),
+      crashLoop: crashLoopSchema.optional(),
+    })
     .optional(),
+  /** What Docker or Podman calls it. */
+  container: z.string().optional(),
   allocation: allocatedSchema.optional(),
   /** See `Submission`. */
   author: z.enum(["node", "ports"]).optional(),
@@ -230,7 +246,9 @@ export const podRecordSchema = z.object({
   rejection: rejectionSchema.optional(),
   /** A digest of why a sync refused it. */
   refusal: z.string().optional(),
-  /** The same for pods that wanted its name, by their source. */
+  /** Of the event that it shares with the replicas that were refused alike. */
+  foldKey: z.string().optional(),
+  /** Such a digest for each pod that wanted its name, by their source. */
   rivals: z.record(z.string(), z.string()).optional(),
   /** Refused, and handed back to its caller. */
   unassigned: z.boolean().optional(),

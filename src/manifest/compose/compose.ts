@@ -122,7 +122,7 @@ export function readCompose(
       return { ...pod, warnings, kind: "Service", namespace, name: podName, podName };
     });
   });
-  if (context.facts) tellOfProfiles(read, context);
+  tellOfProfiles(read, context);
   return {
     services,
     resolved: { name, services: Object.fromEntries(resolved) },

@@ -21,8 +21,9 @@ export function tellOfProfiles(services: readonly ProfiledService[], context: Re
     context.warn(service.where, `its profile is off; ${flagFor(service)} turns it on`, {
       unread: "service under a profile that is off",
       label: service.name,
-      isNote: off.size < services.length,
+      isNote: off.size < services.length || !context.facts,
     });
+  if (!context.facts) return;
   for (const { layers } of services.filter(({ active }) => active))
     for (const { value, where } of descend(layers, "depends_on"))
       for (const name of requiredIn(value)) {

@@ -24,7 +24,8 @@ const REJECTIONS =
   /^(NodePorts|HostPortConflict|OutOf[\w./-]{1,320}|NodeAffinity|NodeName|TaintToleration|UnexpectedAdmissionError|InvalidNodeInfo|SysctlForbidden|PodOSNotSupported)$/;
 
 /** The ledger's to say, and sent back with every pod that it has answered with. */
-const DERIVED = "state source since ports expiresAt reporters served warnings workload";
+const DERIVED =
+  "state source since ports expiresAt reporters served warnings workload crashLoop container";
 
 export function readStatus(value: unknown, where: Location): StatusUpdate {
   const status = where.parse(statusSchema, value);

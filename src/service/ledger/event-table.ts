@@ -1,5 +1,6 @@
 import { LIMITS } from "../../core/limits";
 import { type Page, takePage } from "../../core/page";
+import { timestamp } from "../../core/text";
 import type { LedgerEvent } from "../../core/values";
 import { sized } from "../storage/rows";
 import type { Retained } from "./schema";
@@ -34,11 +35,12 @@ export class EventTable {
     return new Set(Array.from(this.sql.exec<{ uid: string }>(query), ({ uid }) => uid));
   }
 
-  /** The warnings about pods that fold, newest first. */
-  *warnings(): Generator<LedgerEvent> {
-    const query = `SELECT event FROM events WHERE revision IN (SELECT revision FROM events WHERE fold_key IS NOT NULL)
-      AND event ->> '$.involvedObject.kind' = 'Pod' ORDER BY revision DESC`;
-    for (const { event } of this.sql.exec<Row>(query)) yield JSON.parse(event);
+  /** The warnings about pods that fold, newest first, by their keys. */
+  *warnings(since: number): Generator<[string, LedgerEvent]> {
+    const query = `SELECT fold_key, event FROM events WHERE revision IN (SELECT revision FROM events WHERE fold_key IS NOT NULL)
+      AND event ->> '$.involvedObject.kind' = 'Pod' AND event ->> 'lastTimestamp' >= ? ORDER BY revision DESC`;
+    for (const row of this.sql.exec<Row & { fold_key: string }>(query, timestamp(since)))
+      yield [row.fold_key, JSON.parse(row.event)];
   }
 
   /** Returns the events as stored, oldest first. Repeats within the batch cost no rows. */

@@ -56,10 +56,11 @@ export class PodTable {
   }
 
   /** The refused pods that have `part` in their `namespace/name`, newest first. */
-  *refused(part: string): Generator<PodRecord> {
+  *refused(part: string, since: number): Generator<PodRecord> {
     const query = `SELECT record FROM pods INDEXED BY past_pods_by_age WHERE live = 0
-      AND instr(namespace || '/' || name, ?) AND record ->> 'state' = 'Refused' ORDER BY revision DESC`;
-    for (const { record } of this.sql.exec<Pick<Row, "record">>(query, part.toLowerCase()))
+      AND instr(namespace || '/' || name, ?) AND record ->> 'state' = 'Refused'
+      AND record ->> 'since' >= ? ORDER BY revision DESC`;
+    for (const { record } of this.sql.exec<Pick<Row, "record">>(query, part.toLowerCase(), since))
       yield JSON.parse(record);
   }
 

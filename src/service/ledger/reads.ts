@@ -6,6 +6,8 @@ import {
   type KnownEndpoint,
   narrowed,
 } from "../../core/fleet/endpoints";
+import { type NamedPod, namedPods, type PodSearch, searchAmong } from "../../core/fleet/pod-search";
+import type { Finding } from "../../core/fleet/problems";
 import type { RefusalQuery } from "../../core/fleet/refusals";
 import { type Publication, summarize } from "../../core/fleet/summary";
 import { noteLostToken, whyHeldBack, whyKubeletWaits } from "../../core/ledger/behind";
@@ -18,6 +20,7 @@ import { predecessorsOf } from "../../core/ledger/grant";
 import { type Absence, absenceOf } from "../../core/ledger/health";
 import {
   findPorts,
+  firstHolder,
   firstUnseen,
   heldPorts,
   type PlacedPort,
@@ -25,6 +28,7 @@ import {
   type PortFilter,
 } from "../../core/ledger/held-ports";
 import { assumeSettings } from "../../core/ledger/node-commands";
+import { problemsOn } from "../../core/ledger/node-problems";
 import { type NodeStatus, nodeStatusOf } from "../../core/ledger/node-status";
 import { findPod, type Target } from "../../core/ledger/pod-commands";
 import type { NodePart } from "../../core/ledger/restore";
@@ -34,12 +38,12 @@ import { LIMITS } from "../../core/limits";
 import type { NodeSettings } from "../../core/node";
 import { type Cursor, mapPage, type Page, type PageQuery, takePage } from "../../core/page";
 import { DEFAULT_SOURCE } from "../../core/pod/origin";
-import { holdsPorts, keyOf, ownsName } from "../../core/pod/record";
-import type { Claim, Endpoint, HeldPort, LedgerEvent, Refusal } from "../../core/values";
+import { holdsPorts, keyOf, ownsName, type PodName } from "../../core/pod/record";
+import type { Claim, Endpoint, HeldPort, LedgerEvent } from "../../core/values";
 import type { Feed } from "../../protocol/agent";
 import { renderKubeletManifest, renderPod } from "../../protocol/render";
 import { asStaticPod } from "../../protocol/static-pod";
-import { refusalsOn } from "./refusals";
+import { type NodeRefusal, refusalsOn } from "./refusals";
 import {
   type Caller,
   cursorOfPod,
@@ -54,11 +58,14 @@ export interface NodeView {
   name: string;
   record: NodeRecord;
   status: NodeStatus;
+  problems?: Finding[];
 }
 
 export function viewOf(stored: StoredLedger): NodeView {
   const record = stored.requireNode();
-  return { name: record.settings.name ?? "", record, status: nodeStatusOf(stored.ledger) };
+  const status = nodeStatusOf(stored.ledger);
+  const problems = problemsOn(stored.ledger, status);
+  return { name: record.settings.name ?? "", record, status, problems };
 }
 
 /** What may be asked of a ledger any number of times. */
@@ -127,6 +134,10 @@ export class LedgerReads {
     return findPorts(this.stored.ledger, query);
   }
 
+  findHolder(claims: readonly Claim[]): HeldPort | undefined {
+    return withBudget(() => firstHolder(this.stored.ledger, claims), LIMITS.workStepsPerShard);
+  }
+
   findUnseen(claims: readonly Claim[], uid: string | undefined): HeldPort | undefined {
     return withBudget(() => firstUnseen(this.stored.ledger, claims, uid), LIMITS.workStepsPerShard);
   }
@@ -147,7 +158,25 @@ export class LedgerReads {
     return this.list(() => this.stored.store.events.page(query));
   }
 
-  listRefusals(query: RefusalQuery): Refusal[] {
+  findPods(search: PodSearch): NamedPod[] {
+    return searchAmong(namedPods(this.stored.ledger), search);
+  }
+
+  listReplicas({ namespace, name }: PodName, limit: number): PodRow[] {
+    const { ledger, store } = this.stored;
+    return livePods(ledger)
+      .filter((pod) => pod.namespace === namespace && pod.workload?.name === name)
+      .slice(0, limit)
+      .map((pod) => this.shown(store.pods.row(pod)));
+  }
+
+  /** Throws if the ledger is damaged anywhere. */
+  inspect(): Omit<Publication, "changedAt" | "sentAt"> {
+    this.stored.store.verify();
+    return this.getSummary();
+  }
+
+  listRefusals(query: RefusalQuery): NodeRefusal[] {
     return this.stored.ledger.node ? refusalsOn(this.stored, query) : [];
   }
 

@@ -16,6 +16,8 @@ import { type PastCounts, PodTable } from "./pod-table";
 import { LEDGER_MIGRATIONS, type Retained } from "./schema";
 import type { LedgerStore, Stored } from "./stored-ledger";
 
+/** Reading through a larger database would hold up other nodes. */
+const MOST_VERIFIED_BYTES = 16_000_000;
 const BY_ATTEMPT = "WHERE uid = ? AND attempt = ?";
 
 /** What a ledger that is not blank says of itself, without loading its pods. */
@@ -122,6 +124,13 @@ export class SqlStore implements LedgerStore {
     });
     this.counters = counters;
     return events;
+  }
+
+  verify(): void {
+    const { sql } = this.storage;
+    if (sql.databaseSize > MOST_VERIFIED_BYTES) return;
+    const [verdict] = sql.exec("PRAGMA quick_check(1)").raw();
+    if (verdict?.[0] !== "ok") throw new Error(`SQLITE_CORRUPT: ${verdict?.[0]}`);
   }
 
   get isBlank(): boolean {

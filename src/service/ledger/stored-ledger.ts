@@ -32,14 +32,16 @@ export interface LedgerStore extends Outbox<Release> {
   pods: Pick<CommandContext, "past" | "pastOfSource"> & {
     row(pod: PodRecord): PodRow;
     page(query: PodQuery): Page<PodRow, PodCursor>;
-    refused(part: string): Iterable<PodRecord>;
+    refused(part: string, since: number): Iterable<PodRecord>;
   };
   events: {
     page(query: EventQuery, mostBytes?: number): Page<LedgerEvent, number>;
-    warnings(): Iterable<LedgerEvent>;
+    warnings(since: number): Iterable<[foldKey: string, LedgerEvent]>;
     releasedUids(): Set<string>;
   };
   bundle(id: string): string | undefined;
+  /** Reads what a load does not, and throws if that is damaged. */
+  verify(): void;
   /** Events up to this revision may be gone. */
   horizon(): number;
   /** The release of one attempt, if it is still in the outbox. */
