@@ -34,10 +34,17 @@ export async function untilUncontested<T>(change: () => Promise<T>, tries = 1): 
 }
 
 /** A command for many nodes goes on past one whose ledger fails. It names the node, and fails at the end. */
+/** A list gives what it can, and the command fails all the same. */
+export const AS_MUCH_AS_ANSWERS = {
+  onUnanswered(error: string): void {
+    complain("error", error);
+    process.exitCode = EXIT.failed;
+  },
+};
+
 export function unlessBadNode(error: unknown): undefined {
   if (!isBadNode(error)) throw error;
-  complain("error", error.message);
-  process.exitCode = EXIT.failed;
+  AS_MUCH_AS_ANSWERS.onUnanswered(error.message);
   return undefined;
 }
 

@@ -56,7 +56,7 @@ function outcomeOf(
   if (phase === "Failed") return failed(reason ?? phase, message ?? "it failed on its host");
   if (warnings?.[0] && !served) return failed("Unservable", warnings[0]);
   const { ready, waiting, restarts = 0 } = faringOf(pod);
-  if (waiting === "CrashLoopBackOff")
+  if (waiting === "CrashLoopBackOff" && !ready)
     return failed(waiting, `it keeps crashing, and has had ${plural(restarts, "restart")}`);
   const isHeldUp = state === "Waiting" || reason === CONFIG_MISSING;
   if (!isHeldUp && (!(watched && served) || ready || phase === "Succeeded"))

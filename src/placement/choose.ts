@@ -23,12 +23,18 @@ export interface Option {
 /** How many nodes have each reason against a pod. */
 export type NodesByReason = Record<string, number>;
 
+export interface NoChoice {
+  reasons: NodesByReason;
+  /** The nodes on which a port is taken. First come those that have nothing else against the pod. */
+  clashing: string[];
+}
+
 /** One outcome for each shape, in order. If the budget runs out, the last ones have none. */
 export function choose(
   shapes: readonly Shape[],
   options: readonly Option[],
   rankPerPod = 1,
-): (Choice | { reasons: NodesByReason })[] {
+): (Choice | NoChoice)[] {
   const outcomes: ReturnType<typeof choose> = [];
   finishes(() => {
     const slots = options
@@ -36,11 +42,15 @@ export function choose(
       .sort((a, b) => a.rank - b.rank);
     const relevant = runsOfInterest([...new Set(shapes)]);
     // A node only fills up, so one that did not take a shape never will.
-    const tried = new Map<Shape, { unfit: Set<Option>; reasons: NodesByReason }>();
+    const tried = new Map<Shape, { unfit: Set<Option> } & NoChoice>();
     for (const shape of shapes) {
-      const { unfit, reasons } = tried.get(shape) ?? { unfit: new Set(), reasons: {} };
-      tried.set(shape, { unfit, reasons });
-      let outcome: (typeof outcomes)[number] = { reasons };
+      const { unfit, reasons, clashing } = tried.get(shape) ?? {
+        unfit: new Set(),
+        reasons: {},
+        clashing: [],
+      };
+      tried.set(shape, { unfit, reasons, clashing });
+      let outcome: (typeof outcomes)[number] = { reasons, clashing };
       for (const [index, slot] of unfit.size < slots.length ? slots.entries() : []) {
         spend(1);
         if (unfit.has(slot)) continue;
@@ -51,6 +61,8 @@ export function choose(
         const load = slot.guess.try(shape);
         if (Array.isArray(load)) {
           unfit.add(slot);
+          if (load.includes("HostPortConflict") && !load.some(isAboutChoice))
+            clashing[load.length === 1 ? "unshift" : "push"](slot.node.name);
           for (const reason of load) reasons[reason] = (reasons[reason] ?? 0) + 1;
           continue;
         }
@@ -65,6 +77,11 @@ export function choose(
     }
   });
   return outcomes;
+}
+
+/** The pod was never meant for such a node. */
+export function isAboutChoice(reason: string): boolean {
+  return rankOf(reason) <= rankOf("NodeName");
 }
 
 /** The first has the message. */

@@ -116,6 +116,7 @@ export class Directory {
             state: "Refused",
             time: timestamp(since),
             count: 1,
+            pods: 1,
             ...refusal,
             ports: askedPorts(demand),
           };

@@ -3,6 +3,7 @@ import type { PodRow } from "../core/ledger/draft";
 import type { Absence } from "../core/ledger/health";
 import type { Target } from "../core/ledger/pod-commands";
 import type { Attempt, Submission } from "../core/pod/schema";
+import type { Claim, HeldPort } from "../core/values";
 import type { FleetView, IndexCalls } from "./view";
 
 /** A service that is somewhere else: any call takes time, and may fail. */
@@ -30,6 +31,8 @@ export interface Fleet extends Clock {
   index(shard: number): IndexCalls;
   /** The last time that the node's host was overdue, which its summary has only once it is silent or back. */
   getAbsence(node: string): Promise<Absence | undefined>;
+  /** The first that holds one of `claims` there. */
+  findHolder(node: string, claims: Claim[]): Promise<HeldPort | undefined>;
   /** Of `pods`, those that the node has. */
   readPods(node: string, pods: Target[]): Promise<(PodRow | undefined)[]>;
   /** For each of `pods`, whether another pod on the node has its name. */

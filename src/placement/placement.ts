@@ -16,6 +16,7 @@ import { hasSpec } from "../core/pod/uid";
 import { TIMINGS } from "../core/timings";
 import type { Result } from "../core/values";
 import { type Choice, choose, type NodesByReason, type Option, whyNoNode } from "./choose";
+import { nameHolder } from "./clash";
 import type { DirectoryCalls, Tried } from "./directory";
 import { refusedResult, toSubmission } from "./entry";
 import type { Fleet, Remote } from "./fleet";
@@ -52,7 +53,7 @@ interface QueuedPod {
 /** What a round has found for a pod: a node, or why there is none. */
 type Step = { queued: QueuedPod } & (
   | (Choice & { runsAs?: string })
-  | { objections: [Rejection, ...Rejection[]]; nodesByReason?: NodesByReason }
+  | { objections: [Rejection, ...Rejection[]]; nodesByReason?: NodesByReason; clashOn?: string }
 );
 
 /** In a large fleet a few shards have nodes enough. */
@@ -60,6 +61,8 @@ const FIRST_SHARDS = 2;
 const NODES_ENOUGH = 48;
 /** Names times nodes, in one round. */
 const MOST_QUESTIONS = 50_000;
+/** So many different refusals of one request name a holder. */
+const MOST_HOLDERS = 32;
 const OVER_BUDGET = {
   reason: "OverBudget",
   message: "finding a node took more work than one request may; place fewer pods at a time",
@@ -145,7 +148,7 @@ class Placement {
         });
       } else if (this.thorough) {
         if (failure) throw failure;
-        await this.commit(refusals);
+        await this.commit(await this.withHolders(refusals));
       }
       this.thorough ||= refusals.length > 0;
     }
@@ -243,6 +246,7 @@ class Placement {
               queued,
               objections: whyNoNode(outcome.reasons, nodes.length),
               nodesByReason: outcome.reasons,
+              clashOn: outcome.clashing[0],
             },
       ),
     ];
@@ -299,6 +303,23 @@ class Placement {
       },
     );
     return chosen.filter(({ queued, node }) => !Object.hasOwn(queued.refusedBy, node.name));
+  }
+
+  private withHolders(refusals: readonly Step[]): Promise<Step[]> {
+    const asked = new Map<string, ReturnType<typeof nameHolder>>();
+    const explain = async (step: Step): Promise<Step> => {
+      if ("node" in step || !step.clashOn) return step;
+      const clash = { node: step.clashOn, claims: step.queued.pod.demand.claims };
+      const key = JSON.stringify(clash);
+      if (!asked.has(key) && asked.size < MOST_HOLDERS)
+        asked.set(key, nameHolder(this.fleet, clash));
+      const { sentence } = (await asked.get(key)) ?? {};
+      const [{ reason, message }, ...rest] = step.objections;
+      return sentence
+        ? { ...step, objections: [{ reason, message: `${message}; ${sentence}` }, ...rest] }
+        : step;
+    };
+    return Promise.all(refusals.map(explain));
   }
 
   private async commit(steps: readonly Step[]): Promise<void> {

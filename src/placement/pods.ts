@@ -79,10 +79,10 @@ export async function createAndPlace(
 
 function entryPage(
   fleet: PlacingFleet,
-  { after, limit }: PageQuery<EntryCursor>,
+  query: PageQuery<EntryCursor>,
 ): Promise<Page<DirectoryEntry>> {
-  return mergedPage(limit, cursorOfEntry, (shard, most) =>
-    fleet.directory(shard).list({ after, limit: most }),
+  return mergedPage(query, cursorOfEntry, (shard, limit) =>
+    fleet.directory(shard).list({ ...query, limit }),
   );
 }
 
@@ -107,7 +107,7 @@ export async function podPage(
     query.limit,
     LIMITS.pageNodes,
   );
-  return { items: await readEntries(fleet, items), next };
+  return { items: await readEntries(fleet, items), next, unanswered: all.unanswered };
 }
 
 /** Only its node knows how a bound pod fares, and whether it is still there. */

@@ -1,6 +1,7 @@
 import { groupBy, zip } from "../core/collections";
 import { digest } from "../core/digest";
-import { type Cursor, compareCursors, type Page, takePage } from "../core/page";
+import { StatusError } from "../core/errors";
+import { type Cursor, compareCursors, type Page, type PageQuery, takePage } from "../core/page";
 import { keyOf, type PodName } from "../core/pod/record";
 
 /** Stored data is filed by this: another number, or another hash, needs a migration. */
@@ -44,12 +45,18 @@ export async function inGroups<Item, Key, Answer>(
 
 /** One page of a list that is spread over all shards, each of which sends its first few items. */
 export async function mergedPage<Item>(
-  limit: number,
+  { limit, partial }: PageQuery<unknown>,
   cursorOf: (item: Item) => Cursor,
   fetch: (shard: number, limit: number) => Promise<Page<Item>>,
 ): Promise<Page<Item>> {
   const share = Math.min(limit, Math.max(500, Math.ceil(limit / 8)));
-  const parts = await Promise.all(ALL_SHARDS.map((shard) => fetch(shard, share)));
+  const unanswered: string[] = [];
+  const passOver = (error: unknown): Page<Item> => {
+    if (!partial || !(error instanceof StatusError)) throw error;
+    unanswered.push(error.message);
+    return { items: [] };
+  };
+  const parts = await Promise.all(ALL_SHARDS.map((shard) => fetch(shard, share).catch(passOver)));
   // Past the end of a shard that has more, something could be missing.
   const [end] = parts.flatMap(({ next }) => (next ? [next] : [])).sort(compareCursors);
   const sorted = parts
@@ -64,6 +71,7 @@ export async function mergedPage<Item>(
   return {
     items,
     next,
+    unanswered: unanswered.length > 0 ? unanswered : undefined,
     lagSeconds: Math.max(...parts.map((part) => part.lagSeconds ?? 0)) || undefined,
   };
 }

@@ -12,6 +12,7 @@ import { keyOf, type PodName } from "../core/pod/record";
 import { withNames } from "../core/pod/submission";
 import { replicaPrefix } from "../core/pod/template";
 import { TIMINGS } from "../core/timings";
+import { nameHolder } from "../placement/clash";
 import type { Fleet } from "../placement/fleet";
 import { ALL_SHARDS, fencesOf, shardOfPod } from "../placement/shards";
 import { findOutage, readFleet } from "../placement/survey";
@@ -26,12 +27,17 @@ import type { WorkloadStore } from "./store";
 import { straysAmong } from "./strays";
 
 export interface ControllerWorld
-  extends Pick<Fleet, "now" | "newUid" | "random" | "view" | "index" | "getAbsence"> {
+  extends Pick<
+    Fleet,
+    "now" | "newUid" | "random" | "view" | "index" | "getAbsence" | "findHolder"
+  > {
   applyReplicaOrder(node: string, order: ReplicaOrder): Promise<NodeReply>;
   resolveConfig(namespace: string, references: Reference[]): Promise<Resolved>;
 }
 
-type FleetSnapshot = Pick<PlanInput, "nodes" | "strays" | "outage"> & { partial: boolean };
+type FleetSnapshot = Pick<PlanInput, "nodes" | "strays" | "outage" | "named"> & {
+  partial: boolean;
+};
 
 const NODES_PER_ROUND = 500;
 const CALLS_AT_ONCE = 16;
@@ -128,6 +134,8 @@ export class Controller {
       survey = await this.survey(name, true);
       decided = this.decide(name, survey);
     }
+    if (decided?.clash && decided.start.length + decided.stop.length === 0)
+      decided = this.decide(name, { ...survey, named: await nameHolder(world, decided.clash) });
     if (!decided) return;
 
     const orders = this.record(decided);

@@ -92,7 +92,7 @@ export function planDaemons(input: PlanInput, members: readonly ReplicaState[]):
   for (const name of lacking) {
     const option = options.get(name);
     if (!option || actions.start.length >= startsPerRound(version)) continue;
-    const [outcome = { reasons: { OverBudget: 1 } }] = choose([shape], [option]);
+    const [outcome = { reasons: { OverBudget: 1 }, clashing: [] }] = choose([shape], [option]);
     if ("node" in outcome) actions.start.push({ node: name, version });
     else refusals.push([name, whyNoNode(outcome.reasons, 1)[0].reason]);
   }
@@ -103,8 +103,10 @@ export function planDaemons(input: PlanInput, members: readonly ReplicaState[]):
   const [[, reason] = []] = refusals;
   const known = [NO_KUBELET, NO_AGENT].find((each) => each.reason === reason);
   const advice = known ? `: ${known.message}` : "";
+  const [node] = refusals.find(([, each]) => each === "HostPortConflict") ?? [];
   return {
     ...actions,
+    clash: node === undefined ? undefined : { node, claims: version.pod.demand.claims },
     unplaced: reason ? { reason, message: `it cannot start on ${where}${advice}` } : undefined,
   };
 }

@@ -18,7 +18,7 @@ import { planReplicated } from "./replicated";
 import { statusOf } from "./status";
 import { planStrays } from "./strays";
 
-export interface Plan extends Pick<Actions, "start" | "stop" | "needsNodes"> {
+export interface Plan extends Pick<Actions, "start" | "stop" | "needsNodes" | "clash"> {
   progress: Progress;
   /** When to look again, should nothing be heard. */
   wakeAt: number;
@@ -35,7 +35,8 @@ export function plan(input: PlanInput): Plan {
   const awaitsHosts = workload.kind === "DaemonSet" || nodeReplicas.some(({ silent }) => silent);
   const servesAlone =
     members.some(({ available }) => available) && members.every(({ current }) => current);
-  const { status, advance, deadline } = statusOf(input, members, actions, waits ?? trouble);
+  const told = { ...actions, unplaced: withHolder(input, members, actions.unplaced) };
+  const { status, advance, deadline } = statusOf(input, members, told, waits ?? trouble);
   const progress: Progress = {
     ...{ status, advance, resyncAt: before.resyncAt, appliedAt: before.appliedAt },
     config: before.config,
@@ -64,7 +65,24 @@ export function plan(input: PlanInput): Plan {
   );
   // Asking for the nodes is also how it comes to hear of their changes.
   const needsNodes = !input.nodes && (actions.needsNodes || awaitsHosts);
-  return { start: actions.start, stop: actions.stop, needsNodes, progress, wakeAt };
+  const { start, stop, clash } = actions;
+  return { start, stop, clash, needsNodes, progress, wakeAt };
+}
+
+function withHolder(
+  { named, workload }: PlanInput,
+  members: readonly ReplicaState[],
+  unplaced: Rejection | undefined,
+): Rejection | undefined {
+  if (!named || !unplaced) return unplaced;
+  const { holder, sentence } = named;
+  const own = members.find(
+    ({ name }) => name === holder.name && holder.namespace === workload.namespace,
+  );
+  const hint = own?.current
+    ? ", its own replica: add a node, or have the port picked"
+    : ", its own old replica: set maxUnavailable to 1 and maxSurge to 0, so that the old one stops first";
+  return { ...unplaced, message: `${unplaced.message}; ${sentence}${own ? hint : ""}` };
 }
 
 function whyItWaits({ workload, progress: { config } }: PlanInput): Rejection | undefined {

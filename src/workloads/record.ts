@@ -26,6 +26,11 @@ export interface WorkloadSpec
   resolved?: Resolved;
 }
 
+export interface WorkloadView {
+  workload: WorkloadRecord;
+  status?: WorkloadStatus;
+}
+
 /** Starts of one version have failed, and wait. */
 export interface Backoff extends Rejection {
   version: string;

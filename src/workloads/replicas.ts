@@ -11,6 +11,7 @@ import { claimCount } from "../core/pod/demand";
 import type { Rejection } from "../core/pod/schema";
 import { TIMINGS } from "../core/timings";
 import type { Option } from "../placement/choose";
+import type { Clash, Named } from "../placement/clash";
 import type { Shape } from "../placement/simulated-node";
 import { activeBackoff, type NodeReplicas, type Progress } from "./record";
 
@@ -24,6 +25,8 @@ export interface PlanInput {
   strays: readonly StrayReplica[];
   /** The last time that most hosts were silent. */
   outage?: Absence;
+  /** Who is in the way, once a plan has asked. */
+  named?: Named;
   now: number;
 }
 
@@ -60,6 +63,8 @@ export interface Actions {
   needsNodes?: boolean;
   /** Why a replica that it lacks has no node. */
   unplaced?: Rejection;
+  /** Where to ask who is in its way. */
+  clash?: Clash;
   /** A DaemonSet's replicas on nodes that no longer match. */
   misplaced?: number;
 }

@@ -3,8 +3,7 @@
 import { groupBy } from "../core/collections";
 import type { Version } from "../core/fleet/schema";
 import { amountOf } from "../core/pod/template";
-import { rankOf } from "../core/rules/judge";
-import { choose, whyNoNode } from "../placement/choose";
+import { choose, isAboutChoice, whyNoNode } from "../placement/choose";
 import { activeBackoff } from "./record";
 import {
   type Actions,
@@ -201,8 +200,12 @@ function addStarts(
     else if (!actions.unplaced) {
       const [first, ...reasons] = whyNoNode(outcome.reasons, nodes.length);
       // That some nodes were never meant for it is not why it is stuck.
-      const { reason } = reasons.find((each) => rankOf(each.reason) > rankOf("NodeName")) ?? first;
+      const { reason } = reasons.find((each) => !isAboutChoice(each.reason)) ?? first;
       actions.unplaced = { ...first, reason };
+      const hasOld = (node: string): unknown =>
+        byNode.get(node)?.some((each) => each.version !== version.id);
+      const node = outcome.clashing.find(hasOld) ?? outcome.clashing.toSorted()[0];
+      if (node) actions.clash = { node, claims: version.pod.demand.claims };
     }
   }
 }

@@ -10,8 +10,7 @@ import type { PodTemplate } from "../core/pod/template";
 import { byteLength, timestamp } from "../core/text";
 import type { StoredWorkload, WorkloadRevision, WorkloadStatus } from "../protocol/schemas";
 import type { Revision } from "./history";
-import type { WorkloadSpec } from "./record";
-import type { WorkloadView } from "./workloads";
+import type { WorkloadSpec, WorkloadView } from "./record";
 
 const CHANGE_CAUSE = "kubernetes.io/change-cause";
 

@@ -41,7 +41,10 @@ export function statusOf(
     complete || policy.paused ? undefined : advanced ? { at: now, generation, best: score } : last;
   const deadline = advance && advance.at + 1000 * policy.progressDeadlineSeconds;
 
-  const trouble = complete ? undefined : (behind ?? troubleOf(input, members, unplaced));
+  // A replica that crashes is ready for a moment now and then.
+  const trouble = complete
+    ? failureAmong(counted)
+    : (behind ?? troubleOf(input, members, unplaced));
   const all = plural(desired, "replica");
   const stays = (policy.strategy === "OnDelete" || policy.paused) && updated < count(() => true);
   const nodes = abridge([...new Set(unconfirmed.map(({ node }) => node))], 5);
@@ -119,6 +122,15 @@ export function statusOf(
   return { status, advance, deadline };
 }
 
+function failureAmong(members: readonly ReplicaState[]): Rejection | undefined {
+  const failing = members.filter(({ waiting }) => waiting);
+  const { waiting, name, node, exit } = failing.find(({ current }) => current) ?? failing[0] ?? {};
+  const last = exit ? `, after ${exit}` : "";
+  return waiting
+    ? { reason: waiting, message: `pod ${name} on ${node} is in ${waiting}${last}` }
+    : undefined;
+}
+
 /** Why it is stuck, if something has gone wrong. */
 function troubleOf(
   { workload, progress, nodeReplicas, outage, now }: PlanInput,
@@ -126,14 +138,8 @@ function troubleOf(
   unplaced: Rejection | undefined,
 ): Rejection | undefined {
   const { id } = workload.versions[0];
-  const failing =
-    members.find(({ waiting, current }) => waiting && current) ??
-    members.find(({ waiting }) => waiting);
-  if (failing?.waiting)
-    return {
-      reason: failing.waiting,
-      message: `pod ${failing.name} on ${failing.node} is in ${failing.waiting}`,
-    };
+  const failure = failureAmong(members);
+  if (failure) return failure;
   const backoff = activeBackoff(
     [progress, ...nodeReplicas].flatMap(({ backoffs }) => backoffs),
     id,

@@ -1,6 +1,7 @@
 // What callers, nodes and the fleet index may ask of one directory shard about its workloads.
 
 import { conflict, invalid, notFound } from "../core/errors";
+import type { Finding } from "../core/fleet/problems";
 import type { WorkloadRecord } from "../core/fleet/schema";
 import { canonicalJson } from "../core/json";
 import type { Release } from "../core/ledger/draft";
@@ -10,11 +11,11 @@ import { LIMITS } from "../core/limits";
 import { type Cursor, mapPage, type Page, type PageQuery, takePage } from "../core/page";
 import { keyOf, type PodName } from "../core/pod/record";
 import type { Labels } from "../core/selectors";
+import { compareText } from "../core/text";
 import { cursorOfEntry, type EntryCursor } from "../placement/entry";
 import type { Clock } from "../placement/fleet";
 import type { Topic } from "../placement/view";
 import type { SavedWorkload } from "../protocol/backup";
-import type { WorkloadStatus } from "../protocol/schemas";
 import {
   bundlesOf,
   type ConfigChange,
@@ -26,20 +27,18 @@ import {
 } from "./config";
 import type { Controller } from "./controller";
 import { historyOf, type Revision, versionToRestore } from "./history";
+import { problemOf } from "./problems";
 import {
   NO_PROGRESS,
   type NodeReplicas,
   noReplicasOn,
   type Progress,
   type WorkloadSpec,
+  type WorkloadView,
 } from "./record";
 import { revise } from "./revise";
+import { renderWorkload } from "./spec";
 import type { WorkloadStore } from "./store";
-
-export interface WorkloadView {
-  workload: WorkloadRecord;
-  status?: WorkloadStatus;
-}
 
 export interface WorkloadLabels {
   namespace: string;
@@ -80,6 +79,18 @@ export class Workloads {
 
   listWorkloads(query: PageQuery<EntryCursor>): Page<WorkloadView> {
     return mapPage(this.store.page(query), (workload) => this.shown(workload));
+  }
+
+  listProblems(): Finding[] {
+    return [...this.all()].flatMap((each) => problemOf(renderWorkload(this.shown(each))) ?? []);
+  }
+
+  /** The nodes that have its pods, in order. */
+  listHosts(name: PodName): string[] {
+    return this.store
+      .nodeReplicas(this.require(name))
+      .map(({ node }) => node)
+      .sort(compareText);
   }
 
   /** With `isWhole`, it was written by its author, and not read from here and changed. */

@@ -102,7 +102,7 @@ class Exporter {
 
   async directory<Item>(list: string, what: string): Promise<Item[]> {
     const pages = await this.pages<Item>(`/v1/backup/${list}`, { partial: true });
-    const errors = new Set(pages.flatMap(({ unreadable = [] }) => unreadable));
+    const errors = new Set(pages.flatMap(({ metadata }) => metadata.unanswered ?? []));
     for (const message of errors) complain("error", message);
     if (errors.size > 0) this.missing.push(`the ${what} of ${plural(errors.size, "shard")}`);
     return pages.flatMap(({ items }) => items);
