@@ -2,6 +2,7 @@ import { appendFileSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync 
 import { resolve } from "node:path";
 import { ifPossible, reasonOf, UsageError } from "../host/errors";
 import { storageKeyOf } from "../protocol/bindings";
+import { pagesIn } from "../protocol/database-file";
 
 /** The layout of `wrangler dev --persist-to`, so that either can open the other's data. */
 export const OBJECTS_FOLDER = "v3/do";
@@ -30,8 +31,6 @@ export function enterFolder(folder: string, inCluster: boolean): string {
 }
 
 const PAGE_BYTES = 4096;
-const PAGE_COUNT_AT = 28;
-
 /** A deleted node leaves a database of one page, which has no table. Only while workerd is stopped is it safe to remove. */
 export function removeEmptyLedgers(): void {
   const folder = resolve(OBJECTS_FOLDER, storageKeyOf("NodeLedger"));
@@ -41,7 +40,7 @@ export function removeEmptyLedgers(): void {
     const file = resolve(folder, name);
     ifPossible(() => {
       const isEmpty =
-        statSync(file).size === PAGE_BYTES && readFileSync(file).readUInt32BE(PAGE_COUNT_AT) === 1;
+        statSync(file).size === PAGE_BYTES && pagesIn(readFileSync(file), PAGE_BYTES) === 1;
       if (isEmpty) rmSync(file);
     });
   }

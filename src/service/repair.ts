@@ -16,7 +16,7 @@ const NAMES_PER_CALL = 500;
 
 export function namePage(env: Env, query: PageQuery<[string]>): Promise<Page<string>> {
   return mergedPage<string>(
-    query.limit,
+    query,
     (name) => [name],
     (shard, limit) => indexOf(env, shard).listNames({ ...query, limit }),
   );

@@ -151,6 +151,7 @@ export class Service {
       directory: remote((shard) => this.directories[shard]),
       workloads: remote(() => this.keeper.workloads),
       getAbsence: (name) => this.node(name).call(({ reads }) => reads.getAbsence()),
+      findHolder: (name, claims) => this.node(name).call(({ reads }) => reads.findHolder(claims)),
       findNamesakes: (name, pods) => this.node(name).call(({ reads }) => reads.findNamesakes(pods)),
       readPods: (name, pods) => this.node(name).call(({ reads }) => reads.getPods(pods)),
     };

@@ -10,3 +10,4 @@ export { IndexShard } from "../../src/service/index/index-shard";
 export { LedgerReads } from "../../src/service/ledger/reads";
 export { LedgerWrites } from "../../src/service/ledger/writes";
 export { tokensOf, writesOf } from "../../src/service/rpc/stubs";
+export { Workloads } from "../../src/workloads/workloads";

@@ -9,7 +9,7 @@ import { expose } from "../rpc/expose";
 import { INDEX } from "../rpc/methods";
 import { IN_BACKGROUND, readsOf, workloadsOf } from "../rpc/stubs";
 import { Alarm } from "../storage/alarm";
-import { findLedgers } from "../storage/data-folder";
+import { findLedgers, findSuspects } from "../storage/data-folder";
 import { schemaVersion } from "../storage/migrations";
 import { deliver } from "../storage/outbox";
 import { opener, StoredObject, shardNumberOf } from "../stored-object";
@@ -61,7 +61,13 @@ export class FleetIndex extends StoredObject {
     // Only a data folder can lose a shard. A list of tokens that is damaged too must not keep the fleet down.
     const mayBeLost = isBlank && this.env.PORTLEDGER_DATA;
     const tombstones = mayBeLost ? await copiesFor(this.env, number).catch(() => []) : [];
-    const shard = new IndexShard(new NodeTable(storage), this.#subscriptions, ledgerOf);
+    const shard = new IndexShard(
+      number,
+      new NodeTable(storage),
+      this.#subscriptions,
+      ledgerOf,
+      this.env.PORTLEDGER_DATA && ((nodes) => findSuspects(this.env, nodes)),
+    );
     for (const summary of summaries)
       if (summary) shard.publish({ ...summary, changedAt: Date.now(), sentAt: Date.now() });
     shard.bury(tombstones);

@@ -1,9 +1,12 @@
 import { spend } from "../../core/budget";
 import { zip } from "../../core/collections";
+import { type NamedPod, type PodSearch, searchAmong } from "../../core/fleet/pod-search";
+import type { Finding } from "../../core/fleet/problems";
 import type { RefusalQuery } from "../../core/fleet/refusals";
 import type { Details, Publication, Summary } from "../../core/fleet/summary";
 import { own } from "../../core/json";
 import { isHeldBy, isUnseen, type PlacedPort } from "../../core/ledger/held-ports";
+import { currentProblems } from "../../core/ledger/node-problems";
 import type { Tombstone } from "../../core/ledger/tombstone";
 import { LIMITS } from "../../core/limits";
 import { mapPage, type Page, type PageQuery, takePage } from "../../core/page";
@@ -18,10 +21,12 @@ import type { Remote } from "../../placement/fleet";
 import { lackOfRoom } from "../../placement/simulated-node";
 import { type Changes, tagOf } from "../../placement/view";
 import type { LedgerReads } from "../ledger/reads";
+import { type Shedding, sheddingNow } from "../load/shed";
 import { type EndpointQuery, EndpointTable, type RankedEndpoint } from "./endpoint-table";
 import { FLEET_VIEW } from "./isolate-view";
+import { type ChecksWorld, LedgerChecks } from "./ledger-checks";
 import { type NodeCursor, type NodeReader, pageOverNodes, WORK_ON_NODE } from "./node-pages";
-import type { NodeTable, Remembered } from "./node-table";
+import type { Health, NodeTable, Remembered } from "./node-table";
 import type { Subscriptions } from "./subscriptions";
 
 export type ListedNode = Details & { name: string };
@@ -38,6 +43,14 @@ export interface Obstacle {
   mayLift: boolean;
 }
 
+export interface ShardProblems {
+  findings: Finding[];
+  unchecked: number;
+  shedding?: Shedding;
+}
+
+/** By shard, which may sleep meanwhile. */
+const SHEDDING = new Map<number, Shedding>();
 const LAG_MEMORY_MS = 60_000;
 const PAGES_PER_COUNT = 4;
 
@@ -49,20 +62,27 @@ export function cursorOfPort({ node, position }: RankedPort): NodeCursor {
 export class IndexShard {
   private readonly nodes = new Map<string, Summary>();
   private readonly endpoints: EndpointTable;
+  private readonly checks: LedgerChecks;
+  /** The nodes whose rows are from a release that knew no problems. */
+  private outdated: Set<string> | undefined;
   private worstLag = { ms: 0, at: 0 };
 
   constructor(
+    private readonly number: number,
     private readonly table: NodeTable,
     private readonly subscriptions: Subscriptions,
     private readonly ledgerOf: (node: string) => Remote<LedgerReads>,
+    suspectsAmong: ChecksWorld["suspectsAmong"],
   ) {
+    this.checks = new LedgerChecks({ suspectsAmong, inspect: (node) => this.inspect(node) });
     this.endpoints = new EndpointTable(table.sql, ledgerOf);
     for (const summary of table.summaries()) this.nodes.set(summary.name, summary);
   }
 
   publish(publication: Publication, rewrite = false): void {
-    if (!this.table.put(publication, rewrite)) return;
     const { name, content } = publication;
+    this.checks.noteHeard(name, content !== undefined);
+    if (!this.table.put(publication, rewrite)) return;
     this.subscriptions.note(this.nodes.get(name), content?.summary);
     if (rewrite || !content) this.endpoints.forget(name);
     if (content) this.nodes.set(name, content.summary);
@@ -98,11 +118,43 @@ export class IndexShard {
   }
 
   lookUp(name: string): Remembered | Tombstone | undefined {
+    // As a rule it is a blank ledger that asks.
+    if (this.nodes.has(name)) this.checks.doubt(name);
     return this.table.lookUp(name);
   }
 
-  listNodes(query: PageQuery<[string]>): Page<ListedNode> {
-    return { ...this.table.page(query), lagSeconds: this.lagSeconds() };
+  async listNodes(query: PageQuery<[string]>): Promise<Page<ListedNode>> {
+    await this.checkLedgers();
+    const page = mapPage(this.table.page(query), (node) => this.asChecked(node));
+    return { ...page, lagSeconds: this.lagSeconds() };
+  }
+
+  async listProblems(only?: string): Promise<ShardProblems> {
+    await this.checkLedgers();
+    const nodes = this.table.health().filter(({ name }) => name === (only ?? name));
+    const findings = nodes.flatMap((node) => currentProblems(this.asChecked(node), Date.now()));
+    const unchecked = this.checks.unchecked(nodes.map(({ name }) => name)).length;
+    return { findings, unchecked, shedding: SHEDDING.get(this.number) };
+  }
+
+  /** Any instance may shed, and any may be asked for the problems. */
+  noteShedding(): void {
+    SHEDDING.set(this.number, sheddingNow(SHEDDING.get(this.number)));
+  }
+
+  async findPods(search: PodSearch): Promise<[node: string, NamedPod][]> {
+    const found: [string, NamedPod][] = [];
+    for (const { name, footprint } of this.nodes.values()) {
+      if (found.length >= search.limit) break;
+      const stored = footprint.pods > 0 ? this.table.pods(name) : [];
+      const pods = stored
+        ? searchAmong(stored, search)
+        : await this.ledgerOf(name)
+            .findPods(search)
+            .catch(() => []);
+      for (const pod of pods) found.push([name, pod]);
+    }
+    return found.slice(0, search.limit);
   }
 
   async listPorts({ holder, after, limit, ...search }: PortQuery): Promise<Page<RankedPort>> {
@@ -201,6 +253,28 @@ export class IndexShard {
         this.publish({ ...summary, changedAt: Date.now(), sentAt: Date.now() }, true);
     }
     return failed;
+  }
+
+  private checkLedgers(): Promise<void> {
+    this.outdated ??= new Set(
+      this.table.health().flatMap((each) => (each.problems ? [] : each.name)),
+    );
+    for (const name of this.outdated) if (!this.checks.findingOn(name)) this.checks.doubt(name);
+    return this.checks.run([...this.nodes.keys()]);
+  }
+
+  private async inspect(node: string): Promise<void> {
+    const summary = await this.ledgerOf(node).inspect();
+    if (this.outdated?.delete(node))
+      this.publish({ ...summary, changedAt: Date.now(), sentAt: Date.now() }, true);
+  }
+
+  /** What a ledger last said counts for nothing once it is gone. */
+  private asChecked<Node extends Health>(node: Node): Node {
+    const finding = this.checks.findingOn(node.name);
+    return finding
+      ? { ...node, problems: [finding], status: { ...node.status, reporters: undefined } }
+      : node;
   }
 
   /** The longest that a change has lately taken to get here, and never less than one may take. */

@@ -1,8 +1,11 @@
+import type { NamedPod } from "../../core/fleet/pod-search";
+import { dated, type Finding } from "../../core/fleet/problems";
 import type { Details, Publication, Summary } from "../../core/fleet/summary";
 import type { NodeRecord } from "../../core/ledger/schema";
 import { merged, type Tombstone } from "../../core/ledger/tombstone";
 import { LIMITS } from "../../core/limits";
 import { type Page, type PageQuery, takePage } from "../../core/page";
+import { timestamp } from "../../core/text";
 import type { HeldPort } from "../../core/values";
 import { type Migrations, openTables } from "../storage/migrations";
 import { parseAll, sized } from "../storage/rows";
@@ -28,6 +31,7 @@ export const INDEX_MIGRATIONS: Migrations = [
    UPDATE nodes SET summary = json_set(summary, '$.kubelet', 'unwatched')
    WHERE details ->> '$.record.manifest' ->> '$.metadata.annotations."portledger/unwatched"' IN ('true', 1);`,
   "ALTER TABLE nodes ADD COLUMN tombstone TEXT",
+  "ALTER TABLE nodes ADD COLUMN pods TEXT",
 ];
 
 /** What the fleet index remembers of a node. */
@@ -35,6 +39,8 @@ export interface Remembered {
   revision: number;
   record: Omit<NodeRecord, "settings">;
 }
+
+export type Health = { name: string } & Pick<Details, "status" | "problems">;
 
 export class NodeTable {
   readonly sql: SqlStorage;
@@ -44,14 +50,37 @@ export class NodeTable {
   }
 
   /** False if it is not newer than what is stored. A lower revision that was sent later comes from restored data. */
-  put({ name, revision, sentAt, content }: Publication, rewrite: boolean): boolean {
-    const texts = [content?.summary, content?.details, content?.held].map(
+  put({ name, revision, changedAt, sentAt, content }: Publication, rewrite: boolean): boolean {
+    const details = content && this.withDates(name, content.details, changedAt);
+    const texts = [content?.summary, details, content?.held].map(
       (part) => JSON.stringify(part) ?? null,
     );
-    const upsert = `INSERT INTO nodes VALUES (?1, ?2, ?3, ?4, ?5, ?6, NULL) ON CONFLICT (name) DO UPDATE
-      SET revision = ?2, sent_at = ?3, summary = ?4, details = ?5, held = ?6, tombstone = iif(?4 IS NULL, tombstone, NULL)
+    const upsert = `INSERT INTO nodes VALUES (?1, ?2, ?3, ?4, ?5, ?6, NULL, ?8) ON CONFLICT (name) DO UPDATE
+      SET revision = ?2, sent_at = ?3, summary = ?4, details = ?5, held = ?6, pods = ?8,
+        tombstone = iif(?4 IS NULL, tombstone, NULL)
       WHERE ?2 > revision OR (?2 < revision AND ?3 > sent_at) OR (?2 = revision AND (?7 OR (?3 >= sent_at AND (summary, details) IS NOT (?4, ?5))))`;
-    return this.sql.exec(upsert, name, revision, sentAt, ...texts, Number(rewrite)).rowsWritten > 0;
+    const rest = [Number(rewrite), JSON.stringify(content?.pods) ?? null];
+    return this.sql.exec(upsert, name, revision, sentAt, ...texts, ...rest).rowsWritten > 0;
+  }
+
+  private withDates(name: string, details: Details, now: number): Details {
+    if (!details.problems?.some(({ since }) => !since)) return details;
+    const query = "SELECT coalesce(details -> 'problems', '[]') FROM nodes WHERE name = ?";
+    const [before = []] = parseAll<Finding[]>(this.sql.exec(query, name));
+    return { ...details, problems: dated(details.problems, before, timestamp(now)) };
+  }
+
+  pods(name: string): NamedPod[] | undefined {
+    const query = "SELECT pods FROM nodes WHERE name = ? AND pods IS NOT NULL";
+    return parseAll<NamedPod[]>(this.sql.exec(query, name))[0];
+  }
+
+  /** All that the problems of the nodes follow from. A Node's manifest may be large. */
+  health(): Health[] {
+    const query = `SELECT json_object('name', name, 'problems', details -> 'problems', 'status',
+      json_object('silent', details -> '$.status.silent', 'reporters', coalesce(details -> '$.status.reporters', json('[]'))))
+      FROM nodes WHERE details IS NOT NULL`;
+    return parseAll(this.sql.exec(query));
   }
 
   /** False if the node is there. */

@@ -166,6 +166,7 @@ export function fleetOf(env: Env): PlacingFleet {
     directory: (shard) => directoryOf(env, shard),
     isAway: env.PORTLEDGER_CLUSTER && isAway,
     getAbsence: (node) => readsOn(node).getAbsence(),
+    findHolder: (node, claims) => readsOn(node).findHolder(claims),
     findNamesakes: (node, pods) => readsOn(node).findNamesakes(pods),
     readPods: (node, pods) => readsOn(node).getPods(pods),
   };

@@ -4,6 +4,7 @@
 
 import pMap from "p-map";
 import { type ObjectClass, storageKeyOf } from "../../protocol/bindings";
+import { HEADER_BYTES, pagesIn } from "../../protocol/database-file";
 import type { Env } from "../env";
 import type { LedgerLabel } from "../ledger/sql-store";
 import { logFault } from "../log";
@@ -56,18 +57,48 @@ export function noteErased(id: DurableObjectId, isErased: boolean): void {
 const recent = new Map<string, { label: LedgerLabel; at: number }>();
 const RECENT_MS = 60_000;
 
+async function ledgerFiles({ PORTLEDGER_DATA }: Env): Promise<string[]> {
+  const listing = await PORTLEDGER_DATA?.fetch(`http://data/${storageKeyOf("NodeLedger")}/`);
+  const files: { name: string }[] = listing?.ok ? await listing.json() : [];
+  return files.map(({ name }) => name);
+}
+
+/** All shards look at once. */
+let listed: { at: number; names: Promise<Set<string>> } | undefined;
+const LISTED_MS = 250;
+
+/** Those of `nodes` whose files are missing, or do not begin as a whole ledger's does. */
+export async function findSuspects(env: Env, nodes: readonly string[]): Promise<string[]> {
+  if (nodes.length === 0) return [];
+  if (!listed || Math.abs(Date.now() - listed.at) >= LISTED_MS)
+    listed = { at: Date.now(), names: ledgerFiles(env).then((names) => new Set(names)) };
+  const names = await listed.names;
+  const isSuspect = async (node: string): Promise<boolean> => {
+    const id = env.NODE_LEDGER.idFromName(node);
+    if (!names.has(`${id}.sqlite`)) return true;
+    // It is open, and closing a second handle on it would drop SQLite's locks.
+    if (names.has(`${id}.sqlite-wal`)) return false;
+    const headers = { Range: `bytes=0-${HEADER_BYTES - 1}` };
+    const answer = await env.PORTLEDGER_DATA?.fetch(urlOf(fileOf("NodeLedger", id)), { headers });
+    const size = Number(answer?.headers.get("Content-Range")?.split("/")[1]);
+    const pages = pagesIn((await answer?.bytes()) ?? new Uint8Array(), size);
+    return pages === undefined || pages <= 1;
+  };
+  const verdicts = await pMap(nodes, isSuspect, { concurrency: 4 });
+  return nodes.filter((_, at) => verdicts[at]);
+}
+
 /** The ledgers on disk, but for those of `known` nodes. `unreadable` are files. */
 export async function findLedgers(
   env: Env,
   known: readonly string[] = [],
 ): Promise<{ found: LedgerLabel[]; unreadable: string[] }> {
-  const listing = await env.PORTLEDGER_DATA?.fetch(`http://data/${storageKeyOf("NodeLedger")}/`);
-  const files: { name: string }[] = listing?.ok ? await listing.json() : [];
+  const files = await ledgerFiles(env);
   const skipped = new Set(
     files.length > 0 ? known.map((name) => `${env.NODE_LEDGER.idFromName(name)}`) : [],
   );
   const ids = files
-    .flatMap(({ name }) => /^([\da-f]{64})\.sqlite$/.exec(name)?.[1] ?? [])
+    .flatMap((name) => /^([\da-f]{64})\.sqlite$/.exec(name)?.[1] ?? [])
     .filter((id) => !skipped.has(id) && !erased.has(id));
   const [found, unreadable]: [LedgerLabel[], string[]] = [[], []];
   const ask = async (id: string): Promise<void> => {

@@ -1,6 +1,7 @@
 // Under a single `portledger serve`, a full disk must not be taken for damage, whose repair throws data away.
 
 import { type StatusError, withCause } from "../../core/errors";
+import { timestamp } from "../../core/text";
 import { DISK_FULL_FILE } from "../../protocol/bindings";
 
 /** More than it takes to open an object and write to it. */
@@ -24,6 +25,12 @@ export async function isDiskFull(folder: Fetcher | undefined): Promise<boolean> 
     marker.exists = (await folder.fetch(`http://data/${DISK_FULL_FILE}`, { method: "HEAD" })).ok;
   }
   return marker.exists;
+}
+
+export async function fullSince(folder: Fetcher | undefined): Promise<string | undefined> {
+  const found = await folder?.fetch(`http://data/${DISK_FULL_FILE}`, { method: "HEAD" });
+  const modified = Date.parse(found?.headers.get("Last-Modified") ?? "");
+  return found?.ok ? timestamp(modified || Date.now()) : undefined;
 }
 
 /** After a failure, which may have come before `serve` has noticed. workerd does not give its cause. */
