@@ -7,7 +7,7 @@ import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
-const { version, dependencies } = JSON.parse(await readFile("package.json", "utf8"));
+const { dependencies } = JSON.parse(await readFile("package.json", "utf8"));
 const forPackage = process.argv.includes("--package");
 
 async function bundle(options, suffix = "") {
@@ -66,7 +66,6 @@ await Promise.all([
     splitting: true,
     chunkNames: "chunk-[hash]",
     external: ["workerd"],
-    define: { PORTLEDGER_VERSION: JSON.stringify(version) },
     // Bundled CommonJS packages still call `require` for Node's own modules.
     banner: { js: 'const require = (await import("node:module")).createRequire(import.meta.url);' },
   }),

@@ -8,6 +8,7 @@ import { fileURLToPath } from "node:url";
 import { Client } from "../client/client";
 import { pollUntil } from "../client/time";
 import type { Fetch } from "../client/transport";
+import { VERSION } from "../protocol/version";
 import { connect } from "./connect";
 import { codeOf, ifPossible, systemError, UsageError } from "./errors";
 import { fetchTrusting } from "./fetch";
@@ -15,8 +16,6 @@ import { type LocalService, localServices, noteOf } from "./local-service";
 import { hasEnded } from "./processes";
 import { readState, statePath, withLock } from "./state";
 import { tell } from "./terminal";
-
-declare const PORTLEDGER_VERSION: string;
 
 const START_MS = 20_000;
 const bundled = (name: string): string => fileURLToPath(new URL(name, import.meta.url));
@@ -28,7 +27,7 @@ export interface Connection {
 
 /** By content, so that two installs of one release share a service. */
 export function thisRelease(): string {
-  return `${PORTLEDGER_VERSION} ${createHash("sha1")
+  return `${VERSION} ${createHash("sha1")
     .update(readFileSync(bundled("worker.js")))
     .digest("hex")}`;
 }
@@ -83,7 +82,7 @@ async function ensureRunning(onStart?: () => void, broken?: LocalService): Promi
 
 /** Its data may be of a format that this release cannot open. */
 function isNewer({ release = "" }: LocalService): boolean {
-  return `${release.split(" ")[0]}`.localeCompare(PORTLEDGER_VERSION, "en", { numeric: true }) > 0;
+  return `${release.split(" ")[0]}`.localeCompare(VERSION, "en", { numeric: true }) > 0;
 }
 
 async function stop({ pid, process: id }: LocalService): Promise<void> {

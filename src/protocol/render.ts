@@ -41,6 +41,7 @@ export function renderPod(
   const { state, source, workload } = record;
   const said: JsonObject & { phase: string } = status ? JSON.parse(status) : scheduled(record);
   const reported = silent && record.presentIn && !originOf(source).ownNames ? unknown(said) : said;
+  const crashLoop = reported === said && holdsPorts(record) ? record.health?.crashLoop : undefined;
   const granted = state !== "Refused" && state !== "Waiting";
   const released = granted && !holdsPorts(record) && !isFinished(reported.phase);
   const fill = (spec: PodSpec): PodSpec => ({
@@ -64,6 +65,8 @@ export function renderPod(
     allocated: workload && record.allocation && true,
     served: (isServed(record) && !hasVoided(record) && !awaitsConfig(record)) || undefined,
     warnings: warningsOf(record),
+    container: record.container,
+    crashLoop: crashLoop && { since: timestamp(crashLoop.since), exit: crashLoop.exit },
   });
   const { annotations } = pod.metadata;
   // A template that has it would make each replica look allocated.
@@ -179,7 +182,7 @@ function mapObjects(list: unknown, change: (item: JsonObject) => JsonObject): un
 export function renderNode(
   name: string,
   record: Omit<NodeRecord, "settings">,
-  derived: NodeStatus,
+  derived: NodeStatus & Pick<StoredNode["status"], "problems">,
 ): StoredNode {
   const { metadata, spec = {}, status, ...rest }: Manifest = JSON.parse(record.manifest);
   const stated = isObject(status?.allocatable) ? status.allocatable : undefined;
@@ -204,12 +207,12 @@ export function renderNode(
 }
 
 export function toList<Item>(kind: string, page: Page<Item, unknown>): List<Item> {
-  const { items, next, revision = "", lagSeconds, total } = page;
+  const { items, next, revision = "", lagSeconds, total, unanswered } = page;
   const token = next === undefined ? undefined : base64url.encode(JSON.stringify(next));
   return {
     apiVersion: "v1",
     kind,
-    metadata: { resourceVersion: `${revision}`, continue: token, lagSeconds, total },
+    metadata: { resourceVersion: `${revision}`, continue: token, lagSeconds, total, unanswered },
     items,
   };
 }

@@ -2,6 +2,7 @@
 
 import * as z from "zod";
 import { CONFIG_KINDS } from "../core/config/schema";
+import { problemReasonSchema, problemSchema } from "../core/fleet/problems";
 import {
   claimSchema,
   endpointSchema,
@@ -13,6 +14,8 @@ import {
 } from "../core/values";
 
 const fleetPortSchema = heldPortSchema.extend({ node: z.string() });
+
+const problems = z.array(problemReasonSchema).optional().describe("As /v1/problems lists them");
 
 const labels = z.record(z.string(), z.string()).nullish();
 const storedMetadata = z.looseObject({
@@ -45,6 +48,11 @@ export const storedPodSchema = z
         .optional()
         .describe("It is a replica of this"),
       allocated: z.literal(true).optional().describe("It has left that workload for a session"),
+      crashLoop: z
+        .object({ since: z.string(), exit: z.string().optional() })
+        .optional()
+        .describe("A container keeps crashing, whatever its state is just now"),
+      container: z.string().optional().describe("What Docker or Podman calls it"),
       served: z.literal(true).optional().describe("It is in the kubelet manifest"),
       warnings: z.array(z.string()).optional(),
     }),
@@ -59,6 +67,7 @@ export const storedNodeSchema = z
     spec: z.looseObject({}),
     status: z.looseObject({
       warnings: z.array(z.string()).optional(),
+      problems,
       allocatable: z.looseObject({}).nullish(),
       silent: z.literal(true).optional(),
       kubelet: z
@@ -112,6 +121,7 @@ const workloadStatusSchema = z.object({
     }),
   ),
   version: z.string().optional().describe("Of the current template"),
+  problems,
   warnings: z.array(z.string()).optional(),
 });
 
@@ -209,6 +219,7 @@ const listSchema = z.object({
     resourceVersion: z.string(),
     continue: z.string().optional(),
     total: z.int().optional().describe("On all pages, if it was asked for and can be counted"),
+    unanswered: z.array(z.string()).optional().describe("Why a part of the list is missing"),
     lagSeconds: z.number().optional().describe("How far the fleet view is behind the nodes"),
   }),
 });
@@ -221,7 +232,29 @@ export const refusalListSchema = z.object({
   kind: z.literal("RefusalList"),
   items: z.array(refusalSchema),
   more: z.boolean().describe("Whether older ones may have been left out"),
-  unanswered: z.array(z.string()).describe("Nodes that did not answer"),
+  unanswered: z.array(z.string()).describe("Nodes and shards that did not answer"),
+});
+export const problemListSchema = z.object({
+  kind: z.literal("ProblemList"),
+  metadata: z.object({
+    total: z.int().describe("The first 5,000 are listed"),
+    time: z.string().describe("By the service's clock"),
+    version: z.string().describe("The service's"),
+  }),
+  items: z.array(problemSchema),
+});
+export const podMatchListSchema = z.object({
+  kind: z.literal("PodMatchList"),
+  items: z.array(
+    z.object({
+      namespace: z.string(),
+      name: z.string(),
+      node: z.string(),
+      state: stateSchema,
+      container: z.string().optional(),
+    }),
+  ),
+  more: z.boolean(),
 });
 export const eventListSchema = listSchema.extend({ items: z.array(eventSchema) });
 
@@ -247,6 +280,8 @@ export type WorkloadStatus = z.infer<typeof workloadStatusSchema>;
 export type WorkloadRevision = z.infer<typeof workloadRevisionSchema>;
 export type List<Item> = z.infer<typeof listSchema> & { items: Item[] };
 export type RefusalList = z.infer<typeof refusalListSchema>;
+export type ProblemList = z.infer<typeof problemListSchema>;
+export type PodMatchList = z.infer<typeof podMatchListSchema>;
 export type Receipt = z.infer<typeof receiptSchema>;
 
 export type TokenRecord = z.infer<typeof tokenRecordSchema>;

@@ -1,25 +1,46 @@
 // How the CLI and the dashboard word a node's and a holder's state.
 
-import { type Health, healthOf } from "../core/pod/health";
+import { type ProblemReason, SEVERITIES } from "../core/fleet/reasons";
+import { CRASH_LOOP } from "../core/pod/crash-loop";
+import { containersIn, type Health, healthOf } from "../core/pod/health";
 import { CONTAINER, CONTAINER_ENGINE, originOf } from "../core/pod/origin";
 import type { Labels } from "../core/selectors";
 import type { Holder } from "../core/values";
 import type { StoredNode, StoredPod, StoredWorkload } from "./schemas";
 
-export function conditionsOf({ spec, status }: StoredNode): string[] {
-  const conditions = [
-    spec.unschedulable && "Cordoned",
-    spec.unschedulable && spec.drain && "Draining",
-    status.quarantinedUntil && "Quarantined",
-    status.behind && "Behind",
-    status.silent && "Silent",
-    // Of a silent host, that is said already.
-    ...(status.reporters ?? []).map(
-      ({ name, stale }) =>
-        stale && !(status.silent && originOf(name).speaksForHost) && `Stale(${name})`,
-    ),
+const WORDS: Partial<Record<ProblemReason, string>> = {
+  HostWarning: "Warning",
+  WorkloadMatchesNoNode: "NoNodes",
+  KubernetesGuardBroken: "",
+  ReporterStale: "",
+};
+
+function wordsFor(problems: readonly ProblemReason[] = []): string[] {
+  return problems
+    .map((each) => WORDS[each] ?? each.replace(/^(Node|Workload)/, ""))
+    .filter(Boolean);
+}
+
+/** `Ready` comes first, if it can take pods and is heard. */
+export function statusOfNode({ spec, status }: StoredNode): string[] {
+  const { problems = [], reporters = [], silent } = status;
+  const stale = reporters.filter(
+    ({ name, stale }) => stale && !(silent && originOf(name).speaksForHost),
+  );
+  const isDown = (reason: ProblemReason): boolean =>
+    SEVERITIES[reason] === "critical" || reason === "NodeQuarantined" || reason === "ReporterStale";
+  const cordon = spec.drain ? ["Cordoned", "Draining"] : ["Cordoned"];
+  return [
+    ...(spec.unschedulable ? cordon : problems.some(isDown) ? [] : ["Ready"]),
+    ...wordsFor(problems),
+    ...stale.map(({ name }) => `Stale(${name})`),
   ];
-  return conditions.filter((each) => typeof each === "string");
+}
+
+export function statusOfWorkload(workload: StoredWorkload): string[] {
+  const [{ word }, words] = [rolloutOf(workload), wordsFor(workload.status.problems)];
+  if (word === "Stuck" || words.length === 0) return [word];
+  return word === "Complete" ? words : [word, ...words];
 }
 
 /** How many replicas a workload should have. */
@@ -49,7 +70,9 @@ export function rolloutOf({ metadata, status }: StoredWorkload): {
 /** Of a pod that its host has told of: whether it is ready, how often it has restarted, and why it waits. */
 export function faringOf({ status }: StoredPod): Partial<Health> {
   const told = status.state === "Running" || status.state === "Terminating";
-  return told && !originOf(status.source).ownNames ? healthOf(status) : {};
+  // A cluster tells of a pod's containers only if they are in trouble.
+  if (!told || (originOf(status.source).ownNames && !containersIn(status)[0])) return {};
+  return { ...healthOf(status), ...(status.crashLoop && { waiting: CRASH_LOOP }) };
 }
 
 export type Labelled = { metadata: { labels?: Labels | null } };

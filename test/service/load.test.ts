@@ -49,6 +49,7 @@ test("the excess gets 429 and changes nothing, while renewals and other nodes go
   expect(answers.map(({ status }) => status)).toEqual([200, 200, 200, 201]);
   expect((await api("GET", "/v1/metrics")).text).toMatch(/shed_requests_total{class="other"} 1\n/);
 
+  expect((await api("GET", "/v1/problems")).body.items).toMatchObject([{ reason: "LoadShed" }]);
   end();
   await Promise.all(stuck);
   expect(await node.holders()).toEqual(["1/TCP leased"]);

@@ -1,6 +1,7 @@
 // The options and the answers that the admitting routes share.
 
 import { z } from "@hono/zod-openapi";
+import { traceDryRun } from "../../check/lines";
 import { badRequest } from "../../core/errors";
 import type { AdmitOptions } from "../../core/ledger/intent";
 import type { Document } from "../../core/location";
@@ -9,7 +10,13 @@ import { DEFAULT_SOURCE } from "../../core/pod/origin";
 import { keyOf, type PodName } from "../../core/pod/record";
 import { toDecision } from "../../core/pod/result";
 import { type Decision, decisionSchema } from "../../core/values";
-import { type Manifests, type ReadOptions, readManifests, warningsOf } from "../../manifest/read";
+import {
+  type Manifests,
+  type ReadOptions,
+  readManifests,
+  unjudgedIn,
+  warningsOf,
+} from "../../manifest/read";
 import type { Admitted } from "../ledger/writes";
 import { logRefusals } from "../log";
 import { submittedBy } from "./confinement";
@@ -86,7 +93,10 @@ export async function admitTo(
   const pods = await submittedBy(call, manifests.templates, options);
   const settings = manifests.nodes.find(({ name }) => name === node);
   const admitted = await call.writes(node).admit(pods, options, { settings, listeners });
-  return answerTo(call, admitted, warningsOf(manifests));
+  const [code, decision] = answerTo(call, admitted, warningsOf(manifests));
+  if (!options.dryRun) return [code, decision];
+  traceDryRun(manifests.templates, decision.results);
+  return [code, { ...decision, unjudged: unjudgedIn(manifests) }];
 }
 
 const LONGEST_RETRY_SECONDS = 60;

@@ -20,6 +20,7 @@ import { invitationRoutes } from "./routes/invitations";
 import { kubernetesRoutes } from "./routes/kubernetes";
 import { nodeRoutes } from "./routes/nodes";
 import { podRoutes } from "./routes/pods";
+import { problemsRoute } from "./routes/problems";
 import { refusalsRoute } from "./routes/refusals";
 import { schedulingRoutes } from "./routes/scheduling";
 import { tokenRoutes } from "./routes/tokens";
@@ -71,6 +72,7 @@ const ROUTES = [
   ...configRoutes,
   endpointsRoute,
   refusalsRoute,
+  problemsRoute,
   ...kubernetesRoutes,
   ...backupRoutes,
 ];

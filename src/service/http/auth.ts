@@ -39,7 +39,7 @@ export async function authorize(
     : authenticate(c, basic));
   const { role, node, tokenId } = identity;
   if (tokenId) await requireUnrevoked(c.env, tokenId);
-  const asked = c.req.param("node");
+  const asked = c.req.param("node") ?? c.req.query("node");
   const forbidden = (message: string, ofNode: boolean): StatusError =>
     new StatusError(
       "Forbidden",
@@ -51,7 +51,7 @@ export async function authorize(
       `the role ${role} may not call ${route}`,
       role === "node" && c.req.method === "GET",
     );
-  if (role === "node" && asked?.toLowerCase() !== node)
+  if (role === "node" && (asked ?? node)?.toLowerCase() !== node)
     throw forbidden(`this token is for node ${node} alone, not for ${quote(asked)}`, true);
   return identity;
 }

@@ -23,7 +23,7 @@ export async function discovery(
   const filter = { labelSelector, namespace, port };
   const without = groupBy(await findUnreachable(fleetOf(env), await nodesOnceHeard(env)), shardOf);
   return async ({ after, limit }) => {
-    const page = await mergedPage(limit, cursorOfEndpoint, (shard, most) =>
+    const page = await mergedPage({ limit }, cursorOfEndpoint, (shard, most) =>
       indexOf(env, shard).listEndpoints({
         ...filter,
         after,

@@ -1,3 +1,5 @@
+import type { Problem } from "../../core/fleet/problems";
+import { REASONS, SEVERITIES } from "../../core/fleet/reasons";
 import { reportersAt } from "../../core/ledger/node-status";
 import type { Page } from "../../core/page";
 import { gauge, metricHeader, metricLine } from "../../protocol/prometheus";
@@ -29,7 +31,7 @@ const BY_NODE: Family[] = [
   ],
   [
     "pool_used_ports",
-    "Numbers of a pool that are taken on any protocol.",
+    "Numbers of a pool that are taken, on the protocol that has the most.",
     ({ status }) => status.pools?.map(({ name, used }) => [{ pool: name }, used]) ?? [],
   ],
   [
@@ -47,6 +49,7 @@ const COUNTS: [name: string, help: string, counts: (node: ListedNode) => unknown
 ];
 
 export async function renderMetrics(
+  problems: readonly Problem[],
   page: (after: [string]) => Promise<Page<ListedNode>>,
 ): Promise<string> {
   const families = BY_NODE.map(([name, help]) => [metricHeader(name, help)]);
@@ -68,6 +71,11 @@ export async function renderMetrics(
     after = next ? items.at(-1)?.name : undefined;
   }
   return [
+    metricHeader("problems", "What needs a person, as /v1/problems lists it."),
+    ...REASONS.map((reason) => {
+      const { length } = problems.filter((each) => each.reason === reason);
+      return metricLine("problems", { reason, severity: SEVERITIES[reason] }, length);
+    }),
     ...COUNTS.map(([name, help], index) => gauge(name, help, counts[index])),
     gauge("view_lag_seconds", "How far the fleet view is behind.", lag),
     metricHeader(SHED_TOTAL, "Requests that this instance has answered with 429, by their class."),

@@ -118,7 +118,10 @@ export function paged<After, Shape extends z.ZodRawShape>(
 }
 
 export const podQuery = paged(z.tuple([z.string(), z.string(), z.int()]), { live: option.flag });
-export const entryQuery = paged(z.tuple([z.string(), z.string()]), {});
+export const partial = option.flag.describe(
+  "Go on past a shard that fails, and name it in metadata.unanswered",
+);
+export const entryQuery = paged(z.tuple([z.string(), z.string()]), { partial });
 
 /** For a value that may come in the query or in the body. */
 export function agreeing<T>(

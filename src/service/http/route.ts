@@ -13,7 +13,8 @@ import type { Env } from "../env";
 import type { LedgerReads } from "../ledger/reads";
 import type { LedgerWrites } from "../ledger/writes";
 import { Passage, priorityOf } from "../load/lanes";
-import { readsOf, writesOf } from "../rpc/stubs";
+import { isSheddingNews } from "../load/shed";
+import { indexOf, OPTIONAL, readsOf, writesOf } from "../rpc/stubs";
 import { diskFull, isDiskFull } from "../storage/disk";
 import { type Access, authorize } from "./auth";
 import { type BodyReader, NO_BODY } from "./body";
@@ -111,6 +112,10 @@ export function route<Name extends RouteName, Query, Body, const A extends Answe
       return reply instanceof Response ? reply : c.json(reply[1] as object, reply[0] as 200);
     } finally {
       passage.end();
+      if (isSheddingNews())
+        await indexOf(env, 0, OPTIONAL)
+          .noteShedding()
+          .catch(() => {});
     }
   };
   return (app) => {

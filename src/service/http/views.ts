@@ -1,9 +1,12 @@
 // Pods and nodes as the caller may see them. A viewer gets listed fields only, so that a field
 // which Kubernetes adds later, or which a user makes up, is hidden until someone decides otherwise.
 
+import { REASONS } from "../../core/fleet/reasons";
 import type { Details } from "../../core/fleet/summary";
+import { currentProblems } from "../../core/ledger/node-problems";
 import { reportersAt } from "../../core/ledger/node-status";
 import { type Fields, fields, only } from "../../core/pick-fields";
+import { CONTAINER_STATUSES } from "../../core/pod/health";
 import { renderNode } from "../../protocol/render";
 import type {
   StoredNode,
@@ -12,8 +15,9 @@ import type {
   WorkloadRevision,
 } from "../../protocol/schemas";
 import type { Revision } from "../../workloads/history";
+import { problemOf } from "../../workloads/problems";
+import type { WorkloadView } from "../../workloads/record";
 import { renderRevision, renderWorkload } from "../../workloads/spec";
-import type { WorkloadView } from "../../workloads/workloads";
 import type { Call } from "./route";
 
 const metadata = fields(
@@ -29,19 +33,13 @@ const podSpec = fields("nodeName hostNetwork nodeSelector", {
   containers: container,
   initContainers: container,
 });
-const state = fields("reason exitCode startedAt finishedAt");
-const containerStatus = fields("name ready restartCount", {
-  state: { waiting: state, running: state, terminated: state },
-  lastState: { terminated: state },
-});
 const POD = fields("apiVersion kind", {
   metadata,
   spec: podSpec,
   status: fields(
-    "phase reason message state source since ports expiresAt reporters served warnings workload allocated",
+    "phase reason message state source since ports expiresAt reporters served warnings workload allocated crashLoop container",
     {
-      containerStatuses: containerStatus,
-      initContainerStatuses: containerStatus,
+      ...CONTAINER_STATUSES,
       conditions: fields("type status reason lastTransitionTime"),
     },
   ),
@@ -53,7 +51,7 @@ const NODE = fields("apiVersion kind", {
     taints: fields("key value effect"),
   }),
   status: fields(
-    "allocatable warnings reportedAddress reporters silent kubelet behind quarantinedUntil pods pools",
+    "allocatable warnings problems reportedAddress reporters silent kubelet behind quarantinedUntil pods pools",
     {
       addresses: fields("type address"),
     },
@@ -82,7 +80,10 @@ export function showPod(call: Call, pod: StoredPod): StoredPod {
 }
 
 export function showWorkload(call: Call, shown: WorkloadView): StoredWorkload {
-  return visible(call, renderWorkload(shown), WORKLOAD);
+  const workload = renderWorkload(shown);
+  const { reason } = problemOf(workload) ?? {};
+  const status = { ...workload.status, problems: reason && [reason] };
+  return visible(call, { ...workload, status }, WORKLOAD);
 }
 
 export function showRevision(call: Call, version: Revision): WorkloadRevision {
@@ -91,8 +92,12 @@ export function showRevision(call: Call, version: Revision): WorkloadRevision {
 
 export function showNode(
   call: Call,
-  { name, record, status }: { name: string } & Omit<Details, "decisions">,
+  node: { name: string } & Omit<Details, "decisions">,
 ): StoredNode {
+  const { name, record, status } = node;
   const reporters = reportersAt(Date.now(), status);
-  return visible(call, renderNode(name, record, { ...status, reporters }), NODE);
+  const own = currentProblems(node, Date.now()).filter(({ object }) => object.kind !== "Pod");
+  const reasons = REASONS.filter((reason) => own.some((each) => each.reason === reason));
+  const problems = reasons.length > 0 ? reasons : undefined;
+  return visible(call, renderNode(name, record, { ...status, reporters, problems }), NODE);
 }

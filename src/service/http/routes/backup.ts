@@ -3,7 +3,7 @@
 import { z } from "@hono/zod-openapi";
 import { groupBy } from "../../../core/collections";
 import { CONFIG_KINDS, type ConfigRecord } from "../../../core/config/schema";
-import { requireWithin, StatusError } from "../../../core/errors";
+import { requireWithin } from "../../../core/errors";
 import { type DirectoryEntry, directoryEntrySchema } from "../../../core/fleet/schema";
 import { tombstoneSchema } from "../../../core/ledger/tombstone";
 import { LIMITS } from "../../../core/limits";
@@ -24,7 +24,7 @@ import { completeIndex, namePage } from "../../repair";
 import { configShardOf, directoryOf, tokensOf, workloadsOf } from "../../rpc/stubs";
 import { bury } from "../../tombstones";
 import { parsed } from "../body";
-import { option, paged, podQuery } from "../options";
+import { entryQuery, option, paged, podQuery } from "../options";
 import { revoke } from "../revocations";
 import { route } from "../route";
 
@@ -50,28 +50,18 @@ const IMPORT = {
   },
 } as const;
 
-const directoryQuery = paged(z.tuple([z.string(), z.string()]), {
-  partial: option.flag.describe("Go on past a shard that fails, and give its error in unreadable"),
-});
-
 async function directoryList<Item>(
   kind: string,
-  { after, limit, partial }: z.output<typeof directoryQuery>,
+  query: PageQuery<EntryCursor>,
   nameOf: (item: Item) => PodName,
   read: (shard: number, query: PageQuery<EntryCursor>) => Promise<Page<Item>>,
-): Promise<List<Item> & { unreadable?: string[] }> {
-  const unreadable: string[] = [];
+): Promise<List<Item>> {
   const page = await mergedPage<Item>(
-    limit,
+    query,
     (item) => cursorOfEntry(nameOf(item)),
-    (shard, most) =>
-      read(shard, { after, limit: most }).catch((error) => {
-        if (!partial || !(error instanceof StatusError)) throw error;
-        unreadable.push(error.message);
-        return { items: [] };
-      }),
+    (shard, limit) => read(shard, { ...query, limit }),
   );
-  return { ...toList(kind, page), unreadable: partial ? unreadable : undefined };
+  return toList(kind, page);
 }
 
 export const backupRoutes = [
@@ -122,7 +112,7 @@ export const backupRoutes = [
   route(`GET ${ENTRIES}`, {
     summary: "Export the pod directory",
     roles: [],
-    query: directoryQuery,
+    query: entryQuery,
     answers: { 200: ["A page of entries", anyList] },
     handle: async ({ query, env }) => [
       200,
@@ -193,7 +183,7 @@ export const backupRoutes = [
     route(`GET /v1/backup/${kind.toLowerCase()}s`, {
       summary: `Export the ${kind}s, with their values`,
       roles: [],
-      query: directoryQuery,
+      query: entryQuery,
       answers: { 200: [`A page of ${kind}s`, anyList] },
       handle: async ({ query, env }) => [
         200,
@@ -221,7 +211,7 @@ export const backupRoutes = [
   route(`GET ${WORKLOADS}`, {
     summary: "Export the workloads",
     roles: [],
-    query: directoryQuery,
+    query: entryQuery,
     answers: { 200: ["A page of workloads, with their earlier templates", anyList] },
     handle: async ({ query, env }) => [
       200,

@@ -37,8 +37,8 @@ function routesOf(kind: ConfigKind): Route[] {
       query: entryQuery,
       answers: { 200: [`A page of ${kind}s`, configListSchema] },
       async handle(call) {
-        const { after, limit } = call.query;
-        const page = await mergedPage<ConfigRecord>(limit, cursorOfEntry, (shard, most) =>
+        const { after } = call.query;
+        const page = await mergedPage<ConfigRecord>(call.query, cursorOfEntry, (shard, most) =>
           configShardOf(call.env, shard).listConfigs(kind, { after, limit: most }),
         );
         const shown = mapPage(page, (config) => show(call, config));

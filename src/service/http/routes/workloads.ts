@@ -1,4 +1,5 @@
 import { z } from "@hono/zod-openapi";
+import pMap from "p-map";
 import { badRequest, type StatusError } from "../../../core/errors";
 import { canonicalJson } from "../../../core/json";
 import { describeBehind } from "../../../core/ledger/behind";
@@ -20,16 +21,18 @@ import { cursorOfEntry } from "../../../placement/entry";
 import type { Remote } from "../../../placement/fleet";
 import { mergedPage, shardOfPod } from "../../../placement/shards";
 import { readFleet } from "../../../placement/survey";
-import { toList } from "../../../protocol/render";
+import { renderPod, toList } from "../../../protocol/render";
 import {
+  podListSchema,
   revisionListSchema,
+  type StoredPod,
   storedWorkloadSchema,
   workloadListSchema,
 } from "../../../protocol/schemas";
 import { runsVersion, templateOf } from "../../../workloads/config";
-import type { WorkloadSpec } from "../../../workloads/record";
+import type { WorkloadSpec, WorkloadView } from "../../../workloads/record";
 import { renderWorkload, toWorkloadSpec } from "../../../workloads/spec";
-import type { Workloads, WorkloadView } from "../../../workloads/workloads";
+import type { Workloads } from "../../../workloads/workloads";
 import type { Env } from "../../env";
 import { fleetOf, workloadsOf } from "../../rpc/stubs";
 import { creationOptions, readBody, requireSameName } from "../admission";
@@ -37,9 +40,9 @@ import { FLEET_READERS } from "../auth";
 import { MANIFESTS } from "../body";
 import { resolveFor, warningsOfConfig } from "../bundles";
 import { inOwnNamespace } from "../confinement";
-import { agreeing, entryQuery, option } from "../options";
+import { agreeing, entryQuery, option, paged } from "../options";
 import { route } from "../route";
-import { showRevision, showWorkload } from "../views";
+import { showPod, showRevision, showWorkload } from "../views";
 
 const WORKLOAD = "/v1/workloads/{namespace}/{name}";
 const THE_WORKLOAD = { 200: ["The workload", storedWorkloadSchema] } as const;
@@ -105,6 +108,7 @@ async function requireOnlyScaled(
 }
 
 const MOST_NODES_TOLD = 5;
+const [NODES_PER_PAGE, PODS_PER_NODE] = [25, 250];
 
 /** A warning for each node that stays Behind once this workload has adopted its replicas. */
 async function nodesBehind(env: Env, { workload }: WorkloadView): Promise<string[]> {
@@ -127,9 +131,9 @@ export const workloadRoutes = [
     query: entryQuery,
     answers: { 200: ["A page of workloads", workloadListSchema] },
     async handle(call) {
-      const { after, limit } = call.query;
+      const { after } = call.query;
       const page = await mergedPage<WorkloadView>(
-        limit,
+        call.query,
         ({ workload }) => cursorOfEntry(workload),
         (shard, most) => workloadsOf(call.env, shard).listWorkloads({ after, limit: most }),
       );
@@ -214,6 +218,34 @@ export const workloadRoutes = [
         await shardFor(env, params).undoWorkload({ ...params, ...expected }, dryRun, toRevision),
       ),
     ],
+  }),
+
+  route(`GET ${WORKLOAD}/pods`, {
+    summary: "List a workload's pods, by node",
+    roles: FLEET_READERS,
+    query: paged(z.tuple([z.string()]), {}),
+    answers: { 200: ["Those of 25 nodes, and at most 250 of each", podListSchema] },
+    async handle(call) {
+      const { after: [after] = [""], limit } = call.query;
+      const hosts = (await shardFor(call.env, call.params).listHosts(call.params)).filter(
+        (node) => node > after,
+      );
+      const nodes = hosts.slice(0, Math.min(limit, NODES_PER_PAGE));
+      const unanswered: string[] = [];
+      const podsOn = async (node: string): Promise<StoredPod[]> => {
+        const rows = await call
+          .reads(node)
+          .listReplicas(call.params, Math.min(limit, PODS_PER_NODE))
+          .catch((error: Error) => void unanswered.push(error.message));
+        return (rows ?? []).map((row) => showPod(call, renderPod(row, node)));
+      };
+      const items = (await pMap(nodes, podsOn, { concurrency: 8 })).flat();
+      const next = hosts.length > nodes.length ? nodes.slice(-1) : undefined;
+      return [
+        200,
+        toList("PodList", { items, next, unanswered: unanswered[0] ? unanswered : undefined }),
+      ];
+    },
   }),
 
   route(`GET ${WORKLOAD}/revisions`, {
