@@ -11,12 +11,11 @@ import { addWorkloadCommands } from "./cli/commands/workloads";
 import { ApiError } from "./client/errors";
 import { codeOf, EXIT, systemError } from "./host/errors";
 import { complain, printJson } from "./host/terminal";
-
-declare const PORTLEDGER_VERSION: string;
+import { VERSION } from "./protocol/version";
 
 const program = new Subcommand("portledger")
   .description("Decides which workload may hold which host port on which machine.")
-  .version(PORTLEDGER_VERSION)
+  .version(VERSION)
   .enablePositionalOptions()
   .showHelpAfterError("(--help shows the options)")
   .addHelpText("after", "\nExit codes: 0 fine, 1 refused, 2 bad input, no answer or a crash.")

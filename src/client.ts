@@ -5,5 +5,6 @@ export type * from "./client/manifests";
 export type * from "./client/refs";
 export type { CallOptions, ClientOptions } from "./client/transport";
 export type { WatchOptions } from "./client/watch";
+export type { Problem } from "./core/fleet/problems";
 export type * from "./core/values";
 export type * from "./protocol/schemas";

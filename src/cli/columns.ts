@@ -8,12 +8,13 @@ import type { Endpoint } from "../core/values";
 import type { StoredConfig, StoredWorkload, WorkloadStatus } from "../protocol/schemas";
 import {
   age,
-  conditionsOf,
   desiredOf,
   faringOf,
   labelsOf,
   pairs,
   rolloutOf,
+  statusOfNode,
+  statusOfWorkload,
 } from "../protocol/wording";
 
 export type Column<Item> = [
@@ -31,7 +32,7 @@ export function yesOrNo(value: boolean | undefined): string | undefined {
 
 export const NODE_COLUMNS: Column<StoredNode>[] = [
   ["NAME", ({ metadata }) => metadata.name],
-  ["STATUS", (node) => conditionsOf(node).join(",") || "Ready"],
+  ["STATUS", (node) => statusOfNode(node).join(",")],
   ["PODS", ({ status }) => status.pods?.holding],
   ["WAITING", ({ status }) => status.pods?.waiting],
   ["AGE", ({ metadata }) => ago(metadata.creationTimestamp)],
@@ -61,7 +62,11 @@ export const POD_COLUMNS: Column<StoredPod>[] = [
   ["AGE", ({ metadata }) => ago(metadata.creationTimestamp)],
   ["SOURCE", ({ status }) => status.source, "wide"],
   ["UID", ({ metadata }) => metadata.uid, "wide"],
-  ["MESSAGE", ({ status }) => status.message ?? status.warnings?.[0], "wide"],
+  [
+    "MESSAGE",
+    ({ status }) => status.crashLoop?.exit ?? status.message ?? status.warnings?.[0],
+    "wide",
+  ],
 ];
 
 /** Such as `Terminated: OOMKilled, exit code 137, 5m ago`. */
@@ -95,7 +100,7 @@ export const WORKLOAD_COLUMNS: Column<StoredWorkload>[] = [
   ["READY", (workload) => `${workload.status.readyReplicas}/${desiredOf(workload)}`],
   ["UP-TO-DATE", ({ status }) => status.updatedReplicas],
   ["AVAILABLE", ({ status }) => status.availableReplicas],
-  ["STATUS", (workload) => rolloutOf(workload).word],
+  ["STATUS", (workload) => statusOfWorkload(workload).join(",")],
   ["AGE", ({ metadata }) => ago(metadata.creationTimestamp)],
   ["ALLOCATED", ({ status }) => status.allocatedReplicas, "wide"],
   ["VERSION", ({ status }) => status.version, "wide"],

@@ -6,7 +6,14 @@ import { connect } from "../host/connect";
 import { EXIT } from "../host/errors";
 import { paint, print, printJson, printTable } from "../host/terminal";
 import { findPod, fromEach, nodeNames } from "../operations/lookup";
-import { conditionsOf, desiredOf, faringOf, labelsOf, pairs, rolloutOf } from "../protocol/wording";
+import {
+  desiredOf,
+  faringOf,
+  labelsOf,
+  pairs,
+  statusOfNode,
+  statusOfWorkload,
+} from "../protocol/wording";
 import {
   ago,
   CONDITION_COLUMNS,
@@ -51,6 +58,8 @@ async function describePod(client: Client, written: string, flags: Flags): Promi
     Ready: yesOrNo(ready),
     Restarts: restarts?.toString(),
     Waiting: waiting,
+    "Last crash": status.crashLoop?.exit,
+    Container: status.container,
     Reason: status.reason,
     Message: status.message,
     Warning: status.warnings?.join("; "),
@@ -106,7 +115,7 @@ async function describeWorkload(client: Client, written: string, flags: Flags): 
   printFields({
     Name: keyOf(metadata),
     Kind: kind,
-    Status: rolloutOf(workload).word,
+    Status: statusOfWorkload(workload).join(", "),
     Replicas: `${desiredOf(workload)} desired, ${status.replicas} in all, ${status.updatedReplicas} up to date, ${status.readyReplicas} ready, ${status.availableReplicas} available`,
     Allocated: status.allocatedReplicas?.toString(),
     Strategy: [type, pairs(rollingUpdate)].filter(Boolean).join(" "),
@@ -134,7 +143,7 @@ async function describeNode(client: Client, name: string, { output }: Flags): Pr
 
   printFields({
     Name: metadata.name,
-    Status: conditionsOf(node).join(", ") || "Ready",
+    Status: statusOfNode(node).join(", "),
     "Quarantined until": status.quarantinedUntil,
     Warnings: status.warnings?.join("; "),
     Labels: pairs(labelsOf(node)),

@@ -10,7 +10,13 @@ import { connect, webSocketClass } from "../host/connect";
 import { EXIT, UsageError } from "../host/errors";
 import { interruption } from "../host/interruption";
 import { print, printTable, tell, toJson } from "../host/terminal";
-import { fromEach, matching, nodeNames, unlessBadNode } from "../operations/lookup";
+import {
+  AS_MUCH_AS_ANSWERS,
+  fromEach,
+  matching,
+  nodeNames,
+  unlessBadNode,
+} from "../operations/lookup";
 import type { Labelled } from "../protocol/wording";
 import {
   CONFIG_COLUMNS,
@@ -78,7 +84,7 @@ export function get(
       "Workload",
       WORKLOAD_COLUMNS,
       (one) => client.getWorkload(one),
-      () => client.workloads(),
+      () => client.workloads(AS_MUCH_AS_ANSWERS),
     );
   const configKind = CONFIG_KINDS.find((each) => each.toLowerCase() === kind);
   if (configKind)
@@ -86,12 +92,15 @@ export function get(
       configKind,
       CONFIG_COLUMNS,
       (one) => client.getConfig({ ...one, kind: configKind }),
-      () => client.configs(configKind),
+      () => client.configs(configKind, AS_MUCH_AS_ANSWERS),
     );
   if (kind === "node") {
     const only = name ?? flags.node;
     const read = async (): Promise<StoredNode[]> =>
-      matching(only ? [await client.getNode(only)] : await collect(client.nodes()), flags.selector);
+      matching(
+        only ? [await client.getNode(only)] : await collect(client.nodes(AS_MUCH_AS_ANSWERS)),
+        flags.selector,
+      );
     if (flags.port)
       throw new UsageError(`to find the nodes that have a port, use portledger who ${flags.port}`);
     const identify = ({ metadata }: StoredNode): string => metadata.name;
@@ -155,9 +164,9 @@ async function readPods(
     ? await podsOn(node)
     : [
         ...(await fromEach(await nodeNames(client), podsOn)),
-        ...((await collect(client.scheduledPods()).catch(unlessBadNode)) ?? []).filter(
-          ({ spec }) => !spec.nodeName,
-        ),
+        ...(
+          (await collect(client.scheduledPods(AS_MUCH_AS_ANSWERS)).catch(unlessBadNode)) ?? []
+        ).filter(({ spec }) => !spec.nodeName),
       ];
   const found = matching(pods, flags.selector).filter(
     ({ metadata, status }) =>

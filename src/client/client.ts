@@ -15,6 +15,8 @@ import type {
   FleetPort,
   InvitationToken,
   List,
+  PodMatchList,
+  ProblemList,
   Receipt,
   RefusalList,
   StoredConfig,
@@ -71,6 +73,8 @@ export interface HostReport {
 
 type Options<T = unknown> = T & CallOptions;
 type PageSize = { limit?: number };
+/** With it, a list goes on past a shard that fails, and gives its error here. */
+type Lenient = { onUnanswered?: (error: string) => void };
 
 const NODE = "/v1/nodes/{node}";
 const WORKLOAD = "/v1/workloads/{namespace}/{name}";
@@ -291,7 +295,7 @@ export class Client {
   }
 
   /** From the fleet view, which may be a few seconds behind. */
-  nodes(options: Options<PageSize> = {}): AsyncGenerator<StoredNode> {
+  nodes(options: Options<PageSize & Lenient> = {}): AsyncGenerator<StoredNode> {
     return this.list("GET /v1/nodes", {}, options);
   }
 
@@ -310,17 +314,33 @@ export class Client {
     return metadata.total;
   }
 
+  /** All that needs a person, the worst first. None means that all was seen, and is well. */
+  problems(options: Options<{ node?: string }> = {}): Promise<ProblemList> {
+    return this.transport.send("GET /v1/problems", {}, options);
+  }
+
+  /** By part of `namespace/name`, or of a container's name in Docker. */
+  findPods(options: Options<{ name: string }>): Promise<PodMatchList> {
+    return this.transport.send("GET /v1/fleet/pods", {}, options);
+  }
+
   /** The latest refusals and the waiting pods of all nodes, newest first. */
   refusals(
     options: Options<
-      PageSize & PortSearch & { pod?: string; state?: Refusal["state"]; sinceSeconds?: number }
+      PageSize &
+        PortSearch & {
+          pod?: string;
+          reason?: string;
+          state?: Refusal["state"];
+          sinceSeconds?: number;
+        }
     > = {},
   ): Promise<RefusalList> {
     return this.transport.send("GET /v1/refusals", {}, options);
   }
 
   /** Those that are unassigned, or were bound or placed. */
-  scheduledPods(options: Options<PageSize> = {}): AsyncGenerator<StoredPod> {
+  scheduledPods(options: Options<PageSize & Lenient> = {}): AsyncGenerator<StoredPod> {
     return this.list("GET /v1/pods", {}, options);
   }
 
@@ -377,7 +397,15 @@ export class Client {
     );
   }
 
-  workloads(options: Options<PageSize> = {}): AsyncGenerator<StoredWorkload> {
+  /** Its pods, by node. `metadata.continue` leads to those of further nodes. */
+  replicas(
+    workload: WorkloadRef,
+    options: Options<{ continue?: string }> = {},
+  ): Promise<List<StoredPod>> {
+    return this.transport.send(`GET ${WORKLOAD}/pods`, workload, options);
+  }
+
+  workloads(options: Options<PageSize & Lenient> = {}): AsyncGenerator<StoredWorkload> {
     return this.list("GET /v1/workloads", {}, options);
   }
 
@@ -399,7 +427,10 @@ export class Client {
     return this.transport.send(`DELETE ${configRoute(config)}`, config, options);
   }
 
-  configs(kind: ConfigRef["kind"], options: Options<PageSize> = {}): AsyncGenerator<StoredConfig> {
+  configs(
+    kind: ConfigRef["kind"],
+    options: Options<PageSize & Lenient> = {},
+  ): AsyncGenerator<StoredConfig> {
     return this.list(`GET ${CONFIG_PATHS[kind]}`, {}, options);
   }
 
@@ -484,10 +515,15 @@ export class Client {
   private async *list<Item, Route extends RouteName>(
     route: Route,
     params: Params<Route>,
-    options: Options,
+    { onUnanswered, ...options }: Options<Lenient>,
   ): AsyncGenerator<Item> {
-    for await (const page of this.transport.pages<List<Item>, Route>(route, params, options))
+    const query = { ...options, partial: onUnanswered && true };
+    const told = new Set<string>();
+    for await (const page of this.transport.pages<List<Item>, Route>(route, params, query)) {
+      for (const error of page.metadata.unanswered ?? [])
+        if (told.size < told.add(error).size) onUnanswered?.(error);
       yield* page.items;
+    }
   }
 }
 

@@ -7,6 +7,8 @@ export type FetchFailure = Error & { cause?: Error & { code?: string } };
 
 /** The service answered with an error. */
 export class ApiError extends Error {
+  override readonly name = "ApiError";
+
   constructor(
     readonly status: Status,
     /** An earlier attempt went unanswered, and may have taken effect. */
@@ -18,6 +20,8 @@ export class ApiError extends Error {
 
 /** No usable answer came, so a write may or may not have taken effect. */
 export class NoAnswerError extends Error {
+  override readonly name = "NoAnswerError";
+
   /** The system's code for why, such as `ECONNREFUSED`, if it gave one. */
   get code(): string | undefined {
     return (this.cause as FetchFailure | undefined)?.cause?.code;

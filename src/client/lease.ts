@@ -51,6 +51,8 @@ interface Client {
 type Terms = CallOptions & { ttlSeconds: number };
 
 export class RefusedError extends Error {
+  override readonly name = "RefusedError";
+
   constructor(readonly decision: Decision) {
     super(`${decision.results[0]?.reason}: ${decision.results[0]?.message}`);
   }

@@ -34,7 +34,11 @@ test("a refusal is an answer; an error throws with its Status", async () => {
     false,
   );
   const error = await service.client.getNode("unknown").catch((thrown) => thrown);
-  expect([error instanceof ApiError, error.status.reason]).toEqual([true, "NotFound"]);
+  expect([error instanceof ApiError, error.name, error.status.reason]).toEqual([
+    true,
+    "ApiError",
+    "NotFound",
+  ]);
 });
 
 test("an admission and a delete whose answers are lost take effect once", async () => {

@@ -78,6 +78,17 @@ export function addFleetCommands(program: Subcommand): void {
     )
     .loads(async () => (await import("../get")).get);
 
+  program
+    .command("doctor")
+    .description(
+      "check the way to the service, and list all that needs a person; exits 1 if anything does",
+    )
+    .option("--node <name>", "only this node's problems")
+    .option("--all", "list every problem, however many are alike")
+    .prints("text", "json")
+    .examples("portledger doctor", "portledger doctor --node vm-1 -o json")
+    .loads(async () => (await import("../doctor")).doctor);
+
   const aboutOne = (name: string, which: Argument): Subcommand =>
     program
       .command(name)
