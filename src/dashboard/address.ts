@@ -1,5 +1,6 @@
 // What is on the screen is in the URL, so that it can be shared, reloaded and gone back to.
 import { useEffect, useReducer } from "preact/hooks";
+import { keyOf, type PodName } from "../core/pod/record";
 
 type Params = Record<string, string | undefined>;
 
@@ -17,6 +18,12 @@ export function href(path: string, params: Params = {}): string {
   );
   return `#${path}${query.size > 0 ? `?${query}` : ""}`;
 }
+
+export const toPod = (node: string, pod: PodName): string =>
+  href(`/nodes/${node}`, { q: `"${keyOf(pod)}"` });
+export const toPool = (node: string, pool: string): string =>
+  href(`/nodes/${node}`, { q: `pool:${pool}` });
+export const toWorkload = (workload: PodName): string => href(`/workloads/${keyOf(workload)}`);
 
 /** This page, with some parameters changed. */
 export function here(changes: Params): string {

@@ -1,97 +1,100 @@
-// The answer to "is anything wrong?".
+// The answer to "is anything wrong?", as the service gives it.
 import type { VNode } from "preact";
 import { useContext } from "preact/hooks";
-import { keyOf } from "../core/pod/record";
+import type { Problem } from "../client";
+import { nameOfObject } from "../core/fleet/reasons";
 import { plural } from "../core/text";
-import type { RefusalList, StoredNode, StoredWorkload } from "../protocol/schemas";
-import { rolloutOf } from "../protocol/wording";
-import { href } from "./address";
+import type { ProblemList, RefusalList } from "../protocol/schemas";
+import { age } from "../protocol/wording";
+import { href, toPod, toPool, toWorkload } from "./address";
 import { IsOld } from "./live";
-import { isFull, Section } from "./parts";
-import { refusalLink, Unanswered } from "./refusals";
+import { Badge, Section, Table } from "./parts";
 
-export interface Overview {
-  nodes: StoredNode[];
-  workloads: StoredWorkload[];
-  /** Of the last hour. */
+export function Attention({
+  problems,
+  refusals,
+}: {
+  problems: ProblemList;
   refusals: RefusalList;
-}
-
-type Link = [text: string, address: string];
-
-export function Attention({ nodes, workloads, refusals }: Overview): VNode {
-  const toNode = ({ metadata: { name } }: StoredNode, q?: string): Link => [
-    name,
-    href(`/nodes/${name}`, { q }),
-  ];
-  const queues = nodes.filter(({ status }) => status.pods?.waiting);
-  const waiters = queues.reduce((sum, { status }) => sum + (status.pods?.waiting ?? 0), 0);
-  const stuck = workloads.filter((each) => rolloutOf(each).word === "Stuck");
-  const silent = nodes.filter(({ status }) => status.silent);
-  const quarantined = nodes.filter(({ status }) => status.quarantinedUntil);
-  const full = nodes.flatMap((node) =>
-    (node.status.pools ?? [])
-      .filter(isFull)
-      .map(({ name }): Link => [`${name} on ${node.metadata.name}`, toNode(node, name)[1]]),
-  );
-  const concerns: [...Link, Link[]][] = [
-    [
-      `${refusals.more ? "Over " : ""}${plural(refusals.items.length, "refusal")} in the last hour`,
-      href("/refusals", { state: "Refused" }),
-      refusals.items.map((each) => [
-        `${keyOf(each)}${each.node ? ` on ${each.node}` : ""}`,
-        refusalLink(each),
-      ]),
-    ],
-    [
-      plural(waiters, "waiting pod"),
-      href("/refusals", { state: "Waiting" }),
-      queues.map((node) => toNode(node, "waiting")),
-    ],
-    [
-      plural(stuck.length, "stuck workload"),
-      href("/workloads", { q: "stuck" }),
-      stuck.map(({ metadata }) => [keyOf(metadata), href("/workloads", { q: keyOf(metadata) })]),
-    ],
-    [
-      plural(silent.length, "silent node"),
-      href("/", { q: "silent" }),
-      silent.map((node) => toNode(node)),
-    ],
-    [
-      plural(quarantined.length, "quarantined node"),
-      href("/", { q: "quarantined" }),
-      quarantined.map((node) => toNode(node)),
-    ],
-    [plural(full.length, "full pool"), href("/", { q: "full" }), full],
-  ];
-  const open = concerns.filter(([, , links]) => links.length > 0);
-  const calm = open.length + refusals.unanswered.length === 0;
+}): VNode {
   const wasOrIs = useContext(IsOld) ? "needed" : "needs";
+  const { total } = problems.metadata;
+  const refused = refusals.items.reduce((sum, { pods }) => sum + pods, 0);
   return (
-    <Section title={calm ? `Nothing ${wasOrIs} attention` : `What ${wasOrIs} attention`}>
-      {calm && (
-        <p class="soft">
-          No refusal in the last hour, no waiting pod, no stuck workload, no silent node and no full
-          pool.
+    <Section
+      title={total === 0 ? `Nothing ${wasOrIs} attention` : `What ${wasOrIs} attention: ${total}`}
+    >
+      <ProblemTable
+        problems={problems.items}
+        empty="Every part of the service has answered, and none has a problem."
+      />
+      {refused > 0 && (
+        <p>
+          <a href={href("/refusals", { state: "Refused" })}>
+            {refusals.more && "Over "}
+            {plural(refused, "refusal")} in the last hour
+          </a>
         </p>
       )}
-      <Unanswered list={refusals} />
-      <div class="tiles">
-        {open.map(([title, address, links]) => (
-          <div key={address} class="tile">
-            <a class="count" href={address}>
-              {title}
-            </a>
-            {links.slice(0, 3).map(([text, target]) => (
-              <a key={text} class="example" href={target}>
-                {text}
-              </a>
-            ))}
-            {links.length > 3 && <span class="soft">and more</span>}
-          </div>
-        ))}
-      </div>
     </Section>
   );
+}
+
+/** Nothing if there are none. */
+export function Problems({ problems }: { problems: readonly Problem[] }): VNode | false {
+  return (
+    problems.length > 0 && (
+      <Section title={plural(problems.length, "problem")}>
+        <ProblemTable problems={problems} />
+      </Section>
+    )
+  );
+}
+
+function ProblemTable({
+  problems,
+  empty,
+}: {
+  problems: readonly Problem[];
+  empty?: string;
+}): VNode {
+  return (
+    <Table
+      name="problems"
+      rows={10}
+      items={problems}
+      keyOf={({ reason, message }) => `${reason} ${message}`}
+      empty={empty}
+      columns={{
+        Problem: ({ reason, severity, since }) => (
+          <>
+            <Badge state={reason} tone={severity} />
+            <p class="soft">
+              {severity}, for {age(since, Date.now())}
+            </p>
+          </>
+        ),
+        Of: ({ object }) => <ObjectLink object={object} />,
+        What: ({ message, advice }) => (
+          <>
+            <p>{message}</p>
+            <p class="soft">Next: {advice}</p>
+          </>
+        ),
+      }}
+    />
+  );
+}
+
+function ObjectLink({ object }: Pick<Problem, "object">): VNode {
+  const { kind, name, namespace = "", node = "" } = object;
+  const address = {
+    Service: undefined,
+    Node: href(`/nodes/${name}`),
+    Pool: toPool(node, name),
+    Pod: toPod(node, { namespace, name }),
+    Workload: toWorkload({ namespace, name }),
+  }[kind];
+  const text = `${nameOfObject(object)}${node && kind !== "Node" ? ` on ${node}` : ""}`;
+  return address ? <a href={address}>{text}</a> : <span>{text}</span>;
 }

@@ -4,9 +4,10 @@ import { ApiError } from "../client";
 import { keyOf } from "../core/pod/record";
 import { describeClaim } from "../core/ports/claim";
 import { plural } from "../core/text";
-import type { Conflict, Decision, Result } from "../core/values";
-import { Problem } from "./live";
-import { Badge, describeHolder, describePorts, Section, Table, When } from "./parts";
+import type { Decision, Result } from "../core/values";
+import { href, replaceAddress } from "./address";
+import { Failure } from "./live";
+import { Badge, describeHolder, describePorts, Section, Table, Warnings, When } from "./parts";
 import { type Session, useSession } from "./session";
 
 interface Verdict {
@@ -34,23 +35,6 @@ async function judge(
     replacing.size > 0
       ? await client.admit(node, manifest, { dryRun: true, replace: true, signal })
       : plain;
-  // Only a check knows the lines of a clash within the manifest.
-  const alone =
-    own || decision.admitted
-      ? undefined
-      : await client.check(manifest, { signal }).catch(() => undefined);
-  const identify = (pod: Result, each: Conflict): string =>
-    `${keyOf(pod)} ${describeClaim(each)} ${describeHolder(each.holder)}`;
-  const located = new Map(
-    alone?.results.flatMap((pod) =>
-      pod.conflicts.map((each) => [identify(pod, each), each] as const),
-    ),
-  );
-  for (const pod of decision.results)
-    pod.conflicts = pod.conflicts.map((each) => ({
-      ...(located.get(identify(pod, each)) ?? each),
-      freePort: each.freePort,
-    }));
   return { decision, replacing, time: new Date().toISOString() };
 }
 
@@ -83,6 +67,7 @@ export function CheckPage(): VNode {
     event.preventDefault();
     forget();
     setOutcome({});
+    replaceAddress(href("/check"));
     const { signal } = asking.current;
     const result = await judge(
       session,
@@ -102,6 +87,9 @@ export function CheckPage(): VNode {
       <h1>Check a manifest</h1>
       <p class="soft">
         Nothing is stored.{session.node && ` It is a dry run against ${session.node}.`}
+        {!mayChoose &&
+          !session.node &&
+          ` The role ${session.role} may not do a dry run against a node, so the manifest is judged alone.`}
       </p>
       <section>
         <form onSubmit={submit}>
@@ -134,7 +122,7 @@ export function CheckPage(): VNode {
         {outcome?.verdict ? (
           <Results {...outcome.verdict} />
         ) : outcome?.error ? (
-          <Problem error={outcome.error} />
+          <Failure error={outcome.error} />
         ) : (
           outcome && <p class="soft">Checking…</p>
         )}
@@ -143,14 +131,15 @@ export function CheckPage(): VNode {
   );
 }
 
-function Results({ decision: { admitted, results, warnings }, replacing, time }: Verdict): VNode {
+function Results({
+  decision: { admitted, results, warnings, unjudged = [] },
+  replacing,
+  time,
+}: Verdict): VNode {
   const refused = results.filter((each) => !each.admitted).length;
-  const fine = replacing.size > 0 ? `Would replace ${plural(replacing.size, "pod")}` : "All fit";
-  const warn = (text: string): VNode => (
-    <p key={text} class="warning">
-      {text}
-    </p>
-  );
+  const fits =
+    unjudged.length > 0 ? `What was judged fits, but ${unjudged.length} skipped` : "All fit";
+  const fine = replacing.size > 0 ? `Would replace ${plural(replacing.size, "pod")}` : fits;
   return (
     <Section title={admitted ? fine : `${refused} of ${results.length} refused`}>
       {time && (
@@ -158,11 +147,13 @@ function Results({ decision: { admitted, results, warnings }, replacing, time }:
           As the node was at <When time={time} />.
         </p>
       )}
-      {replacing.size > 0 &&
-        warn(
-          "A live pod has the same name, so a plain POST is refused. This is what replace=true or portledger apply would do.",
-        )}
-      {warnings.map(warn)}
+      {replacing.size > 0 && (
+        <p class="warning">
+          A live pod has the same name, so a plain POST is refused. This is what replace=true or
+          portledger apply would do.
+        </p>
+      )}
+      <Warnings texts={[...unjudged.map((each) => `Skipped: ${each}`), ...warnings]} />
       <Table
         name="results"
         items={results.toSorted((a, b) => Number(a.admitted) - Number(b.admitted))}
@@ -182,7 +173,7 @@ function Results({ decision: { admitted, results, warnings }, replacing, time }:
                 {reasonsOf(each).map((line) => (
                   <p key={line}>{line}</p>
                 ))}
-                {each.warnings.map(warn)}
+                <Warnings texts={each.warnings} />
               </>
             ),
         }}

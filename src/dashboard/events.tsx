@@ -6,7 +6,9 @@ export function Events({
   events,
   more,
   live,
+  empty,
 }: {
+  empty: string;
   events: LedgerEvent[];
   more: boolean;
   live: boolean;
@@ -18,7 +20,7 @@ export function Events({
         items={events}
         more={more ? {} : undefined}
         keyOf={({ revision, firstRevision = revision }) => `${firstRevision}`}
-        empty="None yet."
+        empty={empty}
         columns={{
           Time: ({ lastTimestamp }) => <When time={lastTimestamp} />,
           Pod: ({ involvedObject: { kind, namespace, name } }) =>

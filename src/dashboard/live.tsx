@@ -65,7 +65,7 @@ export function useLive<Data>(
 
 export const IsOld = createContext(false);
 
-export function Problem({
+export function Failure({
   error,
   children,
 }: {
@@ -91,11 +91,11 @@ export function Shown<Data>({
   return (
     <>
       {failed && (
-        <Problem error={error}>
+        <Failure error={error}>
           {data !== undefined && (
             <b>. What is below is out of date: it is from {new Date(loadedAt).toLocaleString()}.</b>
           )}
-        </Problem>
+        </Failure>
       )}
       {data === undefined ? (
         !failed && <p class="soft">Loading…</p>

@@ -3,10 +3,11 @@ import { useEffect, useMemo, useRef, useState } from "preact/hooks";
 import { currentPath, href, useAddress } from "./address";
 import { CheckPage } from "./check";
 import { FleetPage } from "./fleet";
-import { Problem } from "./live";
+import { Failure } from "./live";
 import { NodePage } from "./node";
 import { RefusalsPage } from "./refusals";
 import { SessionContext, sessionOf, TOKEN_KEY, useSession, verify } from "./session";
+import { WorkloadPage } from "./workload";
 import { WorkloadsPage } from "./workloads";
 
 const PAGES = {
@@ -67,22 +68,30 @@ function Page({ path }: { path: string }): VNode {
   const { node: own } = useSession();
   const main = useRef<HTMLElement>(null);
   const asked = /^\/nodes\/([\w.-]+)$/.exec(path)?.[1]?.toLowerCase();
+  const [, namespace, name] = /^\/workloads\/([\w.-]+)\/([\w.-]+)$/.exec(path) ?? [];
   const node = path === "/check" ? undefined : (own ?? asked);
   const [title, Content] = Object.hasOwn(PAGES, path)
     ? PAGES[path as keyof typeof PAGES]
     : PAGES["/"];
   useEffect(() => {
-    document.title = `${node ?? title} · Portledger`;
+    document.title = `${node ?? name ?? title} · Portledger`;
     main.current?.focus({ preventScroll: true });
   }, []);
   return (
     <main ref={main} tabIndex={-1}>
-      {own && asked && asked !== own && (
+      {own && node && path !== "/" && asked !== own && (
         <p class="warning">
-          This token is for node {own} alone, so {asked} cannot be shown.
+          This token is for node {own} alone, so it may not read{" "}
+          {asked ?? `the fleet's ${name ? "workloads" : title.toLowerCase()}`}.
         </p>
       )}
-      {node ? <NodePage name={node} /> : <Content />}
+      {node ? (
+        <NodePage name={node} />
+      ) : namespace && name ? (
+        <WorkloadPage name={{ namespace, name }} />
+      ) : (
+        <Content />
+      )}
     </main>
   );
 }
@@ -115,7 +124,7 @@ function SignIn({
           </label>
           <button type="submit">Sign in</button>
         </form>
-        {why !== undefined && <Problem error={why} />}
+        {why !== undefined && <Failure error={why} />}
       </section>
     </main>
   );

@@ -5,28 +5,61 @@ import { useContext } from "preact/hooks";
 import { holderName } from "../core/pod/holder";
 import { describeClaim, describeRange, type PortRange, widthOf } from "../core/ports/claim";
 import { abridge } from "../core/text";
-import type { Claim, Holder } from "../core/values";
-import type { StoredNode } from "../protocol/schemas";
-import { age, conditionsOf, holderKind } from "../protocol/wording";
-import { currentPath, here, href, param, replaceAddress } from "./address";
+import type { Claim, Conflict, Holder } from "../core/values";
+import { age, holderKind } from "../protocol/wording";
+import { currentPath, here, href, param, replaceAddress, toPool } from "./address";
 import { IsOld } from "./live";
 
-export function Badge({ state }: { state: string }): VNode {
+/** Without a `tone`, its state gives its colour. */
+export function Badge({ state, tone = state }: { state: string; tone?: string }): VNode {
   return useContext(IsOld) ? (
     <span class="badge">was {state}</span>
   ) : (
-    <span class={`badge ${state}`}>{state}</span>
+    <span class={`badge ${tone.replace(/\(.*/, "")}`}>{state}</span>
   );
 }
 
-export function NodeBadges({ node }: { node: StoredNode }): VNode {
-  const conditions = conditionsOf(node);
+export function Badges({ states }: { states: string[] }): VNode {
   return (
     <>
-      {(conditions.length > 0 ? conditions : ["Ready"]).map((state) => (
+      {states.map((state) => (
         <Badge key={state} state={state} />
       ))}
     </>
+  );
+}
+
+export function Warnings({ texts = [] }: { texts: readonly string[] | undefined }): VNode {
+  return (
+    <>
+      {texts.map((text) => (
+        <p key={text} class="warning">
+          {text}
+        </p>
+      ))}
+    </>
+  );
+}
+
+/** Who holds the ports that a pod named, and where it would fit. */
+export function Now({
+  conflicts,
+  more = 0,
+}: {
+  conflicts: readonly Conflict[];
+  more?: number;
+}): VNode | false {
+  const lines = conflicts.map(
+    (each) =>
+      `${describeClaim(each)} is held by ${describeHolder(each.holder)}${each.freePort ? `; ${each.freePort} is free` : ""}`,
+  );
+  return (
+    !useContext(IsOld) && (
+      <p>
+        <b>Now:</b> {lines.join("; ") || "nobody holds the ports that it named"}
+        {more > 0 && `; and ${more} more`}.
+      </p>
+    )
   );
 }
 
@@ -108,13 +141,11 @@ export function describePorts(ports: readonly Claim[]): string {
 }
 
 export type Pool = PortRange & { name: string; used: number };
-export const isFull = (pool: Pool): boolean => pool.used >= widthOf(pool);
-
 export function PoolUse({ pool, node }: { pool: Pool; node: string }): VNode {
   return (
     <p class="pool">
-      <a href={href(`/nodes/${node}`, { q: pool.name })}>{pool.name}</a> {describeRange(pool)}:{" "}
-      {pool.used} of {widthOf(pool)} used {isFull(pool) && <Badge state="Full" />}
+      <a href={toPool(node, pool.name)}>{pool.name}</a> {describeRange(pool)}: {pool.used} of{" "}
+      {widthOf(pool)} used
     </p>
   );
 }
@@ -128,6 +159,8 @@ interface TableProps<Item> {
   /** A row that keeps its key keeps its selection and focus. */
   keyOf(item: Item): string;
   empty?: string;
+  /** On one page. */
+  rows?: number;
   columns: Record<string, (item: Item) => ComponentChildren>;
   /** For a list that goes on past `items`. */
   more?: { total?: number };
@@ -135,16 +168,18 @@ interface TableProps<Item> {
 
 /** How many items a table needs, to show its page and to know whether another follows. */
 export function rowsWanted(name: string): number {
-  return (Number(param(name)) || 1) * PAGE_ROWS;
+  return pageOf(name) * PAGE_ROWS;
 }
 
-export function Table<Item>({ name, items, keyOf, empty, columns, more }: TableProps<Item>): VNode {
+function pageOf(name: string): number {
+  return /^[1-9]\d{0,3}$/.test(param(name)) ? Number(param(name)) : 1;
+}
+
+export function Table<Item>(props: TableProps<Item>): VNode {
+  const { name, items, keyOf, empty, columns, more, rows: size = PAGE_ROWS } = props;
   if (items.length === 0) return <p class="soft">{empty}</p>;
-  const page = Math.max(
-    1,
-    Math.min(Math.floor(Number(param(name))) || 1, Math.ceil(items.length / PAGE_ROWS)),
-  );
-  const [from, to] = [(page - 1) * PAGE_ROWS, Math.min(page * PAGE_ROWS, items.length)];
+  const page = Math.min(pageOf(name), Math.ceil(items.length / size));
+  const [from, to] = [(page - 1) * size, Math.min(page * size, items.length)];
   const rows = items.slice(from, to).map((item) => ({
     key: keyOf(item),
     cells: Object.values(columns).map((cell) => cell(item) || ""),
@@ -156,7 +191,10 @@ export function Table<Item>({ name, items, keyOf, empty, columns, more }: TableP
     <button
       type="button"
       disabled={!possible}
-      onClick={() => replaceAddress(here({ [name]: `${page + by}` }))}
+      onClick={({ currentTarget }) => {
+        currentTarget.closest("section")?.scrollIntoView();
+        replaceAddress(here({ [name]: `${page + by}` }));
+      }}
     >
       {label}
     </button>
@@ -185,7 +223,7 @@ export function Table<Item>({ name, items, keyOf, empty, columns, more }: TableP
           ))}
         </tbody>
       </table>
-      {(items.length > PAGE_ROWS || more) && (
+      {(items.length > size || more) && (
         <p class="pager">
           {turn("Previous", -1, page > 1)} {from + 1} to {to} of{" "}
           {more ? (more.total ?? `more than ${items.length}`) : items.length}{" "}

@@ -21,6 +21,7 @@ import type { Search } from "./search";
 const WHOLE = [1, 1024, 10_000, 20_000, 32_768, 49_152, LAST_PORT + 1];
 /** Marks that would fall on one another are drawn as one. */
 const SLOTS = 60;
+const MOST_ROWS = 4;
 const LANES = { Pod: "Held", Reservation: "Reserved", Listener: "Listening" };
 
 interface Mark extends PortRange {
@@ -123,6 +124,11 @@ export function PortMap({
           value={param("zoom")}
           onInput={({ currentTarget }) => zoomTo(currentTarget.value)}
         />
+        {param("zoom").trim() && !zoom && (
+          <span class="warning" role="status">
+            That is no range: write it as 7000-7999, within 1-{LAST_PORT}.
+          </span>
+        )}
         {view && (
           <button type="button" onClick={() => zoomTo(`1-${LAST_PORT}`)}>
             All ports
@@ -151,7 +157,18 @@ function merged(marks: readonly Mark[], percent: (port: number) => number): Mark
         "; ",
       ),
     }),
-  ).sort((a, b) => a.first - b.first);
+  ).sort((a, b) => a.first - b.first || b.last - a.last);
+}
+
+/** A mark that lies within or across another gets a row below it. */
+function rowsOf(marks: readonly Mark[]): number[] {
+  const ends: number[] = [];
+  return marks.map(({ first, last }) => {
+    const free = ends.findIndex((end) => end < first);
+    const row = free < 0 ? Math.min(ends.length, MOST_ROWS - 1) : free;
+    ends[row] = Math.max(last, ends[row] ?? 0);
+    return row;
+  });
 }
 
 interface LaneProps {
@@ -166,6 +183,8 @@ interface LaneProps {
 /** One stop for Tab. A mark is too thin for a finger, so a touch takes the nearest. */
 function Lane({ kind, title, marks, percent, chosen, choose }: LaneProps): VNode {
   const current = chosen ? Math.max(0, marks.indexOf(chosen)) : 0;
+  const rows = rowsOf(marks);
+  const depth = 1 + Math.max(0, ...rows);
   const onTouch = ({ currentTarget, target, clientX }: PointerEvent): void => {
     if (!(currentTarget instanceof HTMLElement) || target !== currentTarget) return;
     const { left, width } = currentTarget.getBoundingClientRect();
@@ -194,8 +213,10 @@ function Lane({ kind, title, marks, percent, chosen, choose }: LaneProps): VNode
             class={mark === chosen ? "chosen" : ""}
             tabIndex={index === current ? 0 : -1}
             style={{
-              left: `${percent(mark.first)}%`,
-              width: `${percent(mark.last + 1) - percent(mark.first)}%`,
+              left: `min(${percent(mark.first)}%, 100% - var(--thinnest))`,
+              width: `calc(${percent(mark.last + 1) - percent(mark.first)}% - 2px)`,
+              top: `${10 + (80 * (rows[index] ?? 0)) / depth}%`,
+              height: `calc(${80 / depth}% - 1px)`,
             }}
             onFocus={() => choose(mark)}
             onClick={() => choose(mark)}

@@ -1,35 +1,57 @@
 import type { VNode } from "preact";
+import type { Client } from "../client";
+import { groupBy } from "../core/collections";
 import { keyOf } from "../core/pod/record";
-import type { PortSearch } from "../core/ports/claim";
+import { compareText } from "../core/text";
 import type { Refusal } from "../core/values";
 import type { RefusalList } from "../protocol/schemas";
-import { here, href, param } from "./address";
+import { here, param, toPod } from "./address";
 import { Shown, useLive } from "./live";
-import { Badge, describePorts, NodeLink, Past, SearchBox, Table } from "./parts";
-import { parseSearch, type Search } from "./search";
+import { Badge, describePorts, NodeLink, Now, Past, SearchBox, Table, Warnings } from "./parts";
+import { matches, parseSearch, partOf, type Search } from "./search";
 import { useSession } from "./session";
 
 const STATES = ["Refused", "Waiting"] as const;
 
-export function refusalFilter({ text, ports }: Search): PortSearch & { pod?: string } {
-  return ports ?? { pod: text || undefined };
+/** By port, by name and by reason, as far as the search can be each. */
+export async function findRefusals(
+  client: Client,
+  search: Search,
+  options: { state?: Refusal["state"]; signal: AbortSignal },
+): Promise<RefusalList> {
+  const part = partOf(search);
+  const filters = search.text
+    ? [search.ports, part && { pod: part }, !search.ports && { reason: part }]
+    : [{}];
+  const lists = await Promise.all(
+    filters.flatMap((filter) => (filter ? client.refusals({ ...filter, ...options }) : [])),
+  );
+  const found = lists
+    .flatMap(({ items }) => items)
+    .filter((each) => matches(search, [keyOf(each), each.reason], each.ports));
+  return {
+    kind: "RefusalList",
+    items: Array.from(groupBy(found, identify).values(), ([first]) => first ?? [])
+      .flat()
+      .sort((a, b) => compareText(b.time, a.time)),
+    more: lists.some(({ more }) => more),
+    unanswered: [...new Set(lists.flatMap(({ unanswered }) => unanswered))],
+  };
 }
 
-export function refusalLink(refusal: Refusal): string {
-  return href(refusal.node ? `/nodes/${refusal.node}` : "/refusals", { q: keyOf(refusal) });
-}
+const identify = (each: Refusal): string => `${each.node} ${keyOf(each)} ${each.state}`;
 
 export function RefusalsPage(): VNode {
   const { client } = useSession();
   const search = parseSearch(param("q"));
   const state = STATES.find((each) => each === param("state"));
   const live = useLive(`${state} ${search.text}`, (signal) =>
-    client.refusals({ ...refusalFilter(search), state, signal }),
+    findRefusals(client, search, { state, signal }),
   );
   return (
     <>
       <h1>Refusals and waiting pods</h1>
-      <SearchBox label="Search by pod or port" example="web or 8080" />
+      <SearchBox label="Search by pod, reason or port" example="web or 8080" />
       <nav aria-label="Which">
         {[undefined, ...STATES].map((each) => (
           <a
@@ -52,27 +74,26 @@ export function RefusalsPage(): VNode {
   );
 }
 
-export function Unanswered({ list: { unanswered } }: { list: RefusalList }): VNode | false {
-  return (
-    unanswered.length > 0 && (
-      <p class="warning">
-        The refusals of these nodes are missing, since they did not answer: {unanswered.join(", ")}.
-      </p>
-    )
-  );
-}
-
 export function RefusalTable({ list }: { list: RefusalList }): VNode {
   return (
     <>
-      <Unanswered list={list} />
+      <Warnings
+        texts={list.unanswered.map(
+          (part) => `The refusals of ${part} are missing, since it did not answer.`,
+        )}
+      />
       <Table
         name="refusals"
         items={list.items}
-        keyOf={(each) => `${each.node} ${keyOf(each)} ${each.state}`}
+        keyOf={identify}
         empty="None."
         columns={{
-          Pod: (each) => <a href={refusalLink(each)}>{keyOf(each)}</a>,
+          Pod: (each) => (
+            <>
+              {each.node ? <a href={toPod(each.node, each)}>{keyOf(each)}</a> : keyOf(each)}
+              {each.pods > 1 && <p class="soft">and {each.pods - 1} more replicas</p>}
+            </>
+          ),
           Node: ({ node }) => (node ? <NodeLink name={node} /> : "none found"),
           State: ({ state, count }) => (
             <>
@@ -81,7 +102,12 @@ export function RefusalTable({ list }: { list: RefusalList }): VNode {
             </>
           ),
           Ports: ({ ports }) => describePorts(ports),
-          Why: (each) => <Past {...each} />,
+          Why: (each) => (
+            <>
+              {each.conflicts && <Now conflicts={each.conflicts} />}
+              <Past {...each} />
+            </>
+          ),
         }}
       />
       {list.more && (

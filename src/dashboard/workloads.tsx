@@ -3,10 +3,10 @@ import { collect } from "../client";
 import { keyOf } from "../core/pod/record";
 import { plural } from "../core/text";
 import type { StoredWorkload } from "../protocol/schemas";
-import { desiredOf, rolloutOf } from "../protocol/wording";
-import { href, param } from "./address";
+import { desiredOf, rolloutOf, statusOfWorkload } from "../protocol/wording";
+import { param, toWorkload } from "./address";
 import { Shown, useLive } from "./live";
-import { Badge, SearchBox, Section, Table } from "./parts";
+import { Badges, SearchBox, Section, Table, Warnings } from "./parts";
 import { naturally } from "./search";
 import { useSession } from "./session";
 
@@ -19,25 +19,31 @@ function imagesOf({ spec }: StoredWorkload): string {
 
 export function WorkloadsPage(): VNode {
   const { client } = useSession();
-  const live = useLive("", (signal) => collect(client.workloads({ signal })));
+  const live = useLive("", async (signal) => {
+    const unanswered: string[] = [];
+    const all = await collect(
+      client.workloads({ signal, onUnanswered: (error) => unanswered.push(error) }),
+    );
+    return { all, unanswered };
+  });
   const text = param("q").trim().toLowerCase();
-  const isStuck = (workload: StoredWorkload): number =>
-    Number(rolloutOf(workload).word === "Stuck");
+  const isStuck = ({ status }: StoredWorkload): number => Number(status.problems !== undefined);
   return (
     <>
       <h1>Workloads</h1>
       <SearchBox label="Search by name, kind, image or state" example="web or stuck" />
       <Shown live={live}>
-        {(all) => {
+        {({ all, unanswered }) => {
           const workloads = all
             .filter((each) =>
-              [nameOf(each), each.kind, imagesOf(each), rolloutOf(each).word].some((word) =>
+              [nameOf(each), each.kind, imagesOf(each), ...statusOfWorkload(each)].some((word) =>
                 word.toLowerCase().includes(text),
               ),
             )
             .sort((a, b) => isStuck(b) - isStuck(a) || naturally(nameOf(a), nameOf(b)));
           return (
             <Section title={plural(workloads.length, "workload")}>
+              <Warnings texts={unanswered.map((error) => `Some may be missing: ${error}`)} />
               <Table
                 name="workloads"
                 items={workloads}
@@ -48,13 +54,7 @@ export function WorkloadsPage(): VNode {
                 columns={{
                   Workload: (each) => (
                     <>
-                      <a
-                        href={href("/", {
-                          q: `${each.metadata.namespace}/${each.metadata.name.slice(0, 46)}`,
-                        })}
-                      >
-                        {nameOf(each)}
-                      </a>
+                      <a href={toWorkload(each.metadata)}>{nameOf(each)}</a>
                       <p class="soft">
                         {each.kind} of {imagesOf(each)}
                       </p>
@@ -65,12 +65,8 @@ export function WorkloadsPage(): VNode {
                   Available: ({ status }) => `${status.availableReplicas}`,
                   Rollout: (each) => (
                     <>
-                      <Badge state={rolloutOf(each).word} /> {rolloutOf(each).message}
-                      {each.status.warnings?.map((warning) => (
-                        <p key={warning} class="warning">
-                          {warning}
-                        </p>
-                      ))}
+                      <Badges states={statusOfWorkload(each)} /> {rolloutOf(each).message}
+                      <Warnings texts={each.status.warnings} />
                     </>
                   ),
                 }}

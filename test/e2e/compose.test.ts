@@ -10,6 +10,7 @@ import { afterEach, beforeAll, beforeEach, describe, expect, onTestFinished, tes
 import { follow, checkout as manualCheckout, stepsOf } from "../support/manual";
 import { pod, times } from "../support/pods";
 import { all, CLI, cli, eventually, folder, serve, start, startCli } from "../support/processes";
+import { signIn } from "./browser";
 import { answers, IMAGE, useEngines, web } from "./engines";
 
 const run = useEngines();
@@ -71,6 +72,25 @@ describe.each(["docker", "podman"])("on %s", (engine) => {
       "docker ps -aq | xargs -r docker kill; docker ps -aq | xargs -r docker rm -f; docker network prune -f",
     ),
   );
+
+  test("a container that keeps crashing is on the first screen throughout, and is found by its name", async () => {
+    startAgent("--containers", socket);
+    await sh(
+      `docker run -d --name Flaky_1 --restart always -p 8099:80 ${IMAGE} sh -c 'sleep 1; exit 3'`,
+    );
+    const { page, text, shows } = await signIn(service.url, service.env.PORTLEDGER_TOKEN);
+    await shows(/CrashLoop.*8099\/TCP.*docker logs Flaky_1/s);
+    // Podman starts it again at once, and so never tells how it ended.
+    if (engine === "docker") await shows("exit code 3");
+    for (let looks = 0; looks < 8; looks++) {
+      await page.reload();
+      await shows("attention");
+      expect(await text()).toContain("CrashLoop");
+      await page.waitForTimeout(700);
+    }
+    await page.getByRole("searchbox").fill("flaky_1");
+    await shows(/8099\/TCP\s+container containers\/Flaky_1/);
+  });
 
   test("the commands of the manual print what it shows", async () => {
     expect((await sh(`docker tag ${IMAGE} docker.io/library/busybox:latest`)).code).toBe(0);

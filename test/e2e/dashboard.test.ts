@@ -1,12 +1,11 @@
 // The dashboard in real Chromium, as an operator uses it. SCREENSHOTS=FOLDER keeps pictures of it.
-import { execFileSync } from "node:child_process";
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as pause } from "node:timers/promises";
-import { chromium } from "playwright-core";
 import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
 import { pod, portClaim, seen, times, unwatched, workload } from "../support/pods";
 import { certificate, eventually, ROOT, serve, shell, TOKEN } from "../support/processes";
+import { launch } from "./browser";
 
 const MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>';
 const PHONE = { viewport: { width: 360, height: 740 }, colorScheme: "dark", hasTouch: true };
@@ -44,9 +43,7 @@ beforeAll(async () => {
   faults = [];
   service = await serve();
   client = service.client;
-  browser = await chromium.launch({
-    executablePath: execFileSync("which", ["chromium"], { encoding: "utf8" }).trim(),
-  });
+  browser = await launch();
 });
 afterEach(() => expect(faults.splice(0)).toEqual([]));
 afterAll(() => browser?.close());
@@ -77,7 +74,12 @@ test("the first screen says what is wrong, and each thing is a link", async () =
     phase: "Running",
     conditions: [{ type: "Ready", status: "False" }],
     containerStatuses: [
-      { name: "app", restartCount: 7, state: { waiting: { reason: "CrashLoopBackOff" } } },
+      {
+        name: "app",
+        restartCount: 7,
+        state: { waiting: { reason: "CrashLoopBackOff" } },
+        lastState: { terminated: { reason: "OOMKilled", exitCode: 137 } },
+      },
     ],
   };
   await client.report("vm-1", "agent", {
@@ -113,26 +115,32 @@ test("the first screen says what is wrong, and each thing is a link", async () =
 
   await open();
   await shows(
-    /1 refusal in the last hour.*1 waiting pod.*1 stuck workload.*1 silent node.*1 full pool/s,
+    /attention: 5.*NodeSilent.*WorkloadUnavailable.*CrashLoop.*PodWaiting.*PoolFull.*1 refusal in the last hour/s,
   );
   await shows(/vm-3\s+Silent.*vm-1\s+Ready.*vm-2\s+Ready.*vm-10\s+Ready/s);
   await picture("readme", false);
   for (const [link, found] of [
-    ["1 refusal in", /default\/web\s+vm-1\s+Refused/],
-    ["1 waiting pod", /default\/call-2\s+vm-2\s+Waiting/],
-    ["1 stuck workload", /default\/api.*1\/2.*Stuck.*HostPortConflict/s],
-    ["1 silent node", /1 node.*vm-3/s],
-    ["1 full pool", /voice 9000-9003: 4 of 4 used/],
-    ["default/web on vm-1", /Now: 4194\/TCP is held by pod default\/cadvisor/],
+    [
+      "1 refusal in",
+      /default\/web\s+vm-1\s+Refused.*Now: 4194\/TCP is held by pod default\/cadvisor; 4195 is free/s,
+    ],
+    ["default/call-2 on vm-2", /failing: 1.*default\/call-2\s+Waiting.*Pods: 0/s],
+    [
+      "default/api",
+      /Stuck.*1\/2 ready.*8443\/TCP on vm-2.*own replica.*Replicas.*api-\S+\s+vm-2.*Logs.*1 \(current\)/s,
+    ],
+    ["vm-3", /^vm-3\s+Silent.*1 problem/s],
+    ["voice on vm-2", /4 of 4 used.*9000-9003\/TCP\s+rtp\s+pod default\/call-1/s],
+    ["default/proxy on vm-1", /default\/proxy\s+Crashing.*OOMKilled \(exit code 137\)/s],
   ]) {
-    await page.getByRole("link", { name: link }).click();
+    await page.getByRole("link", { name: link }).first().click();
     await shows(found);
     await picture(link.replace(/\W/g, "-"));
     await page.goBack();
   }
   await page.goto(`${service.url}/#/nodes/vm-1`);
   await shows(
-    /default\/proxy\s+Running\s+no\s+7\s+443\/TCP\s+CrashLoopBackOff.*container shop-db-1.*default\/cadvisor\s+Running\s+yes\s+0/s,
+    /default\/proxy\s+Crashing\s+no\s+7\s+443\/TCP\s+CrashLoopBackOff.*container shop-db-1.*default\/cadvisor\s+Running\s+yes\s+0/s,
   );
   await picture("node");
 });
@@ -154,6 +162,23 @@ test("a search finds ports in any spelling, pools, and refused and waiting pods,
     await search(query);
     await shows(found);
   }
+  await client.putNode("vm-42", {
+    status: { addresses: [{ type: "InternalIP", address: "10.9.9.9" }] },
+  });
+  await client.admit("vm-42", [pod("quiet"), pod("near", [4194]), pod("match-420", [1])]);
+  for (const [query, found, others] of [
+    ["quiet", /Pods: 1.*default\/quiet\s+vm-42/s, /Ports:/],
+    ["10.9.9.9:4194", /1 held.*default\/near/s, /cadvisor\s+Running/],
+    ["42", /default\/match-42\s.*1 node.*vm-42/s, /match-420/],
+    ["default", /default\/cadvisor.*default\/quiet/s, /\d nodes?\n/],
+    ["oomkilled", /1 problem.*default\/proxy/s, /Ports:/],
+    ["HostPortConflict", /default\/web\s+vm-1\s+Refused/, /homeless/],
+  ]) {
+    await search(query);
+    await shows(found);
+    expect(await text(), query).not.toMatch(others);
+  }
+  await client.deleteNode("vm-42", { force: true });
   await search("zone=eu-west");
   await page.getByRole("link", { name: "vm-1" }).click();
   await shows("Events");
@@ -175,12 +200,22 @@ test("a refusal shows who holds the port now, and its repeats are one row", asyn
   await client.deletePod(first);
   await shows("Now: nobody holds");
   await client.admit("now", pod("second", [8080]));
-  await shows("Now: 8080/TCP is held by pod default/second");
+  await shows("Now: 8080/TCP is held by pod default/second; 8083 is free");
   expect(await section("Refused").innerText()).not.toContain("first");
-  expect(await text()).not.toContain("is free");
+  expect(await text()).not.toContain("8081 is free");
   expect(
     await section("Events").getByRole("row", { name: "HostPortConflict" }).allInnerTexts(),
   ).toEqual([expect.stringMatching(/default\/late\s+HostPortConflict ×3/)]);
+  await search("8081");
+  await eventually(async () =>
+    expect(await section("Events").getByRole("row").allInnerTexts()).toEqual([
+      expect.any(String),
+      expect.stringContaining("on-8081"),
+    ]),
+  );
+  await page.goto(`${service.url}/#/nodes/now?events=-1`);
+  await shows("on-8082 (source api) was granted");
+  expect(await page.locator(".error").count()).toBe(0);
 });
 
 test("a verdict is about the text that is there, and says what it would replace", async () => {
@@ -193,7 +228,10 @@ test("a verdict is about the text that is there, and says what it would replace"
     await page.keyboard.press("Enter");
     await shows(pattern);
   };
-  await verdict(pod("shell", [22]), "vm-1", "22/TCP is held by process sshd");
+  await verdict(pod("shell", [22]), "vm-1", "22/TCP (line 1) is held by process sshd");
+  const profiled = "services: {a: {image: a}, b: {image: b, profiles: [debug], ports: ['22:22']}}";
+  for (const node of ["", "vm-1"])
+    await verdict(profiled, node, /1 skipped.*profile that is off: b/s);
   await verdict(pod("shell", [22]), "typo", "node typo not found");
   await verdict("kind: [", "", "not valid YAML");
   await verdict(pod("second", [8090]), "now", "Would replace 1 pod");
@@ -235,6 +273,10 @@ test("on a phone in the dark, a viewer can read pools and long names, and markup
   await shows("games 7000-7999: 0 of 1000 used");
   await picture("phone-fleet");
   expect(await width()).toBe(360);
+  const heights = await page
+    .locator("a")
+    .evaluateAll((all) => all.map((each) => each.offsetHeight));
+  expect(Math.min(...heights)).toBeGreaterThanOrEqual(44);
   await page.getByRole("link", { name: "vm-1", exact: true }).click();
   await shows(/xxx\s+Failed.*games 7000-7999: 0 of 1000 used.*\(live\)/s);
   const lane = await page.getByRole("toolbar", { name: "Listening" });
@@ -254,7 +296,7 @@ test("on a phone in the dark, a viewer can read pools and long names, and markup
   await page.setViewportSize({ width: 1100, height: 760 });
   expect(await width()).toBe(1100);
   await page.getByRole("link", { name: "Check" }).click();
-  await shows("Nothing is stored");
+  await shows("The role viewer may not do a dry run");
   expect(await page.getByLabel("Dry run").count()).toBe(0);
 });
 
@@ -270,6 +312,24 @@ test("the port map names its marks by keyboard and zooms, and a selection outlas
   await shows(/8081\/TCP: pod default\/on-8081\s+Zoom in/);
   expect(page.url()).toContain("zoom=8071-8091");
   await picture("zoom");
+  await client.putNode("marks", {
+    spec: { portPools: { outer: "100-9000", inner: "2000-3000", next: "9001-9999" } },
+  });
+  await client.admit("marks", pod("last", [65_535]));
+  await page.goto(`${service.url}/#/nodes/marks?zoom=9-1`);
+  await shows("That is no range");
+  const box = (name, role = "button") => page.getByRole(role, { name }).boundingBox();
+  const [outer, inner, next, last, lane] = await Promise.all([
+    ...["pool outer", "pool inner", "pool next", "65535/TCP"].map((name) => box(name)),
+    box("Held", "toolbar"),
+  ]);
+  expect([
+    outer.y + outer.height < inner.y,
+    outer.x + outer.width < next.x,
+    last.x + last.width <= lane.x + lane.width,
+  ]).toEqual([true, true, true]);
+  await picture("marks");
+  await page.goto(`${service.url}/#/nodes/now`);
   await section("Pods").getByText("default/on-8082").selectText();
   await client.admit("now", pod("a-newcomer", [9]));
   await shows("a-newcomer");
@@ -302,6 +362,8 @@ test("a node's token shows that node, and one that is revoked or of a cluster is
   await open("/", { token });
   await shows(/^now\s+Ready/);
   expect(await page.locator("nav a, .error").allInnerTexts()).toEqual(["Node", "Check"]);
+  await page.goto(`${service.url}/#/refusals`);
+  await shows("may not read the fleet's refusals");
   await client.revokeTokens("now");
   await shows(/Sign in.*have been revoked/s);
   await open("/", { token });
@@ -321,8 +383,40 @@ test("a port that 962 nodes hold is counted and paged", async () => {
   await shows(/Port 9100: 962 held.*node-2\s.*node-10\s.*1 to 50 of 962/s);
   await page.getByRole("button", { name: "Next" }).click();
   await shows(/node-51\s.*51 to 100 of 962/s);
+  expect((await section("Port 9100").boundingBox()).y).toBeGreaterThanOrEqual(-1);
+  const started = performance.now();
+  await client.problems();
+  console.log(`the problems of 970 nodes took ${Math.round(performance.now() - started)} ms`);
   await search("default/");
   await shows(/Ports: 59\d\d held/);
+});
+
+test("a lost ledger and a damaged shard are shown, and hide nothing else", async () => {
+  const first = await serve();
+  for (const name of ["victim", "witness"]) await first.client.putNode(name, unwatched());
+  await first.client.admit("victim", pod("evidence", [80]));
+  for (const name of ["unlucky", "lucky"])
+    await first.client.putWorkload(
+      { namespace: "default", name },
+      workload("Deployment", name, [], { replicas: 0 }),
+    );
+  first.child.kill();
+  await first.exited;
+  const damage = (type, mark, harm) => {
+    const folder = join(first.data, `v3/do/portledger-${type}`);
+    const files = readdirSync(folder).map((name) => join(folder, name));
+    const [id] = /\w{64}/.exec(files.find((file) => readFileSync(file).includes(mark)));
+    for (const file of files.filter((each) => each.includes(id))) harm(file);
+  };
+  damage("NodeLedger", "evidence", rmSync);
+  damage("PodDirectory", "unlucky", (file) => writeFileSync(file, "x".repeat(9000)));
+  await open("/", { url: (await serve({ data: first.data })).url });
+  await shows(/Unanswered.*of the pod directory.*NodeLost.*victim\s+Lost.*witness\s+Ready/s);
+  await picture("lost");
+  await page.getByRole("link", { name: "victim" }).first().click();
+  await shows(/^victim\s+Lost.*portledger import/s);
+  await page.getByRole("link", { name: "Workloads" }).click();
+  await shows(/Some may be missing: shard \d+.*default\/lucky/s);
 });
 
 test("it works over TLS, live events too", async () => {

@@ -8,6 +8,7 @@ import { afterAll, beforeAll, expect, test } from "vitest";
 import { base64, configMap, fromSecret, secret } from "../support/configs";
 import { pod, workload } from "../support/pods";
 import { CLI, cli, eventually, folder, ROOT, serve, start, startCli } from "../support/processes";
+import { signIn } from "./browser";
 import { LOGIN, REGISTRY, startRegistry } from "./registry";
 
 const HOST = join(ROOT, "test/e2e/lab/host.sh");
@@ -220,6 +221,18 @@ test("a crash is read without a shell on the host", async () => {
     await sleep(1000);
     expect((await portledger("logs crash --previous --tail 2")).stdout).toMatch(/^one\n/);
   }
+  const token = readFileSync(join(service.data, "admin-token"), "utf8");
+  const { page, shows } = await signIn("https://127.0.0.1:8787", token);
+  await shows(/CrashLoop.*default\/crash-\S+ on lab-node.*exit code 3/s);
+  await page.getByRole("link", { name: "default/crash", exact: true }).click();
+  await shows(/Stuck.*Replicas.*Crashing.*History/s);
+  await page.getByRole("link", { name: "Logs" }).click();
+  await page.getByRole("button", { name: "Show the run before" }).click();
+  await shows("one\n\\u001b[2Jtwo");
+  expect(await portledger("doctor")).toMatchObject({
+    code: 1,
+    stdout: expect.stringContaining("exit code 3"),
+  });
   expect((await portledger("logs crash -c none")).stderr).toMatch(/container "none" not found/);
   const following = startCli("logs crash -c side -f --tail 0".split(" "));
   await soon(() => expect(following.stdout).toContain("tick\ntick\n"));
