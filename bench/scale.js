@@ -33,6 +33,10 @@ export function fleet() {
         (round) =>
           timed(() => call("POST", "/v1/placements", claim(`c${round}`, { name: "game" })));
       const costs = await interleaved(400, [placing(small), placing(large)]);
+      const looks = [];
+      // Further apart than the service remembers a look at the ledgers' files.
+      for (; looks.length < 5; await pause(1500))
+        looks.push(await timed(() => large.call("GET", "/v1/problems")));
       return [
         atMost(
           "peak memory of serve with 1,000 nodes of 110 pods, in MB",
@@ -41,6 +45,7 @@ export function fleet() {
           "all written within seconds",
         ),
         costRatio("a placement on 1,000 nodes against 100", costs, 3),
+        atMost("the problems of 1,000 nodes, in ms", Math.max(...looks), 1000, "the slowest of 5"),
       ];
     }),
   );

@@ -27,7 +27,8 @@ export const creationOptions = {
   dryRun: z
     .enum(["true", "All", "false"], "must be true, All or false")
     .transform((value) => value !== "false")
-    .optional(),
+    .optional()
+    .describe("Decide, and store nothing"),
   assumeConfig: option.flag.describe(
     "In a dry run, judge as if all ConfigMaps and Secrets were there",
   ),
@@ -42,11 +43,14 @@ export const assumeNodes = option.flag.describe(
 export const admitOptions = {
   ...creationOptions,
   assumeNodes,
-  atomic: option.flag,
-  replace: option.flag,
-  adopt: option.flag,
-  onReject: z.enum(["fail", "unassign", "wait"], "must be fail, unassign or wait").default("fail"),
-  source: sourceName.default(DEFAULT_SOURCE),
+  atomic: option.flag.describe("All pods or none"),
+  replace: option.flag.describe("Changed pods take over from their namesakes"),
+  adopt: option.flag.describe("They run there already, so listeners on their ports are their own"),
+  onReject: z
+    .enum(["fail", "unassign", "wait"], "must be fail, unassign or wait")
+    .default("fail")
+    .describe("Whether a pod that does not fit is Failed, handed back as Pending, or queued"),
+  source: sourceName.default(DEFAULT_SOURCE).describe("Who owns the pods"),
 };
 
 export function goTogether(

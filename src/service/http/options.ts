@@ -77,7 +77,8 @@ export const ttlOption = z
   .string()
   .regex(/^-?\d{1,20}(\.\d+)?$/, "must be a number of seconds")
   .transform((text) => requireTtl(Number(text)))
-  .optional();
+  .optional()
+  .describe("The length of the lease");
 
 /** A lease of a wrong length is a 422, whether it comes in the query or in the body. */
 export function requireTtl(seconds: number): number {
@@ -89,9 +90,9 @@ export function requireTtl(seconds: number): number {
 }
 
 export const deleteOptions = z.strictObject({
-  uid: option.text,
-  resourceVersion: option.text,
-  force: option.flag,
+  uid: option.text.describe("Only if it has this uid"),
+  resourceVersion: option.text.describe("Only if it has not changed since"),
+  force: option.flag.describe("Free its ports even if they may be in use"),
 });
 
 /** The options of a list whose items are ordered by `cursor`, as a query for a page of it. */
@@ -117,7 +118,9 @@ export function paged<After, Shape extends z.ZodRawShape>(
   });
 }
 
-export const podQuery = paged(z.tuple([z.string(), z.string(), z.int()]), { live: option.flag });
+export const podQuery = paged(z.tuple([z.string(), z.string(), z.int()]), {
+  live: option.flag.describe("Leave out refused and finished pods"),
+});
 export const partial = option.flag.describe(
   "Go on past a shard that fails, and name it in metadata.unanswered",
 );

@@ -66,7 +66,11 @@ export const kubernetesRoutes = [
   route("POST /v1/kubernetes/grants", {
     summary: "Lease the ports of a pod that is about to get its node, for the webhook of kube-sync",
     roles: ["kubernetes"],
-    query: z.looseObject({ dryRun: option.flag, audit: option.flag, ifReported: option.flag }),
+    query: z.looseObject({
+      dryRun: option.flag,
+      audit: option.flag.describe("Allow a clash, and tell of it"),
+      ifReported: option.flag.describe("Only once the cluster has reported the node"),
+    }),
     body: oneDocument(existingPodSchema),
     answers: { 200: ["The verdict, either way", decisionSchema] },
     async handle({ env, query: { dryRun, audit, ifReported }, body: { value, where } }) {

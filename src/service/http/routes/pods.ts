@@ -84,7 +84,10 @@ export const podRoutes = [
     summary: "Replace a pod; if the new version is refused, the old one stays",
     grows: true,
     roles: CLAIMERS,
-    query: z.strictObject({ create: option.flag, source, ttlSeconds, onReject, adopt }),
+    query: z.strictObject({
+      create: option.flag.describe("Admit it if there is no such pod"),
+      ...{ source, ttlSeconds, onReject, adopt },
+    }),
     uses: (_, query) => ["source", query.source],
     body: MANIFESTS,
     answers: {
