@@ -58,7 +58,7 @@ async function examine(node: string | undefined): Promise<{ checks: Check[]; lis
     }
   } catch (error) {
     const failed = failureOf(error, url);
-    const passed = wayTo(url).filter(
+    const passed = (url ? wayTo(url) : []).filter(
       ({ name }) => STEPS.indexOf(name) < STEPS.indexOf(failed.name),
     );
     return { checks: [...passed, failed] };
@@ -97,6 +97,12 @@ function agreement({ metadata: { time, version } }: ProblemList): Check[] {
 function failureOf(error: unknown, url: string): Check {
   const failed = { ok: false, message: reasonOf(error), advice: adviceFor(error) };
   const { code } = error instanceof ApiError ? error.status : {};
+  const { origin = "", pathname = "/" } = code === 404 ? new URL(url) : {};
+  if (pathname !== "/")
+    return {
+      ...{ name: "address", ok: false, message: `${url} has no /v1/problems` },
+      advice: `set PORTLEDGER_URL to ${origin}, unless the service is under that path and needs an upgrade`,
+    };
   if (code === 404)
     return {
       ...{
@@ -106,8 +112,13 @@ function failureOf(error: unknown, url: string): Check {
       },
       advice: "upgrade the service",
     };
-  if (code === 401 || code === 403 || (!url && /set PORTLEDGER_TOKEN/.test(failed.message)))
-    return { name: "token", ...failed };
+  if (!url && /set PORTLEDGER_TOKEN/.test(failed.message))
+    return {
+      name: "token",
+      ...failed,
+      advice: "or, if your own `portledger serve` was there, start it again",
+    };
+  if (code === 401 || code === 403) return { name: "token", ...failed };
   const isUntrusted = error instanceof NoAnswerError && /CERT|SIGNATURE/.test(`${error.code}`);
   return { name: isUntrusted ? "certificate" : "address", ...failed };
 }

@@ -20,7 +20,10 @@ export function problemOf(workload: StoredWorkload): Finding | undefined {
   });
   const desired = desiredOf(workload);
   const { word, overdue } = rolloutOf(workload);
-  const mend = `see its replicas with ${look}; if a change has caused it, run portledger rollout undo ${keyOf(metadata)}`;
+  const mend =
+    status.replicas === 0
+      ? `compare what it asks for (portledger get workloads ${name} -n ${namespace} -o yaml) with portledger get nodes -o wide`
+      : `see its replicas with ${look}; if a change has caused it, run portledger rollout undo ${keyOf(metadata)}`;
   if (kind === "DaemonSet" && desired === 0)
     return found(
       "WorkloadMatchesNoNode",

@@ -55,6 +55,27 @@ test("doctor finds each damaged ledger, though nobody has called its node", asyn
   );
 }, 90_000);
 
+test("a file that is removed while in use is noticed, in time to save its ledger", async () => {
+  const service = await serve();
+  await service.client.admit("busy", pod("a", [80]));
+  const folder = join(service.data, "v3/do/portledger-NodeLedger");
+  for (const name of readdirSync(folder)) if (/^\w{64}/.test(name)) rmSync(join(folder, name));
+  await service.client.admit("busy", pod("b", [81]));
+  await eventually(async () =>
+    expect((await cli(["doctor"], service)).stdout).toMatch(/NodeLost.*busy was removed while/s),
+  );
+  const backup = join(service.data, "backup");
+  await cli(["export", backup], service);
+  service.child.kill();
+  await service.exited;
+  const again = await serve({ data: service.data });
+  expect((await cli(["import", backup, "--node", "busy"], again)).code).toBe(0);
+  expect((await cli(["get", "ports", "--node", "busy"], again)).stdout).toMatch(
+    /80\/TCP.*81\/TCP/s,
+  );
+  await eventually(async () => expect((await cli(["doctor"], again)).code).toBe(0));
+});
+
 test("doctor names the step at which its way to the service ends", async () => {
   const service = await serve();
   const stranger = await serve({ args: certificate().flags });
@@ -69,6 +90,7 @@ test("doctor names the step at which its way to the service ends", async () => {
   const metadata = { total: 0, time: "2020-01-01T00:00:00Z", version: VERSION };
   for (const [step, changed] of [
     ["address", { PORTLEDGER_URL: await answering(200, "<html>") }],
+    ["address", { PORTLEDGER_URL: `${service.url}/v1` }],
     ["certificate", { PORTLEDGER_URL: stranger.url }],
     ["token", { PORTLEDGER_TOKEN: "wrong" }],
     [

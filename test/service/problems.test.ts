@@ -83,6 +83,13 @@ test("two holders are named with their port, but not a container on its own clai
   ]);
   await node.report({ pods: [] });
   expect(await node.problems()).toEqual([]);
+
+  // A delete stops no pod that the host has started by itself.
+  await node.report({ pods: [running("one", 90), running("two", 90)] });
+  await node.delete("two");
+  expect(await node.reasons()).toEqual(["PortHeldTwice"]);
+  await node.report({ pods: [running("one", 90)] });
+  expect(await node.problems()).toEqual([]);
 });
 
 test("a pool is full once one protocol has no number left, and a waiter names its holder", async () => {

@@ -106,12 +106,12 @@ function staleReporters(node: string, { reporters = [], silent }: NodeStatus): F
   });
 }
 
-/** Not a version that is on its way out, nor a container on the port that was claimed for it. */
+/** Not a pod that waits for its predecessor to go, nor a container on the port that was claimed for it. */
 function areRivals(a: HoldingPod, b: HoldingPod): boolean {
   const both = [a, b];
   return (
     scopedName(a) !== scopedName(b) &&
-    both.every(({ state }) => state !== "Terminating") &&
+    !both.some(({ state }, at) => state === "Terminating" && both[1 - at]?.state === "Granted") &&
     !(
       both.some(({ source, reported }) => source === CONTAINER_ENGINE && reported) &&
       both.some(({ demand, reported }) => !reported && isClaim(demand))
@@ -136,7 +136,7 @@ function twoHolders({ occupancy: { held }, stated }: Ledger, found: Finding[]): 
         ...{ reason: "PortHeldTwice", object: aboutNode(name) },
         since: timestamp(Math.max(owner.since, rival.owner.since)),
         message: `host port ${port} on ${name} is held by both pod ${keyOf(rival.owner)} and pod ${keyOf(owner)}, and only one can listen`,
-        advice: "stop one of them, or give it another port; Portledger evicts neither",
+        advice: "stop one of them where it was started, or give it another port",
       });
     }
   }

@@ -96,7 +96,7 @@ function waiting(pod: PodRecord, ledger: Ledger): Words {
     };
   let why = "others are ahead of it in the queue";
   const ask = (): void => {
-    why = judge({ demand: pod.demand, effort: 1 }, ledger.occupancy).objections[0]?.message ?? why;
+    why = judge({ demand: pod.demand, effort: 2 }, ledger.occupancy).objections[0]?.message ?? why;
   };
   withBudget(() => finishes(ask), LIMITS.workStepsPerShard / MOST_PODS);
   return {

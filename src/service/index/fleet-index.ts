@@ -9,7 +9,7 @@ import { expose } from "../rpc/expose";
 import { INDEX } from "../rpc/methods";
 import { IN_BACKGROUND, readsOf, workloadsOf } from "../rpc/stubs";
 import { Alarm } from "../storage/alarm";
-import { findLedgers, findSuspects } from "../storage/data-folder";
+import { findLedgers, findSuspects, lacksFile } from "../storage/data-folder";
 import { schemaVersion } from "../storage/migrations";
 import { deliver } from "../storage/outbox";
 import { opener, StoredObject, shardNumberOf } from "../stored-object";
@@ -66,7 +66,10 @@ export class FleetIndex extends StoredObject {
       new NodeTable(storage),
       this.#subscriptions,
       ledgerOf,
-      this.env.PORTLEDGER_DATA && ((nodes) => findSuspects(this.env, nodes)),
+      this.env.PORTLEDGER_DATA && {
+        suspectsAmong: (nodes) => findSuspects(this.env, nodes),
+        lacksFile: (node) => lacksFile(this.env, node),
+      },
     );
     for (const summary of summaries)
       if (summary) shard.publish({ ...summary, changedAt: Date.now(), sentAt: Date.now() });

@@ -72,9 +72,9 @@ export class IndexShard {
     private readonly table: NodeTable,
     private readonly subscriptions: Subscriptions,
     private readonly ledgerOf: (node: string) => Remote<LedgerReads>,
-    suspectsAmong: ChecksWorld["suspectsAmong"],
+    files: ChecksWorld["files"],
   ) {
-    this.checks = new LedgerChecks({ suspectsAmong, inspect: (node) => this.inspect(node) });
+    this.checks = new LedgerChecks({ files, inspect: (node) => this.inspect(node) });
     this.endpoints = new EndpointTable(table.sql, ledgerOf);
     for (const summary of table.summaries()) this.nodes.set(summary.name, summary);
   }

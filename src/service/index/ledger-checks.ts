@@ -8,8 +8,12 @@ import { ALL_SHARDS } from "../../placement/shards";
 import { settlesWithin } from "../rpc/liveness";
 
 export interface ChecksWorld {
-  /** Those whose files are missing or cannot be databases. Absent where there are no files. */
-  suspectsAmong?(nodes: readonly string[]): Promise<string[]>;
+  /** Absent where there are none. */
+  files?: {
+    /** Those whose files are missing or cannot be databases. */
+    suspectsAmong(nodes: readonly string[]): Promise<string[]>;
+    lacksFile(node: string): Promise<boolean>;
+  };
   /** Throws if the node's ledger does not answer. */
   inspect(node: string): Promise<void>;
 }
@@ -54,9 +58,7 @@ export class LedgerChecks {
 
   /** Those of which this process knows nothing yet. */
   unchecked(nodes: readonly string[]): string[] {
-    return nodes.filter(
-      (node) => doubted.has(node) || (this.world.suspectsAmong && !checks.has(node)),
-    );
+    return nodes.filter((node) => doubted.has(node) || (this.world.files && !checks.has(node)));
   }
 
   /** What takes longer goes on afterwards. */
@@ -67,33 +69,41 @@ export class LedgerChecks {
   }
 
   private async lookAt(nodes: readonly string[]): Promise<void> {
-    const { suspectsAmong } = this.world;
-    const suspects = new Set(await suspectsAmong?.(nodes).catch(() => []));
+    const { files } = this.world;
+    const suspects = new Set(await files?.suspectsAmong(nodes).catch(() => []));
     const isUrgent = (node: string): boolean => {
       const check = checks.get(node);
       return check?.finding ? ageOf(check) >= RECHECK_MS : suspects.has(node) || doubted.has(node);
     };
     const urgent = new Set(nodes.filter(isUrgent));
     const everyMs = Math.max(RECHECK_MS, RECHECK_MS_PER_NODE * nodes.length * ALL_SHARDS.length);
-    const due = (suspectsAmong ? nodes : [])
+    const due = (files ? nodes : [])
       .filter((node) => !urgent.has(node) && ageOf(checks.get(node)) >= everyMs)
       .sort((a, b) => Number(checks.has(a)) - Number(checks.has(b)));
     const isSmall = due.length <= AT_ONCE;
     if (!isSmall)
-      this.turn ??= this.checkEach(due, PAUSE_MS).finally(() => {
+      this.turn ??= this.checkEach(due, suspects, PAUSE_MS).finally(() => {
         this.turn = undefined;
       });
-    await settlesWithin(PATIENCE_MS, this.checkEach([...urgent, ...(isSmall ? due : [])], 0));
+    const atOnce = [...urgent, ...(isSmall ? due : [])];
+    await settlesWithin(PATIENCE_MS, this.checkEach(atOnce, suspects, 0));
   }
 
-  private async checkEach(nodes: readonly string[], pauseMs: number): Promise<void> {
+  private async checkEach(
+    nodes: readonly string[],
+    suspects: Set<string>,
+    pauseMs: number,
+  ): Promise<void> {
+    const { inspect, files } = this.world;
     for (const node of nodes) {
       if (pauseMs) await scheduler.wait(pauseMs);
       const before = checks.get(node);
-      const finding = await this.world.inspect(node).then(
-        () => undefined,
-        (error) => findingOf(node, error, before?.finding?.since),
-      );
+      const since = before?.finding?.since ?? timestamp(Date.now());
+      const finding = await inspect(node)
+        .then(async () =>
+          suspects.has(node) && (await files?.lacksFile(node)) ? unlinked(node, since) : undefined,
+        )
+        .catch((error) => findingOf(node, error, since));
       doubted.delete(node);
       // It may have been mended, or deleted, meanwhile.
       if (checks.get(node) === before) checks.set(node, { at: Date.now(), finding });
@@ -106,10 +116,19 @@ function ageOf(event: { at: number } | undefined): number {
   return Math.abs(Date.now() - (event?.at ?? 0));
 }
 
-function findingOf(node: string, error: unknown, since = timestamp(Date.now())): Finding {
+/** An open file outlives its name, so this ledger can still be saved. */
+function unlinked(node: string, since: string): Finding {
+  return {
+    ...{ reason: "NodeLost", object: aboutNode(node), since },
+    message: `the file of node ${node} was removed while in use, so its ledger is lost once it is idle`,
+    advice: `run portledger export BACKUP at once, restart the service, and run portledger import BACKUP --node ${node}`,
+  };
+}
+
+function findingOf(node: string, error: unknown, since: string): Finding {
   const about = { object: aboutNode(node), since };
   const remove = `portledger delete node ${node} --force`;
-  const restore = `portledger import FILE --node ${node}`;
+  const restore = `portledger import BACKUP --node ${node}`;
   if (hasCause(error, "LedgerLost"))
     return {
       ...{ reason: "NodeLost", ...about },
@@ -120,7 +139,7 @@ function findingOf(node: string, error: unknown, since = timestamp(Date.now())):
     return {
       ...{ reason: "NodeDamaged", ...about },
       message: `the ledger of node ${node} is damaged and cannot be read, so the node cannot be relied on`,
-      advice: `see the service's log; to throw the ledger away, run ${remove}, and then ${restore}`,
+      advice: `throw it away with ${remove}, and restore it with ${restore}`,
     };
   return {
     ...{ reason: "Unanswered", ...about },

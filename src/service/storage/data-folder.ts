@@ -63,6 +63,12 @@ async function ledgerFiles({ PORTLEDGER_DATA }: Env): Promise<string[]> {
   return files.map(({ name }) => name);
 }
 
+/** By a listing, since closing a second handle on an open file would drop SQLite's locks. */
+export async function lacksFile(env: Env, node: string): Promise<boolean> {
+  const files = await ledgerFiles(env);
+  return !files.includes(`${env.NODE_LEDGER.idFromName(node)}.sqlite`);
+}
+
 /** All shards look at once. */
 let listed: { at: number; names: Promise<Set<string>> } | undefined;
 const LISTED_MS = 250;
@@ -76,7 +82,7 @@ export async function findSuspects(env: Env, nodes: readonly string[]): Promise<
   const isSuspect = async (node: string): Promise<boolean> => {
     const id = env.NODE_LEDGER.idFromName(node);
     if (!names.has(`${id}.sqlite`)) return true;
-    // It is open, and closing a second handle on it would drop SQLite's locks.
+    // It is open.
     if (names.has(`${id}.sqlite-wal`)) return false;
     const headers = { Range: `bytes=0-${HEADER_BYTES - 1}` };
     const answer = await env.PORTLEDGER_DATA?.fetch(urlOf(fileOf("NodeLedger", id)), { headers });
