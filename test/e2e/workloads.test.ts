@@ -167,6 +167,35 @@ test("Prometheus finds the replicas, and scrapes them", async () => {
   });
 });
 
+test("the example's alert rules fire on a problem", async () => {
+  const { token } = await service.client.createToken({ role: "viewer" });
+  const job = {
+    ...{ job_name: "portledger", metrics_path: "/v1/metrics" },
+    authorization: { credentials: token },
+    static_configs: [{ targets: [new URL(service.url).host] }],
+  };
+  const cwd = folder({
+    "config.yml": {
+      global: { scrape_interval: "1s", evaluation_interval: "1s" },
+      rule_files: [join(ROOT, "examples/alerts.yaml")],
+      scrape_configs: [job],
+    },
+  });
+  const flags = ["--config.file=config.yml", "--storage.tsdb.path=data"];
+  const { child } = start("prometheus", [...flags, "--web.listen-address=127.0.0.1:9091"], { cwd });
+  const alerts = async () =>
+    JSON.parse(await get("http://127.0.0.1:9091/api/v1/alerts")).data.alerts.map(
+      ({ labels }) => `${labels.alertname} ${labels.reason} ${labels.severity}`,
+    );
+  await service.client.report("gone", "agent", { observedAt: "2020-01-01T00:00:00Z" });
+  await soon(async () =>
+    expect(await alerts()).toContain("PortledgerCritical NodeSilent critical"),
+  );
+  await service.client.deleteNode("gone");
+  await soon(async () => expect((await alerts()).join()).not.toMatch(/NodeSilent|PortledgerDown/));
+  child.kill();
+});
+
 test("an allocated pod runs on through a rollout, and ends with its container", async () => {
   const session = await service.client.allocate({ namespace: "default", name: "web" });
   const url = (name) => `http://${session.address}:${session.ports[name]}/metrics`;
