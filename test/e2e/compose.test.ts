@@ -94,7 +94,7 @@ describe.each(["docker", "podman"])("on %s", (engine) => {
 
   test("the commands of the manual print what it shows", async () => {
     expect((await sh(`docker tag ${IMAGE} docker.io/library/busybox:latest`)).code).toBe(0);
-    await follow(stepsOf("docs/compose.md", "docker"), manualCheckout(env));
+    await follow(stepsOf("docs/local.md", "docker"), manualCheckout(env));
   });
 
   test.each([[{}], [{ name: "shop" }]])(

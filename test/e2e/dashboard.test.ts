@@ -106,7 +106,7 @@ test("the first screen says what is wrong, and each thing is a link", async () =
     ],
     { onReject: "wait" },
   );
-  await client.report("vm-3", "agent", { observedAt: "2020-01-01T00:00:00Z" });
+  await client.report("vm-3", "agent", { observedAt: new Date(Date.now() - 9e5).toISOString() });
   await client.putNode("vm-10", {});
   await client.putWorkload(
     { namespace: "default", name: "api" },
@@ -384,9 +384,6 @@ test("a port that 962 nodes hold is counted and paged", async () => {
   await page.getByRole("button", { name: "Next" }).click();
   await shows(/node-51\s.*51 to 100 of 962/s);
   expect((await section("Port 9100").boundingBox()).y).toBeGreaterThanOrEqual(-1);
-  const started = performance.now();
-  await client.problems();
-  console.log(`the problems of 970 nodes took ${Math.round(performance.now() - started)} ms`);
   await search("default/");
   await shows(/Ports: 59\d\d held/);
 });

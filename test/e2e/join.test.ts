@@ -1,11 +1,12 @@
 // A host from its invitation to its leaving, with a real kubelet, containerd and registry.
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
 import { networkInterfaces } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { loadAll } from "js-yaml";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { base64, configMap, fromSecret, secret } from "../support/configs";
+import { follow, stepsOf } from "../support/manual";
 import { pod, workload } from "../support/pods";
 import { CLI, cli, eventually, folder, ROOT, serve, start, startCli } from "../support/processes";
 import { signIn } from "./browser";
@@ -89,6 +90,14 @@ test("one pasted line makes a host, whose kubelet is closed to others", async ()
     .split("\n")
     .filter((line) => line.includes("kubelet"));
   expect(ofKubelet).toEqual([expect.stringContaining("127.0.0.1:10250")]);
+});
+
+test("the guide's commands print what it shows", async () => {
+  const cwd = folder({ "examples/shop.yaml": shop() });
+  symlinkSync(CLI, join(cwd, "portledger"));
+  const env = { PATH: `${cwd}:${process.env.PATH}` };
+  await follow(stepsOf("docs/masterless.md", "fleet"), { cwd, env });
+  await soon(async () => expect((await jsonOf("get pods")).items).toEqual([]));
 });
 
 test("an app runs as it was written for a cluster, and rolls when its config changes", async () => {
