@@ -1,7 +1,7 @@
 // The counts behind the costs in docs/operations.md. Setting an alarm is billed as a row.
 import { runInDurableObject } from "cloudflare:test";
 import { env } from "cloudflare:workers";
-import { expect, test, vi } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { shardOf } from "../../src/placement/shards";
 import { api, newNode, stopClock } from "../support/api";
 import { breakMethod, ring } from "../support/fleet";
@@ -25,6 +25,10 @@ async function meter(node) {
       alarms.push(vi.spyOn(storage, "setAlarm"));
     });
   }
+  // The next test's node may have the same shard, and would go on with its counts.
+  onTestFinished(() => {
+    for (const spy of [...statements, ...alarms]) spy.mockRestore();
+  });
   const published = breakMethod(IndexShard, "publish", (real) => real());
   let rung = 0;
   return {
@@ -39,7 +43,6 @@ async function meter(node) {
         rows += await runInDurableObject(stub, () =>
           statements[index].mock.results.reduce((sum, { value }) => sum + value.rowsWritten, 0),
         );
-      for (const spy of [...statements, ...alarms]) spy.mockRestore();
       return { rows, backgroundRequests: rung + published.mock.calls.length };
     },
   };
