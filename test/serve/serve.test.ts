@@ -1,5 +1,7 @@
 import { execFileSync } from "node:child_process";
+import { once } from "node:events";
 import { readFileSync, statSync } from "node:fs";
+import { connect } from "node:net";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { Client } from "../../src/client";
@@ -120,10 +122,21 @@ test("a busy port, a low descriptor limit and a bad folder each get one clear li
   }
 });
 
-test("an oversized body gets its 413 over a real connection", async () => {
-  const { url } = await serve();
-  const answer = await post(url, "x".repeat(9 * 2 ** 20));
-  expect([answer.status, (await answer.json()).reason]).toEqual([413, "RequestEntityTooLarge"]);
+const HUGE = "x".repeat(40 * 2 ** 20);
+
+test.each([
+  ["a length", `Content-Length: ${HUGE.length}`, HUGE],
+  ["chunks", "Transfer-Encoding: chunked", `${HUGE.length.toString(16)}\r\n${HUGE}\r\n0\r\n\r\n`],
+])("a caller that reads only once all is sent gets its 413, with %s", async (_, header, body) => {
+  const { port } = new URL((await serve()).url);
+  const socket = connect(Number(port), "127.0.0.1");
+  const head = `POST /v1/nodes/n1/pods HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer ${TOKEN}\r\n${header}\r\n\r\n`;
+  await new Promise((sent, fail) => {
+    socket.on("error", fail).write(head + body, (error) => (error ? fail(error) : sent()));
+  });
+  const [answer] = await once(socket, "data");
+  socket.destroy();
+  expect(`${answer}`).toMatch(/^HTTP\/1.1 413 /);
 });
 
 test("wrangler.toml has the date and the classes that serve has", () => {

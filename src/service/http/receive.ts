@@ -62,10 +62,14 @@ function inTime<T>(work: Promise<T>, ms: number): Promise<T> {
 }
 
 /** A client whose connection closes while it is still sending never sees the answer. */
-async function drain(chunks: Chunks): Promise<void> {
-  let size = 0;
-  for await (const { length } of chunks) {
-    size += length;
-    if (size > DRAINED_BYTES) return;
+async function drain(body: ReadableStream): Promise<void> {
+  // Into one buffer, or the refused bodies would pile up until the next collection.
+  const reader = body.getReader({ mode: "byob" });
+  let buffer = new ArrayBuffer(STEP_BYTES);
+  for (let size = 0; size <= DRAINED_BYTES; ) {
+    const { value, done } = await reader.readAtLeast(STEP_BYTES, new Uint8Array(buffer));
+    if (done) return;
+    size += value.length;
+    buffer = value.buffer;
   }
 }
