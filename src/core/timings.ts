@@ -32,9 +32,9 @@ export const TIMINGS = {
 
   /** How long an isolate places on the summaries that it has, before it asks for changes. */
   view: 1 * SECOND,
-  /** How long it goes by a node's failure before it asks again, and in a cluster by its answer too. */
+  /** How long it goes by a node's failure before it asks again. */
   reached: 3 * SECOND,
-  /** How long it goes by an answer elsewhere. */
+  /** How long it goes by a node's answer, outside a cluster. */
   trusted: 5 * MINUTE,
   /** A pick that nobody has confirmed, since its caller has died. */
   assumption: 30 * SECOND,

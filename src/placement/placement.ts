@@ -13,7 +13,6 @@ import { toResult } from "../core/pod/result";
 import type { Rejection, Submission } from "../core/pod/schema";
 import { withNames } from "../core/pod/submission";
 import { hasSpec } from "../core/pod/uid";
-import { TIMINGS } from "../core/timings";
 import type { Result } from "../core/values";
 import { type Choice, choose, type NodesByReason, type Option, whyNoNode } from "./choose";
 import { nameHolder } from "./clash";
@@ -268,11 +267,9 @@ class Placement {
       contested.length && Math.min(MOST_QUESTIONS / contested.length, 500),
     );
     // In a cluster, any node may have gone with its instance a moment ago.
-    const trustMs = fleet.isAway ? TIMINGS.reached : TIMINGS.trusted;
+    const isTrusted = (node: string): boolean => !fleet.isAway && fleet.view.answers(node) === true;
     const questions = [
-      ...chosen.filter(
-        ({ queued, node }) => queued.metNamesake || !fleet.view.answers(node.name, trustMs),
-      ),
+      ...chosen.filter(({ queued, node }) => queued.metNamesake || !isTrusted(node.name)),
       ...others.flatMap((node) => contested.map((queued) => ({ queued, node }))),
     ];
     await inGroups(

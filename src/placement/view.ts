@@ -138,9 +138,9 @@ export class FleetView {
   }
 
   /** Whether the node has lately been heard, or has failed. Undefined if neither. */
-  answers(node: string, trustMs: number = TIMINGS.reached): boolean | undefined {
+  answers(node: string): boolean | undefined {
     const { answered, at = 0 } = this.reached.get(node) ?? {};
-    return this.isWithin(at, answered ? trustMs : TIMINGS.reached) ? answered : undefined;
+    return this.isWithin(at, answered ? TIMINGS.trusted : TIMINGS.reached) ? answered : undefined;
   }
 
   /** A clock may go back. */

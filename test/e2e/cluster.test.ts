@@ -156,6 +156,9 @@ test.each(["destroy", "freeze"])(
     await victim.client.admit("untouched", [pod("brief", [80])], { ttlSeconds: 5 });
     await victim.client.admit("untouched", pod("waiter", [80]), { onReject: "wait" });
     const [replica] = await replicas();
+    // An answer from a moment ago must not pass for a sign of life.
+    const last = await client.place(pod("last", [], { spec: { nodeSelector: { node: "lost" } } }));
+    expect(last.results[0].node).toBe("lost");
 
     if (fault === "destroy") await victim.destroy();
     else victim.signal("SIGSTOP");
