@@ -29,6 +29,10 @@ for from in "$scratch"/portledger-*.tgz "git+file://$root"; do
   echo "works when installed from $from"
 done
 
+# As pre-commit installs its hook.
+npm install --silent --global --prefix "$scratch/global" --install-links "git+file://$root"
+"$scratch/global/bin/portledger" check "$root/examples/game-server.yaml"
+
 tarball=$(echo "$scratch"/portledger-*.tgz)
 tsc() { "$root/node_modules/.bin/tsc" --ignoreConfig --noEmit --strict --target es2023 "$@"; }
 export WRANGLER_SEND_METRICS=false WRANGLER_SEND_ERROR_REPORTS=false WRANGLER_HIDE_BANNER=true CLOUDFLARE_CF_FETCH_ENABLED=false
