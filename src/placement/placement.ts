@@ -179,6 +179,7 @@ class Placement {
         else failure = answer.reason;
       }
     }
+    if (thorough) nodes = nodes.map((node) => fleet.view.latest(node));
     const replaced = new Set(changed.map(({ name }) => name));
     return {
       nodes:

@@ -46,6 +46,7 @@ export class FleetView {
   /** By node. */
   private readonly assumed = new Map<string, Assumptions>();
   private readonly reached = new Map<string, { answered: boolean; at: number }>();
+  private readonly released = new Map<string, () => Summary | undefined>();
   private crowded = false;
 
   constructor(private readonly now: () => number) {}
@@ -104,6 +105,21 @@ export class FleetView {
     if (summary) this.noteReached(name, true);
     if (summary) nodes?.set(name, summary);
     else for (const each of [nodes, this.assumed, this.reached]) each?.delete(name);
+  }
+
+  /** From a ledger that shares the isolate and has let a pod go. Undefined once the index knows. */
+  noteReleased(name: string, summarize: (() => Summary | undefined) | undefined): void {
+    if (summarize) this.released.set(name, summarize);
+    else this.released.delete(name);
+  }
+
+  /** With the room that the index has yet to hear of. It may cost a summary, so it is for refusals. */
+  latest(node: Summary): Summary {
+    const { name } = node;
+    const released = this.released.get(name)?.();
+    if (released) this.released.set(name, () => released);
+    const known = released ?? this.shards.get(shardOf(name))?.nodes.get(name);
+    return known && known.revision > node.revision ? known : node;
   }
 
   /** Of all the shards that it has, since placement may look at only a few. */

@@ -16,6 +16,21 @@ async function everyPage(path) {
   return items;
 }
 
+test.each([
+  ["deleted", 4801, (node) => node.delete("old")],
+  ["ended", 4802, (node, uid) => node.setPhase("old", "Succeeded", uid)],
+])("a port can be placed as soon as its pod is %s", async (_, port, release) => {
+  const fleet = await newFleet(1);
+  const [node] = fleet.nodes;
+  const { result } = await node.admit(pod("old", [port]));
+  await ring(node);
+  expect((await fleet.place(pod("early", [port]))).result.admitted).toBe(false);
+  breakMethod(IndexShard, "publish", lost);
+  await release(node, result.uid);
+  expect((await fleet.place(pod("new", [port]))).result.node).toBe(node.name);
+  expect((await fleet.place(pod("late", [port]))).result.nodesByReason.HostPortConflict).toBe(1);
+});
+
 describe("the fleet view", () => {
   test("has a node from its first answer on, its ports soon after, and calls no node", async () => {
     const fleet = await newFleet(40);

@@ -13,7 +13,8 @@ import type { Commit, StoredLedger } from "./stored-ledger";
 /** A node with so many commits in one summary sends the next one later. */
 const BUSY_COMMITS = 8;
 
-export interface PublisherWorld extends Pick<PlacingFleet, "now" | "random" | "directory"> {
+export interface PublisherWorld
+  extends Pick<PlacingFleet, "now" | "random" | "directory" | "view"> {
   index(shard: number): { publish(publication: Publication): Promise<void> };
   workloads(shard: number): Pick<Remote<Workloads>, "replicasChanged">;
   ringBy(time: number): void;
@@ -41,6 +42,11 @@ export class Publisher {
     const due = restored || (heard && after.meta.heardAt === before.meta.heardAt);
     if (after.revision === before.revision && !due) return;
     this.changedAt ??= this.world.now();
+    if (changes.some(makesRoom))
+      this.world.view.noteReleased(
+        after.stated.name ?? "",
+        () => summarize(after).content?.summary,
+      );
     // The shard that asked for an allocation tells its own controller, if that cannot wait.
     const allocated = events.some(({ reason }) => reason === "Allocated");
     const urgent = changes.some(isUrgent) && !allocated;
@@ -80,6 +86,7 @@ export class Publisher {
     await this.world.index(shardOf(publication.name)).publish(publication);
     this.world.memo.published = this.stored.ledger.meta.heard === heard ? revision : undefined;
     this.changedAt = this.stored.ledger.revision > revision ? sentAt : undefined;
+    if (this.changedAt === undefined) this.world.view.noteReleased(publication.name, undefined);
   }
 
   private async tellDirectory(): Promise<void> {
@@ -94,6 +101,10 @@ export class Publisher {
     if (await deliver(store, ({ attempt }) => attempt.shard, send))
       this.world.ringBy(this.world.now());
   }
+}
+
+function makesRoom(change: Change): boolean {
+  return change.kind === "podRemoved" || (change.kind === "pod" && change.after.state === "Ended");
 }
 
 /** The pod directory waits for releases, and the extender answers a scheduler from the fleet view. */
